@@ -1,0 +1,83 @@
+# Each target does its own set-up, into .venv/ and build/.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+PACKAGE_FILES := CMakeLists.txt pyproject.toml \
+  $(shell find bindings cmake include python src -type f -not -name '*.pyc')
+NATIVE_FILES = $(shell find bench bindings examples include src tests \
+  -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu')
+TEST_PACKAGES := libgtest-dev libgmock-dev git
+BENCH_PACKAGES := libbenchmark-dev prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev
+
+# $(call build,FOLDER,CMAKE OPTIONS)
+build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1
+ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j $(JOBS)
+
+.PHONY: demo test test-cpp test-python sanitize bench lint format clean
+.NOTPARALLEL:
+
+demo: .venv/package.stamp
+	$(BIN)/cmake -S examples -B build/demo -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+	  -Dstepwatch_DIR="$$($(BIN)/stepwatch config --cmake-dir)"
+	$(BIN)/cmake --build build/demo
+	$(BIN)/stepwatch run -- build/demo/tiny_lm docs/recording.md 2>&1
+
+test: test-cpp test-python
+
+test-cpp: .venv/build.stamp
+	scripts/system-packages $(TEST_PACKAGES)
+	$(call build,dev,-DSTEPWATCH_TESTS=ON)
+	$(call ctest,dev)
+
+test-python: .venv/package.stamp .venv/test.stamp
+	scripts/system-packages $(TEST_PACKAGES)
+	$(BIN)/pytest
+
+sanitize: .venv/build.stamp
+	scripts/system-packages $(TEST_PACKAGES)
+	$(call build,asan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE="address;undefined")
+	$(call ctest,asan)
+	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
+	$(call ctest,tsan)
+
+bench: .venv/package.stamp .venv/bench.stamp
+	scripts/system-packages $(BENCH_PACKAGES)
+	$(call build,bench,-DSTEPWATCH_BENCH=ON)
+	@build/bench/bench/bench_sections
+	@$(BIN)/python bench/python_sections.py
+	@$(BIN)/python bench/python_import.py
+	@build/bench/bench/bench_memory
+
+lint: .venv/build.stamp .venv/lint.stamp
+	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	  -DSTEPWATCH_UNITY=OFF -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
+	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_EXAMPLES=ON
+	@printf '%s\n' $(filter %.c %.cpp,$(NATIVE_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
+
+format: .venv/lint.stamp
+	@$(BIN)/clang-format -i $(NATIVE_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+clean:
+	rm -rf build .venv/package.stamp
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/%.stamp: requirements/%.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --requirement $<
+	@touch $@
+
+.venv/package.stamp: $(PACKAGE_FILES) .venv/build.stamp
+	@echo "Building stepwatch; the first time takes a minute or two."
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
+	@touch $@

@@ -1,0 +1,20 @@
+find_package(benchmark REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+
+add_library(bench_library SHARED library.cpp)
+target_link_libraries(bench_library PRIVATE stepwatch benchmark::benchmark)
+
+add_library(bench_ratios STATIC ratios.cpp)
+target_compile_features(bench_ratios PUBLIC cxx_std_20)
+target_link_libraries(bench_ratios PUBLIC benchmark::benchmark)
+
+add_executable(bench_sections sections.cpp)
+target_link_libraries(bench_sections PRIVATE stepwatch bench_library bench_ratios prometheus-cpp::core)
+
+add_executable(bench_memory memory.cpp)
+target_link_libraries(bench_memory PRIVATE stepwatch)
+
+# What most users compile with, and no kinder to the inline path than Release's -O3.
+foreach(target bench_library bench_sections)
+  target_compile_options(${target} PRIVATE -O2)
+endforeach()

@@ -1,0 +1,36 @@
+// The parts of the extension module, and the conversions they share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <stepwatch/seconds.hpp>
+#include <stepwatch/timing.hpp>
+
+namespace stepwatch::python {
+
+namespace nb = nanobind;
+
+// Adds the recording calls, as functions of the module and as methods of the recorder's type.
+void bind_recording(nb::module_& module, nb::handle recorder_type);
+void bind_recorder(nb::module_& module);
+void bind_snapshot(nb::module_& module);
+void bind_run(nb::module_& module);
+
+inline std::optional<double> in_seconds(std::optional<Seconds> time) {
+  return time ? std::optional(time->count()) : std::nullopt;
+}
+
+inline nb::tuple as_tuple(const Path& path) {
+  nb::list names;
+  for (const std::string& name : path) names.append(nb::str(name.data(), name.size()));
+  return nb::tuple(names);
+}
+
+// For a `Seconds` member, as a property that gives a float.
+template <class Owner>
+auto seconds_member(Seconds Owner::* member) {
+  return [member](const Owner& owner) { return (owner.*member).count(); };
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,65 @@
+// Recorders: reading them and saving them.
+//
+// Nothing here releases the GIL. The core never needs it, and a daemon thread that takes it back
+// while the interpreter exits would abort the process.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <stepwatch/recorder.hpp>
+
+#include "bindings.hpp"
+#include "runtime/embedding.hpp"
+
+namespace stepwatch::python {
+
+using detail::RecorderAccess;
+using detail::RecorderBase;
+using nb::literals::operator""_a;
+
+void bind_recorder(nb::module_& module) {
+  nb::class_<ManualClock>(module, "ManualClock", "A clock that moves only when told to, for tests.")
+      .def(nb::init<>())
+      .def("advance", [](ManualClock& clock, double seconds) { clock.advance(Seconds(seconds)); }, "seconds"_a);
+
+  const nb::class_<detail::Loop> loop_type(module, "Loop");
+
+  nb::class_<RecorderBase> recorder_type(module, "Recorder");
+  recorder_type
+      .def(
+          "__init__",
+[](RecorderBase* self, const std::optional<ManualClock>& clock) { new (self) RecorderBase({.clock = clock}); },
+          nb::kw_only(), "clock"_a = nb::none())
+      .def("snapshot", &RecorderBase::snapshot, "Everything recorded since the last reset.")
+      .def("reset", &RecorderBase::reset, "Start a new window. A capture is not affected.")
+      .def("snapshot_and_reset", &RecorderBase::snapshot_and_reset, "Both at once, so that no sample falls between them.")
+      .def("report_and_reset", &RecorderBase::report_and_reset, "title"_a = "timings",
+           "Return the window's table, and start a new window.")
+      .def("recent_steps", &RecorderBase::recent_steps, "The last 1,024 steps, oldest first.")
+      .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
+      .def("enabled", &RecorderBase::enabled, "Whether recording is on.")
+      .def("set_enabled", &RecorderBase::set_enabled, "enabled"_a,
+           "Turn recording on or off. STEPWATCH_DISABLE overrules it.")
+      .def("_start",
+           [](RecorderBase& self, const std::filesystem::path& directory, double flush_interval_s,
+              std::uint64_t max_file_bytes) {
+             return self.start(directory, {.flush_interval = Seconds(flush_interval_s), .max_file_bytes = max_file_bytes});
+           })
+      .def("_stop", &RecorderBase::stop)
+      .def("_begin_loop", [](RecorderBase& self) { return detail::begin_loop(RecorderAccess::thread(&self)); })
+      .def("_end_loop", [](RecorderBase& self, const detail::Loop& loop) {
+        detail::end_loop(RecorderAccess::thread(&self), loop);
+      });
+  bind_recording(module, recorder_type);
+
+  module.attr("process_recorder") = nb::cast(&detail::process_recorder(), nb::rv_policy::reference);
+  module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval.count();
+  module.attr("DEFAULT_MAX_FILE_BYTES") = CaptureOptions().max_file_bytes;
+  module.def("make_run_id", &detail::make_run_id);
+  module.def("environment_run_id", &detail::environment_run_id);
+  module.def("finish_all_captures", &detail::finish_all_captures);
+  module.def("describe_machine", &detail::describe_machine);
+}
+
+}  // namespace stepwatch::python

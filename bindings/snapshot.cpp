@@ -1,0 +1,195 @@
+// Snapshots, their sections and their steps.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+#include <stepwatch/finding.hpp>
+#include <stepwatch/format.hpp>
+#include <stepwatch/snapshot.hpp>
+
+#include "analysis/units.hpp"
+#include "bindings.hpp"
+#include "record/drops.hpp"
+#include "record/step_rows.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+using nb::literals::operator""_a;
+
+nb::object int_if_whole(double value) {
+  return std::isfinite(value) && std::floor(value) == value ? nb::steal(PyLong_FromDouble(value)) : nb::cast(value);
+}
+
+std::string describe(const Timing& timing) {
+  std::string text = detail::counted(timing.count(), "call") + ", " + detail::format_time(timing.total());
+  if (const auto median = timing.percentile(50)) text += ", p50 " + detail::format_time(*median);
+  return "<" + text + ">";
+}
+
+nb::dict split_of(const std::map<Path, StepShare>& split) {
+  nb::dict seconds;
+  for (const auto& [path, share] : split) seconds[as_tuple(path)] = share.time.count();
+  return seconds;
+}
+
+void bind_timing(nb::module_& module) {
+  const auto percentile = [](double percent) {
+    return [percent](const Timing& self) { return in_seconds(self.percentile(percent)); };
+  };
+  nb::class_<Timing>(module, "Timing", "The statistics of a set of timed calls. Without calls, most are None.")
+      .def_prop_ro("count", &Timing::count)
+      .def_prop_ro("total_s", [](const Timing& self) { return self.total().count(); })
+      .def_prop_ro("self_s", [](const Timing& self) { return self.self().count(); })
+      .def_prop_ro("mean_s", [](const Timing& self) { return in_seconds(self.mean()); })
+      .def_prop_ro("min_s", percentile(0))
+      .def_prop_ro("p50_s", percentile(50))
+      .def_prop_ro("p99_s", percentile(99))
+      .def_prop_ro("max_s", percentile(100))
+      .def("percentile", [](const Timing& self, double percent) { return in_seconds(self.percentile(percent)); },
+           "percent"_a, "The smallest sample that `percent` of all samples do not exceed, within 1%.")
+      .def("__repr__", describe);
+
+  nb::class_<SectionStats, Timing>(module, "SectionStats", "One path, over all threads and layers.")
+      .def_ro("per_layer", &SectionStats::per_layer)
+      .def_ro("stepping_thread", &SectionStats::stepping_thread)
+      .def_ro("other_threads", &SectionStats::other_threads)
+      .def_ro("other_processes", &SectionStats::other_processes);
+}
+
+void bind_steps(nb::module_& module) {
+  nb::class_<Work> work(module, "Work", "What steps got done. An amount that was never given is None.");
+  for (const detail::WorkField& field : detail::kWorkFields) {
+    work.def_prop_ro(field.name.data(), [member = field.member](const Work& self) {
+      const std::optional<double> amount = self.*member;
+      return amount ? int_if_whole(*amount) : nb::none();
+    });
+  }
+
+  nb::class_<StepStats, Timing>(module, "StepStats", "The durations of steps, their work and their split.")
+      .def_ro("work", &StepStats::work)
+      .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
+      .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
+      .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
+      .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
+      .def_prop_ro("data_wait_s", [](const StepStats& self) { return in_seconds(self.data_wait()); })
+      .def_prop_ro("tokens_per_s", &StepStats::tokens_per_s)
+      .def_prop_ro("samples_per_s", &StepStats::samples_per_s);
+
+  nb::class_<Step>(module, "Step", "One step, or the sum of `count` where a capture merged them.")
+      .def_ro("index", &Step::index)
+      .def_ro("count", &Step::count)
+      .def_prop_ro("start_s", seconds_member(&Step::start))
+      .def_prop_ro("duration_s", seconds_member(&Step::duration))
+      .def_prop_ro("unattributed_s", seconds_member(&Step::unattributed))
+      .def_prop_ro("overlap_s", seconds_member(&Step::overlap))
+      .def_ro("slowest_index", &Step::slowest_index)
+      .def_prop_ro("slowest_s", seconds_member(&Step::slowest))
+      .def_ro("work", &Step::work)
+      .def_prop_ro("split", [](const Step& self) { return split_of(self.split); })
+      .def("__repr__", [](const Step& self) {
+        return "<step " + std::to_string(self.index) + ", " + detail::format_time(self.duration) + ">";
+      });
+
+  nb::class_<StepSeries>(module, "StepSeries", "A sequence of steps.")
+      .def("__len__", &StepSeries::size)
+      .def("__getitem__",
+           [](const StepSeries& self, Py_ssize_t at) {
+             return self.at(static_cast<std::size_t>(at) + (at < 0 ? self.size() : 0));
+           })
+      .def("__getitem__",
+           [](const StepSeries& self, const nb::slice& slice) {
+             const auto [start, stop, stride, length] = slice.compute(self.size());
+             std::vector<Step> steps;
+             for (Py_ssize_t at = start; steps.size() < length; at += stride) {
+               steps.push_back(self.at(static_cast<std::size_t>(at)));
+             }
+             return steps;
+           })
+      .def("__iter__", [](nb::handle self) { return nb::steal(PySeqIter_New(self.ptr())); });
+}
+
+// A key is a name, or a tuple of names.
+const SectionStats* find(const Snapshot& snapshot, nb::handle key) {
+  Path path(1);
+  if (nb::isinstance<nb::str>(key) ? nb::try_cast(key, path.front()) : nb::try_cast(key, path)) {
+    return snapshot.find(path);
+  }
+  return nullptr;
+}
+
+const SectionStats& section_at(const Snapshot& snapshot, nb::handle key) {
+  if (const SectionStats* stats = find(snapshot, key)) return *stats;
+  PyErr_SetObject(PyExc_KeyError, nb::make_tuple(key).ptr());
+  throw nb::python_error();
+}
+
+nb::dict sections_of(nb::pointer_and_handle<Snapshot> self) {
+  nb::dict sections;
+  for (const auto& [path, stats] : self.p->sections) {
+    sections[as_tuple(path)] = nb::cast(&stats, nb::rv_policy::reference_internal, self.h);
+  }
+  return sections;
+}
+
+nb::dict counters_of(const Snapshot& snapshot) {
+  nb::dict counters;
+  for (const auto& [name, value] : snapshot.counters) {
+    counters[nb::cast(name)] = value.real == 0 ? nb::cast(value.whole) : nb::cast(value.value());
+  }
+  return counters;
+}
+
+nb::dict flat_dict(const Snapshot& snapshot) {
+  nb::dict flat;
+  for (const auto& [key, value] : as_dict(snapshot)) {
+    const bool counts = key.starts_with("calls/") || key.starts_with("counter/") ||
+                        (key.starts_with("step/") && !key.ends_with("_s"));
+    flat[nb::cast(key)] = counts ? int_if_whole(value) : nb::cast(value);
+  }
+  return flat;
+}
+
+nb::dict dropped_of(const Snapshot& snapshot) {
+  nb::dict dropped;
+  for (const detail::DroppedField& field : detail::kDroppedFields) {
+    dropped[nb::cast(field.name)] = snapshot.dropped.*field.member;
+  }
+  return dropped;
+}
+
+}  // namespace
+
+void bind_snapshot(nb::module_& module) {
+  bind_timing(module);
+  bind_steps(module);
+
+  const TableStyle usual;
+  nb::class_<Snapshot>(module, "Snapshot", "What was recorded. Index it by a name, or by a tuple of names.")
+      .def("__getitem__", section_at, nb::rv_policy::reference_internal)
+      .def("get", find, "path"_a, nb::rv_policy::reference_internal, "The section, or None when no call of it has finished.")
+      .def("__contains__", [](const Snapshot& self, nb::handle key) { return find(self, key) != nullptr; })
+      .def("__len__", [](const Snapshot& self) { return self.sections.size(); })
+      .def("__iter__", [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
+      .def_prop_ro("sections", sections_of)
+      .def_prop_ro("counters", counters_of)
+      .def_prop_ro("rates", &Snapshot::rates)
+      .def_ro("gauges", &Snapshot::gauges)
+      .def_ro("steps", &Snapshot::steps)
+      .def_prop_ro("dropped", dropped_of)
+      .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
+      .def_prop_ro("findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
+      .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
+      .def("format_table",
+           [](const Snapshot& self, std::string_view title, unsigned width, bool color, bool unicode) {
+             return format_table(self, title, {.width = width, .color = color, .unicode = unicode});
+           },
+           "title"_a = "timings", nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+           "unicode"_a = usual.unicode)
+      .def("__str__", [](const Snapshot& self) { return format_table(self); });
+}
+
+}  // namespace stepwatch::python

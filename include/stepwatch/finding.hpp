@@ -1,0 +1,39 @@
+// Something worth telling the user about a measurement:
+//
+//   for (const stepwatch::Finding& finding : stepwatch::findings(stepwatch::snapshot()))
+//     std::cerr << finding.kind << ": " << finding.message << '\n';
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/timing.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch {
+
+struct Run;
+struct Snapshot;
+
+enum class Severity : std::uint8_t { info, warning, error };
+
+struct Finding {
+  std::string kind;
+  Severity severity = Severity::warning;
+  std::string message;  // the evidence, and what to try
+  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  std::optional<Path> section{};
+  std::optional<int> rank{};
+  std::optional<std::uint64_t> onset_step{};
+  // NOLINTEND(readability-redundant-member-init)
+};
+
+STEPWATCH_API std::string_view to_string(Severity severity) noexcept;
+
+STEPWATCH_API std::vector<Finding> findings(const Snapshot& snapshot);
+STEPWATCH_API std::vector<Finding> findings(const Run& run);
+
+}  // namespace stepwatch

@@ -1,0 +1,154 @@
+// Reading and saving what was recorded, and recorders of your own:
+//
+//   stepwatch::start("runs");                     // the process-wide recorder, saved each second
+//   std::cout << stepwatch::report_and_reset();
+//
+//   stepwatch::Recorder recorder;                 // shares nothing with it
+//   { auto section = recorder.section("load"); }
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stepwatch/error.hpp>
+#include <stepwatch/iterate.hpp>
+#include <stepwatch/manual_clock.hpp>
+#include <stepwatch/record.hpp>
+#include <stepwatch/snapshot.hpp>
+#include <stepwatch/steps.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace stepwatch {
+
+struct RecorderOptions {
+  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  std::optional<ManualClock> clock{};  // by default the real one
+};
+
+struct CaptureOptions {
+  Seconds flush_interval{1};
+  std::uint64_t max_file_bytes = std::uint64_t{64} << 20U;  // old steps are merged to stay under it
+};
+
+namespace detail {
+
+class RecorderBase;
+class Session;
+
+STEPWATCH_API RecorderBase& process_recorder();
+
+// The half of `Recorder` that does not depend on STEPWATCH_DISABLE.
+class STEPWATCH_API RecorderBase {
+ public:
+  explicit RecorderBase(const RecorderOptions& options = {});
+  RecorderBase(const RecorderBase&) = delete;
+  RecorderBase& operator=(const RecorderBase&) = delete;
+  RecorderBase(RecorderBase&&) = delete;
+  RecorderBase& operator=(RecorderBase&&) = delete;
+  ~RecorderBase();
+
+  // Everything since the last reset.
+  [[nodiscard]] Snapshot snapshot();
+  // Starts a new window. A capture is not affected.
+  void reset();
+  // Both at once, so that no sample falls between them.
+  [[nodiscard]] Snapshot snapshot_and_reset();
+  [[nodiscard]] std::string report_and_reset(std::string_view title = "timings");
+  // The last 1,024 steps. A reset does not clear them.
+  [[nodiscard]] StepSeries recent_steps();
+
+  // Saves what is recorded from now on as a new run in `directory`, and gives the run's id.
+  // Throws Error when the folder cannot be written.
+  std::string start(const std::string& directory, const CaptureOptions& options = {});
+  // Writes the rest and closes the file. The end of the process does the same.
+  void stop() noexcept;
+  // Writes now, as before _exit. False when the disk refused or took over five seconds.
+  bool flush() noexcept;
+
+  [[nodiscard]] bool enabled() const noexcept;
+  // STEPWATCH_DISABLE in the environment overrules this.
+  void set_enabled(bool enabled) noexcept;
+
+ protected:
+  // Null while the recorder is off.
+  ThreadState* this_thread() noexcept;
+
+ private:
+  friend struct RecorderAccess;
+  friend RecorderBase& process_recorder();
+  RecorderBase(const RecorderOptions& options, bool process_wide);
+
+  std::unique_ptr<Session> session_;
+};
+
+// For the C API and the Python bindings.
+struct RecorderAccess {
+  static Session& session(RecorderBase& recorder) noexcept { return *recorder.session_; }
+  // Null stands for the process-wide recorder.
+  STEPWATCH_ALWAYS_INLINE static ThreadState* thread(RecorderBase* recorder) noexcept {
+    return recorder == nullptr ? detail::this_thread() : recorder->this_thread();
+  }
+};
+
+}  // namespace detail
+
+inline namespace STEPWATCH_SWITCHED {
+
+// An independent recorder, with the free functions as methods. It must outlive its sections.
+class Recorder : public detail::RecorderBase {
+ public:
+  using RecorderBase::RecorderBase;
+
+  Section section(const Name& name, int layer = kNoLayer) noexcept {
+    return {thread(), name, layer};
+  }
+  template <class Function>
+  auto timed(std::string name, Function function) {
+    return TimedFunction(std::move(name), std::move(function), [this] { return thread(); });
+  }
+  template <class Range>
+  auto iterate(Range&& range, std::string name = "data") {
+    const auto own = [this] { return thread(); };
+    return TimedRange<Range, decltype(own)>(std::forward<Range>(range), std::move(name), own);
+  }
+  void add(const Name& name, Seconds time, int layer = kNoLayer) noexcept {
+    detail::add_time(thread(), name, time.count(), layer);
+  }
+  template <class Amount = unsigned>
+  void bump(const Name& name, Amount amount = 1) noexcept {
+    detail::bump(thread(), name, amount);
+  }
+  void gauge(const Name& name, double value) noexcept { detail::set_gauge(thread(), name, value); }
+  void work(const Work& done) noexcept { detail::add_work(thread(), done); }
+  void step() noexcept { detail::close_step(thread()); }
+  void begin_step() noexcept { detail::restart_step(thread()); }
+
+ private:
+  detail::ThreadState* thread() noexcept { return kCompiledIn ? this_thread() : nullptr; }
+};
+
+}  // namespace STEPWATCH_SWITCHED
+
+// The process-wide recorder. `detail::RecorderBase` above describes each call.
+[[nodiscard]] inline Snapshot snapshot() { return detail::process_recorder().snapshot(); }
+inline void reset() { detail::process_recorder().reset(); }
+[[nodiscard]] inline Snapshot snapshot_and_reset() {
+  return detail::process_recorder().snapshot_and_reset();
+}
+[[nodiscard]] inline std::string report_and_reset(std::string_view title = "timings") {
+  return detail::process_recorder().report_and_reset(title);
+}
+[[nodiscard]] inline StepSeries recent_steps() { return detail::process_recorder().recent_steps(); }
+inline std::string start(const std::string& directory, const CaptureOptions& options = {}) {
+  return detail::process_recorder().start(directory, options);
+}
+inline void stop() { detail::process_recorder().stop(); }
+inline bool flush() { return detail::process_recorder().flush(); }
+[[nodiscard]] inline bool enabled() { return detail::process_recorder().enabled(); }
+inline void set_enabled(bool enabled) { detail::process_recorder().set_enabled(enabled); }
+
+}  // namespace stepwatch

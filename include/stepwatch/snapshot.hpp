@@ -1,0 +1,68 @@
+// What a recorder has seen since its last reset, or all of a saved run:
+//
+//   const stepwatch::Snapshot snapshot = stepwatch::snapshot();
+//   std::cout << snapshot.at({"forward", "attention"}).total().count() << " s\n";
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <map>
+#include <stepwatch/seconds.hpp>
+#include <stepwatch/steps.hpp>
+#include <stepwatch/timing.hpp>
+#include <string>
+
+namespace stepwatch {
+
+// One path, over all threads and layers.
+struct SectionStats : Timing {
+  std::map<int, Timing> per_layer;
+
+  // The same samples by where they ran. A process that never steps, in a run where another does,
+  // is one of the `other_processes`.
+  Timing stepping_thread;
+  Timing other_threads;
+  Timing other_processes;
+};
+
+// Whole amounts are summed apart from the others, so that they stay exact.
+struct CounterValue {
+  std::uint64_t whole = 0;
+  double real = 0;
+
+  [[nodiscard]] double value() const noexcept { return static_cast<double>(whole) + real; }
+};
+
+// What was not recorded as it was given.
+struct Dropped {
+  std::uint64_t invalid_names = 0;    // empty, too long or not UTF-8
+  std::uint64_t invalid_values = 0;   // negative, infinite or NaN
+  std::uint64_t over_limit = 0;       // beyond the limits on paths, depth or counters
+  std::uint64_t internal_errors = 0;  // stepwatch could not do its own work, as when out of memory
+  std::uint64_t failed_writes = 0;    // flushes that the disk refused, and that were tried again
+  std::uint64_t overwritten_events = 0;  // left the recent-event ring; statistics still hold them
+};
+
+// The rows that stand in for sections which have none of their own.
+inline constexpr const char* kOverflowName = "(overflow)";
+inline constexpr const char* kInvalidName = "(invalid name)";
+
+struct STEPWATCH_API Snapshot {
+  std::map<Path, SectionStats> sections;  // those with a finished call
+  std::map<std::string, CounterValue> counters;
+  std::map<std::string, double> gauges;
+  StepStats steps;
+  Dropped dropped;
+  Seconds elapsed{};  // the length of the window, or of the run
+
+  // Throws std::out_of_range, naming the path.
+  [[nodiscard]] const SectionStats& at(const Path& path) const;
+  // Null when the path was not recorded.
+  [[nodiscard]] const SectionStats* find(const Path& path) const;
+  // hits / (hits + misses) for each pair of counters such as "cache_hit" and "cache_miss",
+  // under the name "cache_hit_rate".
+  [[nodiscard]] std::map<std::string, double> rates() const;
+};
+
+}  // namespace stepwatch

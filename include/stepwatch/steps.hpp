@@ -1,0 +1,95 @@
+// Steps, as statistics and one by one:
+//
+//   for (const stepwatch::Step& step : stepwatch::recent_steps())
+//     std::cout << step.index << ": " << step.split.at({"data"}).time.count() << " s in data\n";
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stepwatch/seconds.hpp>
+#include <stepwatch/timing.hpp>
+#include <stepwatch/work.hpp>
+#include <utility>
+
+namespace stepwatch {
+
+// A path's part of some steps, its children's included.
+struct StepShare {
+  Seconds time{};
+  std::uint64_t calls = 0;  // that ended in them; a call still open has time but is not counted
+};
+
+// The durations of steps. The split's top-level paths + unattributed - overlap = total().
+struct STEPWATCH_API StepStats : Timing {
+  Work work;
+  std::map<Path, StepShare> split;
+  Seconds unattributed{};  // in no section of the stepping thread
+  Seconds overlap{};       // counted twice: concurrent tasks, or `add`s longer than the step
+  Seconds wall{};          // covered by steps; less than total() when steps run side by side
+
+  // The time in sections named "data". Absent, not zero, when there is no such section.
+  [[nodiscard]] std::optional<Seconds> data_wait() const;
+  [[nodiscard]] std::optional<double> tokens_per_s() const noexcept;
+  [[nodiscard]] std::optional<double> samples_per_s() const noexcept;
+};
+
+// One step, or the sum of `count` consecutive steps where a capture had to coarsen them.
+struct Step {
+  std::uint64_t index = 0;  // of the first, from 0
+  std::uint64_t count = 1;
+  Seconds start{};  // since the recorder was made
+  Seconds duration{};
+  Seconds unattributed{};
+  Seconds overlap{};
+  std::uint64_t slowest_index = 0;
+  Seconds slowest{};
+  Work work;
+  std::map<Path, StepShare> split;
+};
+
+namespace detail {
+struct StepTable;
+}
+
+// Steps in order. They are stored compactly, and each `Step` is built when it is asked for.
+class STEPWATCH_API StepSeries {
+ public:
+  class Iterator {
+   public:
+    using value_type = Step;
+    using difference_type = std::ptrdiff_t;
+
+    Iterator() = default;
+    Iterator(const StepSeries& series, std::size_t at) : series_(&series), at_(at) {}
+    Step operator*() const { return series_->at(at_); }
+    Iterator& operator++() {
+      ++at_;
+      return *this;
+    }
+    Iterator operator++(int) { return {*series_, at_++}; }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    const StepSeries* series_ = nullptr;
+    std::size_t at_ = 0;
+  };
+
+  StepSeries() = default;
+  explicit StepSeries(std::shared_ptr<const detail::StepTable> table) : table_(std::move(table)) {}
+
+  [[nodiscard]] std::size_t size() const noexcept;
+  // Throws std::out_of_range.
+  [[nodiscard]] Step at(std::size_t position) const;
+  [[nodiscard]] Iterator begin() const { return {*this, 0}; }
+  [[nodiscard]] Iterator end() const { return {*this, size()}; }
+
+ private:
+  std::shared_ptr<const detail::StepTable> table_;
+};
+
+}  // namespace stepwatch

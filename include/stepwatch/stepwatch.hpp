@@ -1,0 +1,17 @@
+// All of stepwatch's C++ API. Code that only records can include <stepwatch/record.hpp> instead.
+//
+//   void forward() { STEPWATCH_SECTION("forward"); /* ... */ }
+//   stepwatch::step();
+//   std::cout << stepwatch::format_table(stepwatch::snapshot());
+#pragma once
+
+#include <stepwatch/version.h>
+
+#include <stepwatch/error.hpp>
+#include <stepwatch/finding.hpp>
+#include <stepwatch/format.hpp>
+#include <stepwatch/iterate.hpp>
+#include <stepwatch/record.hpp>
+#include <stepwatch/recorder.hpp>
+#include <stepwatch/run.hpp>
+#include <stepwatch/snapshot.hpp>

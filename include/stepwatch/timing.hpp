@@ -1,0 +1,42 @@
+// The statistics of a set of timed calls:
+//
+//   const stepwatch::Timing& forward = snapshot.at({"forward"});
+//   if (auto p99 = forward.percentile(99)) std::cout << p99->count() << " s\n";
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/detail/tally.hpp>
+#include <stepwatch/seconds.hpp>
+#include <string>
+#include <vector>
+
+namespace stepwatch {
+
+// A section's names, from the outermost inwards.
+using Path = std::vector<std::string>;
+
+// With no samples, the mean, extremes and percentiles are absent.
+class STEPWATCH_API Timing {
+ public:
+  [[nodiscard]] std::uint64_t count() const noexcept { return tally_.count; }
+  [[nodiscard]] Seconds total() const noexcept;
+  // The total without the time in child sections.
+  [[nodiscard]] Seconds self() const noexcept;
+  [[nodiscard]] std::optional<Seconds> mean() const noexcept;
+  [[nodiscard]] std::optional<Seconds> min() const;
+  [[nodiscard]] std::optional<Seconds> max() const;
+  // The smallest sample that `percent` of all samples do not exceed, within 1%.
+  // Throws std::invalid_argument outside 0 to 100.
+  [[nodiscard]] std::optional<Seconds> percentile(double percent) const;
+
+  void merge(const Timing& other) { tally_.merge(other.tally_); }
+  void merge(const detail::Tally& samples) { tally_.merge(samples); }
+
+ private:
+  detail::Tally tally_;
+};
+
+}  // namespace stepwatch

@@ -1,0 +1,101 @@
+"""Performance telemetry for model training and inference, cheap enough to leave on.
+
+import stepwatch as sw
+
+for batch in sw.iterate(loader):
+    with sw.section("forward"):
+        ...
+    sw.work(tokens=n)
+    sw.step()
+print(sw.snapshot())
+"""
+
+# Everything imported here is paid for by every job: keep typing, functools and inspect out.
+from stepwatch import _capture, _import_hook
+from stepwatch._capture import start, stop
+from stepwatch._core import (
+    Error,
+    Finding,
+    ManualClock,
+    OpenSection,
+    Process,
+    Run,
+    Section,
+    SectionStats,
+    Snapshot,
+    Step,
+    StepSeries,
+    StepStats,
+    Timing,
+    Work,
+    __version__,
+    add,
+    begin_step,
+    bump,
+    gauge,
+    read_run,
+    section,
+    step,
+    work,
+)
+from stepwatch._core import process_recorder as _process
+from stepwatch._iterate import iterate
+from stepwatch._recorder import Recorder, timed
+
+enabled = _process.enabled
+flush = _process.flush
+recent_steps = _process.recent_steps
+report_and_reset = _process.report_and_reset
+reset = _process.reset
+set_enabled = _process.set_enabled
+snapshot = _process.snapshot
+snapshot_and_reset = _process.snapshot_and_reset
+
+
+def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> str:
+    """Return a snapshot's table; by default that of the process-wide recorder, now."""
+    return (_process.snapshot() if snapshot is None else snapshot).format_table(title)
+
+
+__all__ = [
+    "Error",
+    "Finding",
+    "ManualClock",
+    "OpenSection",
+    "Process",
+    "Recorder",
+    "Run",
+    "Section",
+    "SectionStats",
+    "Snapshot",
+    "Step",
+    "StepSeries",
+    "StepStats",
+    "Timing",
+    "Work",
+    "__version__",
+    "add",
+    "begin_step",
+    "bump",
+    "enabled",
+    "flush",
+    "format_table",
+    "gauge",
+    "iterate",
+    "read_run",
+    "recent_steps",
+    "report_and_reset",
+    "reset",
+    "section",
+    "set_enabled",
+    "snapshot",
+    "snapshot_and_reset",
+    "start",
+    "step",
+    "stop",
+    "timed",
+    "work",
+]
+
+_capture.follow_environment()
+_import_hook.import_after("torch._dynamo", "stepwatch.integrations._dynamo")

@@ -1,0 +1,72 @@
+"""Independent recorders, and the decorator."""
+
+from __future__ import annotations
+
+from stepwatch import _capture, _core
+from stepwatch._iterate import TimedIterable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from collections.abc import AsyncIterable, Callable, Iterable
+    from typing import Any, TypeVar, overload
+
+    F = TypeVar("F", bound=Callable[..., Any])
+    T = TypeVar("T")
+else:
+
+    def overload(function):  # spares every job the import of typing
+        return function
+
+
+@overload
+def timed(name: F, /) -> F: ...
+@overload
+def timed(name: str | None = None, *, layer: int | None = None) -> Callable[[F], F]: ...
+def timed(name: Any = None, *, layer: int | None = None) -> Any:
+    """Make each call of a function a section: `@timed`, or `@timed("name")`.
+
+    A coroutine is timed from its start to its end, waits included. A generator makes one sample,
+    of the time it ran: what its consumer does between items is left out.
+    """
+    from stepwatch._timed import decorate
+
+    return decorate(None, name, layer)
+
+
+class Recorder(_core.Recorder):
+    """A recorder that shares nothing with the process-wide one, and has its functions as methods."""
+
+    @overload
+    def timed(self, name: F, /) -> F: ...
+    @overload
+    def timed(self, name: str | None = None, *, layer: int | None = None) -> Callable[[F], F]: ...
+    def timed(self, name: Any = None, *, layer: int | None = None) -> Any:
+        """Make each call of a function a section."""
+        from stepwatch._timed import decorate
+
+        return decorate(self, name, layer)
+
+    def iterate(
+        self, items: Iterable[T] | AsyncIterable[T], name: str = "data"
+    ) -> TimedIterable[T]:
+        """Yield `items`, timing the wait for each as the section `name`."""
+        return TimedIterable(self, items, name)
+
+    def format_table(self, title: str = "timings") -> str:
+        """Return the table of everything recorded since the last reset."""
+        return self.snapshot().format_table(title)
+
+    def start(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        flush_interval_s: float = _core.DEFAULT_FLUSH_INTERVAL_S,
+        max_file_bytes: int = _core.DEFAULT_MAX_FILE_BYTES,
+    ) -> str:
+        """Save what is recorded from now on as a new run in `directory`, and return its id."""
+        return _capture.start_recorder(self, directory, flush_interval_s, max_file_bytes)
+
+    def stop(self) -> None:
+        """Write the rest of the run and close its file."""
+        self._stop()

@@ -1,0 +1,123 @@
+"""The wrappers behind `timed`, one for each kind of function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from stepwatch import _core
+
+Function = Callable[..., Any]
+MakeSection = Callable[[], _core.Section]
+
+
+def decorate(recorder: _core.Recorder | None, name: Any, layer: int | None) -> Any:
+    if name is None or isinstance(name, str):
+        return lambda function: _wrap(function, recorder, name, layer)
+    return _wrap(name, recorder, None, layer)
+
+
+def wrap_like(function: Function, recorder: _core.Recorder | None, name: str, layer: int) -> Any:
+    """Serve a `Section` that is used as a decorator; it says "no layer" with -1."""
+    return _wrap(function, recorder, name, layer if layer >= 0 else None)
+
+
+def _wrap(
+    function: Any, recorder: _core.Recorder | None, name: str | None, layer: int | None
+) -> Any:
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(_wrap(function.__func__, recorder, name, layer))
+    if not callable(function):
+        raise TypeError(f"timed takes a name or a function, not {type(function).__name__}")
+    label = _default_name(function) if name is None else name
+    source = _core if recorder is None else recorder
+
+    def section() -> _core.Section:
+        return source.section(label, layer=layer)
+
+    section()  # a bad layer is reported here, not at the first call
+    body = function if inspect.isroutine(function) else type(function).__call__
+    for is_kind, wrap in _WRAPPERS:
+        if is_kind(function) or is_kind(body):
+            return functools.wraps(function)(wrap(function, section))
+    return functools.wraps(function)(_wrap_plain(function, section))
+
+
+def _default_name(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    name: str = getattr(function, "__qualname__", type(function).__qualname__)
+    return name.rpartition("<locals>.")[2]
+
+
+def _wrap_plain(function: Function, section: MakeSection) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with section():
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def _wrap_coroutine(function: Function, section: MakeSection) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with section():
+            return await function(*args, **kwargs)
+
+    return wrapper
+
+
+def _wrap_generator(function: Function, section: MakeSection) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        generator = function(*args, **kwargs)
+        running = section()
+        _core.begin_slices(running)
+        resume, value = generator.send, None
+        try:
+            while True:
+                with running:
+                    try:
+                        item = [resume(value)]
+                    except StopIteration as end:
+                        return end.value
+                try:
+                    resume, value = generator.send, (yield item.pop())
+                except BaseException as error:
+                    resume, value = generator.throw, error
+        finally:
+            value = None  # an exception held here would keep its own frame alive
+            _core.finish_slices(running)
+
+    return wrapper
+
+
+def _wrap_async_generator(function: Function, section: MakeSection) -> Function:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        generator = function(*args, **kwargs)
+        running = section()
+        _core.begin_slices(running)
+        resume, value = generator.asend, None
+        try:
+            while True:
+                with running:
+                    try:
+                        item = [await resume(value)]
+                    except StopAsyncIteration:
+                        return
+                try:
+                    resume, value = generator.asend, (yield item.pop())
+                except BaseException as error:
+                    resume, value = generator.athrow, error
+        finally:
+            value = None
+            _core.finish_slices(running)
+
+    return wrapper
+
+
+_WRAPPERS: tuple[tuple[Callable[[Any], bool], Callable[[Function, MakeSection], Function]], ...] = (
+    (inspect.iscoroutinefunction, _wrap_coroutine),
+    (inspect.isgeneratorfunction, _wrap_generator),
+    (inspect.isasyncgenfunction, _wrap_async_generator),
+)

@@ -1,0 +1,113 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import FrameType
+
+import click
+
+from stepwatch import Error, _core, read_run
+from stepwatch._capture import JOIN_VARIABLE
+from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, print_report
+
+_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    default=DEFAULT_FOLDER,
+    show_default=True,
+    help="The folder to save the run in.",
+)
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(folder: Path, command: tuple[str, ...]) -> None:
+    """Run COMMAND, record it, and print the report.
+
+    The report goes to standard error, and the exit status is the command's.
+
+    \b
+    stepwatch run -- python train.py --epochs 3
+    """
+    _check_writable(folder)
+    run_id = _core.make_run_id()
+    environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
+    environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
+    status = _run_to_its_end(command, environment)
+    try:
+        _print_outcome(folder, run_id)
+    finally:
+        # Also when the report cannot be printed: the status is the job's.
+        sys.exit(status if status >= 0 else 128 - status)
+
+
+def _check_writable(folder: Path) -> None:
+    """Fail now, and not after the job has run for a day."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise BadInput(f"cannot write to the folder {folder}: {reason}") from None
+
+
+def _run_to_its_end(command: tuple[str, ...], environment: dict[str, str]) -> int:
+    job: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def forward(number: int, _frame: FrameType | None) -> None:
+        if job is None:
+            early.append(number)
+        elif number in _FORWARDED or not _in_the_foreground():
+            job.send_signal(number)
+
+    # One that is ignored, as under nohup, stays ignored for the job too.
+    handled = [s for s in _FORWARDED + _FROM_THE_KEYBOARD if signal.getsignal(s) != signal.SIG_IGN]
+    before = {number: signal.signal(number, forward) for number in handled}
+    try:
+        job = subprocess.Popen(command, env=environment, close_fds=False)
+        for number in early:
+            job.send_signal(number)
+        return job.wait()
+    except OSError as error:
+        raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _in_the_foreground() -> bool:
+    """Tell whether a terminal sends its Ctrl-C to the job itself."""
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _print_outcome(folder: Path, run_id: str) -> None:
+    if not any(folder.glob(f"{run_id}.*")):
+        reason = (
+            "the program has no sections or steps. Add `with stepwatch.section(...)` or "
+            "STEPWATCH_SECTION(...) to it"
+            if _core.process_recorder.enabled()
+            else "STEPWATCH_DISABLE is set"
+        )
+        click.echo(f"stepwatch: nothing was recorded: {reason}.", err=True)
+        return
+    try:
+        recorded = read_run(folder, run_id)
+    except Error as error:
+        click.echo(f"stepwatch: {error}", err=True)
+        return
+    click.echo(err=True)
+    print_report(recorded, sys.stderr)
+    click.echo(f"\nTo see it again: stepwatch report {shlex.quote(str(folder))}", err=True)

@@ -1,0 +1,35 @@
+"""Makes torch.compile trace through the recording calls as if they were not there.
+
+Compiled code does not run its Python, so a section inside it has nothing to time. Eager calls are
+not affected.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from torch._dynamo.decorators import substitute_in_graph
+
+from stepwatch import _core
+
+_SILENT_CALLS = ("add", "bump", "gauge", "work", "step", "begin_step")
+
+
+def _substitute(original: Any, *, is_section: bool = False) -> None:
+    # torch marks each stand-in, so they cannot be shared.
+    def no_section(*args: Any, **kwargs: Any) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+    def nothing(*args: Any, **kwargs: Any) -> None:
+        return None
+
+    substitute_in_graph(original, skip_signature_check=True)(no_section if is_section else nothing)
+
+
+for _owner in (_core, _core.Recorder):
+    _substitute(_owner.section, is_section=True)
+    for _name in _SILENT_CALLS:
+        _substitute(getattr(_owner, _name))
+_substitute(_core.begin_slices)
+_substitute(_core.finish_slices)

@@ -1,0 +1,121 @@
+#include "analysis/breakdown.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+namespace stepwatch::detail {
+namespace {
+
+Seconds children_weight(const BreakdownRow& row) {
+  Seconds sum{};
+  for (const BreakdownRow& child : row.children) sum += child.weight();
+  return sum;
+}
+
+BreakdownRow derived_row(std::string name, std::optional<Seconds> total = std::nullopt) {
+  BreakdownRow row;
+  row.name = std::move(name);
+  row.derived = true;
+  row.total = total;
+  return row;
+}
+
+// Paths must come in order, so that the row to extend is always the last.
+BreakdownRow& row_at(BreakdownRow& root, const Path& path) {
+  BreakdownRow* row = &root;
+  for (const std::string& name : path) {
+    if (row->children.empty() || row->children.back().name != name) row->children.emplace_back().name = name;
+    row = &row->children.back();
+  }
+  return *row;
+}
+
+void fill(BreakdownRow& row, const Timing& timing) {
+  row.total = timing.total();
+  row.self = timing.self();
+  row.calls = timing.count();
+  row.samples = &timing;
+}
+
+void arrange(BreakdownRow& row) {
+  for (BreakdownRow& child : row.children) arrange(child);
+  std::ranges::stable_sort(row.children, std::greater(), &BreakdownRow::weight);
+  if (row.total && !row.self && !row.derived) {
+    row.self = std::max(*row.total - children_weight(row), Seconds{});
+  }
+}
+
+template <class Pick>
+BreakdownRow group(std::string name, const Snapshot& snapshot, Pick pick) {
+  BreakdownRow root = derived_row(std::move(name));
+  for (const auto& [path, stats] : snapshot.sections) {
+    const Timing& timing = std::invoke(pick, stats);
+    if (timing.count() > 0) fill(row_at(root, path), timing);
+  }
+  arrange(root);
+  root.total = children_weight(root);
+  return root;
+}
+
+BreakdownRow inside_steps(const Snapshot& snapshot) {
+  const StepStats& steps = snapshot.steps;
+  BreakdownRow root = derived_row("step");
+  for (const auto& [path, share] : steps.split) {
+    BreakdownRow& row = row_at(root, path);
+    const SectionStats* stats = snapshot.find(path);
+    if (stats != nullptr && share.calls > 0) row.samples = &stats->stepping_thread;
+    row.total = share.time;
+    row.calls = share.calls;
+    const bool whole = row.samples != nullptr && row.samples->count() == share.calls &&
+                       std::chrono::abs(row.samples->total() - share.time) <= share.time * 1e-6;
+    if (whole) row.self = row.samples->self();
+  }
+  arrange(root);
+  root.children.push_back(derived_row("unattributed", steps.unattributed));
+  if (steps.overlap > Seconds{}) root.children.push_back(derived_row("overlap", -steps.overlap));
+  fill(root, steps);
+  root.self.reset();
+  return root;
+}
+
+BreakdownRow outside_steps(const Snapshot& snapshot) {
+  BreakdownRow root = derived_row("outside steps");
+  for (const auto& [path, stats] : snapshot.sections) {
+    const Timing& timing = stats.stepping_thread;
+    const auto found = snapshot.steps.split.find(path);
+    const StepShare inside = found == snapshot.steps.split.end() ? StepShare{} : found->second;
+    // Overflow inside another section is missing from the split, and may well be inside a step.
+    if (timing.count() <= inside.calls || path.front() == kOverflowName) continue;
+    BreakdownRow& row = row_at(root, path);
+    if (found == snapshot.steps.split.end()) {
+      fill(row, timing);
+    } else {
+      row.total = std::max(timing.total() - inside.time, Seconds{});
+      row.calls = timing.count() - inside.calls;
+    }
+  }
+  arrange(root);
+  root.total = children_weight(root);
+  return root;
+}
+
+}  // namespace
+
+Seconds BreakdownRow::weight() const { return total ? *total : children_weight(*this); }
+
+std::vector<BreakdownRow> break_down(const Snapshot& snapshot) {
+  std::vector<BreakdownRow> roots;
+  if (snapshot.steps.count() == 0) {
+    roots.push_back(group("all sections", snapshot, std::identity()));
+  } else {
+    roots.push_back(inside_steps(snapshot));
+    roots.push_back(outside_steps(snapshot));
+    roots.push_back(group("other threads", snapshot, &SectionStats::other_threads));
+    roots.push_back(group("other processes", snapshot, &SectionStats::other_processes));
+  }
+  std::erase_if(roots, [](const BreakdownRow& root) { return root.children.empty(); });
+  return roots;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,30 @@
+// A snapshot's sections as trees, one for each kind of time that must not be added to the others.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/snapshot.hpp>
+#include <string>
+#include <vector>
+
+namespace stepwatch::detail {
+
+struct BreakdownRow {
+  std::string name;
+  bool derived = false;  // worked out, as "unattributed" is, and not a section
+  // Absent for a section that is still open and only has finished children.
+  std::optional<Seconds> total;
+  std::optional<Seconds> self;
+  std::optional<std::uint64_t> calls;
+  const Timing* samples = nullptr;  // for percentiles, where they describe this row
+  std::vector<BreakdownRow> children;  // longest first
+
+  // The total, or else that of the children.
+  [[nodiscard]] Seconds weight() const;
+};
+
+// The roots are "step", "outside steps", "other threads" and "other processes"; or, with no steps,
+// "all sections". Empty ones are left out. The rows point into `snapshot`.
+std::vector<BreakdownRow> break_down(const Snapshot& snapshot);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,93 @@
+// The primitive values of the run file.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace stepwatch::detail {
+
+// A payload that passed its checksum and still makes no sense.
+class Malformed : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class ByteWriter {
+ public:
+  void fixed(std::uint64_t value, unsigned size) {
+    for (unsigned byte = 0; byte < size; ++byte) bytes_ += static_cast<char>(value >> (8 * byte));
+  }
+  void number(std::uint64_t value) {
+    for (; value >= 0x80; value >>= 7U) bytes_ += static_cast<char>(value | 0x80U);
+    bytes_ += static_cast<char>(value);
+  }
+  // Short when `value` is near `base`, on either side.
+  void difference(std::uint64_t value, std::uint64_t base) {
+    const std::uint64_t gap = value - base;
+    number((gap << 1U) ^ (0 - (gap >> 63U)));
+  }
+  void real(double value) { fixed(std::bit_cast<std::uint64_t>(value), 8); }
+  void text(std::string_view value) {
+    number(value.size());
+    bytes_ += value;
+  }
+
+  [[nodiscard]] const std::string& bytes() const noexcept { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+// Throws Malformed instead of reading past the end.
+class ByteReader {
+ public:
+  explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
+
+  std::uint64_t fixed(unsigned size) {
+    std::uint64_t value = 0;
+    unsigned shift = 0;
+    for (const char byte : take(size)) {
+      value |= std::uint64_t{static_cast<unsigned char>(byte)} << shift;
+      shift += 8;
+    }
+    return value;
+  }
+  std::uint64_t number() {
+    std::uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+      const std::uint64_t byte = fixed(1);
+      value |= (byte & 0x7FU) << shift;
+      if (byte < 0x80) return value;
+    }
+    throw Malformed("a number is too long");
+  }
+  std::uint64_t number_below(std::uint64_t limit, const char* what) {
+    const std::uint64_t value = number();
+    if (value >= limit) throw Malformed(std::string(what) + " is out of range");
+    return value;
+  }
+  // The number of items that follow, each of which takes at least a byte.
+  std::size_t length() { return number_below(rest_.size(), "a length"); }
+  std::uint64_t difference(std::uint64_t base) {
+    const std::uint64_t folded = number();
+    return base + ((folded >> 1U) ^ (0 - (folded & 1U)));
+  }
+  double real() { return std::bit_cast<double>(fixed(8)); }
+  std::string_view text() { return take(length()); }
+
+ private:
+  std::string_view take(std::size_t size) {
+    if (size > rest_.size()) throw Malformed("it ends too soon");
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(size);
+    return taken;
+  }
+
+  std::string_view rest_;
+};
+
+}  // namespace stepwatch::detail

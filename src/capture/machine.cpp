@@ -1,0 +1,124 @@
+#include "capture/machine.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstdio>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <random>
+#include <system_error>
+
+#include "record/environment.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// The value in a file of "key : value" lines.
+std::string field_of(const std::filesystem::path& file, std::string_view key) {
+  std::ifstream in(file);
+  for (std::string line; std::getline(in, line);) {
+    const std::size_t colon = line.find(':');
+    if (!line.starts_with(key) || colon == std::string::npos) continue;
+    const std::size_t value = line.find_first_not_of(" \t", colon + 1);
+    return value == std::string::npos ? "" : line.substr(value);
+  }
+  return {};
+}
+
+std::optional<int> environment_number(const char* name) {
+  const std::string text = environment(name).value_or("");
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool valid = error == std::errc() && end == text.data() + text.size() && value >= 0;
+  return valid ? std::optional(value) : std::nullopt;
+}
+
+void find_rank(Process& process) {
+  struct Launcher {
+    const char* rank;
+    const char* world_size;
+  };
+  // Innermost first: torchrun is often started by one of the others.
+  constexpr std::array<Launcher, 4> kLaunchers{{{"RANK", "WORLD_SIZE"},
+                                                {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                                {"PMI_RANK", "PMI_SIZE"},
+                                                {"SLURM_PROCID", "SLURM_NTASKS"}}};
+  for (const Launcher& launcher : kLaunchers) {
+    process.rank = environment_number(launcher.rank);
+    if (!process.rank) continue;
+    process.world_size = environment_number(launcher.world_size);
+    return;
+  }
+}
+
+std::string device_name() {
+  const std::string visible = environment("CUDA_VISIBLE_DEVICES").value_or("");
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): set but empty means something here
+  const bool hidden = std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && (visible.empty() || visible == "-1");
+  const std::vector<std::string> gpus = hidden ? std::vector<std::string>() : gpu_names();
+  return gpus.empty() ? cpu_name() : gpus.front();
+}
+
+}  // namespace
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
+}
+
+std::string cpu_name() { return field_of("/proc/cpuinfo", "model name"); }
+
+std::vector<std::string> gpu_names() {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator gpu("/proc/driver/nvidia/gpus", error);
+       !error && gpu != std::filesystem::directory_iterator(); gpu.increment(error)) {
+    std::string name = field_of(gpu->path() / "information", "Model");
+    if (!name.empty()) names.push_back(std::move(name));
+  }
+  return names;
+}
+
+Process describe_this_process() {
+  Process process;
+  process.host = host_name();
+  process.pid = ::getpid();
+  process.parent_pid = ::getppid();
+  find_rank(process);
+  process.device = device_name();
+  std::ifstream arguments("/proc/self/cmdline");
+  constexpr std::size_t kMaxCommandBytes = 4096;
+  std::size_t bytes = 0;
+  for (std::string argument; bytes < kMaxCommandBytes && std::getline(arguments, argument, '\0');) {
+    process.command.push_back(argument.substr(0, kMaxCommandBytes - bytes));
+    bytes += argument.size() + 1;
+  }
+  return process;
+}
+
+std::string file_name_part(std::string_view text) {
+  std::string part(text.substr(0, 64));
+  for (char& letter : part) {
+    const bool plain = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+                       (letter >= '0' && letter <= '9') || letter == '-';
+    if (!plain) letter = '_';
+  }
+  return part;
+}
+
+std::string new_run_id() {
+  const std::time_t now = std::time(nullptr);
+  std::tm utc{};
+  gmtime_r(&now, &utc);
+  std::array<char, 96> id{};
+  const int size = std::snprintf(id.data(), id.size(), "%04d%02d%02d-%02d%02d%02d-%06x", utc.tm_year + 1900,
+                                 utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                                 std::random_device()() & 0xFFFFFFU);
+  return {id.data(), static_cast<std::size_t>(size)};
+}
+
+}  // namespace stepwatch::detail

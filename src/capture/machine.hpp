@@ -1,0 +1,26 @@
+// Facts about this machine and process, found without starting any driver.
+#pragma once
+
+#include <stepwatch/run.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch::detail {
+
+std::string host_name();
+// Empty when the kernel does not say.
+std::string cpu_name();
+// The GPUs that NVIDIA's kernel module lists, whichever of them this process may use.
+std::vector<std::string> gpu_names();
+
+// Host, ids, rank, device and command.
+Process describe_this_process();
+
+// Only letters, digits, "-" and "_", and at most 64 of them.
+std::string file_name_part(std::string_view text);
+
+// Sorts by time, as in "20260131-094512-3fa9c2".
+std::string new_run_id();
+
+}  // namespace stepwatch::detail

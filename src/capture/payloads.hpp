@@ -1,0 +1,49 @@
+// What each type of chunk holds. Decoders throw Malformed, and ignore bytes after their own.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <stepwatch/run.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "record/ledger.hpp"
+
+namespace stepwatch::detail {
+
+struct Identity {
+  std::string run_id;
+  Process process;            // the fields known at the start
+  std::uint64_t start_ns = 0;  // the recorder's clock at `process.started_unix_s`
+};
+
+struct Status {
+  double unix_s = 0;
+  std::uint64_t now_ns = 0;
+  bool ended = false;
+  std::vector<OpenSpans> open;
+};
+
+struct Statistics {
+  Ledger ledger;
+  std::vector<Settlement> settlements;
+};
+
+std::string encode_identity(const Identity& identity);
+Identity decode_identity(std::string_view payload);
+
+std::string encode_paths(const PathList& paths, std::size_t first);
+void decode_paths(std::string_view payload, PathList& into);
+
+// A decoder gives a path that no chunk has named yet a stand-in name in `paths`.
+std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> settlements);
+Statistics decode_statistics(std::string_view payload, PathList& paths);
+
+std::string encode_steps(std::span<const StepRow> rows);
+std::vector<StepRow> decode_steps(std::string_view payload, PathList& paths);
+
+std::string encode_status(const Status& status);
+Status decode_status(std::string_view payload, PathList& paths);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,56 @@
+// A snapshot as flat metrics. Each key starts with its kind, so that names of two kinds never meet.
+#include <stepwatch/format.hpp>
+#include <stepwatch/snapshot.hpp>
+
+#include "record/step_rows.hpp"
+
+namespace stepwatch {
+namespace {
+
+// Escaped, so that the name "a/b" and the path a > b differ.
+std::string joined(const Path& path) {
+  std::string key;
+  for (const std::string& name : path) {
+    key += '/';
+    for (const char letter : name) {
+      if (letter == '/' || letter == '\\') key += '\\';
+      key += letter;
+    }
+  }
+  return key;
+}
+
+void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
+  const auto add = [&](std::string_view name, std::optional<double> value) {
+    if (value) flat[std::string("step/").append(name)] = *value;
+  };
+  const auto add_time = [&](std::string_view name, std::optional<Seconds> time) {
+    if (time) add(name, time->count());
+  };
+  add("count", static_cast<double>(steps.count()));
+  add_time("total_s", steps.total());
+  add_time("mean_s", steps.mean());
+  add_time("p50_s", steps.percentile(50));
+  add_time("p99_s", steps.percentile(99));
+  add_time("unattributed_s", steps.unattributed);
+  add("tokens_per_s", steps.tokens_per_s());
+  add("samples_per_s", steps.samples_per_s());
+  for (const detail::WorkField& field : detail::kWorkFields) add(field.name, steps.work.*field.member);
+}
+
+}  // namespace
+
+std::map<std::string, double> as_dict(const Snapshot& snapshot) {
+  std::map<std::string, double> flat;
+  for (const auto& [path, stats] : snapshot.sections) {
+    flat["time_s" + joined(path)] = stats.total().count();
+    flat["calls" + joined(path)] = static_cast<double>(stats.count());
+  }
+  for (const auto& [name, value] : snapshot.counters) flat["counter/" + name] = value.value();
+  for (const auto& [name, rate] : snapshot.rates()) flat["rate/" + name] = rate;
+  for (const auto& [name, value] : snapshot.gauges) flat["gauge/" + name] = value;
+  if (snapshot.steps.count() > 0) add_steps(flat, snapshot.steps);
+  return flat;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,133 @@
+#include "export/grid.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kGap = 2;
+
+std::size_t character_width(char32_t character) {
+  struct Range {
+    char32_t first;
+    char32_t last;
+    std::size_t width;
+  };
+  constexpr std::array<Range, 11> kRanges{{{0x0300, 0x036F, 0},
+                                           {0x1100, 0x115F, 2},
+                                           {0x200B, 0x200F, 0},
+                                           {0x2E80, 0xA4CF, 2},
+                                           {0xAC00, 0xD7A3, 2},
+                                           {0xF900, 0xFAFF, 2},
+                                           {0xFE00, 0xFE0F, 0},
+                                           {0xFE30, 0xFE6F, 2},
+                                           {0xFF00, 0xFF60, 2},
+                                           {0x1F300, 0x1FAFF, 2},
+                                           {0x20000, 0x3FFFD, 2}}};
+  for (const Range& range : kRanges) {
+    if (character >= range.first && character <= range.last) return range.width;
+  }
+  return 1;
+}
+
+}  // namespace
+
+std::string inked(std::string_view text, Ink ink, const TableStyle& style) {
+  constexpr std::array<std::string_view, 6> kCodes{"0", "1", "2", "36", "33", "31"};
+  if (!style.color || ink == Ink::plain || text.empty()) return std::string(text);
+  return std::string("\x1b[").append(kCodes[static_cast<std::size_t>(ink)]).append("m").append(text).append("\x1b[0m");
+}
+
+std::size_t display_width(std::string_view text) {
+  std::size_t width = 0;
+  while (!text.empty()) width += character_width(take_character(text).value_or(U'?'));
+  return width;
+}
+
+std::string shortened(std::string_view text, std::size_t width) {
+  if (display_width(text) <= width) return std::string(text);
+  std::string_view rest = text;
+  for (std::size_t used = 3; used + 1 < width && !rest.empty();) {
+    used += character_width(take_character(rest).value_or(U'?'));
+  }
+  return std::string(text.substr(0, text.size() - rest.size())) + "...";
+}
+
+std::string wrapped(std::string_view text, std::size_t width) {
+  std::string lines;
+  std::size_t used = 0;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(word.size() + 1, text.size()));
+    if (used > 0) {
+      const bool fits = used + 1 + display_width(word) <= width;
+      lines += fits ? " " : "\n  ";
+      used = fits ? used + 1 : 2;
+    }
+    lines += word;
+    used += display_width(word);
+  }
+  return lines + "\n";
+}
+
+Grid::Grid(std::vector<Column> columns) : columns_(std::move(columns)) {
+  std::vector<std::string> headings;
+  headings.reserve(columns_.size());
+  for (const Column& column : columns_) headings.push_back(column.heading);
+  add_row(std::move(headings), Ink::faint);
+}
+
+void Grid::add_row(std::vector<std::string> cells, Ink ink) {
+  cells.resize(columns_.size());
+  rows_.push_back({.cells = std::move(cells), .ink = ink});
+}
+
+std::vector<std::size_t> Grid::fitted_widths(std::size_t available) const {
+  std::vector<std::size_t> widths(columns_.size());
+  std::size_t needed = 0;
+  for (std::size_t column = 0; column < columns_.size(); ++column) {
+    std::size_t& width = widths[column];
+    for (std::size_t row = 1; row < rows_.size(); ++row) {
+      width = std::max(width, display_width(rows_[row].cells[column]));
+    }
+    if (width == 0) continue;
+    width = std::max(width, display_width(columns_[column].heading));
+    needed += width + kGap;
+  }
+  for (unsigned order = 1; order <= columns_.size(); ++order) {
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      if (needed > available + kGap && columns_[column].drop_order == order && widths[column] > 0) {
+        needed -= std::exchange(widths[column], 0) + kGap;
+      }
+    }
+  }
+  return widths;
+}
+
+std::string Grid::render(const TableStyle& style) const {
+  const std::vector<std::size_t> widths = fitted_widths(style.width);
+  std::string text;
+  for (const Row& row : rows_) {
+    std::size_t owed = 0;  // spaces, written only when something follows them
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (widths[at] == 0) continue;
+      const Column& column = columns_[at];
+      const std::string& cell = row.cells[at];
+      const std::size_t padding = widths[at] - display_width(cell);
+      if (!column.left) owed += padding;
+      if (!cell.empty()) {
+        text.append(std::exchange(owed, 0), ' ');
+        text += inked(cell, row.ink != Ink::plain ? row.ink : column.ink, style);
+      }
+      owed += kGap + (column.left ? padding : 0);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace stepwatch::detail

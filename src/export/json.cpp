@@ -1,0 +1,133 @@
+// A saved run as the JSON object that docs/commands.md describes.
+#include <stepwatch/finding.hpp>
+#include <stepwatch/format.hpp>
+#include <stepwatch/run.hpp>
+
+#include "export/json_writer.hpp"
+#include "record/drops.hpp"
+#include "record/step_rows.hpp"
+
+namespace stepwatch {
+namespace {
+
+using detail::JsonWriter;
+
+constexpr int kSchema = 1;
+
+void write_totals(JsonWriter& json, const Timing& timing) {
+  json.field("count", timing.count());
+  json.field("total_s", timing.total());
+}
+
+void write_distribution(JsonWriter& json, const Timing& timing) {
+  json.field("mean_s", timing.mean());
+  json.field("min_s", timing.min());
+  json.field("p50_s", timing.percentile(50));
+  json.field("p90_s", timing.percentile(90));
+  json.field("p99_s", timing.percentile(99));
+  json.field("max_s", timing.max());
+}
+
+void write_steps(JsonWriter& json, const StepStats& steps) {
+  const auto if_stepped = [&](Seconds time) { return steps.count() > 0 ? std::optional(time) : std::nullopt; };
+  write_totals(json, steps);
+  write_distribution(json, steps);
+  json.field("wall_s", if_stepped(steps.wall));
+  json.field("unattributed_s", if_stepped(steps.unattributed));
+  json.field("overlap_s", if_stepped(steps.overlap));
+  json.field("data_wait_s", steps.data_wait());
+  for (const detail::WorkField& field : detail::kWorkFields) json.field(field.name, steps.work.*field.member);
+  json.field("tokens_per_s", steps.tokens_per_s());
+  json.field("samples_per_s", steps.samples_per_s());
+  json.key("mfu").null();
+  json.key("split").objects(steps.split, [&](const auto& entry) {
+    json.field("path", entry.first);
+    json.field("count", entry.second.calls);
+    json.field("total_s", entry.second.time);
+  });
+}
+
+void write_section(JsonWriter& json, const Path& path, const SectionStats& stats) {
+  json.field("path", path);
+  write_totals(json, stats);
+  json.field("self_s", stats.self());
+  write_distribution(json, stats);
+  json.key("stepping_thread").object([&] { write_totals(json, stats.stepping_thread); });
+  json.key("other_threads").object([&] { write_totals(json, stats.other_threads); });
+  json.key("other_processes").object([&] { write_totals(json, stats.other_processes); });
+  json.key("layers").objects(stats.per_layer, [&](const auto& entry) {
+    json.field("layer", entry.first);
+    write_totals(json, entry.second);
+  });
+}
+
+void write_values(JsonWriter& json, const Snapshot& snapshot) {
+  json.key("counters").object([&] {
+    for (const auto& [name, value] : snapshot.counters) {
+      value.real == 0 ? json.field(name, value.whole) : json.field(name, value.value());
+    }
+  });
+  json.key("rates").object([&] {
+    for (const auto& [name, rate] : snapshot.rates()) json.field(name, rate);
+  });
+  json.key("gauges").object([&] {
+    for (const auto& [name, value] : snapshot.gauges) json.field(name, value);
+  });
+  json.key("dropped").object([&] {
+    for (const detail::DroppedField& field : detail::kDroppedFields) {
+      json.field(field.name, snapshot.dropped.*field.member);
+    }
+  });
+}
+
+void write_process(JsonWriter& json, const Process& process) {
+  json.field("file", process.file);
+  json.field("host", process.host);
+  json.field("pid", process.pid);
+  json.field("parent_pid", process.parent_pid);
+  json.field("rank", process.rank);
+  json.field("world_size", process.world_size);
+  json.field("device", process.device);
+  json.field("command", process.command);
+  json.field("started_unix_s", process.started_unix_s);
+  json.field("flushed_unix_s", process.flushed_unix_s);
+  json.field("ended", process.ended);
+  json.field("step_count", process.step_count);
+  json.key("open_sections").objects(process.open_sections, [&](const OpenSection& open) {
+    json.field("path", open.path);
+    json.field("thread", open.thread);
+    json.field("count", open.count);
+    json.field("age_s", open.age);
+  });
+}
+
+void write_finding(JsonWriter& json, const Finding& finding) {
+  json.field("kind", finding.kind);
+  json.field("severity", to_string(finding.severity));
+  json.field("message", finding.message);
+  json.field("section", finding.section);
+  json.field("rank", finding.rank);
+  json.field("onset_step", finding.onset_step);
+}
+
+}  // namespace
+
+std::string to_json(const Run& run) {
+  JsonWriter json;
+  json.object([&] {
+    json.field("schema", kSchema);
+    json.field("run", run.id);
+    json.field("complete", run.complete());
+    json.field("elapsed_s", run.snapshot.elapsed);
+    json.key("steps").object([&] { write_steps(json, run.snapshot.steps); });
+    json.key("sections").objects(run.snapshot.sections,
+                                 [&](const auto& entry) { write_section(json, entry.first, entry.second); });
+    write_values(json, run.snapshot);
+    json.key("findings").objects(findings(run), [&](const Finding& finding) { write_finding(json, finding); });
+    json.key("processes").objects(run.processes, [&](const Process& process) { write_process(json, process); });
+    json.field("other_runs", run.other_runs);
+  });
+  return json.text();
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,70 @@
+// A saved run as text: who ran, the table, and what was open when it stopped.
+#include <algorithm>
+#include <set>
+#include <stepwatch/format.hpp>
+#include <stepwatch/run.hpp>
+
+#include "analysis/units.hpp"
+#include "export/grid.hpp"
+#include "export/table.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch {
+namespace {
+
+using detail::Grid;
+using detail::Ink;
+
+constexpr std::size_t kMostOpenSections = 20;
+
+std::string heading(const Run& run, const TableStyle& style) {
+  const auto line = [&](const std::string& text, Ink ink) {
+    return inked(detail::shortened(detail::printable(text, !style.unicode), style.width), ink, style) + "\n";
+  };
+  const Process& first = run.processes.front();
+  std::string command;
+  for (const std::string& argument : first.command) {
+    command += command.empty() ? argument.substr(argument.rfind('/') + 1) : " " + argument;
+  }
+  std::set<std::string> hosts;
+  for (const Process& process : run.processes) hosts.insert(process.host);
+
+  std::string where = "run " + run.id + ": " + detail::format_time(run.snapshot.elapsed, style.unicode) + ", " +
+                      detail::counted(run.processes.size(), "process");
+  if (!first.host.empty()) where += " on " + (hosts.size() == 1 ? first.host : detail::counted(hosts.size(), "host"));
+  if (!first.device.empty()) where += " (" + first.device + ")";
+  return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint);
+}
+
+std::string open_sections(const Run& run, const TableStyle& style) {
+  Grid grid({{.heading = "open at the last flush", .left = true},
+             {.heading = "for"},
+             {.heading = "rank"},
+             {.heading = "process"},
+             {.heading = "thread"}});
+  std::size_t count = 0;
+  for (const Process& process : run.processes) {
+    for (const OpenSection& open : process.open_sections) {
+      if (++count > kMostOpenSections) continue;
+      std::string name = detail::shortened(detail::printable(open.path, !style.unicode), 60);
+      if (open.count > 1) name += " (" + detail::counted(open.count, "call") + ")";
+      grid.add_row({name, detail::format_time(open.age, style.unicode),
+                    process.rank ? std::to_string(*process.rank) : "", std::to_string(process.pid),
+                    std::to_string(open.thread)});
+    }
+  }
+  if (count > kMostOpenSections) grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
+  return count == 0 ? "" : "\n" + grid.render(style);
+}
+
+}  // namespace
+
+std::string format_report(const Run& run, const TableStyle& style) {
+  std::string text = run.processes.empty() ? "" : heading(run, style);
+  text += detail::format_figures(run.snapshot, style);
+  text += open_sections(run, style);
+  text += detail::format_findings(findings(run), style);
+  return text;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,156 @@
+#include "export/table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <stepwatch/snapshot.hpp>
+
+#include "analysis/breakdown.hpp"
+#include "analysis/units.hpp"
+#include "export/grid.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+constexpr std::size_t kBarCells = 10;
+constexpr std::size_t kLongestName = 60;
+
+std::string shown_name(std::string_view name, const TableStyle& style) {
+  return shortened(printable(name, !style.unicode), kLongestName);
+}
+
+std::string bar(double share, bool unicode) {
+  constexpr std::array<const char*, 8> kEighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths = static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
+  std::string cells;
+  if (!unicode) return cells.append((eighths + 4) / 8, '#');
+  for (std::size_t cell = 0; cell < eighths / 8; ++cell) cells += "█";
+  return cells + kEighths[eighths % 8];
+}
+
+class SectionTable {
+ public:
+  explicit SectionTable(const TableStyle& style) : style_(style) {}
+
+  void add_tree(const BreakdownRow& root) {
+    if (has_rows_) grid_.add_row({});
+    has_rows_ = true;
+    whole_ = root.weight();
+    add_row(root, "", true);
+    add_children(root, "");
+  }
+
+  [[nodiscard]] std::string render() const { return grid_.render(style_); }
+
+ private:
+  void add_children(const BreakdownRow& parent, const std::string& indent) {
+    for (const BreakdownRow& child : parent.children) {
+      const bool last = &child == &parent.children.back();
+      const char* branch = last ? pick("└ ", "` ") : pick("├ ", "| ");
+      add_row(child, indent + branch, false);
+      add_children(child, indent + (last ? "  " : pick("│ ", "| ")));
+    }
+  }
+
+  void add_row(const BreakdownRow& row, const std::string& indent, bool root) {
+    const std::string absent = row.derived ? "" : "-";
+    const auto time = [&](std::optional<Seconds> value) {
+      return value ? format_time(*value, style_.unicode) : absent;
+    };
+    const auto percentile = [&](double percent) {
+      return time(row.samples != nullptr ? row.samples->percentile(percent) : std::nullopt);
+    };
+    const bool has_share = row.total && whole_ > Seconds{};
+    const double share = has_share ? *row.total / whole_ : 0;
+    std::optional<Seconds> mean;
+    if (row.total && row.calls && *row.calls > 0) mean = *row.total / static_cast<double>(*row.calls);
+    grid_.add_row({indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
+                   root ? "" : bar(share, style_.unicode), time(row.total), time(row.self),
+                   row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50),
+                   percentile(99), percentile(100)},
+                  root ? Ink::bold : Ink::plain);
+  }
+
+  const char* pick(const char* unicode, const char* ascii) const { return style_.unicode ? unicode : ascii; }
+
+  const TableStyle& style_;
+  Grid grid_{{{.heading = "section", .left = true},
+              {.heading = "share"},
+              {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
+              {.heading = "total"},
+              {.heading = "self", .drop_order = 3},
+              {.heading = "calls"},
+              {.heading = "mean", .drop_order = 1},
+              {.heading = "p50"},
+              {.heading = "p99", .drop_order = 5},
+              {.heading = "max", .drop_order = 2}}};
+  Seconds whole_{};
+  bool has_rows_ = false;
+};
+
+std::string step_summary(const StepStats& steps, const TableStyle& style) {
+  std::string text = counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode);
+  if (const auto rate = steps.tokens_per_s()) text += ", " + format_number(*rate) + " tokens/s";
+  if (const auto rate = steps.samples_per_s()) text += ", " + format_number(*rate) + " samples/s";
+  const Work& work = steps.work;
+  if (work.tokens && work.padded_tokens && *work.padded_tokens > *work.tokens) {
+    text += ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
+  }
+  const auto wait = steps.data_wait();
+  text += ", data wait ";
+  text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step" : "not measured";
+  return wrapped(text, style.width);
+}
+
+std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
+  Grid grid({{.heading = "name", .left = true}, {.heading = "value"}, {.heading = "", .left = true, .ink = Ink::faint}});
+  for (const auto& [name, value] : snapshot.counters) {
+    const std::string figure = value.real == 0 ? format_count(value.whole) : format_number(value.value());
+    grid.add_row({shown_name(name, style), figure, "counter"});
+  }
+  for (const auto& [name, rate] : snapshot.rates()) {
+    grid.add_row({shown_name(name, style), format_percent(rate), "rate"});
+  }
+  for (const auto& [name, value] : snapshot.gauges) {
+    grid.add_row({shown_name(name, style), format_number(value), "gauge"});
+  }
+  return grid.render(style);
+}
+
+}  // namespace
+
+std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
+  std::string text = snapshot.steps.count() > 0 ? step_summary(snapshot.steps, style) : "";
+  const std::vector<BreakdownRow> roots = break_down(snapshot);
+  if (!roots.empty()) {
+    SectionTable table(style);
+    for (const BreakdownRow& root : roots) table.add_tree(root);
+    text += "\n" + table.render();
+  }
+  if (!snapshot.counters.empty() || !snapshot.gauges.empty()) text += "\n" + value_table(snapshot, style);
+  return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
+}
+
+std::string format_findings(const std::vector<Finding>& found, const TableStyle& style) {
+  std::string text = found.empty() ? "" : "\n";
+  for (const Finding& finding : found) {
+    const std::string label = std::string(to_string(finding.severity)) + ":";
+    const std::string lines = wrapped(label + " " + printable(finding.message, !style.unicode), style.width);
+    const Ink ink = finding.severity == Severity::error ? Ink::error : Ink::warning;
+    text += inked(label, finding.severity == Severity::info ? Ink::faint : ink, style);
+    text += lines.substr(label.size());
+  }
+  return text;
+}
+
+}  // namespace detail
+
+std::string format_table(const Snapshot& snapshot, std::string_view title, const TableStyle& style) {
+  std::string text = detail::inked(detail::printable(title, !style.unicode), detail::Ink::bold, style);
+  if (!title.empty()) text += '\n';
+  return text + detail::format_figures(snapshot, style) + detail::format_findings(findings(snapshot), style);
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,130 @@
+#include "record/collector.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+std::shared_ptr<Collector> Collector::create(std::optional<ManualClock> clock) {
+  const auto shared = std::make_shared<SharedState>(std::move(clock));
+  auto collector = std::make_shared<Collector>(Private{}, shared);
+  shared->collector = collector;
+  return collector;
+}
+
+Collector::Collector(Private /*use create*/, std::shared_ptr<SharedState> shared)
+    : shared_(std::move(shared)), window_start_(shared_->clock.origin()) {}
+
+Collector::~Collector() {
+  shared_->closed.store(true);
+  // A tree owns the shared state, so one left in its mailbox would keep both alive.
+  shared_->new_threads.drain([](const auto& /*tree*/) {});
+}
+
+void Collector::admit_new_threads() {
+  shared_->new_threads.drain([this](auto tree) { threads_.emplace_back(std::move(tree)); });
+}
+
+void Collector::collect_threads(Delta& delta, bool only_finished) {
+  admit_new_threads();
+  threads_.remove_if([&](ThreadReader& thread) {
+    return (!only_finished || thread.is_finished()) && thread.collect(delta);
+  });
+}
+
+void Collector::collect() {
+  Delta delta;
+  // Steps first: their threads are then already known to have stepped.
+  std::vector<StepRow> rows;
+  shared_->steps.take(delta.ledger.steps, rows);
+  for (StepRow& row : rows) delta.rows.add(std::move(row));
+  collect_threads(delta, false);
+  shared_->catalog.take_gauges(delta.ledger.gauges);
+  merge(delta.ledger.dropped, shared_->drops.take());
+  distribute(std::move(delta));
+}
+
+void Collector::distribute(Delta delta) {
+  window_.merge(delta.ledger, delta.settlements);
+  if (subscribers_.empty()) return;
+  std::for_each(std::next(subscribers_.begin()), subscribers_.end(), [&](Delta& other) { other.merge(delta); });
+  subscribers_.front().merge(std::move(delta));
+}
+
+Snapshot Collector::snapshot(bool then_reset) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  const Ticks now = shared_->clock.now();
+  shared_->catalog.update(paths_);
+  Snapshot snapshot;
+  add_to_snapshot(snapshot, window_, paths_, false);
+  snapshot.elapsed = to_seconds(shared_->clock.ns_between(window_start_, now));
+  if (then_reset) {
+    window_ = {};
+    window_start_ = now;
+  }
+  return snapshot;
+}
+
+void Collector::reset() {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  window_ = {};
+  window_start_ = shared_->clock.now();
+}
+
+StepSeries Collector::recent_steps() {
+  auto table = std::make_shared<StepTable>();
+  table->rows = shared_->steps.recent();
+  shared_->catalog.update(table->paths);
+  return StepSeries(std::move(table));
+}
+
+std::vector<RecentEvent> Collector::recent_events() {
+  const std::scoped_lock lock(mutex_);
+  admit_new_threads();
+  std::vector<RecentEvent> events;
+  for (const ThreadReader& thread : threads_) thread.list_recent_events(events);
+  return events;
+}
+
+std::vector<OpenSpans> Collector::open_spans() {
+  const std::scoped_lock lock(mutex_);
+  admit_new_threads();
+  std::vector<OpenSpans> open;
+  for (const ThreadReader& thread : threads_) thread.list_open_spans(open);
+  return open;
+}
+
+Collector::Subscription Collector::subscribe() {
+  const std::scoped_lock lock(mutex_);
+  shared_->steps.keep_rows(true);
+  collect();
+  return subscribers_.emplace(subscribers_.end());
+}
+
+Delta Collector::take(Subscription subscription) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  return std::exchange(*subscription, {});
+}
+
+void Collector::unsubscribe(Subscription subscription) noexcept {
+  const std::scoped_lock lock(mutex_);
+  subscribers_.erase(subscription);
+  shared_->steps.keep_rows(!subscribers_.empty());
+}
+
+void Collector::try_retire_threads() noexcept {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return;
+  shared_->guarded([this] {
+    Delta delta;
+    collect_threads(delta, true);
+    distribute(std::move(delta));
+  });
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,62 @@
+// The reading side of a recorder. It never changes a thread's statistics: each collection takes
+// the difference from the last, and adds it to the window and to every subscriber.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <stepwatch/snapshot.hpp>
+#include <vector>
+
+#include "record/ledger.hpp"
+#include "record/shared_state.hpp"
+#include "record/thread_reader.hpp"
+
+namespace stepwatch::detail {
+
+class Collector {
+  struct Private {};
+
+ public:
+  using Subscription = std::list<Delta>::iterator;
+
+  static std::shared_ptr<Collector> create(std::optional<ManualClock> clock);
+  Collector(Private /*use create*/, std::shared_ptr<SharedState> shared);
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+  Collector(Collector&&) = delete;
+  Collector& operator=(Collector&&) = delete;
+  ~Collector();
+
+  [[nodiscard]] const std::shared_ptr<SharedState>& shared() const noexcept { return shared_; }
+
+  Snapshot snapshot(bool then_reset);
+  void reset();
+  StepSeries recent_steps();
+  std::vector<RecentEvent> recent_events();
+  std::vector<OpenSpans> open_spans();
+
+  // A subscriber is given everything recorded from now on, whatever resets happen.
+  Subscription subscribe();
+  Delta take(Subscription subscription);
+  void unsubscribe(Subscription subscription) noexcept;
+
+  // Frees the trees of finished threads, unless a reader is at work.
+  void try_retire_threads() noexcept;
+
+ private:
+  void admit_new_threads();
+  void collect_threads(Delta& delta, bool only_finished);
+  void collect();
+  void distribute(Delta delta);
+
+  const std::shared_ptr<SharedState> shared_;
+  std::mutex mutex_;
+  std::list<ThreadReader> threads_;
+  PathList paths_;
+  Ledger window_;
+  Ticks window_start_;
+  std::list<Delta> subscribers_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,78 @@
+#include "record/ledger.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/drops.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void merge_counters(std::map<std::string, CounterValue>& into,
+                    const std::map<std::string, CounterValue>& from) {
+  for (const auto& [name, value] : from) {
+    CounterValue& sum = into[name];
+    accumulate(sum.whole, value.whole);
+    sum.real += value.real;
+  }
+}
+
+void settle(std::map<SectionKey, Tally>& sections, const Settlement& settlement) {
+  auto entry = sections.lower_bound({.lane = settlement.from, .path = kRootPath});
+  while (entry != sections.end() && entry->first.lane == settlement.from) {
+    sections[{.lane = settlement.into, .path = entry->first.path}].merge(entry->second);
+    entry = sections.erase(entry);
+  }
+}
+
+}  // namespace
+
+void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlements) {
+  for (const auto& [key, tally] : later.sections) sections[key].merge(tally);
+  for (const Settlement& settlement : settlements) settle(sections, settlement);
+  merge_counters(counters, later.counters);
+  for (const auto& [name, value] : later.gauges) gauges[name] = value;
+  steps.merge(later.steps);
+  detail::merge(dropped, later.dropped);
+}
+
+bool Ledger::empty() const {
+  const auto none_dropped = [this](const DroppedField& field) { return dropped.*field.member == 0; };
+  return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
+         std::ranges::all_of(kDroppedFields, none_dropped);
+}
+
+void Delta::merge(Delta later) {
+  if (ledger.empty() && settlements.empty()) {
+    *this = std::move(later);
+    return;
+  }
+  ledger.merge(later.ledger, later.settlements);
+  settlements.insert(settlements.end(), later.settlements.begin(), later.settlements.end());
+  for (StepRow& row : later.rows.take()) rows.add(std::move(row));
+}
+
+void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths, bool helper) {
+  for (const auto& [key, tally] : ledger.sections) {
+    SectionStats& stats = snapshot.sections[names_of(paths, key.path)];
+    stats.merge(tally);
+    Timing& own = key.lane == kSteppingLane ? stats.stepping_thread : stats.other_threads;
+    (helper ? stats.other_processes : own).merge(tally);
+    const int layer = layer_of(paths, key.path);
+    if (layer != kNoLayer) stats.per_layer[layer].merge(tally);
+  }
+  merge_counters(snapshot.counters, ledger.counters);
+  snapshot.gauges.insert(ledger.gauges.begin(), ledger.gauges.end());  // the first process wins
+  merge(snapshot.dropped, ledger.dropped);
+
+  StepStats& steps = snapshot.steps;
+  steps.merge(ledger.steps.durations);
+  merge(steps.work, ledger.steps.sum.work);
+  add_split(steps.split, ledger.steps.sum, paths);
+  steps.unattributed += to_seconds(ledger.steps.sum.unattributed_ns);
+  steps.overlap += to_seconds(ledger.steps.sum.overlap_ns);
+  steps.wall += to_seconds(ledger.steps.wall_ns);
+}
+
+}  // namespace stepwatch::detail

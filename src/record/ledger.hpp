@@ -1,0 +1,68 @@
+// Mergeable sums of what was recorded. A window, a flush and a whole run file are each one ledger.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <stepwatch/detail/tally.hpp>
+#include <stepwatch/snapshot.hpp>
+#include <string>
+#include <vector>
+
+#include "record/limits.hpp"
+#include "record/paths.hpp"
+#include "record/step_rows.hpp"
+
+namespace stepwatch::detail {
+
+// Whose time a sample is. Nobody knows whether a thread will step until it does or ends, so until
+// then it has a lane of its own, which a `Settlement` later pours into one of these two.
+using Lane = std::uint64_t;
+inline constexpr Lane kSteppingLane = 0;
+inline constexpr Lane kOtherLane = 1;
+inline constexpr Lane kFirstThreadLane = 2;
+
+struct Settlement {
+  Lane from = kFirstThreadLane;
+  Lane into = kOtherLane;
+};
+
+struct SectionKey {
+  Lane lane = kOtherLane;
+  PathId path = kRootPath;
+
+  auto operator<=>(const SectionKey&) const = default;
+};
+
+struct Ledger {
+  std::map<SectionKey, Tally> sections;
+  std::map<std::string, CounterValue> counters;
+  std::map<std::string, double> gauges;
+  StepTotals steps;
+  Dropped dropped;
+
+  [[nodiscard]] bool empty() const;
+  void merge(const Ledger& later, const std::vector<Settlement>& settlements);
+};
+
+// What changed over some time.
+struct Delta {
+  Ledger ledger;
+  std::vector<Settlement> settlements;
+  RowBuffer rows{kStepBufferBytes};
+
+  void merge(Delta later);
+};
+
+struct OpenSpans {
+  PathId path = kRootPath;
+  std::uint64_t thread = 0;
+  std::uint64_t count = 0;
+  std::uint64_t mean_age_ns = 0;
+};
+
+// Adds a process's ledger to a snapshot. A `helper` is a process that does not step, in a run
+// where another does.
+void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths, bool helper);
+
+}  // namespace stepwatch::detail

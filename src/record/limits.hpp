@@ -1,0 +1,16 @@
+// The bounds that keep a recorder's memory independent of how long it runs.
+#pragma once
+
+#include <cstddef>
+
+namespace stepwatch::detail {
+
+inline constexpr std::size_t kMaxNameBytes = 256;
+inline constexpr std::size_t kMaxPaths = 16384;  // each layer of a name is a path
+inline constexpr std::size_t kMaxDepth = 128;
+inline constexpr std::size_t kMaxCounters = 4096;  // counters and gauges together
+inline constexpr double kMaxAddedSeconds = 1e9;
+inline constexpr std::size_t kRecentSteps = 1024;
+inline constexpr std::size_t kStepBufferBytes = std::size_t{4} << 20U;
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,42 @@
+// Arithmetic shared by everything that sums statistics.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <stepwatch/seconds.hpp>
+#include <vector>
+
+namespace stepwatch::detail {
+
+inline Seconds to_seconds(std::uint64_t ns) noexcept { return Seconds(static_cast<double>(ns) / 1e9); }
+
+// Sticks at the top, 584 years in nanoseconds, instead of wrapping to a small number.
+inline void accumulate(std::uint64_t& total, std::uint64_t amount) noexcept {
+  if (__builtin_add_overflow(total, amount, &total)) {
+    total = std::numeric_limits<std::uint64_t>::max();
+  }
+}
+
+inline std::uint64_t minus_or_zero(std::uint64_t value, std::uint64_t less) noexcept {
+  return value > less ? value - less : 0;
+}
+
+// Merges two vectors that are sorted by `key`, combining items whose keys are equal.
+template <class Item, class Key, class Combine>
+void merge_sorted(std::vector<Item>& into, const std::vector<Item>& from, Key key, Combine combine) {
+  const std::size_t size = into.size();
+  std::size_t at = 0;
+  for (const Item& item : from) {
+    while (at < size && key(into[at]) < key(item)) ++at;
+    if (at < size && key(into[at]) == key(item)) {
+      combine(into[at], item);
+    } else {
+      into.push_back(item);
+    }
+  }
+  std::ranges::inplace_merge(into, into.begin() + static_cast<std::ptrdiff_t>(size), {}, key);
+}
+
+}  // namespace stepwatch::detail

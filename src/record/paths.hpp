@@ -1,0 +1,29 @@
+// Paths as numbers. A path's number is its place in a list, and is higher than its parent's.
+#pragma once
+
+#include <cstdint>
+#include <stepwatch/name.hpp>
+#include <stepwatch/timing.hpp>
+#include <string>
+#include <vector>
+
+namespace stepwatch::detail {
+
+using PathId = std::uint32_t;
+inline constexpr PathId kRootPath = 0;
+inline constexpr PathId kOverflowPath = 1;
+
+struct PathEntry {
+  PathId parent = kRootPath;
+  int layer = kNoLayer;
+  std::string name;
+};
+
+using PathList = std::vector<PathEntry>;
+
+Path names_of(const PathList& paths, PathId id);
+
+// Its own layer, else that of the nearest section round it that has one.
+int layer_of(const PathList& paths, PathId id);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,53 @@
+// What the threads of one recorder have in common. It lives as long as any of their trees.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "record/catalog.hpp"
+#include "record/clock.hpp"
+#include "record/drops.hpp"
+#include "record/mailbox.hpp"
+#include "record/step_log.hpp"
+
+namespace stepwatch::detail {
+
+class Collector;
+class ThreadTree;
+
+// Unique in the process, and never below kFirstThreadLane.
+inline std::uint64_t next_serial() noexcept {
+  static std::atomic<std::uint64_t> next{2};
+  return next.fetch_add(1, std::memory_order_relaxed);
+}
+
+struct SharedState {
+  explicit SharedState(std::optional<ManualClock> manual) : clock(std::move(manual)) {}
+
+  // Runs `action`, turning a failure into a counted drop.
+  template <class Action>
+  void guarded(Action action) noexcept {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      drops.internal_error(error.what());
+    }
+  }
+
+  const std::uint64_t serial = next_serial();
+  const Clock clock;
+  Catalog catalog;
+  Drops drops;
+  StepLog steps;
+  OpenWork open_work;
+  std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
+
+  Mailbox<std::shared_ptr<ThreadTree>> new_threads;
+  std::weak_ptr<Collector> collector;
+  std::atomic<bool> closed{false};  // its recorder is gone, or belongs to the parent of a fork
+};
+
+}  // namespace stepwatch::detail

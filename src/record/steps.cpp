@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <stdexcept>
+#include <stepwatch/steps.hpp>
+#include <string>
+
+#include "record/merge.hpp"
+#include "record/step_rows.hpp"
+
+namespace stepwatch {
+namespace {
+
+std::optional<double> rate(std::optional<double> amount, Seconds time) {
+  if (!amount || time.count() <= 0) return std::nullopt;
+  return *amount / time.count();
+}
+
+}  // namespace
+
+std::optional<Seconds> StepStats::data_wait() const {
+  std::optional<Seconds> wait;
+  for (const auto& [path, share] : split) {
+    const bool outermost_data = std::ranges::find(path, "data") == path.end() - 1;
+    if (outermost_data) wait = wait.value_or(Seconds{}) + share.time;
+  }
+  return wait;
+}
+
+std::optional<double> StepStats::tokens_per_s() const noexcept { return rate(work.tokens, wall); }
+
+std::optional<double> StepStats::samples_per_s() const noexcept { return rate(work.samples, wall); }
+
+std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.size() : 0; }
+
+Step StepSeries::at(std::size_t position) const {
+  if (position >= size()) {
+    throw std::out_of_range("no step at " + std::to_string(position) + " of " +
+                            std::to_string(size()));
+  }
+  const detail::StepRow& row = table_->rows[position];
+  Step step{.index = row.index,
+            .count = row.count,
+            .start = detail::to_seconds(row.start_ns),
+            .duration = detail::to_seconds(row.total_ns),
+            .unattributed = detail::to_seconds(row.unattributed_ns),
+            .overlap = detail::to_seconds(row.overlap_ns),
+            .slowest_index = row.slowest_index,
+            .slowest = detail::to_seconds(row.slowest_ns),
+            .work = row.work,
+            .split = {}};
+  detail::add_split(step.split, row, table_->paths);
+  return step;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,69 @@
+#include "record/thread_counters.hpp"
+
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+Name valid_or_stand_in(const Name& name, std::string_view what, Drops& drops) {
+  const char* fault = name_fault(name.text());
+  if (fault == nullptr) return name;
+  drops.invalid_name(what, name.text(), fault);
+  return kInvalidName;
+}
+
+}  // namespace
+
+ThreadCounters::Entry* ThreadCounters::find_or_add(const Name& name) {
+  if (Counter* known = index_.find(name.key())) return static_cast<Entry*>(known);
+  const Name valid = valid_or_stand_in(name, "counter", shared_.drops);
+  if (Counter* known = index_.find(valid.key())) return static_cast<Entry*>(known);
+
+  const std::string* kept_name = shared_.catalog.counter(valid.text());
+  if (kept_name == nullptr) {
+    shared_.drops.counter_over_limit(valid.text());
+    return nullptr;
+  }
+  Entry& entry = entries_.emplace(valid.key(), *kept_name);
+  table_.insert(index_, entry);
+  return &entry;
+}
+
+void ThreadCounters::bump(const Name& name, CounterValue amount) {
+  if (Entry* entry = find_or_add(name)) {
+    increase(entry->whole, amount.whole);
+    entry->real.store(entry->real.load() + amount.real, std::memory_order_release);
+  }
+}
+
+void ThreadCounters::set_gauge(const Name& name, double value) {
+  GaugeCell* cell = nullptr;
+  if (const auto known = gauges_.find(name.key()); known != gauges_.end()) {
+    cell = known->second;
+  } else {
+    const Name valid = valid_or_stand_in(name, "gauge", shared_.drops);
+    cell = shared_.catalog.gauge(valid.text());
+    if (cell == nullptr) {
+      shared_.drops.counter_over_limit(valid.text());
+      return;
+    }
+    gauges_[valid.key()] = cell;
+  }
+  cell->value.store(value, std::memory_order_release);
+  cell->changed.store(true, std::memory_order_release);
+}
+
+void ThreadCounters::collect(std::map<std::string, CounterValue>& into) {
+  entries_.for_each([&](Entry& entry) {
+    const CounterValue now{.whole = entry.whole.load(), .real = entry.real.load()};
+    // A new counter shows even at zero, so that bump("cache_miss", 0) completes a pair.
+    if (entry.ever_seen && now.whole == entry.seen.whole && now.real == entry.seen.real) return;
+    CounterValue& sum = into[entry.name];
+    sum.whole += now.whole - entry.seen.whole;
+    sum.real += now.real - entry.seen.real;
+    entry.seen = now;
+    entry.ever_seen = true;
+  });
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,104 @@
+#include "record/thread_reader.hpp"
+
+#include <chrono>
+#include <thread>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+Lane ThreadReader::choose_lane(bool finished, Delta& into) {
+  const bool stepped = tree_->steps().has_stepped();
+  if (!stepped && !finished) {
+    own_lane_in_use_ = true;
+    return tree_->serial();
+  }
+  const Lane lane = stepped ? kSteppingLane : kOtherLane;
+  if (own_lane_in_use_) into.settlements.push_back({.from = tree_->serial(), .into = lane});
+  own_lane_in_use_ = false;
+  return lane;
+}
+
+// A busy owner could spoil every attempt, so it is asked to make the copy; an idle one never
+// answers, but spoils nothing. One frozen in mid-sample is left for the next collection.
+bool ThreadReader::read_whole(const TreeNode& node, Tally& copy) const {
+  if (node.try_read(copy) || node.try_read(copy)) return true;
+
+  Tally owners_copy;
+  CopyRequest request{.node = &node, .copy = &owners_copy};
+  // The request lives on this stack, so nothing may throw while it is posted.
+  copy.buckets.reserve(kBucketCount);
+  tree_->post_copy_request(request);
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  bool whole = false;
+  while (!request.done.load() && !whole && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+    whole = node.try_read(copy);
+  }
+  if (tree_->withdraw_copy_request()) return whole;
+
+  while (!request.done.load()) std::this_thread::yield();
+  copy = std::move(owners_copy);
+  return request.succeeded;
+}
+
+bool ThreadReader::collect(Delta& into) {
+  const bool finished = tree_->is_finished();
+  if (finished) tree_->apply_posted_endings();
+  const Lane lane = choose_lane(finished, into);
+
+  Tally now;
+  tree_->nodes().for_each([&](TreeNode& node) {
+    if (node.count.load() == node.seen.count || !read_whole(node, now)) return;
+    into.ledger.sections[{.lane = lane, .path = node.path_id()}].merge(now.since(node.seen));
+    node.seen = now;
+    node.mark_collected(now.count);
+  });
+  tree_->counter_table().collect(into.ledger.counters);
+
+  const std::uint64_t overwritten = minus_or_zero(tree_->events.load(), kRingSize);
+  into.ledger.dropped.overwritten_events += overwritten - std::exchange(overwritten_events_, overwritten);
+  // A span that moved to another thread still points into this tree.
+  return finished && !tree_->has_open_spans();
+}
+
+void ThreadReader::list_open_spans(std::vector<OpenSpans>& into) const {
+  if (tree_->is_finished()) return;
+  const Clock& clock = tree_->shared()->clock;
+  const auto add = [&](const Node& node, std::uint64_t count, Ticks mean_age) {
+    into.push_back({.path = static_cast<PathId>(node.path),
+                    .thread = tree_->kernel_id(),
+                    .count = count,
+                    .mean_age_ns = clock.to_ns(mean_age)});
+  };
+  for (const Node* node = tree_->current.load(); node->parent != nullptr; node = node->parent) {
+    const Ticks start = node->opened_at.load();
+    add(*node, 1, minus_or_zero(clock.now(), start));
+  }
+  tree_->nodes().for_each([&](const TreeNode& node) {
+    const std::uint64_t count = node.task_spans.load();
+    if (count == 0) return;
+    const Ticks starts = node.task_starts.load();
+    const Ticks now = clock.now();
+    const Ticks mean_age = ((count * now) - starts) / count;
+    // The pair is torn when a span begins or ends between the loads; the age is then impossible.
+    if (node.task_spans.load() == count && mean_age <= now - clock.origin()) add(node, count, mean_age);
+  });
+}
+
+void ThreadReader::list_recent_events(std::vector<RecentEvent>& into) const {
+  const std::uint64_t end = tree_->events.load();
+  for (std::uint64_t position = minus_or_zero(end, kRingSize); position < end; ++position) {
+    const Event& event = tree_->ring[position % kRingSize];
+    const Ticks start = event.start.load();
+    const std::uint64_t packed = event.ns_and_path.load();
+    const bool may_be_overwritten = tree_->events.load() >= position + kRingSize;
+    if (may_be_overwritten) continue;
+    into.push_back({.path = static_cast<PathId>(packed & ((1U << kEventPathBits) - 1)),
+                    .thread = tree_->kernel_id(),
+                    .start_ns = tree_->shared()->clock.since_origin_ns(start),
+                    .ns = packed >> kEventPathBits});
+  }
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,40 @@
+// The collector's view of one thread: what it recorded since the last look.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "record/ledger.hpp"
+#include "record/thread_tree.hpp"
+
+namespace stepwatch::detail {
+
+struct RecentEvent {
+  PathId path = kRootPath;
+  std::uint64_t thread = 0;
+  std::uint64_t start_ns = 0;
+  std::uint64_t ns = 0;  // modulo 2^48, which is 78 hours
+};
+
+class ThreadReader {
+ public:
+  explicit ThreadReader(std::shared_ptr<ThreadTree> tree) : tree_(std::move(tree)) {}
+
+  [[nodiscard]] bool is_finished() const noexcept { return tree_->is_finished(); }
+  // True when the thread will never have more to give.
+  bool collect(Delta& into);
+  void list_open_spans(std::vector<OpenSpans>& into) const;
+  void list_recent_events(std::vector<RecentEvent>& into) const;
+
+ private:
+  Lane choose_lane(bool finished, Delta& into);
+  bool read_whole(const TreeNode& node, Tally& copy) const;
+
+  std::shared_ptr<ThreadTree> tree_;
+  bool own_lane_in_use_ = false;
+  std::uint64_t overwritten_events_ = 0;
+};
+
+}  // namespace stepwatch::detail

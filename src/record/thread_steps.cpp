@@ -1,0 +1,125 @@
+#include "record/thread_steps.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// A section that spans a step is rounded apart from it, and can come out this much longer.
+constexpr std::uint64_t kRoundingNs = 200;
+
+}  // namespace
+
+Share ThreadSteps::take_share(TreeNode& node, Ticks now) const {
+  Ticks open_ticks = (peek(node.task_spans) * now) - peek(node.task_starts);
+  if (node.is_under(*thread_.current.load())) open_ticks += now - peek(node.opened_at);
+  // Negative when the counter stepped back a little, across cores.
+  const std::uint64_t open_ns = static_cast<std::int64_t>(open_ticks) > 0 ? shared_.clock.to_ns(open_ticks) : 0;
+  const std::uint64_t ns =
+      minus_or_zero(peek(node.total_ns) + node.unsampled_ns + open_ns, node.stepped_ns);
+  const std::uint64_t calls = peek(node.count) + node.unsampled_calls - node.stepped_calls;
+  node.stepped_ns += ns;
+  node.stepped_calls += calls;
+  return {.path = node.path_id(), .ns = ns, .calls = calls};
+}
+
+bool ThreadSteps::sleep_unless_open(TreeNode& node) const {
+  node.set_dormant(peek(node.task_spans) == 0 && !node.is_under(*thread_.current.load()));
+  return node.is_dormant();
+}
+
+void ThreadSteps::include(TreeNode& node) {
+  if (!node.is_dormant()) return;
+  active_.push_back(&node);
+  sorted_ = false;
+  node.set_dormant(false);
+  if (!start_) start_ = shared_.clock.now();
+}
+
+void ThreadSteps::count_call(PathId path) noexcept {
+  const auto node = std::ranges::find(active_, path, &TreeNode::path_id);
+  if (node != active_.end()) ++(*node)->unsampled_calls;
+}
+
+StepRow ThreadSteps::take_split(Ticks now) {
+  if (!std::exchange(sorted_, true)) std::ranges::sort(active_, {}, &TreeNode::path_id);
+  StepRow row;
+  row.split.reserve(active_.size());
+  std::erase_if(active_, [&](TreeNode* node) {
+    const Share share = take_share(*node, now);
+    if (share.ns == 0 && share.calls == 0) return sleep_unless_open(*node);
+    const bool top_level = node->parent == &root_;
+    // The overflow row is top-level, and a nested part of it is already in its parent's time.
+    if (node->is_overflow() && !top_level) return false;
+    if (top_level) accumulate(row.total_ns, share.ns);
+    if (!row.split.empty() && row.split.back().path == share.path) {
+      row.split.back().ns += share.ns;
+      row.split.back().calls += share.calls;
+    } else {
+      row.split.push_back(share);
+    }
+    return false;
+  });
+  row.overlap_ns = std::min(shared_.clock.to_ns(root_.task_children.take(now).excess), row.total_ns);
+  return row;
+}
+
+void ThreadSteps::close() {
+  const Clock& clock = shared_.clock;
+  const Ticks now = clock.now();
+  const Ticks start = start_.value_or(shared_.last_step_end.load());
+  start_ = now;
+  shared_.last_step_end.store(now, std::memory_order_relaxed);
+  increase(closed_, 1);
+  between_loops_ = false;
+
+  StepRow row = take_split(now);
+  const std::uint64_t covered_ns = row.total_ns - row.overlap_ns;
+  row.count = 1;
+  row.start_ns = clock.since_origin_ns(start);
+  row.total_ns = clock.ns_between(start, now);
+  if (covered_ns > row.total_ns + kRoundingNs) {
+    row.overlap_ns += covered_ns - row.total_ns;
+  } else {
+    row.total_ns = std::max(row.total_ns, covered_ns);
+    row.unattributed_ns = row.total_ns - covered_ns;
+  }
+  row.slowest_ns = row.total_ns;
+  row.work = shared_.open_work.take();
+  shared_.steps.add(std::move(row));
+}
+
+void ThreadSteps::restart() {
+  const Ticks now = shared_.clock.now();
+  take_split(now);
+  shared_.open_work.take();
+  shared_.last_step_end.store(now, std::memory_order_relaxed);
+  start_ = now;
+  between_loops_ = false;
+}
+
+void ThreadSteps::start_over() {
+  restart();
+  between_loops_ = true;
+  std::erase_if(active_, [this](TreeNode* node) { return sleep_unless_open(*node); });
+  if (active_.empty()) start_.reset();
+}
+
+std::uint64_t ThreadSteps::begin_loop() {
+  // Work in the open step means that it has begun, as when gradients accumulate across epochs.
+  if (loop_depth_ == 0 && between_loops_ && shared_.open_work.empty()) {
+    start_ = shared_.clock.now();
+    take_split(*start_);
+  }
+  ++loop_depth_;
+  return closed_.load();
+}
+
+void ThreadSteps::end_loop(std::uint64_t steps_before) noexcept {
+  if (--loop_depth_ == 0 && closed_.load() != steps_before) between_loops_ = true;
+}
+
+}  // namespace stepwatch::detail

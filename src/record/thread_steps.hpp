@@ -1,0 +1,57 @@
+// One thread's open step, and the split of its time by section.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "record/shared_state.hpp"
+#include "record/tree_node.hpp"
+
+namespace stepwatch::detail {
+
+class ThreadSteps {
+ public:
+  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root) : shared_(shared), thread_(thread), root_(root) {}
+
+  // Wakes a dormant node that is about to be used. A thread's first section starts its first step.
+  void include(TreeNode& node);
+
+  // Counts the end of a call that ran in slices, whose time the step already has.
+  void count_call(PathId path) noexcept;
+
+  void close();
+  // The time and work since the last step belong to none.
+  void restart();
+  // As restart, but the step starts as a thread's first does: with its first loop or section.
+  void start_over();
+
+  // Gives the number of steps so far, for end_loop.
+  std::uint64_t begin_loop();
+  void end_loop(std::uint64_t steps_before) noexcept;
+
+  // From any thread.
+  [[nodiscard]] bool has_stepped() const noexcept { return closed_.load() != 0; }
+
+ private:
+  // Gives each active node's time since the last call, and puts the idle ones to sleep, so that a
+  // step costs what it used and not what the thread has ever used.
+  StepRow take_split(Ticks now);
+
+  Share take_share(TreeNode& node, Ticks now) const;
+  // True when it now sleeps.
+  bool sleep_unless_open(TreeNode& node) const;
+
+  SharedState& shared_;
+  const ThreadState& thread_;
+  TreeNode& root_;
+  std::vector<TreeNode*> active_;
+  bool sorted_ = true;
+  std::optional<Ticks> start_;
+  std::atomic<std::uint64_t> closed_{0};
+  std::uint64_t loop_depth_ = 0;
+  bool between_loops_ = true;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,176 @@
+#include "record/thread_tree.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "record/limits.hpp"
+#include "record/merge.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+
+namespace {
+
+constexpr std::uint64_t kMinusOne = ~std::uint64_t{0};
+
+void record_times(Node& node, SpanTimes times) noexcept {
+  std::uint64_t child_ns = times.ns - times.self_ns;
+  record_sample(node, times.ns, child_ns);
+}
+
+}  // namespace
+
+static_assert(kMaxPaths + kOverflowPath < (1U << kEventPathBits));
+
+ThreadTree::ThreadTree(std::shared_ptr<SharedState> shared)
+    : shared_(std::move(shared)),
+      kernel_id_(static_cast<std::uint64_t>(::syscall(SYS_gettid))),
+      root_(new_node(nullptr, kRootPath, 0)),
+      counter_table_(*shared_, counters),
+      steps_(*shared_, *this, root_) {
+  current.store(&root_);
+}
+
+TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key) {
+  return nodes_.emplace(parent, path, key, shared_->drops);
+}
+
+TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uint64_t key, int layer) {
+  if (TreeNode* known = parent.find_child(key)) return known;
+
+  if (const char* fault = name_fault(name)) {
+    shared_->drops.invalid_name("section", name, fault);
+    name = kInvalidName;
+    layer = kNoLayer;
+    key = section_key(name, layer);
+    if (TreeNode* known = parent.find_child(key)) return known;
+  }
+  if (parent.depth < kMaxDepth && !parent.is_overflow()) {
+    if (const auto path = shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer))) {
+      TreeNode& child = new_node(&parent, *path, key);
+      parent.adopt(child);
+      return &child;
+    }
+  }
+  shared_->drops.section_over_limit(name);
+  if (parent.is_overflow()) return nullptr;
+  if (parent.overflow_child == nullptr) parent.overflow_child = &new_node(&parent, kOverflowPath, 0);
+  return parent.overflow_child;
+}
+
+Span ThreadTree::begin(std::string_view name, std::uint64_t key, int layer) {
+  apply_posted_endings();
+  const TaskFrames::Place place = tasks_.locate(TreeNode::of(*current.load()));
+  attend();
+  TreeNode* node = child_of(*place.parent, name, key, layer);
+  if (node == nullptr) return {};
+  steps_.include(*node);
+
+  Span span{.thread = this, .node = node, .start = shared_->clock.now(), .frame = 0};
+  if (place.task != 0) {
+    span.frame = tasks_.open(place, *node, span.start);
+    increase(node->task_starts, span.start);
+    increase(node->task_spans, 1);
+    increase(off_stack_, 1);
+  } else {
+    node->task_children.take(span.start);
+    push(*this, *node, span.start);
+  }
+  return span;
+}
+
+std::uint64_t ThreadTree::pop(TreeNode& node, Ticks now, std::uint64_t parents_share_ns) noexcept {
+  // Sections can end out of order, as when a generator is left suspended inside one.
+  const TreeNode& top = TreeNode::of(*current.load());
+  if (node.is_under(top)) {
+    increase(off_stack_, top.depth - node.depth);
+    current.store(node.parent, std::memory_order_release);
+    node.parent->child_ns += parents_share_ns;
+  } else {
+    increase(off_stack_, kMinusOne);
+  }
+  return std::exchange(node.child_ns, 0) + shared_->clock.to_ns(node.task_children.take(now).covered);
+}
+
+std::uint64_t ThreadTree::close_frame(const Span& span, Ticks now) noexcept {
+  TreeNode& node = TreeNode::of(*span.node);
+  increase(node.task_spans, kMinusOne);
+  increase(node.task_starts, 0 - span.start);
+  increase(off_stack_, kMinusOne);
+  return tasks_.close(span.frame, now, shared_->clock);
+}
+
+SpanTimes ThreadTree::end(const Span& span, Ticks now, Ending ending) noexcept {
+  TreeNode& node = TreeNode::of(*span.node);
+  const std::uint64_t ns = shared_->clock.ns_between(span.start, now);
+  const std::uint64_t child_ns =
+      span.frame != 0 ? close_frame(span, now) : pop(node, now, ending == Ending::cancel ? 0 : ns);
+  const SpanTimes times{.ns = ns, .self_ns = minus_or_zero(ns, child_ns)};
+  if (ending == Ending::cancel) return times;
+
+  record_event(*this, node, span.start, ns);
+  if (ending == Ending::sample) {
+    record_times(node, times);
+  } else {
+    node.unsampled_ns += ns;
+    node.unsampled_calls += ending == Ending::elsewhere ? 1 : 0;
+  }
+  return times;
+}
+
+void ThreadTree::add(const Name& name, int layer, std::uint64_t ns) {
+  apply_posted_endings();
+  const TaskFrames::Place place = tasks_.locate(TreeNode::of(*current.load()));
+  attend();
+  TreeNode* node = child_of(*place.parent, name.text(), section_key(name, layer), layer);
+  if (node == nullptr) return;
+  steps_.include(*node);
+  tasks_.credit_added_time(place, ns);
+  record_times(*node, {.ns = ns, .self_ns = ns});
+}
+
+void ThreadTree::record_detached(PathId path, SpanTimes times) {
+  attend();
+  TreeNode*& node = detached_[path];
+  if (node == nullptr) node = &new_node(&root_, path, 0);
+  record_times(*node, times);
+}
+
+void ThreadTree::attend() noexcept {
+  if (fast_owner.load(std::memory_order_relaxed) != 0) return;
+  if (copy_request_.load() != nullptr) {
+    if (CopyRequest* request = copy_request_.exchange(nullptr)) {
+      shared_->guarded([&] { request->succeeded = request->node->try_read(*request->copy); });
+      request->done.store(true);
+    }
+  }
+  if (tasks_.active() || !shared_->clock.allows_fast_path()) return;
+  scale = shared_->clock.scale();
+  fast_owner.store(owner_.load());
+  // A request that came in meanwhile had its signal overwritten by the store above.
+  if (copy_request_.load() != nullptr || !posted_endings_.empty()) leave_fast_path();
+}
+
+void ThreadTree::finish() noexcept {
+  leave_fast_path();
+  owner_.store(0);
+}
+
+void ThreadTree::post_ending(const Span& span, Ticks now) {
+  posted_endings_.post({.span = span, .now = now});
+  leave_fast_path();
+}
+
+void ThreadTree::post_copy_request(CopyRequest& request) noexcept {
+  copy_request_.store(&request);
+  leave_fast_path();
+}
+
+void ThreadTree::apply_posted_endings() noexcept {
+  posted_endings_.drain(
+      [this](const PostedEnding& posted) { end(posted.span, posted.now, Ending::elsewhere); });
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,108 @@
+// One thread's call tree in one recorder, and every way of recording into it but the inline one.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <stepwatch/detail/hot_path.hpp>
+#include <stepwatch/detail/recording.hpp>
+#include <unordered_map>
+
+#include "record/mailbox.hpp"
+#include "record/published_list.hpp"
+#include "record/shared_state.hpp"
+#include "record/task_frames.hpp"
+#include "record/thread_counters.hpp"
+#include "record/thread_steps.hpp"
+#include "record/tree_node.hpp"
+
+namespace stepwatch::detail {
+
+enum class Ending : std::uint8_t {
+  sample,
+  slice,      // counts as time spent, but its sample is made later
+  elsewhere,  // a whole call, whose sample another thread makes
+  cancel,
+};
+
+struct SpanTimes {
+  std::uint64_t ns = 0;
+  std::uint64_t self_ns = 0;
+};
+
+// Asks the owner to copy a node that changes faster than the collector can read it.
+struct CopyRequest {
+  const TreeNode* node = nullptr;
+  Tally* copy = nullptr;
+  bool succeeded = false;
+  std::atomic<bool> done{false};
+};
+
+class ThreadTree : public ThreadState, public std::enable_shared_from_this<ThreadTree> {
+ public:
+  // The calling thread becomes the owner.
+  explicit ThreadTree(std::shared_ptr<SharedState> shared);
+
+  static ThreadTree& of(ThreadState& thread) noexcept { return static_cast<ThreadTree&>(thread); }
+
+  // The owner's calls. `key` is the section's, with its layer.
+  Span begin(std::string_view name, std::uint64_t key, int layer);
+  SpanTimes end(const Span& span, Ticks now, Ending ending) noexcept;
+  void add(const Name& name, int layer, std::uint64_t ns);
+  // A sample whose time was already counted, by a slice or on another thread.
+  void record_detached(PathId path, SpanTimes times);
+  // Answers other threads' requests, and reopens the fast path if nothing stands against it.
+  void attend() noexcept;
+  void leave_fast_path() noexcept { fast_owner.store(0); }
+  void finish() noexcept;
+
+  ThreadCounters& counter_table() noexcept { return counter_table_; }
+  ThreadSteps& steps() noexcept { return steps_; }
+  TaskFrames& tasks() noexcept { return tasks_; }
+
+  // Any thread's calls.
+  [[nodiscard]] const std::shared_ptr<SharedState>& shared() const noexcept { return shared_; }
+  [[nodiscard]] std::uint64_t serial() const noexcept { return serial_; }
+  [[nodiscard]] std::uint64_t kernel_id() const noexcept { return kernel_id_; }
+  [[nodiscard]] bool is_mine() const noexcept { return owner_.load() == thread_identity(); }
+  [[nodiscard]] bool is_finished() const noexcept { return owner_.load() == 0; }
+  [[nodiscard]] bool has_open_spans() const noexcept { return current.load() != &root_ || off_stack_.load() != 0; }
+  [[nodiscard]] const PublishedList<TreeNode>& nodes() const noexcept { return nodes_; }
+  // Tells the owner that one of its spans ended on the calling thread.
+  void post_ending(const Span& span, Ticks now);
+  void post_copy_request(CopyRequest& request) noexcept;
+  // False when the owner has already taken the request.
+  bool withdraw_copy_request() noexcept { return copy_request_.exchange(nullptr) != nullptr; }
+
+  // The owner's, or the collector's once the thread has finished.
+  void apply_posted_endings() noexcept;
+
+ private:
+  struct PostedEnding {
+    Span span;
+    Ticks now = 0;
+  };
+
+  // Null inside an overflow section, where sections are only counted.
+  TreeNode* child_of(TreeNode& parent, std::string_view name, std::uint64_t key, int layer);
+  TreeNode& new_node(TreeNode* parent, PathId path, std::uint64_t key);
+  // Each closes a span and gives the time in its children.
+  std::uint64_t pop(TreeNode& node, Ticks now, std::uint64_t parents_share_ns) noexcept;
+  std::uint64_t close_frame(const Span& span, Ticks now) noexcept;
+
+  const std::shared_ptr<SharedState> shared_;
+  const std::uint64_t serial_ = next_serial();
+  const std::uint64_t kernel_id_;
+  std::atomic<std::uintptr_t> owner_{thread_identity()};
+  PublishedList<TreeNode> nodes_;
+  TreeNode& root_;
+  Word off_stack_{0};  // open spans of tasks, and those that outlived a section round them
+  std::unordered_map<PathId, TreeNode*> detached_;
+  ThreadCounters counter_table_;
+  ThreadSteps steps_;
+  TaskFrames tasks_;
+  Mailbox<PostedEnding> posted_endings_;
+  std::atomic<CopyRequest*> copy_request_{nullptr};
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,88 @@
+#include "record/threads.hpp"
+
+#include <pthread.h>
+
+#include <utility>
+#include <vector>
+
+#include "record/collector.hpp"
+
+namespace stepwatch::detail {
+
+inline namespace layout1 {
+__thread ThreadState* process_thread = nullptr;
+}
+
+namespace {
+
+using OwnTrees = std::vector<std::shared_ptr<ThreadTree>>;
+
+// The library's thread-local storage is static, so it holds pointers only.
+#ifdef __GLIBC__
+__attribute__((tls_model("initial-exec")))
+#endif
+__thread OwnTrees* own_trees = nullptr;
+
+void finish_thread(void* /*marker*/) {
+  process_thread = nullptr;
+  const std::unique_ptr<OwnTrees> trees(std::exchange(own_trees, nullptr));
+  if (!trees) return;
+  for (const auto& tree : *trees) {
+    tree->finish();
+    if (const auto collector = tree->shared()->collector.lock()) collector->try_retire_threads();
+  }
+}
+
+// A key's destructor runs after those of thread_local objects, which may still record.
+pthread_key_t make_exit_key() noexcept {
+  pthread_key_t key{};
+  pthread_key_create(&key, finish_thread);
+  return key;
+}
+
+pthread_key_t exit_key() noexcept {
+  static const pthread_key_t key = make_exit_key();
+  return key;
+}
+
+// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
+[[maybe_unused]] const pthread_key_t exit_key_made_early = exit_key();
+
+}  // namespace
+
+ThreadTree* find_own_tree(const SharedState& shared) noexcept {
+  if (own_trees == nullptr) return nullptr;
+  for (const auto& tree : *own_trees) {
+    if (tree->shared().get() == &shared) return tree.get();
+  }
+  return nullptr;
+}
+
+ThreadTree* own_tree(const std::shared_ptr<SharedState>& shared) noexcept {
+  ThreadTree* found = find_own_tree(*shared);
+  if (found != nullptr || shared->closed.load()) return found;
+  shared->guarded([&] {
+    if (own_trees == nullptr) {
+      own_trees = new OwnTrees;
+      pthread_setspecific(exit_key(), own_trees);
+    }
+    std::erase_if(*own_trees, [](const auto& tree) {
+      return tree->shared()->closed.load() && !tree->has_open_spans();
+    });
+    own_trees->reserve(own_trees->size() + 1);
+    auto tree = std::make_shared<ThreadTree>(shared);
+    shared->new_threads.post(tree);
+    found = own_trees->emplace_back(std::move(tree)).get();
+  });
+  return found;
+}
+
+void forget_inherited_trees() noexcept {
+  process_thread = nullptr;
+  // Leaked, because sections that were open at the fork still point into them.
+  if (const OwnTrees* inherited = std::exchange(own_trees, nullptr)) {
+    for (const auto& tree : *inherited) tree->finish();
+  }
+}
+
+}  // namespace stepwatch::detail

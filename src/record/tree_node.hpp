@@ -1,0 +1,82 @@
+// The whole of a call-tree node. The hot path sees only its `Node` part.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <stepwatch/detail/hot_path.hpp>
+#include <stepwatch/detail/tally.hpp>
+
+#include "record/coverage.hpp"
+#include "record/drops.hpp"
+#include "record/key_table.hpp"
+#include "record/paths.hpp"
+
+namespace stepwatch::detail {
+
+class TreeNode : public Node {
+ public:
+  TreeNode(TreeNode* parent_node, PathId path_id, std::uint64_t lookup_key, Drops& drops);
+  TreeNode(const TreeNode&) = delete;
+  TreeNode& operator=(const TreeNode&) = delete;
+  TreeNode(TreeNode&&) = delete;
+  TreeNode& operator=(TreeNode&&) = delete;
+  ~TreeNode();
+
+  static TreeNode& of(Node& node) noexcept { return static_cast<TreeNode&>(node); }
+
+  [[nodiscard]] PathId path_id() const noexcept { return static_cast<PathId>(path); }
+  [[nodiscard]] bool is_overflow() const noexcept { return path == kOverflowPath; }
+
+  // A dormant node hides from the hot path, so that its next use is noticed at no cost to the rest.
+  [[nodiscard]] bool is_dormant() const noexcept { return key != filed_key; }
+  void set_dormant(bool dormant) noexcept { key = dormant ? ~filed_key : filed_key; }
+  [[nodiscard]] TreeNode* find_child(std::uint64_t child_key) const noexcept;
+  void adopt(TreeNode& child) { child_table_.insert(children, child); }
+
+  // Counts a sample whose cell is full or does not exist yet. False when out of memory.
+  bool count_in(unsigned bucket) noexcept;
+
+  void widen_extremes(std::uint64_t ns) noexcept;
+
+  // Whether it is on the stack of open sections that ends in `top`.
+  [[nodiscard]] bool is_under(const Node& top) const noexcept;
+
+  // The collector's: the extremes start afresh, unless there are samples that it has not seen.
+  void mark_collected(std::uint64_t seen_count) noexcept;
+
+  // From any thread. False when the owner was in the middle of a sample.
+  bool try_read(Tally& into) const;
+
+  const std::uint64_t filed_key;
+  const std::size_t depth;
+
+  // Spans open in tasks, and the sum of their starts.
+  Word task_spans{0};
+  Word task_starts{0};
+
+  // The owner's.
+  TreeNode* overflow_child = nullptr;
+  Coverage task_children;          // tasks' outermost sections, while this one ran the event loop
+  std::uint64_t unsampled_ns = 0;  // time spent here whose sample is made elsewhere or later
+  std::uint64_t unsampled_calls = 0;
+  std::uint64_t stepped_ns = 0;  // already given to steps
+  std::uint64_t stepped_calls = 0;
+
+  // The collector's: the statistics as it last read them.
+  Tally seen;
+
+ private:
+  using WidePage = std::array<Word, kBucketsPerPage>;
+  using WidePages = std::array<std::atomic<WidePage*>, kPageCount>;
+
+  Word& wide_cell(unsigned bucket);
+
+  Drops& drops_;
+  Word max_ns_{0};
+  Word collected_{0};
+  KeyTable<Node, TreeNode> child_table_;
+  std::atomic<WidePages*> wide_pages_{nullptr};
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,128 @@
+#include "runtime/capture.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+#include <utility>
+
+#include "capture/machine.hpp"
+#include "record/environment.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::chrono::seconds kPatience(5);
+// Early flushes come sooner, for workers that are killed young.
+constexpr Seconds kFirstInterval(0.05);
+
+// A new thread inherits the mask. With every signal blocked it takes none that was meant for the
+// host, and a file size limit gives it an error in place of a fatal SIGXFSZ.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() noexcept {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  SignalsBlocked(SignalsBlocked&&) = delete;
+  SignalsBlocked& operator=(SignalsBlocked&&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+}  // namespace
+
+Capture::Capture(std::shared_ptr<Collector> collector, CapturePlan plan)
+    : collector_(std::move(collector)),
+      plan_(std::move(plan)),
+      subscription_(collector_->subscribe()),
+      started_(collector_->shared()->clock.now()) {}
+
+Capture::~Capture() { collector_->unsubscribe(subscription_); }
+
+void Capture::launch(bool check_folder) {
+  const std::scoped_lock lock(mutex_);
+  if (launched_ || finishing_) return;
+  if (check_folder) file_ = create_run_file(plan_.directory, plan_.run_id);
+  const SignalsBlocked blocked;
+  std::thread([self = shared_from_this()] { self->run(); }).detach();
+  launched_ = true;
+}
+
+bool Capture::request_flush(bool last) noexcept {
+  std::unique_lock lock(mutex_);
+  finishing_ = finishing_ || last;
+  if (!launched_) return true;
+  const std::uint64_t ticket = ++requested_;
+  changed_.notify_all();
+  if (changed_.wait_for(lock, kPatience, [&] { return served_ >= ticket || finished_; })) {
+    return last_write_succeeded_;
+  }
+  warn("gave up waiting for the run file to be written");
+  return false;
+}
+
+void Capture::run() noexcept {
+  pthread_setname_np(pthread_self(), "stepwatch");
+  Seconds interval = std::min(kFirstInterval, plan_.options.flush_interval);
+  std::unique_lock lock(mutex_);
+  while (!finished_) {
+    const std::uint64_t serving = requested_;
+    const bool last = finishing_;
+    lock.unlock();
+    const bool succeeded = try_write(last);
+    lock.lock();
+    last_write_succeeded_ = succeeded;
+    served_ = serving;
+    finished_ = last;
+    changed_.notify_all();
+    changed_.wait_for(lock, interval, [&] { return requested_ != served_ || finished_; });
+    interval = std::min(2 * interval, plan_.options.flush_interval);
+  }
+}
+
+bool Capture::try_write(bool last) noexcept {
+  try {
+    write(last);
+    return true;
+  } catch (const std::exception& error) {
+    ++unwritten_.ledger.dropped.failed_writes;
+    if (last || !std::exchange(warned_, true)) {
+      collector_->shared()->guarded([&] {
+        warn(error.what() + std::string(last ? ". What was recorded since the last good write is not saved."
+                                             : ". Recording goes on, and the write will be tried again."));
+      });
+    }
+    return false;
+  }
+}
+
+void Capture::write(bool last) {
+  SharedState& shared = *collector_->shared();
+  unwritten_.merge(collector_->take(subscription_));
+  const Status status{.unix_s = unix_seconds(),
+                      .now_ns = shared.clock.since_origin_ns(shared.clock.now()),
+                      .ended = last,
+                      .open = collector_->open_spans()};
+  shared.catalog.update(paths_);
+
+  if (!writer_) {
+    if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id);
+    Identity identity{.run_id = plan_.run_id,
+                      .process = describe_this_process(),
+                      .start_ns = shared.clock.since_origin_ns(started_)};
+    identity.process.started_unix_s = started_unix_s_;
+    writer_.emplace(file_, identity, plan_.options.max_file_bytes);
+  }
+  writer_->append(unwritten_, paths_, status);
+  unwritten_ = {};
+  writer_->compact_if_due();
+}
+
+}  // namespace stepwatch::detail

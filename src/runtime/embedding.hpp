@@ -1,0 +1,19 @@
+// What the Python package needs beyond the public API. None of it is stable.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <string>
+
+namespace stepwatch::detail {
+
+STEPWATCH_API std::string make_run_id();
+// The id of the run that STEPWATCH_DIR asked for; empty when there is none.
+STEPWATCH_API std::string environment_run_id();
+// For an exit that skips the C library's handlers.
+STEPWATCH_API void finish_all_captures() noexcept;
+
+// What `stepwatch doctor` prints.
+STEPWATCH_API std::string describe_machine();
+
+}  // namespace stepwatch::detail

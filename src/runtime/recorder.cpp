@@ -1,0 +1,91 @@
+#include <stepwatch/format.hpp>
+#include <stepwatch/recorder.hpp>
+
+#include "capture/machine.hpp"
+#include "record/environment.hpp"
+#include "runtime/capture_plans.hpp"
+#include "runtime/embedding.hpp"
+#include "runtime/session.hpp"
+
+namespace stepwatch::detail {
+
+RecorderBase::RecorderBase(const RecorderOptions& options) : RecorderBase(options, false) {}
+
+RecorderBase::RecorderBase(const RecorderOptions& options, bool process_wide)
+    : session_(std::make_unique<Session>(options, process_wide)) {}
+
+RecorderBase::~RecorderBase() = default;
+
+Snapshot RecorderBase::snapshot() { return session_->collector().snapshot(false); }
+
+void RecorderBase::reset() { session_->collector().reset(); }
+
+Snapshot RecorderBase::snapshot_and_reset() { return session_->collector().snapshot(true); }
+
+std::string RecorderBase::report_and_reset(std::string_view title) {
+  return format_table(snapshot_and_reset(), title);
+}
+
+StepSeries RecorderBase::recent_steps() { return session_->collector().recent_steps(); }
+
+std::string RecorderBase::start(const std::string& directory, const CaptureOptions& options) {
+  return session_->start(directory, options);
+}
+
+void RecorderBase::stop() noexcept { session_->stop(); }
+
+bool RecorderBase::flush() noexcept { return session_->flush(); }
+
+bool RecorderBase::enabled() const noexcept { return session_->enabled(); }
+
+void RecorderBase::set_enabled(bool enabled) noexcept { session_->set_enabled(enabled); }
+
+ThreadState* RecorderBase::this_thread() noexcept { return session_->this_thread(); }
+
+RecorderBase& process_recorder() {
+  // Never destroyed: other threads may record while the process exits.
+  static auto* const recorder = new RecorderBase({}, true);
+  return *recorder;
+}
+
+inline namespace layout1 {
+
+constinit std::atomic<bool> process_enabled{true};
+
+ThreadState* join_process_recorder() noexcept {
+  try {
+    return process_thread = RecorderAccess::thread(&process_recorder());
+  } catch (const std::exception& error) {
+    process_enabled.store(false);
+    warn(error.what());
+    return nullptr;
+  }
+}
+
+}  // namespace layout1
+
+namespace {
+
+// At load, so that no fork can interrupt it, children share the run's id, and the last flush
+// follows the destructors of the host's own static objects.
+bool make_process_recorder() noexcept {
+  try {
+    return process_recorder().enabled();
+  } catch (const std::exception&) {
+    return false;  // the first use tries again, and reports it
+  }
+}
+
+[[maybe_unused]] const bool made_at_load = make_process_recorder();
+
+}  // namespace
+
+std::string make_run_id() { return run_id_from_environment().value_or(new_run_id()); }
+
+std::string environment_run_id() {
+  return RecorderAccess::session(process_recorder()).environment_run_id();
+}
+
+void finish_all_captures() noexcept { Session::finish_all_captures(); }
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,197 @@
+#include "runtime/session.hpp"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "capture/machine.hpp"
+#include "record/environment.hpp"
+#include "record/threads.hpp"
+#include "runtime/capture_plans.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Held across a fork, and so never while waiting for a disk.
+struct Sessions {
+  std::mutex mutex;
+  std::vector<Session*> all;
+};
+
+// Never destroyed: other threads may record while the process exits.
+Sessions& sessions() {
+  static auto* const instance = new Sessions;
+  return *instance;
+}
+
+// Its locks and threads belong to the parent, so a forked child must never run its destructor.
+template <class Object>
+void abandon(std::shared_ptr<Object> object) {
+  static auto* const abandoned = new std::vector<std::shared_ptr<Object>>;
+  abandoned->push_back(std::move(object));
+}
+
+}  // namespace
+
+Session::Session(RecorderOptions options, bool process_wide)
+    : options_(std::move(options)),
+      allowed_(!environment_flag("STEPWATCH_DISABLE")),
+      enabled_(process_wide ? process_enabled : own_switch_),
+      collector_(Collector::create(options_.clock)) {
+  set_enabled(true);
+  if (process_wide) {
+    if (allowed_) plan_from_variables();
+    watch_fork_and_exit();
+  }
+  const std::scoped_lock lock(sessions().mutex);
+  sessions().all.push_back(this);
+}
+
+Session::~Session() {
+  {
+    const std::scoped_lock lock(sessions().mutex);
+    std::erase(sessions().all, this);
+  }
+  for (const auto* slot : captures_.all()) {
+    if (*slot) (*slot)->finish();
+  }
+}
+
+void Session::watch_fork_and_exit() noexcept {
+  const auto in_child = [] {
+    forget_inherited_trees();
+    for (Session* session : sessions().all) session->restart_after_fork();
+    sessions().mutex.unlock();
+  };
+  const bool watching =
+      pthread_atfork([] { sessions().mutex.lock(); }, [] { sessions().mutex.unlock(); }, in_child) == 0 &&
+      std::atexit(finish_all_captures) == 0;
+  if (!watching) warn("cannot watch for fork and exit; call stop() before the process ends");
+}
+
+std::shared_ptr<Capture> Session::take_any_capture() noexcept {
+  const std::scoped_lock lock(sessions().mutex);
+  for (Session* session : sessions().all) {
+    for (auto* slot : session->captures_.all()) {
+      if (*slot) return std::move(*slot);
+    }
+  }
+  return nullptr;
+}
+
+void Session::finish_all_captures() noexcept {
+  while (const auto capture = take_any_capture()) capture->finish();
+}
+
+void Session::plan_from_variables() noexcept {
+  try {
+    const auto parents = plan_from_parent();
+    const auto own = plan_from_environment();
+    if (parents) captures_.started = std::make_shared<Capture>(collector_, *parents);
+    if (own && (!parents || parents->directory != own->directory)) {
+      captures_.from_environment = std::make_shared<Capture>(collector_, *own);
+    }
+    captures_waiting_.store(parents || own);
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
+}
+
+void Session::restart_after_fork() noexcept {
+  collector_->shared()->closed.store(true);
+  try {
+    abandon(collector_);
+    for (auto* slot : captures_.all()) abandon(*slot);
+    collector_ = Collector::create(options_.clock);
+    for (auto* slot : captures_.all()) {
+      if (*slot) *slot = std::make_shared<Capture>(collector_, (*slot)->plan());
+    }
+    captures_waiting_.store(true);
+    called_start_ = false;
+  } catch (const std::exception& error) {
+    enabled_.store(false);
+    warn(error.what());
+  }
+}
+
+Session::Captures Session::captures() noexcept {
+  const std::scoped_lock lock(sessions().mutex);
+  return captures_;
+}
+
+ThreadState* Session::this_thread() noexcept {
+  if (!enabled()) return nullptr;
+  if (ThreadTree* tree = find_own_tree(*collector_->shared())) return tree;
+  if (captures_waiting_.exchange(false)) launch_waiting_captures();
+  return own_tree(collector_->shared());
+}
+
+void Session::launch_waiting_captures() noexcept {
+  Captures waiting = captures();
+  for (const auto* slot : waiting.all()) {
+    if (*slot) collector_->shared()->guarded([&] { (*slot)->launch(false); });
+  }
+}
+
+// A worker that runs its parent's start() again must join the parent's run, not begin another.
+std::shared_ptr<Capture> Session::inherited_capture(const std::string& directory) {
+  const std::scoped_lock lock(sessions().mutex);
+  for (auto* slot : captures_.all()) {
+    const bool inherited = slot == &captures_.from_environment || !called_start_;
+    if (*slot && inherited && (*slot)->plan().directory == directory) return *slot;
+  }
+  return nullptr;
+}
+
+std::string Session::start(const std::string& directory, const CaptureOptions& options) {
+  CapturePlan plan = make_plan(directory, new_run_id(), options);
+  if (!allowed_) return {};
+  std::shared_ptr<Capture> capture = inherited_capture(plan.directory);
+  if (!capture) {
+    {
+      const std::scoped_lock lock(sessions().mutex);
+      if (!called_start_) plan.run_id = run_id_from_environment().value_or(plan.run_id);
+    }
+    capture = std::make_shared<Capture>(collector_, std::move(plan));
+  }
+  capture->launch(true);
+
+  std::shared_ptr<Capture> replaced;
+  {
+    const std::scoped_lock lock(sessions().mutex);
+    if (capture == captures_.from_environment) captures_.from_environment.reset();
+    replaced = std::exchange(captures_.started, capture);
+    called_start_ = true;
+  }
+  if (replaced && replaced != capture) replaced->finish();
+  capture->flush();
+  if (ThreadState* thread = this_thread()) ThreadTree::of(*thread).steps().start_over();
+  return capture->plan().run_id;
+}
+
+void Session::stop() noexcept {
+  std::shared_ptr<Capture> capture;
+  {
+    const std::scoped_lock lock(sessions().mutex);
+    const bool own = captures_.started || called_start_;
+    capture = std::move(own ? captures_.started : captures_.from_environment);
+  }
+  if (capture) capture->finish();
+}
+
+bool Session::flush() noexcept {
+  bool succeeded = true;
+  Captures running = captures();
+  for (const auto* slot : running.all()) succeeded = (!*slot || (*slot)->flush()) && succeeded;
+  return succeeded;
+}
+
+std::string Session::environment_run_id() {
+  const auto capture = captures().from_environment;
+  return capture ? capture->plan().run_id : "";
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,71 @@
+// One recorder's life: its switch, its captures, and what a fork and the process's end do to it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <stepwatch/recorder.hpp>
+#include <string>
+
+#include "record/collector.hpp"
+#include "runtime/capture.hpp"
+
+namespace stepwatch::detail {
+
+class Session {
+ public:
+  Session(RecorderOptions options, bool process_wide);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  Session(Session&&) = delete;
+  Session& operator=(Session&&) = delete;
+  ~Session();
+
+  [[nodiscard]] Collector& collector() const noexcept { return *collector_; }
+  // Null while it is off.
+  ThreadState* this_thread() noexcept;
+
+  [[nodiscard]] bool enabled() const noexcept { return enabled_.load(std::memory_order_relaxed); }
+  void set_enabled(bool enabled) noexcept { enabled_.store(enabled && allowed_); }
+
+  std::string start(const std::string& directory, const CaptureOptions& options);
+  void stop() noexcept;
+  bool flush() noexcept;
+  // The id of the run that STEPWATCH_DIR asked for; empty when there is none.
+  [[nodiscard]] std::string environment_run_id();
+
+  // What the end of the process does.
+  static void finish_all_captures() noexcept;
+
+ private:
+  // A program that calls start() under `stepwatch run` is saved to both folders.
+  struct Captures {
+    std::shared_ptr<Capture> started;
+    std::shared_ptr<Capture> from_environment;
+
+    std::array<std::shared_ptr<Capture>*, 2> all() noexcept { return {&started, &from_environment}; }
+  };
+
+  static void watch_fork_and_exit() noexcept;
+  static std::shared_ptr<Capture> take_any_capture() noexcept;
+  void plan_from_variables() noexcept;
+  Captures captures() noexcept;
+  std::shared_ptr<Capture> inherited_capture(const std::string& directory);
+  void launch_waiting_captures() noexcept;
+  void restart_after_fork() noexcept;
+
+  const RecorderOptions options_;
+  const bool allowed_;
+  std::atomic<bool> own_switch_{true};
+  std::atomic<bool>& enabled_;
+  std::shared_ptr<Collector> collector_;
+  // A capture that was not asked for in this process waits for the first use, so that a process
+  // which records nothing leaves no file.
+  std::atomic<bool> captures_waiting_{false};
+
+  // Under the lock of all sessions.
+  Captures captures_;
+  bool called_start_ = false;
+};
+
+}  // namespace stepwatch::detail
