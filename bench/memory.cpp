@@ -28,8 +28,8 @@ double resident_after_sections(long count) {
 }
 
 void print(const char* what, double mib, double bar_mib) {
-  std::cout << std::left << std::setw(58) << what << std::right << std::setw(7) << mib << " MiB   under "
-            << bar_mib << (mib < bar_mib ? ": met\n" : ": MISSED\n");
+  std::cout << std::left << std::setw(58) << what << std::right << std::setw(7) << mib
+            << " MiB   under " << bar_mib << (mib < bar_mib ? ": met\n" : ": MISSED\n");
 }
 
 void measure_paths() {
@@ -38,7 +38,8 @@ void measure_paths() {
   std::lognormal_distribution<double> seconds(std::log(1e-3), 0.5);
   for (int path = 0; path < 10'000; ++path) {
     const std::string name = "operation_" + std::to_string(path);
-    for (int sample = 0; sample < 100; ++sample) stepwatch::add(name, stepwatch::Seconds(seconds(random)));
+    for (int sample = 0; sample < 100; ++sample)
+      stepwatch::add(name, stepwatch::Seconds(seconds(random)));
   }
   stepwatch::flush();
   const stepwatch::Snapshot held = stepwatch::snapshot();

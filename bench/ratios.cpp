@@ -23,7 +23,8 @@ class Rounds : public benchmark::BenchmarkReporter {
       if (run.run_type != Run::RT_Iteration) continue;
       // Google Benchmark divides one thread's time by the iterations of all.
       const auto threads = static_cast<int>(run.threads);
-      rounds_ns_[{run.run_name.function_name, threads}].push_back(run.GetAdjustedRealTime() * threads);
+      rounds_ns_[{run.run_name.function_name, threads}].push_back(run.GetAdjustedRealTime() *
+                                                                  threads);
     }
   }
 
@@ -51,12 +52,14 @@ void print_row(const Case& row, const Case& floor, const Rounds& rounds, int mos
     met = met && ratio <= row.bar.value_or(ratio);
     std::cout << std::setprecision(1) << std::setw(9) << ns << " ns" << std::setprecision(2)
               << std::setw(7) << ratio << "x ("
-              << rounds.median_ns(row.name, threads) / rounds.median_ns(floor.name, threads) << "x)";
+              << rounds.median_ns(row.name, threads) / rounds.median_ns(floor.name, threads)
+              << "x)";
   }
   if (row.bar) std::cout << "   at most " << *row.bar << (met ? "x: met" : "x: MISSED");
   if (row.must_scale) {
     const double scaling = rounds.best_ns(row.name, 2) / rounds.best_ns(row.name, 1);
-    std::cout << "; 2 threads " << scaling << (scaling <= kScalingBar ? "x of 1: met" : "x of 1: MISSED");
+    std::cout << "; 2 threads " << scaling
+              << (scaling <= kScalingBar ? "x of 1: met" : "x of 1: MISSED");
   }
   std::cout << '\n';
 }
@@ -83,8 +86,10 @@ void print_ratios(const std::string& title, const std::vector<Case>& cases, bool
   benchmark::RunSpecifiedBenchmarks(&rounds);
   benchmark::ClearRegisteredBenchmarks();
 
-  std::cout << '\n' << std::left << std::setw(38) << title << std::right << std::fixed << std::setw(28) << "1 thread: best (median)"
-            << std::setw(28) << (two_threads ? "2 threads" : "") << '\n';
+  std::cout << '\n'
+            << std::left << std::setw(38) << title << std::right << std::fixed << std::setw(28)
+            << "1 thread: best (median)" << std::setw(28) << (two_threads ? "2 threads" : "")
+            << '\n';
   for (const Case& row : cases) print_row(row, cases.front(), rounds, most_threads);
 }
 

@@ -81,8 +81,10 @@ int main() {  // NOLINT(bugprone-exception-escape): a benchmark may just end
           stepwatch::work({.tokens = 1});
           stepwatch::step();
         })},
-       {"peer: two steady_clock reads", each_round([] { benchmark::DoNotOptimize(clocked_seconds()); })},
-       {"peer: prometheus-cpp histogram", each_round([&] { histogram.Observe(clocked_seconds()); })},
+       {"peer: two steady_clock reads",
+        each_round([] { benchmark::DoNotOptimize(clocked_seconds()); })},
+       {"peer: prometheus-cpp histogram",
+        each_round([&] { histogram.Observe(clocked_seconds()); })},
        {"peer: mutex and string map", each_round(into_locked_map)}},
       true);
 }

@@ -6,17 +6,20 @@
 namespace stepwatch::python {
 namespace {
 
-bool bind_keyword(PyObject* keyword, PyObject* value, const Signature& signature, std::span<PyObject*> values) {
+bool bind_keyword(PyObject* keyword, PyObject* value, const Signature& signature,
+                  std::span<PyObject*> values) {
   std::string_view text;
   if (!read_text(keyword, text)) return false;
   const auto name = std::ranges::find(signature.names, text);
   if (name == signature.names.end()) {
-    PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument %R", signature.function, keyword);
+    PyErr_Format(PyExc_TypeError, "%s() got an unexpected keyword argument %R", signature.function,
+                 keyword);
     return false;
   }
   PyObject*& slot = values[static_cast<std::size_t>(name - signature.names.begin())];
   if (slot != nullptr) {
-    PyErr_Format(PyExc_TypeError, "%s() got multiple values for argument %R", signature.function, keyword);
+    PyErr_Format(PyExc_TypeError, "%s() got multiple values for argument %R", signature.function,
+                 keyword);
     return false;
   }
   slot = value;
@@ -27,20 +30,22 @@ bool bind_keyword(PyObject* keyword, PyObject* value, const Signature& signature
 
 bool bind_slowly(const Call& call, const Signature& signature, std::span<PyObject*> values) {
   if (static_cast<std::size_t>(call.count) > signature.positional) {
-    PyErr_Format(PyExc_TypeError, "%s() takes at most %zu positional arguments (%zd given)", signature.function,
-                 signature.positional, call.count);
+    PyErr_Format(PyExc_TypeError, "%s() takes at most %zu positional arguments (%zd given)",
+                 signature.function, signature.positional, call.count);
     return false;
   }
   std::copy_n(call.arguments, call.count, values.begin());
   const Py_ssize_t keywords = call.keywords != nullptr ? PyTuple_GET_SIZE(call.keywords) : 0;
   for (Py_ssize_t at = 0; at < keywords; ++at) {
-    if (!bind_keyword(PyTuple_GET_ITEM(call.keywords, at), call.arguments[call.count + at], signature, values)) {
+    if (!bind_keyword(PyTuple_GET_ITEM(call.keywords, at), call.arguments[call.count + at],
+                      signature, values)) {
       return false;
     }
   }
   for (std::size_t at = 0; at < signature.required; ++at) {
     if (values[at] != nullptr) continue;
-    PyErr_Format(PyExc_TypeError, "%s() missing required argument '%s'", signature.function, signature.names[at]);
+    PyErr_Format(PyExc_TypeError, "%s() missing required argument '%s'", signature.function,
+                 signature.names[at]);
     return false;
   }
   return true;

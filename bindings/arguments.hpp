@@ -50,8 +50,10 @@ bool read_text_slowly(PyObject* name, std::string_view& text);
 
 // The text lives as long as `name`.
 inline bool read_text(PyObject* name, std::string_view& text) {
-  if (!PyUnicode_CheckExact(name) || !PyUnicode_IS_COMPACT_ASCII(name)) return read_text_slowly(name, text);
-  text = {static_cast<const char*>(PyUnicode_DATA(name)), static_cast<std::size_t>(PyUnicode_GET_LENGTH(name))};
+  if (!PyUnicode_CheckExact(name) || !PyUnicode_IS_COMPACT_ASCII(name))
+    return read_text_slowly(name, text);
+  text = {static_cast<const char*>(PyUnicode_DATA(name)),
+          static_cast<std::size_t>(PyUnicode_GET_LENGTH(name))};
   return true;
 }
 

@@ -12,7 +12,8 @@ void translate_error(const std::exception_ptr& thrown, void* error_type) {
     std::rethrow_exception(thrown);
   } catch (const stepwatch::Error& error) {
     const std::string_view message = error.what();
-    PyObject* text = PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace");
+    PyObject* text = PyUnicode_DecodeUTF8(message.data(), static_cast<Py_ssize_t>(message.size()),
+                                          "backslashreplace");
     if (text != nullptr) PyErr_SetObject(static_cast<PyObject*>(error_type), text);
     Py_XDECREF(text);
   }
@@ -25,7 +26,8 @@ NB_MODULE(_core, module) {
 
   nb::set_leak_warnings(false);  // daemon threads may hold objects at exit
   PyObject* error_type = PyErr_NewExceptionWithDoc(
-      "stepwatch.Error", "A folder, file or device cannot be used. Recording never raises it.", PyExc_OSError, nullptr);
+      "stepwatch.Error", "A folder, file or device cannot be used. Recording never raises it.",
+      PyExc_OSError, nullptr);
   if (error_type == nullptr) throw nb::python_error();
   module.attr("Error") = nb::handle(error_type);
   nb::register_exception_translator(translate_error, error_type);

@@ -21,7 +21,9 @@ using nb::literals::operator""_a;
 void bind_recorder(nb::module_& module) {
   nb::class_<ManualClock>(module, "ManualClock", "A clock that moves only when told to, for tests.")
       .def(nb::init<>())
-      .def("advance", [](ManualClock& clock, double seconds) { clock.advance(Seconds(seconds)); }, "seconds"_a);
+      .def(
+          "advance", [](ManualClock& clock, double seconds) { clock.advance(Seconds(seconds)); },
+          "seconds"_a);
 
   const nb::class_<detail::Loop> loop_type(module, "Loop");
 
@@ -29,11 +31,14 @@ void bind_recorder(nb::module_& module) {
   recorder_type
       .def(
           "__init__",
-[](RecorderBase* self, const std::optional<ManualClock>& clock) { new (self) RecorderBase({.clock = clock}); },
+          [](RecorderBase* self, const std::optional<ManualClock>& clock) {
+            new (self) RecorderBase({.clock = clock});
+          },
           nb::kw_only(), "clock"_a = nb::none())
       .def("snapshot", &RecorderBase::snapshot, "Everything recorded since the last reset.")
       .def("reset", &RecorderBase::reset, "Start a new window. A capture is not affected.")
-      .def("snapshot_and_reset", &RecorderBase::snapshot_and_reset, "Both at once, so that no sample falls between them.")
+      .def("snapshot_and_reset", &RecorderBase::snapshot_and_reset,
+           "Both at once, so that no sample falls between them.")
       .def("report_and_reset", &RecorderBase::report_and_reset, "title"_a = "timings",
            "Return the window's table, and start a new window.")
       .def("recent_steps", &RecorderBase::recent_steps, "The last 1,024 steps, oldest first.")
@@ -44,10 +49,12 @@ void bind_recorder(nb::module_& module) {
       .def("_start",
            [](RecorderBase& self, const std::filesystem::path& directory, double flush_interval_s,
               std::uint64_t max_file_bytes) {
-             return self.start(directory, {.flush_interval = Seconds(flush_interval_s), .max_file_bytes = max_file_bytes});
+             return self.start(directory, {.flush_interval = Seconds(flush_interval_s),
+                                           .max_file_bytes = max_file_bytes});
            })
       .def("_stop", &RecorderBase::stop)
-      .def("_begin_loop", [](RecorderBase& self) { return detail::begin_loop(RecorderAccess::thread(&self)); })
+      .def("_begin_loop",
+           [](RecorderBase& self) { return detail::begin_loop(RecorderAccess::thread(&self)); })
       .def("_end_loop", [](RecorderBase& self, const detail::Loop& loop) {
         detail::end_loop(RecorderAccess::thread(&self), loop);
       });

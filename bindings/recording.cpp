@@ -19,7 +19,8 @@ PyObject* add(const Call& call) {
   double seconds = 0;
   int layer = kNoLayer;
   if (!bind(call, {.function = "add", .names = kNames, .required = 2, .positional = 2}, values) ||
-      !read_text(values[0], name) || !read_number(values[1], "seconds", seconds) || !read_layer(values[2], layer)) {
+      !read_text(values[0], name) || !read_number(values[1], "seconds", seconds) ||
+      !read_layer(values[2], layer)) {
     return nullptr;
   }
   detail::ThreadState* thread = call.thread();
@@ -72,28 +73,33 @@ PyObject* gauge(const Call& call) {
 PyObject* work(const Call& call) {
   static constexpr auto kNames = [] {
     std::array<const char*, detail::kWorkFields.size()> names{};
-    for (std::size_t at = 0; at < names.size(); ++at) names[at] = detail::kWorkFields[at].name.data();
+    for (std::size_t at = 0; at < names.size(); ++at)
+      names[at] = detail::kWorkFields[at].name.data();
     return names;
   }();
   std::array<PyObject*, kNames.size()> values{};
-  if (!bind(call, {.function = "work", .names = kNames, .required = 0, .positional = 0}, values)) return nullptr;
+  if (!bind(call, {.function = "work", .names = kNames, .required = 0, .positional = 0}, values))
+    return nullptr;
   Work done;
   for (std::size_t at = 0; at < values.size(); ++at) {
     if (values[at] == nullptr || values[at] == Py_None) continue;
-    if (!read_number(values[at], kNames[at], (done.*detail::kWorkFields[at].member).emplace())) return nullptr;
+    if (!read_number(values[at], kNames[at], (done.*detail::kWorkFields[at].member).emplace()))
+      return nullptr;
   }
   detail::add_work(call.thread(), done);
   Py_RETURN_NONE;
 }
 
 PyObject* step(const Call& call) {
-  if (!bind(call, {.function = "step", .names = {}, .required = 0, .positional = 0}, {})) return nullptr;
+  if (!bind(call, {.function = "step", .names = {}, .required = 0, .positional = 0}, {}))
+    return nullptr;
   detail::close_step(call.thread());
   Py_RETURN_NONE;
 }
 
 PyObject* begin_step(const Call& call) {
-  if (!bind(call, {.function = "begin_step", .names = {}, .required = 0, .positional = 0}, {})) return nullptr;
+  if (!bind(call, {.function = "begin_step", .names = {}, .required = 0, .positional = 0}, {}))
+    return nullptr;
   detail::restart_step(call.thread());
   Py_RETURN_NONE;
 }
@@ -101,13 +107,20 @@ PyObject* begin_step(const Call& call) {
 using Implementation = PyObject* (*)(const Call&);
 
 template <Implementation Implement>
-PyObject* as_function(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
-  return Implement({.recorder = nullptr, .owner = nullptr, .arguments = arguments, .count = count, .keywords = keywords});
+PyObject* as_function(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t count,
+                      PyObject* keywords) {
+  return Implement({.recorder = nullptr,
+                    .owner = nullptr,
+                    .arguments = arguments,
+                    .count = count,
+                    .keywords = keywords});
 }
 
 template <Implementation Implement>
-PyObject* as_method(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
-  if (!nb::inst_ready(self)) return PyErr_Format(PyExc_TypeError, "Recorder.__init__ was not called");
+PyObject* as_method(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                    PyObject* keywords) {
+  if (!nb::inst_ready(self))
+    return PyErr_Format(PyExc_TypeError, "Recorder.__init__ was not called");
   return Implement({.recorder = nb::inst_ptr<detail::RecorderBase>(self),
                     .owner = self,
                     .arguments = arguments,
@@ -126,7 +139,8 @@ Definitions define(const char* name, const char* doc) {
     return PyMethodDef{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(entry)),
                        METH_FASTCALL | METH_KEYWORDS, doc};
   };
-  return {.function = definition(as_function<Implement>), .method = definition(as_method<Implement>)};
+  return {.function = definition(as_function<Implement>),
+          .method = definition(as_method<Implement>)};
 }
 
 nb::object owned(PyObject* object) {
@@ -146,14 +160,19 @@ void bind_recording(nb::module_& module, nb::handle recorder_type) {
                   "add($self, /, name, seconds, *, layer=None)\n--\n\n"
                   "Record a time measured elsewhere, as a child of the section that is open."),
       define<bump>("bump", "bump($self, /, name, amount=1)\n--\n\nAdd to a counter."),
-      define<gauge>("gauge", "gauge($self, /, name, value)\n--\n\nSet a value of which only the latest matters."),
-      define<work>("work",
-                   "work($self, /, *, tokens=None, padded_tokens=None, samples=None, flops=None, bytes=None)\n--\n\n"
-                   "Add to the work of the open step. `padded_tokens` counts every position processed."),
+      define<gauge>(
+          "gauge",
+          "gauge($self, /, name, value)\n--\n\nSet a value of which only the latest matters."),
+      define<work>(
+          "work",
+          "work($self, /, *, tokens=None, padded_tokens=None, samples=None, flops=None, "
+          "bytes=None)\n--\n\n"
+          "Add to the work of the open step. `padded_tokens` counts every position processed."),
       define<step>("step", "step($self, /)\n--\n\nClose the step and open the next."),
-      define<begin_step>("begin_step",
-                         "begin_step($self, /)\n--\n\n"
-                         "Start the open step over: the time and work since the last step belong to no step."),
+      define<begin_step>(
+          "begin_step",
+          "begin_step($self, /)\n--\n\n"
+          "Start the open step over: the time and work since the last step belong to no step."),
   };
   static std::array<PyMethodDef, 3> helpers{{
       {"begin_slices", begin_slices, METH_O, "begin_slices($module, section, /)\n--\n\n"},
@@ -163,9 +182,10 @@ void bind_recording(nb::module_& module, nb::handle recorder_type) {
   if (PyModule_AddFunctions(module.ptr(), helpers.data()) != 0) throw nb::python_error();
   const nb::object module_name = module.attr("__name__");
   for (Definitions& call : calls) {
-    module.attr(call.function.ml_name) = owned(PyCFunction_NewEx(&call.function, module.ptr(), module_name.ptr()));
-    recorder_type.attr(call.method.ml_name) =
-        owned(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(recorder_type.ptr()), &call.method));
+    module.attr(call.function.ml_name) =
+        owned(PyCFunction_NewEx(&call.function, module.ptr(), module_name.ptr()));
+    recorder_type.attr(call.method.ml_name) = owned(
+        PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(recorder_type.ptr()), &call.method));
   }
 }
 

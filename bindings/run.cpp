@@ -20,10 +20,14 @@ void bind_run(nb::module_& module) {
       .def_ro("kind", &Finding::kind)
       .def_prop_ro("severity", [](const Finding& self) { return to_string(self.severity); })
       .def_ro("message", &Finding::message)
-      .def_prop_ro("section", [](const Finding& self) { return self.section ? nb::object(as_tuple(*self.section)) : nb::none(); })
+      .def_prop_ro("section",
+                   [](const Finding& self) {
+                     return self.section ? nb::object(as_tuple(*self.section)) : nb::none();
+                   })
       .def_ro("rank", &Finding::rank)
       .def_ro("onset_step", &Finding::onset_step)
-      .def("__repr__", [](const Finding& self) { return "<" + self.kind + ": " + self.message + ">"; });
+      .def("__repr__",
+           [](const Finding& self) { return "<" + self.kind + ": " + self.message + ">"; });
 
   nb::class_<OpenSection>(module, "OpenSection", "A section that was open at the last flush.")
       .def_prop_ro("path", [](const OpenSection& self) { return as_tuple(self.path); })
@@ -54,20 +58,25 @@ void bind_run(nb::module_& module) {
       .def_ro("processes", &Run::processes)
       .def_ro("other_runs", &Run::other_runs)
       .def_prop_ro("complete", &Run::complete)
-      .def_prop_ro("findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
+      .def_prop_ro(
+          "findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
       .def("to_json", &to_json)
-      .def("format_report",
-           [](const Run& self, unsigned width, bool color, bool unicode) {
-             return format_report(self, {.width = width, .color = color, .unicode = unicode});
-           },
-           nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color, "unicode"_a = usual.unicode)
+      .def(
+          "format_report",
+          [](const Run& self, unsigned width, bool color, bool unicode) {
+            return format_report(self, {.width = width, .color = color, .unicode = unicode});
+          },
+          nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+          "unicode"_a = usual.unicode)
       .def("__str__", [](const Run& self) { return format_report(self); });
 
-  module.def("read_run",
-             [](const std::filesystem::path& path, const std::optional<std::string>& run_id) {
-               return read_run(path, run_id.value_or(""));
-             },
-             "path"_a, "run_id"_a = nb::none(), "Read a run from a folder, by default the newest; or read one run file.");
+  module.def(
+      "read_run",
+      [](const std::filesystem::path& path, const std::optional<std::string>& run_id) {
+        return read_run(path, run_id.value_or(""));
+      },
+      "path"_a, "run_id"_a = nb::none(),
+      "Read a run from a folder, by default the newest; or read one run file.");
 }
 
 }  // namespace stepwatch::python

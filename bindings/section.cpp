@@ -66,10 +66,12 @@ bool or_memory_error(Action action) noexcept {
 
 // Takes the calling task's or thread's latest entry; failing that, the latest of all.
 Entry take_entry(Section& section) {
-  if (section.rarities == nullptr || section.rarities->earlier.empty()) return std::exchange(section.entry, {});
+  if (section.rarities == nullptr || section.rarities->earlier.empty())
+    return std::exchange(section.entry, {});
   std::vector<Entry>& earlier = section.rarities->earlier;
   const std::uintptr_t flow = flow_of(PyThreadState_Get());
-  const auto own = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Entry& entry) { return entry.flow == flow; });
+  const auto own = std::find_if(earlier.rbegin(), earlier.rend(),
+                                [&](const Entry& entry) { return entry.flow == flow; });
   if (section.entry.flow != flow && own != earlier.rend()) {
     const Entry taken = *own;
     earlier.erase(std::next(own).base());
@@ -82,8 +84,9 @@ Entry take_entry(Section& section) {
 
 PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
   Section& section = section_of(self);
-  if (section.entry.flow != 0 &&
-      !or_memory_error([&] { rarities_of(section).earlier.push_back(section.entry); })) [[unlikely]] {
+  if (section.entry.flow != 0 && !or_memory_error([&] {
+        rarities_of(section).earlier.push_back(section.entry);
+      })) [[unlikely]] {
     return nullptr;
   }
   const PyThreadState* state = PyThreadState_Get();
@@ -138,7 +141,8 @@ PyObject* decorate(PyObject* self, PyObject* arguments, PyObject* keywords) {
   if (module == nullptr) return nullptr;
   const Section& section = section_of(self);
   PyObject* wrapped = PyObject_CallMethod(module, "wrap_like", "OOOi", function,
-                                          section.owner != nullptr ? section.owner : Py_None, section.name, section.layer);
+                                          section.owner != nullptr ? section.owner : Py_None,
+                                          section.name, section.layer);
   Py_DECREF(module);
   return wrapped;
 }
@@ -168,7 +172,8 @@ Section* checked(PyObject* object) {
 bool init_section(PyObject* module) {
   static std::array<PyMethodDef, 4> methods{{
       {"__enter__", enter, METH_NOARGS, nullptr},
-      {"__exit__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(leave)), METH_FASTCALL, nullptr},
+      {"__exit__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(leave)), METH_FASTCALL,
+       nullptr},
       {"cancel", cancel, METH_NOARGS,
        "cancel($self, /)\n--\n\nEnd the section without a sample. Its time stays with its parent."},
       {},
@@ -191,11 +196,13 @@ PyObject* make_section(const Call& call) {
   std::array<PyObject*, kNames.size()> values{};
   std::string_view text;
   int layer = kNoLayer;
-  if (!bind(call, {.function = "section", .names = kNames, .required = 1, .positional = 1}, values) ||
+  if (!bind(call, {.function = "section", .names = kNames, .required = 1, .positional = 1},
+            values) ||
       !read_text(values[0], text) || (values[1] != nullptr && !read_layer(values[1], layer))) {
     return nullptr;
   }
-  auto* section = spare_count > 0 ? spare_sections[--spare_count] : static_cast<Section*>(PyObject_Malloc(sizeof(Section)));
+  auto* section = spare_count > 0 ? spare_sections[--spare_count]
+                                  : static_cast<Section*>(PyObject_Malloc(sizeof(Section)));
   if (section == nullptr) return PyErr_NoMemory();
   section->name = Py_NewRef(values[0]);
   section->owner = Py_XNewRef(call.owner);
@@ -209,7 +216,8 @@ PyObject* make_section(const Call& call) {
 
 PyObject* begin_slices(PyObject* /*module*/, PyObject* section) {
   Section* own = checked(section);
-  if (own == nullptr || !or_memory_error([&] { rarities_of(*own).slices.emplace(); })) return nullptr;
+  if (own == nullptr || !or_memory_error([&] { rarities_of(*own).slices.emplace(); }))
+    return nullptr;
   Py_RETURN_NONE;
 }
 

@@ -21,11 +21,13 @@ namespace {
 using nb::literals::operator""_a;
 
 nb::object int_if_whole(double value) {
-  return std::isfinite(value) && std::floor(value) == value ? nb::steal(PyLong_FromDouble(value)) : nb::cast(value);
+  return std::isfinite(value) && std::floor(value) == value ? nb::steal(PyLong_FromDouble(value))
+                                                            : nb::cast(value);
 }
 
 std::string describe(const Timing& timing) {
-  std::string text = detail::counted(timing.count(), "call") + ", " + detail::format_time(timing.total());
+  std::string text =
+      detail::counted(timing.count(), "call") + ", " + detail::format_time(timing.total());
   if (const auto median = timing.percentile(50)) text += ", p50 " + detail::format_time(*median);
   return "<" + text + ">";
 }
@@ -40,7 +42,8 @@ void bind_timing(nb::module_& module) {
   const auto percentile = [](double percent) {
     return [percent](const Timing& self) { return in_seconds(self.percentile(percent)); };
   };
-  nb::class_<Timing>(module, "Timing", "The statistics of a set of timed calls. Without calls, most are None.")
+  nb::class_<Timing>(module, "Timing",
+                     "The statistics of a set of timed calls. Without calls, most are None.")
       .def_prop_ro("count", &Timing::count)
       .def_prop_ro("total_s", [](const Timing& self) { return self.total().count(); })
       .def_prop_ro("self_s", [](const Timing& self) { return self.self().count(); })
@@ -49,8 +52,11 @@ void bind_timing(nb::module_& module) {
       .def_prop_ro("p50_s", percentile(50))
       .def_prop_ro("p99_s", percentile(99))
       .def_prop_ro("max_s", percentile(100))
-      .def("percentile", [](const Timing& self, double percent) { return in_seconds(self.percentile(percent)); },
-           "percent"_a, "The smallest sample that `percent` of all samples do not exceed, within 1%.")
+      .def(
+          "percentile",
+          [](const Timing& self, double percent) { return in_seconds(self.percentile(percent)); },
+          "percent"_a,
+          "The smallest sample that `percent` of all samples do not exceed, within 1%.")
       .def("__repr__", describe);
 
   nb::class_<SectionStats, Timing>(module, "SectionStats", "One path, over all threads and layers.")
@@ -61,7 +67,8 @@ void bind_timing(nb::module_& module) {
 }
 
 void bind_steps(nb::module_& module) {
-  nb::class_<Work> work(module, "Work", "What steps got done. An amount that was never given is None.");
+  nb::class_<Work> work(module, "Work",
+                        "What steps got done. An amount that was never given is None.");
   for (const detail::WorkField& field : detail::kWorkFields) {
     work.def_prop_ro(field.name.data(), [member = field.member](const Work& self) {
       const std::optional<double> amount = self.*member;
@@ -69,13 +76,15 @@ void bind_steps(nb::module_& module) {
     });
   }
 
-  nb::class_<StepStats, Timing>(module, "StepStats", "The durations of steps, their work and their split.")
+  nb::class_<StepStats, Timing>(module, "StepStats",
+                                "The durations of steps, their work and their split.")
       .def_ro("work", &StepStats::work)
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
       .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
       .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
       .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
-      .def_prop_ro("data_wait_s", [](const StepStats& self) { return in_seconds(self.data_wait()); })
+      .def_prop_ro("data_wait_s",
+                   [](const StepStats& self) { return in_seconds(self.data_wait()); })
       .def_prop_ro("tokens_per_s", &StepStats::tokens_per_s)
       .def_prop_ro("samples_per_s", &StepStats::samples_per_s);
 
@@ -91,7 +100,8 @@ void bind_steps(nb::module_& module) {
       .def_ro("work", &Step::work)
       .def_prop_ro("split", [](const Step& self) { return split_of(self.split); })
       .def("__repr__", [](const Step& self) {
-        return "<step " + std::to_string(self.index) + ", " + detail::format_time(self.duration) + ">";
+        return "<step " + std::to_string(self.index) + ", " + detail::format_time(self.duration) +
+               ">";
       });
 
   nb::class_<StepSeries>(module, "StepSeries", "A sequence of steps.")
@@ -168,12 +178,16 @@ void bind_snapshot(nb::module_& module) {
   bind_steps(module);
 
   const TableStyle usual;
-  nb::class_<Snapshot>(module, "Snapshot", "What was recorded. Index it by a name, or by a tuple of names.")
+  nb::class_<Snapshot>(module, "Snapshot",
+                       "What was recorded. Index it by a name, or by a tuple of names.")
       .def("__getitem__", section_at, nb::rv_policy::reference_internal)
-      .def("get", find, "path"_a, nb::rv_policy::reference_internal, "The section, or None when no call of it has finished.")
-      .def("__contains__", [](const Snapshot& self, nb::handle key) { return find(self, key) != nullptr; })
+      .def("get", find, "path"_a, nb::rv_policy::reference_internal,
+           "The section, or None when no call of it has finished.")
+      .def("__contains__",
+           [](const Snapshot& self, nb::handle key) { return find(self, key) != nullptr; })
       .def("__len__", [](const Snapshot& self) { return self.sections.size(); })
-      .def("__iter__", [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
+      .def("__iter__",
+           [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
       .def_prop_ro("sections", sections_of)
       .def_prop_ro("counters", counters_of)
       .def_prop_ro("rates", &Snapshot::rates)
@@ -181,14 +195,17 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("steps", &Snapshot::steps)
       .def_prop_ro("dropped", dropped_of)
       .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
-      .def_prop_ro("findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
+      .def_prop_ro(
+          "findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
       .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
-      .def("format_table",
-           [](const Snapshot& self, std::string_view title, unsigned width, bool color, bool unicode) {
-             return format_table(self, title, {.width = width, .color = color, .unicode = unicode});
-           },
-           "title"_a = "timings", nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
-           "unicode"_a = usual.unicode)
+      .def(
+          "format_table",
+          [](const Snapshot& self, std::string_view title, unsigned width, bool color,
+             bool unicode) {
+            return format_table(self, title, {.width = width, .color = color, .unicode = unicode});
+          },
+          "title"_a = "timings", nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+          "unicode"_a = usual.unicode)
       .def("__str__", [](const Snapshot& self) { return format_table(self); });
 }
 

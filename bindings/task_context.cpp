@@ -40,13 +40,16 @@ TaskLink* innermost_open_link() noexcept {
   PyObject* value = nullptr;
   if (PyContextVar_Get(innermost_link, nullptr, &value) != 0) PyErr_Clear();
   Py_XDECREF(value);
-  return value != nullptr && Py_IS_TYPE(value, link_type) ? first_open(reinterpret_cast<TaskLink*>(value)) : nullptr;
+  return value != nullptr && Py_IS_TYPE(value, link_type)
+             ? first_open(reinterpret_cast<TaskLink*>(value))
+             : nullptr;
 }
 
 }  // namespace
 
 bool init_task_context() {
-  static std::array<PyType_Slot, 2> slots{{{Py_tp_dealloc, reinterpret_cast<void*>(destroy_link)}, {0, nullptr}}};
+  static std::array<PyType_Slot, 2> slots{
+      {{Py_tp_dealloc, reinterpret_cast<void*>(destroy_link)}, {0, nullptr}}};
   static PyType_Spec spec{"stepwatch._core.TaskLink", sizeof(TaskLink), 0,
                           Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots.data()};
   link_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));

@@ -10,7 +10,8 @@ namespace stepwatch::python {
 
 // An event loop installs its async generator hooks while it runs, and gives each task a context.
 inline std::uintptr_t task_of(const PyThreadState* state) noexcept {
-  return state->async_gen_firstiter != nullptr ? reinterpret_cast<std::uintptr_t>(state->context) : 0;
+  return state->async_gen_firstiter != nullptr ? reinterpret_cast<std::uintptr_t>(state->context)
+                                               : 0;
 }
 
 // An open section of a task. A context variable holds the innermost, so new tasks inherit it.

@@ -38,7 +38,8 @@ inline void add_scaled(std::span<float> sum, float scale, std::span<const float>
 inline Matrix transposed(const Matrix& matrix) {
   Matrix result(matrix.columns, matrix.rows);
   for (std::size_t row = 0; row < matrix.rows; ++row) {
-    for (std::size_t column = 0; column < matrix.columns; ++column) result.row(column)[row] = matrix.row(row)[column];
+    for (std::size_t column = 0; column < matrix.columns; ++column)
+      result.row(column)[row] = matrix.row(row)[column];
   }
   return result;
 }
@@ -46,7 +47,8 @@ inline Matrix transposed(const Matrix& matrix) {
 inline Matrix product(const Matrix& left, const Matrix& right) {
   Matrix result(left.rows, right.columns);
   for (std::size_t row = 0; row < left.rows; ++row) {
-    for (std::size_t at = 0; at < left.columns; ++at) add_scaled(result.row(row), left.row(row)[at], right.row(at));
+    for (std::size_t at = 0; at < left.columns; ++at)
+      add_scaled(result.row(row), left.row(row)[at], right.row(at));
   }
   return result;
 }
@@ -92,7 +94,8 @@ class Model {
  public:
   explicit Model(std::mt19937& random)
       : embedding_(kVocabulary, kEmbedding, 1, random), head_(kWidth, kVocabulary, 0.01F, random) {
-    for (int layer = 0; layer < kLayers; ++layer) layers_.emplace_back(kWidth, kWidth, 0.1F, random);
+    for (int layer = 0; layer < kLayers; ++layer)
+      layers_.emplace_back(kWidth, kWidth, 0.1F, random);
   }
 
   // Gives the mean cross-entropy, in nats a byte.
@@ -127,7 +130,8 @@ class Model {
     STEPWATCH_SECTION("embedding");
     std::ranges::fill(embedding_.gradient.values, 0.0F);
     for (std::size_t at = 0; at < batch.contexts.size(); ++at) {
-      add_scaled(embedding_.gradient.row(batch.contexts[at]), 1, std::span(gradient.values).subspan(at * kEmbedding));
+      add_scaled(embedding_.gradient.row(batch.contexts[at]), 1,
+                 std::span(gradient.values).subspan(at * kEmbedding));
     }
   }
 
@@ -144,7 +148,8 @@ class Model {
     STEPWATCH_SECTION("embedding");
     Matrix embedded(batch.targets.size(), kWidth);
     auto next = embedded.values.begin();
-    for (const unsigned char byte : batch.contexts) next = std::ranges::copy(embedding_.weights.row(byte), next).out;
+    for (const unsigned char byte : batch.contexts)
+      next = std::ranges::copy(embedding_.weights.row(byte), next).out;
     return embedded;
   }
 

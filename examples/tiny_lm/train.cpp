@@ -24,7 +24,8 @@ tiny_lm::Batch sample_batch(const std::string& text, std::mt19937& random) {
   std::uniform_int_distribution<std::size_t> place(0, text.size() - tiny_lm::kContext - 1);
   tiny_lm::Batch batch;
   while (batch.targets.size() < kBatchSize) {
-    const std::string_view window = std::string_view(text).substr(place(random), tiny_lm::kContext + 1);
+    const std::string_view window =
+        std::string_view(text).substr(place(random), tiny_lm::kContext + 1);
     batch.contexts.insert(batch.contexts.end(), window.begin(), window.end() - 1);
     batch.targets.push_back(window.back());
   }
@@ -53,7 +54,8 @@ int main(int argc, char** argv) {
     stepwatch::work({.tokens = batch.targets.size()});
     stepwatch::step();
     if (step == 1 || step % 100 == 0) {
-      std::cout << "step " << std::setw(4) << step << "  loss " << std::fixed << std::setprecision(3) << loss << '\n';
+      std::cout << "step " << std::setw(4) << step << "  loss " << std::fixed
+                << std::setprecision(3) << loss << '\n';
     }
   }
 }

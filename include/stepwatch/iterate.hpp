@@ -87,7 +87,8 @@ class TimedRange {
   Thread thread_;
   detail::Loop loop_;
   std::optional<Position> position_;
-  std::conditional_t<kByReference, std::add_pointer_t<Item>, std::optional<std::remove_cvref_t<Item>>>
+  std::conditional_t<kByReference, std::add_pointer_t<Item>,
+                     std::optional<std::remove_cvref_t<Item>>>
       item_{};
 };
 

@@ -59,7 +59,8 @@ STEPWATCH_API void stepwatch_section_end(stepwatch_section* section);
 STEPWATCH_API void stepwatch_add(stepwatch_recorder* recorder, const char* name, double seconds,
                                  int layer);
 STEPWATCH_API void stepwatch_bump(stepwatch_recorder* recorder, const char* name, int64_t amount);
-STEPWATCH_API void stepwatch_bump_real(stepwatch_recorder* recorder, const char* name, double amount);
+STEPWATCH_API void stepwatch_bump_real(stepwatch_recorder* recorder, const char* name,
+                                       double amount);
 STEPWATCH_API void stepwatch_gauge(stepwatch_recorder* recorder, const char* name, double value);
 STEPWATCH_API void stepwatch_work(stepwatch_recorder* recorder, stepwatch_work_kind kind,
                                   double amount);
@@ -108,7 +109,8 @@ static inline stepwatch_section stepwatch_detail_no_section(size_t unused) {
 #define STEPWATCH_DETAIL_UNUSED(call) sizeof((call), 0)
 #define stepwatch_section_begin(...) \
   stepwatch_detail_no_section(sizeof(stepwatch_section_begin(__VA_ARGS__)))
-#define stepwatch_section_end(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_section_end(__VA_ARGS__)))
+#define stepwatch_section_end(...) \
+  ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_section_end(__VA_ARGS__)))
 #define stepwatch_add(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_add(__VA_ARGS__)))
 #define stepwatch_bump(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_bump(__VA_ARGS__)))
 #define stepwatch_bump_real(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_bump_real(__VA_ARGS__)))

@@ -25,7 +25,8 @@ BreakdownRow derived_row(std::string name, std::optional<Seconds> total = std::n
 BreakdownRow& row_at(BreakdownRow& root, const Path& path) {
   BreakdownRow* row = &root;
   for (const std::string& name : path) {
-    if (row->children.empty() || row->children.back().name != name) row->children.emplace_back().name = name;
+    if (row->children.empty() || row->children.back().name != name)
+      row->children.emplace_back().name = name;
     row = &row->children.back();
   }
   return *row;

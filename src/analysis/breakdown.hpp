@@ -16,7 +16,7 @@ struct BreakdownRow {
   std::optional<Seconds> total;
   std::optional<Seconds> self;
   std::optional<std::uint64_t> calls;
-  const Timing* samples = nullptr;  // for percentiles, where they describe this row
+  const Timing* samples = nullptr;     // for percentiles, where they describe this row
   std::vector<BreakdownRow> children;  // longest first
 
   // The total, or else that of the children.

@@ -16,8 +16,9 @@ using detail::format_time;
 
 std::string overflow_message(const Snapshot& snapshot) {
   std::string message = counted(snapshot.dropped.over_limit, "call") + " went past the limits of " +
-                        format_count(detail::kMaxPaths) + " paths, " + format_count(detail::kMaxDepth) +
-                        " levels and " + format_count(detail::kMaxCounters) + " counters.";
+                        format_count(detail::kMaxPaths) + " paths, " +
+                        format_count(detail::kMaxDepth) + " levels and " +
+                        format_count(detail::kMaxCounters) + " counters.";
   if (const SectionStats* row = snapshot.find({kOverflowName})) {
     message += std::string(" \"") + kOverflowName + "\" holds " + format_count(row->count()) +
                " of them, " + format_time(row->total()) + " in all.";
@@ -29,10 +30,11 @@ Finding unended(const Run& run, const Process& first, std::uint64_t count) {
   std::string who = "Process " + std::to_string(first.pid);
   if (count > 1) who += " and " + counted(count - 1, "other");
   if (run.processes.size() == 1) who = "The process";
-  return {.kind = "incomplete",
-          .severity = Severity::warning,
-          .message = who + " did not end: still running, or killed. Figures stop at the last flush.",
-          .rank = count == 1 ? first.rank : std::nullopt};
+  return {
+      .kind = "incomplete",
+      .severity = Severity::warning,
+      .message = who + " did not end: still running, or killed. Figures stop at the last flush.",
+      .rank = count == 1 ? first.rank : std::nullopt};
 }
 
 }  // namespace
@@ -49,12 +51,14 @@ std::vector<Finding> findings(const Snapshot& snapshot) {
   };
   const Dropped& dropped = snapshot.dropped;
   if (dropped.invalid_names > 0) {
-    warn("invalid_name", counted(dropped.invalid_names, "call") + " had a name that is empty, over " +
+    warn("invalid_name", counted(dropped.invalid_names, "call") +
+                             " had a name that is empty, over " +
                              format_count(detail::kMaxNameBytes) + " bytes or not UTF-8. See \"" +
                              kInvalidName + "\".");
   }
   if (dropped.invalid_values > 0) {
-    warn("invalid_value", "Dropped " + counted(dropped.invalid_values, "negative, NaN or oversized value") + ".");
+    warn("invalid_value",
+         "Dropped " + counted(dropped.invalid_values, "negative, NaN or oversized value") + ".");
   }
   if (dropped.over_limit > 0) warn("overflow", overflow_message(snapshot));
   if (dropped.internal_errors > 0) {

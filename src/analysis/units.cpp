@@ -12,7 +12,9 @@ std::string digits(double value, std::chars_format format, int precision) {
   return {text.data(), std::to_chars(text.begin(), text.end(), value, format, precision).ptr};
 }
 
-std::string fixed(double value, int decimals) { return digits(value, std::chars_format::fixed, decimals); }
+std::string fixed(double value, int decimals) {
+  return digits(value, std::chars_format::fixed, decimals);
+}
 
 std::string three_digits(double value) {
   if (value < 9.995) return fixed(value, 2);

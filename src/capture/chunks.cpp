@@ -27,7 +27,8 @@ struct ChunkHeader {
 std::optional<ChunkHeader> parse_chunk_header(std::string_view bytes) {
   if (bytes.size() < kChunkHeaderBytes || !bytes.starts_with(kMarker)) return std::nullopt;
   ByteReader in(bytes.substr(8));
-  ChunkHeader header{.type = std::string(bytes.substr(4, 4)), .length = in.fixed(4), .checksum = in.fixed(4)};
+  ChunkHeader header{
+      .type = std::string(bytes.substr(4, 4)), .length = in.fixed(4), .checksum = in.fixed(4)};
   if (in.fixed(4) != crc32(bytes.substr(0, 16))) return std::nullopt;
   return header;
 }
@@ -41,7 +42,8 @@ std::string file_header() {
 }
 
 void append_chunk(std::string& out, std::string_view type, std::string_view payload) {
-  if (payload.size() > std::numeric_limits<std::uint32_t>::max()) throw Error("a chunk is over 4 GiB");
+  if (payload.size() > std::numeric_limits<std::uint32_t>::max())
+    throw Error("a chunk is over 4 GiB");
   ByteWriter sizes;
   sizes.fixed(payload.size(), 4);
   sizes.fixed(crc32(payload), 4);
@@ -51,7 +53,8 @@ void append_chunk(std::string& out, std::string_view type, std::string_view payl
   out.append(header).append(checksum.bytes()).append(payload);
 }
 
-ChunkReader::ChunkReader(const std::string& path) : file_(File::for_reading(path)), size_(file_.size()) {
+ChunkReader::ChunkReader(const std::string& path)
+    : file_(File::for_reading(path)), size_(file_.size()) {
   check_header(path);
 }
 
@@ -66,7 +69,8 @@ void ChunkReader::check_header(const std::string& path) {
                       ". Upgrade stepwatch to read it.");
   }
   valid_header_ = version != 0;
-  if (!valid_header_) note_damage(size_ == 0 ? "it is empty" : "it does not start as a run file does");
+  if (!valid_header_)
+    note_damage(size_ == 0 ? "it is empty" : "it does not start as a run file does");
 }
 
 std::string_view ChunkReader::bytes_at(std::uint64_t offset, std::size_t size) {
@@ -98,7 +102,8 @@ std::optional<Chunk> ChunkReader::next() {
       offset_ += kChunkHeaderBytes + header->length;
       const std::string_view payload = bytes_at(start + kChunkHeaderBytes, header->length);
       if (crc32(payload) == header->checksum) {
-        return Chunk{.offset = start, .type = std::move(header->type), .payload = std::string(payload)};
+        return Chunk{
+            .offset = start, .type = std::move(header->type), .payload = std::string(payload)};
       }
     } else {
       skip_to_next_marker();

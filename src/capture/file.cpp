@@ -43,7 +43,7 @@ void File::fail(const char* action) const {
 }
 
 std::uint64_t File::size() const {
-  struct stat status {};
+  struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("read");
   return static_cast<std::uint64_t>(status.st_size);
 }
@@ -52,8 +52,8 @@ std::string File::read(std::uint64_t offset, std::size_t size) const {
   std::string bytes(size, '\0');
   std::size_t filled = 0;
   while (filled < size) {
-    const ssize_t got =
-        ::pread(descriptor_, bytes.data() + filled, size - filled, static_cast<off_t>(offset + filled));
+    const ssize_t got = ::pread(descriptor_, bytes.data() + filled, size - filled,
+                                static_cast<off_t>(offset + filled));
     if (got == 0) break;
     if (got > 0) {
       filled += static_cast<std::size_t>(got);
@@ -67,7 +67,8 @@ std::string File::read(std::uint64_t offset, std::size_t size) const {
 
 void File::write(std::uint64_t offset, std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t put = ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    const ssize_t put =
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
     if (put >= 0) {
       bytes.remove_prefix(static_cast<std::size_t>(put));
       offset += static_cast<std::uint64_t>(put);

@@ -58,7 +58,8 @@ void find_rank(Process& process) {
 std::string device_name() {
   const std::string visible = environment("CUDA_VISIBLE_DEVICES").value_or("");
   // NOLINTNEXTLINE(concurrency-mt-unsafe): set but empty means something here
-  const bool hidden = std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && (visible.empty() || visible == "-1");
+  const bool hidden =
+      std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && (visible.empty() || visible == "-1");
   const std::vector<std::string> gpus = hidden ? std::vector<std::string>() : gpu_names();
   return gpus.empty() ? cpu_name() : gpus.front();
 }
@@ -115,9 +116,9 @@ std::string new_run_id() {
   std::tm utc{};
   gmtime_r(&now, &utc);
   std::array<char, 96> id{};
-  const int size = std::snprintf(id.data(), id.size(), "%04d%02d%02d-%02d%02d%02d-%06x", utc.tm_year + 1900,
-                                 utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-                                 std::random_device()() & 0xFFFFFFU);
+  const int size = std::snprintf(id.data(), id.size(), "%04d%02d%02d-%02d%02d%02d-%06x",
+                                 utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
+                                 utc.tm_min, utc.tm_sec, std::random_device()() & 0xFFFFFFU);
   return {id.data(), static_cast<std::size_t>(size)};
 }
 

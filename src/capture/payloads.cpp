@@ -73,7 +73,8 @@ enum class WorkForm : std::uint8_t { absent, whole, real };
 
 WorkForm form_of(std::optional<double> amount) {
   if (!amount) return WorkForm::absent;
-  return *amount < kLargestWholeWork && std::floor(*amount) == *amount ? WorkForm::whole : WorkForm::real;
+  return *amount < kLargestWholeWork && std::floor(*amount) == *amount ? WorkForm::whole
+                                                                       : WorkForm::real;
 }
 
 void write_work(ByteWriter& out, const Work& work) {
@@ -262,7 +263,8 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
     if (tally.count != 0) ledger.sections[key].merge(tally);
   }
   for (std::size_t left = in.length(); left > 0; --left) {
-    const Settlement settlement{.from = in.number(), .into = in.number_below(kFirstThreadLane, "a lane")};
+    const Settlement settlement{.from = in.number(),
+                                .into = in.number_below(kFirstThreadLane, "a lane")};
     if (settlement.from < kFirstThreadLane) throw Malformed("a lane is out of range");
     statistics.settlements.push_back(settlement);
   }
@@ -312,7 +314,8 @@ std::string encode_status(const Status& status) {
   out.number(status.ended ? 1 : 0);
   out.number(status.open.size());
   for (const OpenSpans& open : status.open) {
-    for (const std::uint64_t value : {std::uint64_t{open.path}, open.thread, open.count, open.mean_age_ns}) {
+    for (const std::uint64_t value :
+         {std::uint64_t{open.path}, open.thread, open.count, open.mean_age_ns}) {
       out.number(value);
     }
   }

@@ -14,7 +14,7 @@ namespace stepwatch::detail {
 
 struct Identity {
   std::string run_id;
-  Process process;            // the fields known at the start
+  Process process;             // the fields known at the start
   std::uint64_t start_ns = 0;  // the recorder's clock at `process.started_unix_s`
 };
 

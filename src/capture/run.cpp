@@ -24,7 +24,8 @@ class Extent {
   void include(const detail::Identity& identity, std::uint64_t start_ns, std::uint64_t end_ns) {
     // Relative to the first process: a double is too coarse for nanoseconds since 1970.
     if (!origin_) origin_ = identity.process.started_unix_s;
-    const double zero = identity.process.started_unix_s - *origin_ - to_seconds(identity.start_ns).count();
+    const double zero =
+        identity.process.started_unix_s - *origin_ - to_seconds(identity.start_ns).count();
     first_ = std::min(first_, zero + to_seconds(start_ns).count());
     last_ = std::max(last_, zero + to_seconds(end_ns).count());
   }
@@ -140,7 +141,8 @@ Run read_run(const std::string& path, const std::string& id) {
   if (run.processes.empty()) {
     std::string message = "nothing can be read from " + run.damage.front().file + ": " +
                           run.damage.front().description;
-    if (!run.other_runs.empty()) message += ". The folder also holds the run " + run.other_runs.back();
+    if (!run.other_runs.empty())
+      message += ". The folder also holds the run " + run.other_runs.back();
     throw Error(message);
   }
   return run;

@@ -36,9 +36,10 @@ std::vector<std::string> run_files(const std::string& path) {
 }
 
 double modified_unix_s(const std::string& file) {
-  struct stat status {};
+  struct stat status{};
   if (::stat(file.c_str(), &status) != 0) return 0;
-  return static_cast<double>(status.st_mtim.tv_sec) + (static_cast<double>(status.st_mtim.tv_nsec) / 1e9);
+  return static_cast<double>(status.st_mtim.tv_sec) +
+         (static_cast<double>(status.st_mtim.tv_nsec) / 1e9);
 }
 
 }  // namespace
@@ -49,7 +50,8 @@ std::vector<RunListing> list_runs(const std::string& path) {
     // A file that cannot say which run it is from is placed by its name.
     const std::optional<Identity> identity = read_identity(file);
     const std::string name = fs::path(file).filename();
-    const std::string id = identity ? identity->run_id : repair_utf8(name.substr(0, name.find('.')));
+    const std::string id =
+        identity ? identity->run_id : repair_utf8(name.substr(0, name.find('.')));
     const double started = identity ? identity->process.started_unix_s : modified_unix_s(file);
     RunListing& run = by_id[id];
     run.started_unix_s = run.files.empty() ? started : std::min(run.started_unix_s, started);

@@ -32,8 +32,8 @@ std::string create_run_file(const std::string& directory, const std::string& run
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) throw Error("cannot create the folder " + directory + ": " + error.message());
-  const std::string stem =
-      directory + "/" + run_id + "." + file_name_part(host_name()) + "." + std::to_string(::getpid());
+  const std::string stem = directory + "/" + run_id + "." + file_name_part(host_name()) + "." +
+                           std::to_string(::getpid());
   for (unsigned taken = 0;; ++taken) {
     std::string path = stem + (taken == 0 ? "" : "-" + std::to_string(taken));
     path += kFileSuffix;
@@ -42,7 +42,10 @@ std::string create_run_file(const std::string& directory, const std::string& run
 }
 
 RunWriter::RunWriter(std::string path, const Identity& identity, std::uint64_t max_bytes)
-    : path_(std::move(path)), opening_(file_header()), max_bytes_(max_bytes), compact_at_(max_bytes) {
+    : path_(std::move(path)),
+      opening_(file_header()),
+      max_bytes_(max_bytes),
+      compact_at_(max_bytes) {
   append_chunk(opening_, kProcessChunk, encode_identity(identity));
 }
 

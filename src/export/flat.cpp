@@ -35,7 +35,8 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   add_time("unattributed_s", steps.unattributed);
   add("tokens_per_s", steps.tokens_per_s());
   add("samples_per_s", steps.samples_per_s());
-  for (const detail::WorkField& field : detail::kWorkFields) add(field.name, steps.work.*field.member);
+  for (const detail::WorkField& field : detail::kWorkFields)
+    add(field.name, steps.work.*field.member);
 }
 
 }  // namespace

@@ -39,7 +39,11 @@ std::size_t character_width(char32_t character) {
 std::string inked(std::string_view text, Ink ink, const TableStyle& style) {
   constexpr std::array<std::string_view, 6> kCodes{"0", "1", "2", "36", "33", "31"};
   if (!style.color || ink == Ink::plain || text.empty()) return std::string(text);
-  return std::string("\x1b[").append(kCodes[static_cast<std::size_t>(ink)]).append("m").append(text).append("\x1b[0m");
+  return std::string("\x1b[")
+      .append(kCodes[static_cast<std::size_t>(ink)])
+      .append("m")
+      .append(text)
+      .append("\x1b[0m");
 }
 
 std::size_t display_width(std::string_view text) {

@@ -29,14 +29,17 @@ void write_distribution(JsonWriter& json, const Timing& timing) {
 }
 
 void write_steps(JsonWriter& json, const StepStats& steps) {
-  const auto if_stepped = [&](Seconds time) { return steps.count() > 0 ? std::optional(time) : std::nullopt; };
+  const auto if_stepped = [&](Seconds time) {
+    return steps.count() > 0 ? std::optional(time) : std::nullopt;
+  };
   write_totals(json, steps);
   write_distribution(json, steps);
   json.field("wall_s", if_stepped(steps.wall));
   json.field("unattributed_s", if_stepped(steps.unattributed));
   json.field("overlap_s", if_stepped(steps.overlap));
   json.field("data_wait_s", steps.data_wait());
-  for (const detail::WorkField& field : detail::kWorkFields) json.field(field.name, steps.work.*field.member);
+  for (const detail::WorkField& field : detail::kWorkFields)
+    json.field(field.name, steps.work.*field.member);
   json.field("tokens_per_s", steps.tokens_per_s());
   json.field("samples_per_s", steps.samples_per_s());
   json.key("mfu").null();
@@ -120,11 +123,16 @@ std::string to_json(const Run& run) {
     json.field("complete", run.complete());
     json.field("elapsed_s", run.snapshot.elapsed);
     json.key("steps").object([&] { write_steps(json, run.snapshot.steps); });
-    json.key("sections").objects(run.snapshot.sections,
-                                 [&](const auto& entry) { write_section(json, entry.first, entry.second); });
+    json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {
+      write_section(json, entry.first, entry.second);
+    });
     write_values(json, run.snapshot);
-    json.key("findings").objects(findings(run), [&](const Finding& finding) { write_finding(json, finding); });
-    json.key("processes").objects(run.processes, [&](const Process& process) { write_process(json, process); });
+    json.key("findings").objects(findings(run), [&](const Finding& finding) {
+      write_finding(json, finding);
+    });
+    json.key("processes").objects(run.processes, [&](const Process& process) {
+      write_process(json, process);
+    });
     json.field("other_runs", run.other_runs);
   });
   return json.text();

@@ -56,8 +56,9 @@ void JsonWriter::value(double number) {
   std::array<char, 32> text{};
   // Otherwise 100000 tokens would be written "1e+05".
   const bool whole = std::abs(number) < 1e15 && std::floor(number) == number;
-  const auto written = whole ? std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed)
-                             : std::to_chars(text.begin(), text.end(), number);
+  const auto written =
+      whole ? std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed)
+            : std::to_chars(text.begin(), text.end(), number);
   literal({text.data(), written.ptr});
 }
 

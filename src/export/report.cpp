@@ -19,7 +19,9 @@ constexpr std::size_t kMostOpenSections = 20;
 
 std::string heading(const Run& run, const TableStyle& style) {
   const auto line = [&](const std::string& text, Ink ink) {
-    return inked(detail::shortened(detail::printable(text, !style.unicode), style.width), ink, style) + "\n";
+    return inked(detail::shortened(detail::printable(text, !style.unicode), style.width), ink,
+                 style) +
+           "\n";
   };
   const Process& first = run.processes.front();
   std::string command;
@@ -29,9 +31,11 @@ std::string heading(const Run& run, const TableStyle& style) {
   std::set<std::string> hosts;
   for (const Process& process : run.processes) hosts.insert(process.host);
 
-  std::string where = "run " + run.id + ": " + detail::format_time(run.snapshot.elapsed, style.unicode) + ", " +
+  std::string where = "run " + run.id + ": " +
+                      detail::format_time(run.snapshot.elapsed, style.unicode) + ", " +
                       detail::counted(run.processes.size(), "process");
-  if (!first.host.empty()) where += " on " + (hosts.size() == 1 ? first.host : detail::counted(hosts.size(), "host"));
+  if (!first.host.empty())
+    where += " on " + (hosts.size() == 1 ? first.host : detail::counted(hosts.size(), "host"));
   if (!first.device.empty()) where += " (" + first.device + ")";
   return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint);
 }
@@ -53,7 +57,8 @@ std::string open_sections(const Run& run, const TableStyle& style) {
                     std::to_string(open.thread)});
     }
   }
-  if (count > kMostOpenSections) grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
+  if (count > kMostOpenSections)
+    grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
   return count == 0 ? "" : "\n" + grid.render(style);
 }
 

@@ -23,7 +23,8 @@ std::string shown_name(std::string_view name, const TableStyle& style) {
 
 std::string bar(double share, bool unicode) {
   constexpr std::array<const char*, 8> kEighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const auto eighths = static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
+  const auto eighths =
+      static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
   std::string cells;
   if (!unicode) return cells.append((eighths + 4) / 8, '#');
   for (std::size_t cell = 0; cell < eighths / 8; ++cell) cells += "█";
@@ -65,15 +66,19 @@ class SectionTable {
     const bool has_share = row.total && whole_ > Seconds{};
     const double share = has_share ? *row.total / whole_ : 0;
     std::optional<Seconds> mean;
-    if (row.total && row.calls && *row.calls > 0) mean = *row.total / static_cast<double>(*row.calls);
-    grid_.add_row({indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
-                   root ? "" : bar(share, style_.unicode), time(row.total), time(row.self),
-                   row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50),
-                   percentile(99), percentile(100)},
-                  root ? Ink::bold : Ink::plain);
+    if (row.total && row.calls && *row.calls > 0)
+      mean = *row.total / static_cast<double>(*row.calls);
+    grid_.add_row(
+        {indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
+         root ? "" : bar(share, style_.unicode), time(row.total), time(row.self),
+         row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50), percentile(99),
+         percentile(100)},
+        root ? Ink::bold : Ink::plain);
   }
 
-  const char* pick(const char* unicode, const char* ascii) const { return style_.unicode ? unicode : ascii; }
+  const char* pick(const char* unicode, const char* ascii) const {
+    return style_.unicode ? unicode : ascii;
+  }
 
   const TableStyle& style_;
   Grid grid_{{{.heading = "section", .left = true},
@@ -91,7 +96,8 @@ class SectionTable {
 };
 
 std::string step_summary(const StepStats& steps, const TableStyle& style) {
-  std::string text = counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode);
+  std::string text =
+      counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode);
   if (const auto rate = steps.tokens_per_s()) text += ", " + format_number(*rate) + " tokens/s";
   if (const auto rate = steps.samples_per_s()) text += ", " + format_number(*rate) + " samples/s";
   const Work& work = steps.work;
@@ -100,14 +106,18 @@ std::string step_summary(const StepStats& steps, const TableStyle& style) {
   }
   const auto wait = steps.data_wait();
   text += ", data wait ";
-  text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step" : "not measured";
+  text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step"
+               : "not measured";
   return wrapped(text, style.width);
 }
 
 std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
-  Grid grid({{.heading = "name", .left = true}, {.heading = "value"}, {.heading = "", .left = true, .ink = Ink::faint}});
+  Grid grid({{.heading = "name", .left = true},
+             {.heading = "value"},
+             {.heading = "", .left = true, .ink = Ink::faint}});
   for (const auto& [name, value] : snapshot.counters) {
-    const std::string figure = value.real == 0 ? format_count(value.whole) : format_number(value.value());
+    const std::string figure =
+        value.real == 0 ? format_count(value.whole) : format_number(value.value());
     grid.add_row({shown_name(name, style), figure, "counter"});
   }
   for (const auto& [name, rate] : snapshot.rates()) {
@@ -129,7 +139,8 @@ std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
     for (const BreakdownRow& root : roots) table.add_tree(root);
     text += "\n" + table.render();
   }
-  if (!snapshot.counters.empty() || !snapshot.gauges.empty()) text += "\n" + value_table(snapshot, style);
+  if (!snapshot.counters.empty() || !snapshot.gauges.empty())
+    text += "\n" + value_table(snapshot, style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
 }
 
@@ -137,7 +148,8 @@ std::string format_findings(const std::vector<Finding>& found, const TableStyle&
   std::string text = found.empty() ? "" : "\n";
   for (const Finding& finding : found) {
     const std::string label = std::string(to_string(finding.severity)) + ":";
-    const std::string lines = wrapped(label + " " + printable(finding.message, !style.unicode), style.width);
+    const std::string lines =
+        wrapped(label + " " + printable(finding.message, !style.unicode), style.width);
     const Ink ink = finding.severity == Severity::error ? Ink::error : Ink::warning;
     text += inked(label, finding.severity == Severity::info ? Ink::faint : ink, style);
     text += lines.substr(label.size());
@@ -147,10 +159,13 @@ std::string format_findings(const std::vector<Finding>& found, const TableStyle&
 
 }  // namespace detail
 
-std::string format_table(const Snapshot& snapshot, std::string_view title, const TableStyle& style) {
-  std::string text = detail::inked(detail::printable(title, !style.unicode), detail::Ink::bold, style);
+std::string format_table(const Snapshot& snapshot, std::string_view title,
+                         const TableStyle& style) {
+  std::string text =
+      detail::inked(detail::printable(title, !style.unicode), detail::Ink::bold, style);
   if (!title.empty()) text += '\n';
-  return text + detail::format_figures(snapshot, style) + detail::format_findings(findings(snapshot), style);
+  return text + detail::format_figures(snapshot, style) +
+         detail::format_findings(findings(snapshot), style);
 }
 
 }  // namespace stepwatch

@@ -48,7 +48,8 @@ ClockChoice choose_clock() {
   std::string source = "unknown";
   std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
   if (source != "tsc") return kernel_clock("the kernel's clock source is " + source + ", not tsc");
-  return {.counter = true, .name = "rdtsc", .reason = "the TSC is invariant and the kernel uses it"};
+  return {
+      .counter = true, .name = "rdtsc", .reason = "the TSC is invariant and the kernel uses it"};
 #elif defined(__aarch64__)
   std::uint64_t hertz = 0;
   asm volatile("mrs %0, cntfrq_el0" : "=r"(hertz));
@@ -104,8 +105,8 @@ class Calibration {
     const Ticks ticks = std::max<Ticks>(now.ticks - first_.ticks, 1);
     const std::uint64_t ns = now.ns - first_.ns;
     refine_at_.store(now.ticks + (ticks / 2));
-    const auto scale =
-        static_cast<std::uint64_t>(std::min<__uint128_t>((static_cast<__uint128_t>(ns) << kScaleBits) / ticks, kFinal - 1));
+    const auto scale = static_cast<std::uint64_t>(
+        std::min<__uint128_t>((static_cast<__uint128_t>(ns) << kScaleBits) / ticks, kFinal - 1));
     return ns >= kFinalBaselineNs ? scale | kFinal : scale;
   }
 
@@ -138,7 +139,9 @@ Ticks Clock::now() const noexcept {
   return manual_ ? static_cast<Ticks>(manual_->now().count()) : kernel_ns(CLOCK_MONOTONIC);
 }
 
-std::uint64_t Clock::scale() const noexcept { return counter_ ? calibration().scale() : kUnitScale; }
+std::uint64_t Clock::scale() const noexcept {
+  return counter_ ? calibration().scale() : kUnitScale;
+}
 
 bool Clock::allows_fast_path() const noexcept { return counter_ && calibration().is_final(); }
 

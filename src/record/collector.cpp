@@ -49,7 +49,8 @@ void Collector::collect() {
 void Collector::distribute(Delta delta) {
   window_.merge(delta.ledger, delta.settlements);
   if (subscribers_.empty()) return;
-  std::for_each(std::next(subscribers_.begin()), subscribers_.end(), [&](Delta& other) { other.merge(delta); });
+  std::for_each(std::next(subscribers_.begin()), subscribers_.end(),
+                [&](Delta& other) { other.merge(delta); });
   subscribers_.front().merge(std::move(delta));
 }
 

@@ -20,7 +20,8 @@ std::string quoted(std::string_view name) {
 }  // namespace
 
 void merge(Dropped& into, const Dropped& from) {
-  for (const DroppedField& field : kDroppedFields) accumulate(into.*field.member, from.*field.member);
+  for (const DroppedField& field : kDroppedFields)
+    accumulate(into.*field.member, from.*field.member);
 }
 
 template <class Describe>

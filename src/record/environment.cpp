@@ -16,8 +16,9 @@ std::optional<std::string> environment(const char* name) {
 
 bool environment_flag(const char* name) {
   std::string value = environment(name).value_or("0");
-  std::ranges::transform(value, value.begin(),
-                         [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+  std::ranges::transform(value, value.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::tolower(letter));
+  });
   return value != "0" && value != "false" && value != "no" && value != "off";
 }
 

@@ -38,7 +38,9 @@ void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlemen
 }
 
 bool Ledger::empty() const {
-  const auto none_dropped = [this](const DroppedField& field) { return dropped.*field.member == 0; };
+  const auto none_dropped = [this](const DroppedField& field) {
+    return dropped.*field.member == 0;
+  };
   return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
          std::ranges::all_of(kDroppedFields, none_dropped);
 }

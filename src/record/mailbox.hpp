@@ -25,7 +25,9 @@ class Mailbox {
     }
   }
 
-  [[nodiscard]] bool empty() const noexcept { return oldest_ == nullptr && newest_.load() == nullptr; }
+  [[nodiscard]] bool empty() const noexcept {
+    return oldest_ == nullptr && newest_.load() == nullptr;
+  }
 
   // Oldest first. If `read` throws, the values after its own stay for the next call.
   template <class Read>

@@ -10,7 +10,9 @@
 
 namespace stepwatch::detail {
 
-inline Seconds to_seconds(std::uint64_t ns) noexcept { return Seconds(static_cast<double>(ns) / 1e9); }
+inline Seconds to_seconds(std::uint64_t ns) noexcept {
+  return Seconds(static_cast<double>(ns) / 1e9);
+}
 
 // Sticks at the top, 584 years in nanoseconds, instead of wrapping to a small number.
 inline void accumulate(std::uint64_t& total, std::uint64_t amount) noexcept {
@@ -25,7 +27,8 @@ inline std::uint64_t minus_or_zero(std::uint64_t value, std::uint64_t less) noex
 
 // Merges two vectors that are sorted by `key`, combining items whose keys are equal.
 template <class Item, class Key, class Combine>
-void merge_sorted(std::vector<Item>& into, const std::vector<Item>& from, Key key, Combine combine) {
+void merge_sorted(std::vector<Item>& into, const std::vector<Item>& from, Key key,
+                  Combine combine) {
   const std::size_t size = into.size();
   std::size_t at = 0;
   for (const Item& item : from) {

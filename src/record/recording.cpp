@@ -50,7 +50,8 @@ SpanTimes end_anywhere(const Span& span, Ending ending) noexcept {
 
 inline namespace layout1 {
 
-Span begin_slowly(ThreadState& thread, std::string_view text, std::uint64_t key, int layer) noexcept {
+Span begin_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
+                  int layer) noexcept {
   Span span;
   with_tree(&thread, [&](ThreadTree& tree) { span = tree.begin(text, key, layer); });
   return span;
@@ -60,9 +61,13 @@ void end_slowly(ThreadState& thread, Node& node, Ticks start, std::uint64_t fram
   end_anywhere({.thread = &thread, .node = &node, .start = start, .frame = frame}, Ending::sample);
 }
 
-bool count_slowly(Node& node, unsigned bucket) noexcept { return TreeNode::of(node).count_in(bucket); }
+bool count_slowly(Node& node, unsigned bucket) noexcept {
+  return TreeNode::of(node).count_in(bucket);
+}
 
-void widen_extremes(Node& node, std::uint64_t ns) noexcept { TreeNode::of(node).widen_extremes(ns); }
+void widen_extremes(Node& node, std::uint64_t ns) noexcept {
+  TreeNode::of(node).widen_extremes(ns);
+}
 
 void bump_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
                  std::uint64_t amount) noexcept {
@@ -84,7 +89,8 @@ void end_slice(const Span& span, Slices& slices) noexcept {
   const std::uint64_t path = span.node->path;
   const SpanTimes times = end_anywhere(span, Ending::slice);
   // A call resumed under another parent is another path's sample.
-  if (slices.engine != shared->serial || slices.path != path) finish_slices(own_tree(shared), slices);
+  if (slices.engine != shared->serial || slices.path != path)
+    finish_slices(own_tree(shared), slices);
   slices.engine = shared->serial;
   slices.path = path;
   slices.ns += times.ns;

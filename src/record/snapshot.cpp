@@ -19,7 +19,8 @@ constexpr std::array<Spelling, 2> kSpellings{{{"hit", "miss"}, {"hits", "misses"
 std::optional<std::string> stem_before(const std::string& name, std::string_view word) {
   if (!name.ends_with(word)) return std::nullopt;
   std::string stem = name.substr(0, name.size() - word.size());
-  const bool whole_word = stem.empty() || std::string_view("_-./: ").find(stem.back()) != std::string_view::npos;
+  const bool whole_word =
+      stem.empty() || std::string_view("_-./: ").find(stem.back()) != std::string_view::npos;
   return whole_word ? std::optional(stem) : std::nullopt;
 }
 
@@ -32,7 +33,8 @@ const SectionStats* Snapshot::find(const Path& path) const {
 
 const SectionStats& Snapshot::at(const Path& path) const {
   if (const SectionStats* stats = find(path)) return *stats;
-  throw std::out_of_range("no call of the section \"" + detail::printable(path) + "\" has finished");
+  throw std::out_of_range("no call of the section \"" + detail::printable(path) +
+                          "\" has finished");
 }
 
 std::map<std::string, double> Snapshot::rates() const {

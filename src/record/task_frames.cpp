@@ -29,7 +29,8 @@ TaskFrames::Place TaskFrames::locate(TreeNode& thread_section) noexcept {
   if (frames_.empty()) probe_ = place.task != 0 ? probe_ : nullptr;
   if (place.task == 0) return place;
 
-  if (const auto own = innermost_.find(place.task); own != innermost_.end()) candidate = own->second;
+  if (const auto own = innermost_.find(place.task); own != innermost_.end())
+    candidate = own->second;
   if (const Frame* parent = find(candidate)) {
     place.parent_frame = candidate;
     place.parent = parent->node;

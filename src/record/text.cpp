@@ -10,8 +10,8 @@ namespace stepwatch::detail {
 namespace {
 
 bool is_control(char32_t character) {
-  const bool reorders_text = (character >= 0x2028 && character <= 0x202E) ||
-                             (character >= 0x2066 && character <= 0x2069);
+  const bool reorders_text =
+      (character >= 0x2028 && character <= 0x202E) || (character >= 0x2066 && character <= 0x2069);
   return character < 0x20 || (character >= 0x7F && character < 0xA0) || reorders_text;
 }
 

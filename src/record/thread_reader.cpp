@@ -57,7 +57,8 @@ bool ThreadReader::collect(Delta& into) {
   tree_->counter_table().collect(into.ledger.counters);
 
   const std::uint64_t overwritten = minus_or_zero(tree_->events.load(), kRingSize);
-  into.ledger.dropped.overwritten_events += overwritten - std::exchange(overwritten_events_, overwritten);
+  into.ledger.dropped.overwritten_events +=
+      overwritten - std::exchange(overwritten_events_, overwritten);
   // A span that moved to another thread still points into this tree.
   return finished && !tree_->has_open_spans();
 }
@@ -82,7 +83,8 @@ void ThreadReader::list_open_spans(std::vector<OpenSpans>& into) const {
     const Ticks now = clock.now();
     const Ticks mean_age = ((count * now) - starts) / count;
     // The pair is torn when a span begins or ends between the loads; the age is then impossible.
-    if (node.task_spans.load() == count && mean_age <= now - clock.origin()) add(node, count, mean_age);
+    if (node.task_spans.load() == count && mean_age <= now - clock.origin())
+      add(node, count, mean_age);
   });
 }
 

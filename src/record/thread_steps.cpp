@@ -17,7 +17,8 @@ Share ThreadSteps::take_share(TreeNode& node, Ticks now) const {
   Ticks open_ticks = (peek(node.task_spans) * now) - peek(node.task_starts);
   if (node.is_under(*thread_.current.load())) open_ticks += now - peek(node.opened_at);
   // Negative when the counter stepped back a little, across cores.
-  const std::uint64_t open_ns = static_cast<std::int64_t>(open_ticks) > 0 ? shared_.clock.to_ns(open_ticks) : 0;
+  const std::uint64_t open_ns =
+      static_cast<std::int64_t>(open_ticks) > 0 ? shared_.clock.to_ns(open_ticks) : 0;
   const std::uint64_t ns =
       minus_or_zero(peek(node.total_ns) + node.unsampled_ns + open_ns, node.stepped_ns);
   const std::uint64_t calls = peek(node.count) + node.unsampled_calls - node.stepped_calls;
@@ -63,7 +64,8 @@ StepRow ThreadSteps::take_split(Ticks now) {
     }
     return false;
   });
-  row.overlap_ns = std::min(shared_.clock.to_ns(root_.task_children.take(now).excess), row.total_ns);
+  row.overlap_ns =
+      std::min(shared_.clock.to_ns(root_.task_children.take(now).excess), row.total_ns);
   return row;
 }
 

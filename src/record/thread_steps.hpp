@@ -13,7 +13,8 @@ namespace stepwatch::detail {
 
 class ThreadSteps {
  public:
-  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root) : shared_(shared), thread_(thread), root_(root) {}
+  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root)
+      : shared_(shared), thread_(thread), root_(root) {}
 
   // Wakes a dormant node that is about to be used. A thread's first section starts its first step.
   void include(TreeNode& node);

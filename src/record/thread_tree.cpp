@@ -37,7 +37,8 @@ TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key)
   return nodes_.emplace(parent, path, key, shared_->drops);
 }
 
-TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uint64_t key, int layer) {
+TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uint64_t key,
+                               int layer) {
   if (TreeNode* known = parent.find_child(key)) return known;
 
   if (const char* fault = name_fault(name)) {
@@ -48,7 +49,8 @@ TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uin
     if (TreeNode* known = parent.find_child(key)) return known;
   }
   if (parent.depth < kMaxDepth && !parent.is_overflow()) {
-    if (const auto path = shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer))) {
+    if (const auto path =
+            shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer))) {
       TreeNode& child = new_node(&parent, *path, key);
       parent.adopt(child);
       return &child;
@@ -56,7 +58,8 @@ TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uin
   }
   shared_->drops.section_over_limit(name);
   if (parent.is_overflow()) return nullptr;
-  if (parent.overflow_child == nullptr) parent.overflow_child = &new_node(&parent, kOverflowPath, 0);
+  if (parent.overflow_child == nullptr)
+    parent.overflow_child = &new_node(&parent, kOverflowPath, 0);
   return parent.overflow_child;
 }
 
@@ -91,7 +94,8 @@ std::uint64_t ThreadTree::pop(TreeNode& node, Ticks now, std::uint64_t parents_s
   } else {
     increase(off_stack_, kMinusOne);
   }
-  return std::exchange(node.child_ns, 0) + shared_->clock.to_ns(node.task_children.take(now).covered);
+  return std::exchange(node.child_ns, 0) +
+         shared_->clock.to_ns(node.task_children.take(now).covered);
 }
 
 std::uint64_t ThreadTree::close_frame(const Span& span, Ticks now) noexcept {

@@ -66,7 +66,9 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   [[nodiscard]] std::uint64_t kernel_id() const noexcept { return kernel_id_; }
   [[nodiscard]] bool is_mine() const noexcept { return owner_.load() == thread_identity(); }
   [[nodiscard]] bool is_finished() const noexcept { return owner_.load() == 0; }
-  [[nodiscard]] bool has_open_spans() const noexcept { return current.load() != &root_ || off_stack_.load() != 0; }
+  [[nodiscard]] bool has_open_spans() const noexcept {
+    return current.load() != &root_ || off_stack_.load() != 0;
+  }
   [[nodiscard]] const PublishedList<TreeNode>& nodes() const noexcept { return nodes_; }
   // Tells the owner that one of its spans ended on the calling thread.
   void post_ending(const Span& span, Ticks now);

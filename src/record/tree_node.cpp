@@ -25,7 +25,9 @@ Value& made_on_demand(std::atomic<Value*>& slot) {
 }  // namespace
 
 TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, std::uint64_t lookup_key, Drops& drops)
-    : filed_key(lookup_key), depth(parent_node != nullptr ? parent_node->depth + 1 : 0), drops_(drops) {
+    : filed_key(lookup_key),
+      depth(parent_node != nullptr ? parent_node->depth + 1 : 0),
+      drops_(drops) {
   parent = parent_node;
   path = path_id;
   set_dormant(true);
@@ -49,7 +51,8 @@ TreeNode* TreeNode::find_child(std::uint64_t child_key) const noexcept {
 }
 
 Word& TreeNode::wide_cell(unsigned bucket) {
-  return made_on_demand(made_on_demand(wide_pages_)[bucket / kBucketsPerPage])[bucket % kBucketsPerPage];
+  return made_on_demand(
+      made_on_demand(wide_pages_)[bucket / kBucketsPerPage])[bucket % kBucketsPerPage];
 }
 
 bool TreeNode::count_in(unsigned bucket) noexcept {
@@ -105,7 +108,8 @@ bool TreeNode::try_read(Tally& into) const {
     if (cells == missing_page.data()) continue;
     const WidePage* wide = wide_pages != nullptr ? (*wide_pages)[page].load() : nullptr;
     for (unsigned cell = 0; cell < kBucketsPerPage; ++cell) {
-      const std::uint64_t samples = cells[cell].load() + (wide != nullptr ? (*wide)[cell].load() : 0);
+      const std::uint64_t samples =
+          cells[cell].load() + (wide != nullptr ? (*wide)[cell].load() : 0);
       if (samples == 0) continue;
       into.buckets.push_back({.index = (page * kBucketsPerPage) + cell, .count = samples});
       in_buckets += samples;

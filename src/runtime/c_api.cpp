@@ -75,12 +75,15 @@ const stepwatch_timing* handle_of(const Timing* timing) {
   return reinterpret_cast<const stepwatch_timing*>(timing);
 }
 
-const Timing* timing_of(const stepwatch_timing* handle) { return reinterpret_cast<const Timing*>(handle); }
+const Timing* timing_of(const stepwatch_timing* handle) {
+  return reinterpret_cast<const Timing*>(handle);
+}
 
 template <class Figure>
 double seconds_of(const stepwatch_timing* handle, Figure figure) noexcept {
   return or_else(kAbsent, [&] {
-    const std::optional<stepwatch::Seconds> time = figure(required(timing_of(handle), "the timing"));
+    const std::optional<stepwatch::Seconds> time =
+        figure(required(timing_of(handle), "the timing"));
     return time ? time->count() : kAbsent;
   });
 }
@@ -111,9 +114,11 @@ void stepwatch_set_enabled(stepwatch_recorder* recorder, bool enabled) {
   });
 }
 
-stepwatch_section stepwatch_section_begin(stepwatch_recorder* recorder, const char* name, int layer) {
+stepwatch_section stepwatch_section_begin(stepwatch_recorder* recorder, const char* name,
+                                          int layer) {
   const detail::Span span = detail::begin_span(thread_in(recorder), name, layer);
-  return {{reinterpret_cast<std::uintptr_t>(span.thread), reinterpret_cast<std::uintptr_t>(span.node), span.start, span.frame, 0, 0}};
+  return {{reinterpret_cast<std::uintptr_t>(span.thread),
+           reinterpret_cast<std::uintptr_t>(span.node), span.start, span.frame, 0, 0}};
 }
 
 void stepwatch_section_end(stepwatch_section* section) {
@@ -154,7 +159,9 @@ void stepwatch_work(stepwatch_recorder* recorder, stepwatch_work_kind kind, doub
 
 void stepwatch_step(stepwatch_recorder* recorder) { detail::close_step(thread_in(recorder)); }
 
-void stepwatch_begin_step(stepwatch_recorder* recorder) { detail::restart_step(thread_in(recorder)); }
+void stepwatch_begin_step(stepwatch_recorder* recorder) {
+  detail::restart_step(thread_in(recorder));
+}
 
 bool stepwatch_start(stepwatch_recorder* recorder, const char* directory) {
   return or_else(false, [&] {
@@ -185,7 +192,9 @@ bool stepwatch_reset(stepwatch_recorder* recorder) {
 }
 
 char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title) {
-  return or_else<char*>(nullptr, [&] { return copy_of(resolved(recorder).report_and_reset(title_or_default(title))); });
+  return or_else<char*>(nullptr, [&] {
+    return copy_of(resolved(recorder).report_and_reset(title_or_default(title)));
+  });
 }
 
 stepwatch_snapshot* stepwatch_snapshot_take(stepwatch_recorder* recorder, bool then_reset) {
@@ -193,7 +202,8 @@ stepwatch_snapshot* stepwatch_snapshot_take(stepwatch_recorder* recorder, bool t
     detail::RecorderBase& source = resolved(recorder);
     stepwatch::Snapshot figures = then_reset ? source.snapshot_and_reset() : source.snapshot();
     const auto flat = stepwatch::as_dict(figures);
-    return new stepwatch_snapshot{.figures = std::move(figures), .flat = {flat.begin(), flat.end()}};
+    return new stepwatch_snapshot{.figures = std::move(figures),
+                                  .flat = {flat.begin(), flat.end()}};
   });
 }
 
@@ -201,7 +211,8 @@ void stepwatch_snapshot_destroy(stepwatch_snapshot* snapshot) { delete snapshot;
 
 char* stepwatch_format_table(const stepwatch_snapshot* snapshot, const char* title) {
   return or_else<char*>(nullptr, [&] {
-    return copy_of(stepwatch::format_table(required(snapshot, "the snapshot").figures, title_or_default(title)));
+    return copy_of(stepwatch::format_table(required(snapshot, "the snapshot").figures,
+                                           title_or_default(title)));
   });
 }
 
@@ -228,8 +239,9 @@ const char* stepwatch_snapshot_key(const stepwatch_snapshot* snapshot, size_t in
 
 double stepwatch_snapshot_value(const stepwatch_snapshot* snapshot, const char* key) {
   if (snapshot == nullptr || key == nullptr) return kAbsent;
-  const auto found = std::ranges::lower_bound(snapshot->flat, std::string_view(key), {},
-                                              [](const auto& entry) { return std::string_view(entry.first); });
+  const auto found =
+      std::ranges::lower_bound(snapshot->flat, std::string_view(key), {},
+                               [](const auto& entry) { return std::string_view(entry.first); });
   return found != snapshot->flat.end() && found->first == key ? found->second : kAbsent;
 }
 

@@ -14,8 +14,8 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr std::chrono::seconds kPatience(5);
-// Early flushes come sooner, for workers that are killed young.
-constexpr Seconds kFirstInterval(0.05);
+// The first flushes come this many times sooner, for workers that are killed young.
+constexpr double kFirstHaste = 16;
 
 // A new thread inherits the mask. With every signal blocked it takes none that was meant for the
 // host, and a file size limit gives it an error in place of a fatal SIGXFSZ.
@@ -70,7 +70,7 @@ bool Capture::request_flush(bool last) noexcept {
 
 void Capture::run() noexcept {
   pthread_setname_np(pthread_self(), "stepwatch");
-  Seconds interval = std::min(kFirstInterval, plan_.options.flush_interval);
+  Seconds interval = plan_.options.flush_interval / kFirstHaste;
   std::unique_lock lock(mutex_);
   while (!finished_) {
     const std::uint64_t serving = requested_;
@@ -95,8 +95,9 @@ bool Capture::try_write(bool last) noexcept {
     ++unwritten_.ledger.dropped.failed_writes;
     if (last || !std::exchange(warned_, true)) {
       collector_->shared()->guarded([&] {
-        warn(error.what() + std::string(last ? ". What was recorded since the last good write is not saved."
-                                             : ". Recording goes on, and the write will be tried again."));
+        warn(error.what() +
+             std::string(last ? ". What was recorded since the last good write is not saved."
+                              : ". Recording goes on, and the write will be tried again."));
       });
     }
     return false;

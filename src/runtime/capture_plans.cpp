@@ -15,13 +15,17 @@ constexpr std::uint64_t kSmallestFile = std::uint64_t{64} << 10U;
 
 }  // namespace
 
-CapturePlan make_plan(const std::string& directory, std::string run_id, const CaptureOptions& options) {
+CapturePlan make_plan(const std::string& directory, std::string run_id,
+                      const CaptureOptions& options) {
   if (directory.empty()) throw std::invalid_argument("the folder's name is empty");
-  if (directory.find('\0') != std::string::npos) throw std::invalid_argument("the folder's name holds a NUL");
+  if (directory.find('\0') != std::string::npos)
+    throw std::invalid_argument("the folder's name holds a NUL");
   const double interval_s = options.flush_interval.count();
   const bool usable_interval = interval_s >= 0.001 && interval_s <= 86400;
-  if (!usable_interval) throw std::invalid_argument("the flush interval must be from 0.001 to 86400 seconds");
-  if (options.max_file_bytes < kSmallestFile) throw std::invalid_argument("max_file_bytes must be at least 65536");
+  if (!usable_interval)
+    throw std::invalid_argument("the flush interval must be from 0.001 to 86400 seconds");
+  if (options.max_file_bytes < kSmallestFile)
+    throw std::invalid_argument("max_file_bytes must be at least 65536");
 
   // Absolute, because the job may change its directory.
   std::error_code error;

@@ -9,7 +9,8 @@
 namespace stepwatch::detail {
 
 // Throws std::invalid_argument for a folder name or an option that cannot be used.
-CapturePlan make_plan(const std::string& directory, std::string run_id, const CaptureOptions& options);
+CapturePlan make_plan(const std::string& directory, std::string run_id,
+                      const CaptureOptions& options);
 
 // STEPWATCH_RUN_ID, which lets processes that share no parent write one run.
 std::optional<std::string> run_id_from_environment();

@@ -38,9 +38,9 @@ std::string section_cost() {
   while (Stopwatch::now() < deadline) {
     section = std::min(section, cost_of([&] { const Section timed(thread, "doctor", kNoLayer); }));
     reads = std::min(reads, cost_of([&] {
-      [[maybe_unused]] const volatile Ticks ticks =
-          counter ? read_counter() - read_counter() : clock.now() - clock.now();
-    }));
+                       [[maybe_unused]] const volatile Ticks ticks =
+                           counter ? read_counter() - read_counter() : clock.now() - clock.now();
+                     }));
   }
   return format_time(section) + " in C++, where two clock reads take " + format_time(reads);
 }
@@ -49,7 +49,8 @@ std::string clock_description() {
   const ClockChoice& choice = clock_choice();
   std::string text = choice.name;
   if (choice.counter) {
-    const double ticks_a_ns = static_cast<double>(Ticks{1} << kScaleBits) / static_cast<double>(Clock().scale());
+    const double ticks_a_ns =
+        static_cast<double>(Ticks{1} << kScaleBits) / static_cast<double>(Clock().scale());
     text += " at " + format_number(ticks_a_ns * 1000) + " MHz";
   }
   return text + " (" + choice.reason + ")";
@@ -68,7 +69,8 @@ std::string describe_machine() {
   line("stepwatch", STEPWATCH_VERSION ", run file format " + std::to_string(kFormatVersion));
   line("clock", clock_description());
   line("section", cost);
-  line("cpu", (cpu.empty() ? "" : cpu + ", ") + counted(std::thread::hardware_concurrency(), "core"));
+  line("cpu",
+       (cpu.empty() ? "" : cpu + ", ") + counted(std::thread::hardware_concurrency(), "core"));
   const std::vector<std::string> gpus = gpu_names();
   for (const std::string& gpu : gpus) line("gpu", gpu);
   if (gpus.empty()) line("gpu", "no NVIDIA GPU found");

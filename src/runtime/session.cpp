@@ -66,9 +66,9 @@ void Session::watch_fork_and_exit() noexcept {
     for (Session* session : sessions().all) session->restart_after_fork();
     sessions().mutex.unlock();
   };
-  const bool watching =
-      pthread_atfork([] { sessions().mutex.lock(); }, [] { sessions().mutex.unlock(); }, in_child) == 0 &&
-      std::atexit(finish_all_captures) == 0;
+  const bool watching = pthread_atfork([] { sessions().mutex.lock(); },
+                                       [] { sessions().mutex.unlock(); }, in_child) == 0 &&
+                        std::atexit(finish_all_captures) == 0;
   if (!watching) warn("cannot watch for fork and exit; call stop() before the process ends");
 }
 

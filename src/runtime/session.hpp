@@ -43,7 +43,9 @@ class Session {
     std::shared_ptr<Capture> started;
     std::shared_ptr<Capture> from_environment;
 
-    std::array<std::shared_ptr<Capture>*, 2> all() noexcept { return {&started, &from_environment}; }
+    std::array<std::shared_ptr<Capture>*, 2> all() noexcept {
+      return {&started, &from_environment};
+    }
   };
 
   static void watch_fork_and_exit() noexcept;

@@ -15,7 +15,8 @@ inline constexpr unsigned kBucketCount = kPageCount * kBucketsPerPage;
 // scale, and converting to one is faster than the bit scan that every x86 CPU has.
 constexpr unsigned bucket_of(std::uint64_t ns) noexcept {
   constexpr unsigned kFirstExponent = 1023 + 5;
-  const auto bits = std::bit_cast<std::uint64_t>(static_cast<double>(static_cast<std::int64_t>(ns)));
+  const auto bits =
+      std::bit_cast<std::uint64_t>(static_cast<double>(static_cast<std::int64_t>(ns)));
   const auto scaled = static_cast<unsigned>(bits >> 46U) - (kFirstExponent * kBucketsPerPage);
   return ns < kBucketsPerPage ? static_cast<unsigned>(ns) : scaled;
 }

@@ -41,7 +41,8 @@ inline constexpr unsigned kScaleBits = 56;
 
 // Shifted first, so that the result is just the product's high word.
 STEPWATCH_ALWAYS_INLINE std::uint64_t scale_ticks(Ticks ticks, std::uint64_t scale) noexcept {
-  return static_cast<std::uint64_t>((static_cast<__uint128_t>(ticks << (64 - kScaleBits)) * scale) >> 64U);
+  return static_cast<std::uint64_t>(
+      (static_cast<__uint128_t>(ticks << (64 - kScaleBits)) * scale) >> 64U);
 }
 
 }  // namespace stepwatch::detail

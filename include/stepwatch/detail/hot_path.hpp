@@ -102,7 +102,8 @@ struct Span {
 STEPWATCH_API extern std::atomic<bool> process_enabled;
 #ifdef __GLIBC__
 // Saves a call to __tls_get_addr in shared libraries. Other C libraries refuse it under dlopen.
-STEPWATCH_API extern __thread ThreadState* process_thread __attribute__((tls_model("initial-exec")));
+STEPWATCH_API extern __thread ThreadState* process_thread
+    __attribute__((tls_model("initial-exec")));
 #else
 STEPWATCH_API extern __thread ThreadState* process_thread;
 #endif
@@ -131,15 +132,15 @@ STEPWATCH_ALWAYS_INLINE std::uint64_t section_key(const Name& name, int layer) n
   return name.key() + (static_cast<std::uint64_t>(std::int64_t{layer} + 1) * kGoldenRatio);
 }
 
-// Uses up `child_ns`. The bucket is written first and the count last, so that a reader who finds the buckets one short
-// of the count has seen only whole samples.
+// Uses up `child_ns`. The bucket is written first and the count last, so that a reader who finds
+// the buckets one short of the count has seen only whole samples.
 STEPWATCH_ALWAYS_INLINE void record_sample(Node& node, std::uint64_t ns,
                                            std::uint64_t& child_ns) noexcept {
   // Each sample is filed by the next. A store whose address waits for the counter would hold up
   // every load after it, which costs more than all the rest of a section.
   const unsigned bucket = bucket_of(peek(node.latest_ns));
-  Cell& cell =
-      node.pages[bucket / kBucketsPerPage].load(std::memory_order_relaxed)[bucket % kBucketsPerPage];
+  Cell& cell = node.pages[bucket / kBucketsPerPage].load(
+      std::memory_order_relaxed)[bucket % kBucketsPerPage];
   const auto counted = static_cast<std::uint16_t>(cell.load(std::memory_order_relaxed) + 1);
   if (counted != 0) [[likely]] {
     cell.store(counted, std::memory_order_release);

@@ -1,0 +1,20 @@
+#define STEPWATCH_DISABLE
+#include <array>
+#include <stepwatch/stepwatch.hpp>
+
+// NOLINTNEXTLINE(misc-use-internal-linkage): called from two programs
+extern "C" int record_with_calls_compiled_out() {
+  int sum = 0;
+  const auto twice = stepwatch::timed("twice", [](int value) { return 2 * value; });
+  for (const int item : stepwatch::iterate(std::array{1, 2, 3})) {
+    STEPWATCH_SECTION("macro", item);
+    const stepwatch::Section section("object");
+    sum += twice(item);
+    stepwatch::add("added", std::chrono::seconds(1));
+    stepwatch::bump("counter");
+    stepwatch::gauge("gauge", 1);
+    stepwatch::work({.tokens = 1});
+    stepwatch::step();
+  }
+  return sum;
+}

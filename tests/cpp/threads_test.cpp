@@ -1,0 +1,182 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <latch>
+
+#include "runtime/session.hpp"
+#include "support.hpp"
+
+namespace stepwatch::test {
+namespace {
+
+struct WindowSums {
+  void add(const Snapshot& window) {
+    if (const SectionStats* fixed = window.find({"outer", "fixed"})) {
+      // A sample split between windows would break these.
+      EXPECT_EQ(ms(fixed->total()), 3 * static_cast<double>(fixed->count()));
+      EXPECT_EQ(ms(fixed->percentile(50)), 3);
+      samples += fixed->count();
+    }
+    if (const SectionStats* outer = window.find({"outer"})) sections += outer->count();
+    if (window.counters.contains("n")) bumps += window.counters.at("n").whole;
+    steps += window.steps.count();
+  }
+
+  std::uint64_t samples = 0;
+  std::uint64_t sections = 0;
+  std::uint64_t bumps = 0;
+  std::uint64_t steps = 0;
+};
+
+TEST(Threads, SamplesLandInExactlyOneWindowAndAllReachTheCapture) {
+  constexpr std::uint64_t kThreads = 4;
+  constexpr std::uint64_t kCalls = 100'000;
+  wait_for_calibration();
+  const ScratchFolder folder;
+  Recorder recorder;
+  recorder.start(folder.path(), {.flush_interval = 2ms});
+  std::atomic<std::uint64_t> finished{0};
+  std::vector<std::jthread> threads;
+  while (threads.size() < kThreads) {
+    threads.emplace_back([&] {
+      for (std::uint64_t call = 0; call < kCalls; ++call) {
+        const Section outer = recorder.section("outer");
+        recorder.add("fixed", 3ms);
+        recorder.bump("n");
+        if (call % 100 == 0) recorder.step();
+      }
+      ++finished;
+    });
+  }
+  WindowSums windows;
+  while (finished < kThreads) windows.add(recorder.snapshot_and_reset());
+  threads.clear();
+  windows.add(recorder.snapshot_and_reset());
+  recorder.stop();
+  WindowSums saved;
+  saved.add(read_run(folder.path()).snapshot);
+
+  for (const WindowSums& sums : {windows, saved}) {
+    EXPECT_THAT((std::array{sums.samples, sums.sections, sums.bumps, sums.steps * 100}),
+                ::testing::Each(kThreads * kCalls));
+  }
+}
+
+TEST(Threads, ASnapshotKeepsUpWithAThreadThatNeverPauses) {
+  wait_for_calibration();
+  Recorder recorder;
+  std::atomic<std::uint64_t> done{0};
+  const std::jthread busy([&](const std::stop_token& stop) {
+    for (std::uint64_t calls = 1; !stop.stop_requested(); ++calls) {
+      recorder.section("busy").end();
+      done.store(calls, std::memory_order_release);
+    }
+  });
+  while (done == 0) std::this_thread::yield();
+  for (int look = 0; look < 300; ++look) {
+    const std::uint64_t before = done;
+    ASSERT_GE(recorder.snapshot().at({"busy"}).count(), before);
+  }
+}
+
+TEST(Threads, ThatComeAndGoAreFoldedInAndFreed) {
+  Recorder recorder;
+  for (int thread = 0; thread < 500; ++thread) {
+    std::thread([&] { recorder.section("request").end(); }).join();
+  }
+  // Only a tree that is still held has events.
+  EXPECT_TRUE(detail::RecorderAccess::session(recorder).collector().recent_events().empty());
+  EXPECT_EQ(recorder.snapshot().at({"request"}).other_threads.count(), 500);
+}
+
+TEST(Threads, MayRecordInTheirThreadLocalDestructors) {
+  struct RecordsLast {
+    ~RecordsLast() { bump("last_word"); }
+  };
+  reset();
+  std::thread([] {
+    static thread_local const RecordsLast object;
+    bump("last_word");
+  }).join();
+  EXPECT_EQ(snapshot().counters.at("last_word").whole, 2);
+}
+
+TEST(Threads, MayOutliveTheirRecorder) {
+  std::latch recorded(1);
+  std::latch destroyed(1);
+  auto first = std::make_unique<Recorder>();
+  Recorder second;
+  std::thread thread([&] {
+    first->bump("n");
+    recorded.count_down();
+    destroyed.wait();
+    second.bump("n");
+  });
+  recorded.wait();
+  first.reset();
+  destroyed.count_down();
+  thread.join();
+  EXPECT_EQ(second.snapshot().counters.at("n").whole, 1);
+}
+
+using MovedSection = OnManualClock;
+
+TEST_F(MovedSection, EndsOnAnotherThreadAndFreesItsOwnersStack) {
+  Section section = recorder.section("request");
+  clock.advance(7ms);
+  std::thread([moved = std::move(section)]() mutable { moved.end(); }).join();
+  spend("next", 1ms);
+  const Snapshot snapshot = recorder.snapshot();
+  EXPECT_EQ(ms(snapshot.at({"request"}).total()), 7);
+  EXPECT_NE(snapshot.find({"next"}), nullptr);
+}
+
+TEST_F(MovedSection, MayOutliveTheThreadThatBeganIt) {
+  std::optional<Section> section;
+  std::thread([&] { section.emplace(recorder.section("request")); }).join();
+  recorder.reset();
+  clock.advance(7ms);
+  section.reset();
+  EXPECT_EQ(ms(recorder.snapshot().at({"request"}).total()), 7);
+}
+
+template <class Child>
+void in_forked_child(Child child) {
+  const pid_t pid = fork();
+  if (pid == 0) _exit(child() ? 0 : 1);
+  int status = -1;
+  waitpid(pid, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(Fork, AChildReportsOnlyItsOwnCounts) {
+  const ScratchFolder folder;
+  start(folder.path());
+  bump("items", 5);
+  Section open_across_the_fork("parent");
+  for (int child = 0; child < 2; ++child) {
+    in_forked_child([&] {
+      for (int item = 0; item < 3; ++item) {
+        STEPWATCH_SECTION("child");
+        bump("items");
+      }
+      open_across_the_fork.end();
+      stop();
+      return snapshot().counters.at("items").whole == 3;
+    });
+  }
+  in_forked_child([] { return flush(); });  // records nothing, and so leaves no file
+  open_across_the_fork.end();
+  stop();
+
+  const stepwatch::Run run = read_run(folder.path());
+  EXPECT_TRUE(run.complete());
+  EXPECT_EQ(run.processes.size(), 3);
+  EXPECT_EQ(run.snapshot.counters.at("items").whole, 11);
+  EXPECT_EQ(run.snapshot.at({"parent"}).count(), 1);
+  EXPECT_EQ(run.snapshot.at({"child"}).count(), 6);
+}
+
+}  // namespace
+}  // namespace stepwatch::test
