@@ -7,10 +7,10 @@ from stepwatch import _core
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
-    from typing import Any, Generic, TypeVar
+    from typing import Any, TypeVar
+    from typing import Generic as _Base
 
     T = TypeVar("T")
-    _Base = Generic
 else:
     # Stand-ins that spare every job the import of typing.
     T = None
@@ -35,7 +35,7 @@ class TimedIterable(_Base[T]):
         self._recorder = recorder
         self._items: Any = items
         self._name = name
-        self._pass: Iterator[T] | None = None
+        self._pass: Any = None  # the generator that `next` draws from
 
     def __len__(self) -> int:
         return len(self._items)
@@ -46,10 +46,13 @@ class TimedIterable(_Base[T]):
     def __next__(self) -> T:
         if self._pass is None:
             self._pass = _timed_pass(self._recorder, self._items, self._name)
-        return next(self._pass)
+        item: T = next(self._pass)
+        return item
 
     def __iter__(self) -> Iterator[T]:
-        return self._pass or _timed_pass(self._recorder, self._items, self._name)
+        """Go on from where `next` has got to, or else begin a new pass."""
+        unfinished = self._pass is not None and self._pass.gi_frame is not None
+        return self._pass if unfinished else _timed_pass(self._recorder, self._items, self._name)
 
     async def __aiter__(self) -> AsyncIterator[T]:
         loop = self._recorder._begin_loop()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
 from stepwatch import _core
@@ -29,6 +30,10 @@ def _wrap(
 ) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(_wrap(function.__func__, recorder, name, layer))
+    if isinstance(function, type):
+        raise TypeError(
+            f"timed takes a function, not the class {function.__name__}: time its methods"
+        )
     if not callable(function):
         raise TypeError(f"timed takes a name or a function, not {type(function).__name__}")
     label = _default_name(function) if name is None else name
@@ -39,10 +44,11 @@ def _wrap(
 
     section()  # a bad layer is reported here, not at the first call
     body = function if inspect.isroutine(function) else type(function).__call__
-    for is_kind, wrap in _WRAPPERS:
-        if is_kind(function) or is_kind(body):
-            return functools.wraps(function)(wrap(function, section))
-    return functools.wraps(function)(_wrap_plain(function, section))
+    fitting = (wrap for is_kind, wrap in _WRAPPERS if is_kind(function) or is_kind(body))
+    wrapper = next(fitting, _wrap_plain)(function, section)
+    # torch.compile counts recompiles by code object, and gives up after eight of a shared one.
+    wrapper.__code__ = wrapper.__code__.replace()
+    return functools.wraps(function)(wrapper)
 
 
 def _default_name(function: Any) -> str:
@@ -97,7 +103,8 @@ def _wrap_async_generator(function: Function, section: MakeSection) -> Function:
         generator = function(*args, **kwargs)
         running = section()
         _core.begin_slices(running)
-        resume, value = generator.asend, None
+        resume: Callable[[Any], Awaitable[Any]] = functools.partial(_first_send, generator)
+        value = None
         try:
             while True:
                 with running:
@@ -114,6 +121,16 @@ def _wrap_async_generator(function: Function, section: MakeSection) -> Function:
             _core.finish_slices(running)
 
     return wrapper
+
+
+def _first_send(generator: AsyncGenerator[Any, Any], value: None) -> Awaitable[Any]:
+    """Start a generator unseen by the event loop, which would close it and its wrapper at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(value)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 _WRAPPERS: tuple[tuple[Callable[[Any], bool], Callable[[Function, MakeSection], Function]], ...] = (
