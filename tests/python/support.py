@@ -1,0 +1,69 @@
+"""Helpers that are not fixtures."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import threading
+from pathlib import Path
+
+import pytest
+
+PYTHON = sys.executable
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+STEPWATCH = SCRIPTS / "stepwatch"
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+REPOSITORY = PROGRAMS.parents[2]
+
+_SETTINGS = ("STEPWATCH_", "RANK", "WORLD_SIZE", "OMPI_", "PMI_", "SLURM_", "NO_COLOR")
+
+
+def environment(**extra):
+    """The environment without what would change a capture, and with this Python's tools."""
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    plain["PATH"] = f"{SCRIPTS}{os.pathsep}{plain['PATH']}"
+    return plain | {name: str(value) for name, value in extra.items()}
+
+
+def run(*command, status=0, env=None, timeout=300, **options):
+    done = subprocess.run(
+        [str(part) for part in command],
+        env=environment(**(env or {})),
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+        **options,
+    )
+    assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
+    return done
+
+
+def near(expected):
+    """Equal to within half a nanosecond, or a float's own rounding."""
+    return pytest.approx(expected, rel=1e-12, abs=5e-10)
+
+
+def counts(snapshot):
+    return {path: stats.count for path, stats in snapshot.sections.items()}
+
+
+def totals(snapshot):
+    return {path: stats.total_s for path, stats in snapshot.sections.items()}
+
+
+def kinds(snapshot_or_run):
+    return [finding.kind for finding in snapshot_or_run.findings]
+
+
+def row(table, name):
+    """The one line of a table's tree that is about `name`."""
+    (line,) = [line for line in table.splitlines() if line.lstrip("│├└|` ").startswith(f"{name}  ")]
+    return line
+
+
+def in_threads(function, count=1):
+    threads = [threading.Thread(target=function) for _ in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()

@@ -1,0 +1,94 @@
+import os
+import signal
+
+import pytest
+from support import PYTHON, STEPWATCH, run
+
+import stepwatch as sw
+
+
+@pytest.fixture
+def watch(script, tmp_path):
+    def watch(source, *arguments, **options):
+        job = [PYTHON, script(source), *arguments]
+        return run(STEPWATCH, "run", "-o", "runs", "--", *job, cwd=tmp_path, **options)
+
+    return watch
+
+
+def test_the_job_keeps_its_streams_and_the_report_goes_to_stderr(watch, runs):
+    done = watch('sw.add("forward", 1); print(input(), sys.argv[1:])', "-o", "a b", input="hello")
+    assert done.stdout == "hello ['-o', 'a b']\n"
+    assert "forward" in done.stderr
+    assert "stepwatch report runs" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert sw.read_run(runs).complete
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 9)", 137)]
+)
+def test_the_exit_status_is_the_jobs(watch, ending, status):
+    assert "forward" in watch(f'sw.add("forward", 1); sw.flush(); {ending}', status=status).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGHUP])
+def test_signals_reach_the_job(launch, script, number):
+    job = script(f"""
+        import signal
+
+        signal.signal({number:d}, lambda *_: sys.exit(42))
+        with sw.section("waiting"):
+            print("ready", flush=True)
+            for _ in range(600):
+                time.sleep(0.1)
+    """)
+    # A test runner in the background or under nohup inherits some of these as ignored.
+    before = signal.signal(number, signal.SIG_DFL)
+    try:
+        process = launch(STEPWATCH, "run", PYTHON, job)
+    finally:
+        signal.signal(number, before)
+    process.send_signal(number)
+    assert process.wait(60) == 42
+    assert "waiting" in process.stderr.read()
+
+
+def test_processes_that_the_job_starts_make_one_run(script, tmp_path):
+    job = script('sw.bump("n")')
+    run(STEPWATCH, "run", "sh", "-c", '"$0" "$1"; "$0" "$1"', PYTHON, job, cwd=tmp_path)
+    assert sw.read_run(tmp_path / "stepwatch-runs").snapshot.counters == {"n": 2}
+
+
+def test_a_job_with_a_capture_of_its_own_gets_both(watch, runs, tmp_path):
+    assert "forward" in watch('sw.start("own"); sw.add("forward", 1); sw.stop()').stderr
+    assert "forward" in sw.read_run(tmp_path / "own").snapshot
+
+
+def test_nothing_recorded_is_said_and_no_older_run_is_shown(watch):
+    watch('sw.add("older", 1)')
+    done = watch("sys.exit(3)", status=3)
+    assert "nothing was recorded" in done.stderr
+    assert "older" not in done.stderr
+
+
+def test_being_disabled_is_given_as_the_reason(watch):
+    assert "STEPWATCH_DISABLE" in watch('sw.add("x", 1)', env={"STEPWATCH_DISABLE": 1}).stderr
+
+
+def test_a_missing_command_is_bad_usage(tmp_path):
+    assert "COMMAND" in run(STEPWATCH, "run", cwd=tmp_path, status=2).stderr
+    done = run(STEPWATCH, "run", "./absent", cwd=tmp_path, status=2)
+    assert "cannot run ./absent" in done.stderr
+
+
+def test_an_unwritable_folder_fails_before_the_job_starts(watch, runs):
+    runs.touch()
+    done = watch('print("started")', status=2)
+    assert (done.stdout, "cannot write" in done.stderr) == ("", True)
+
+
+def test_the_wrapper_itself_leaves_no_file(watch, runs, tmp_path):
+    watch('sw.add("x", 1)', env={"STEPWATCH_DIR": tmp_path / "outer"})
+    assert len(os.listdir(runs)) == 1
+    assert not (tmp_path / "outer").exists()

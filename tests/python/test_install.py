@@ -1,0 +1,127 @@
+"""The ways to get stepwatch, and the examples, as a new user meets them."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+from support import PYTHON, REPOSITORY, STEPWATCH, counts, run
+
+import stepwatch as sw
+
+pytestmark = pytest.mark.slow
+
+LONG = 1800
+PARAGRAPHS = [
+    "A training step loads a batch, runs the model forward, and then runs it backward.",
+    "The optimizer moves each weight a little, and the loss falls as the steps go by.",
+    "A slow loader leaves the device idle, which shows as time spent waiting for data.",
+]
+
+
+@pytest.fixture
+def text_file(tmp_path):
+    path = tmp_path / "text.txt"
+    path.write_text("\n\n".join(PARAGRAPHS * 4))
+    return path
+
+
+def cmake_build(source, build, *options):
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
+    run("cmake", "--build", build, "--parallel", os.cpu_count(), timeout=LONG)
+
+
+def test_finetune_example_records_a_real_training_loop(text_file, runs):
+    job = [PYTHON, REPOSITORY / "examples/finetune.py", text_file, "--steps", 2, "--batch-size", 2]
+    done = run(STEPWATCH, "run", "-o", runs, "--", *job, timeout=LONG)
+    assert "2 steps in" in done.stderr
+    assert "tokens/s" in done.stderr
+
+    snapshot = sw.read_run(runs).snapshot
+    for path in ["data", "forward", "backward", ("optimizer", "update")]:
+        assert snapshot[path].count == 2
+    assert snapshot["tokenize"].other_processes.count == 2
+    assert snapshot["load_model"].count == 1
+    assert ("load_model",) not in snapshot.steps.split
+    assert snapshot.steps.work.samples == 4
+    assert 0 < snapshot.steps.work.tokens <= snapshot.steps.work.padded_tokens
+
+
+def test_find_package_builds_a_model_whose_loss_falls(tmp_path, text_file, runs):
+    package = run(STEPWATCH, "config", "--cmake-dir").stdout.strip()
+    build = tmp_path / "build"
+    cmake_build(
+        REPOSITORY / "examples", build, f"-Dstepwatch_DIR={package}", "-DCMAKE_BUILD_TYPE=Release"
+    )
+    done = run(STEPWATCH, "run", "-o", runs, "--", build / "tiny_lm", text_file, 200)
+
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", done.stdout)]
+    assert losses[-1] < losses[0] / 2
+    snapshot = sw.read_run(runs).snapshot
+    assert snapshot.steps.count == snapshot["data"].count == 200
+
+
+def test_add_subdirectory_needs_no_python(tmp_path, runs):
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(engine LANGUAGES CXX)
+        add_subdirectory("{REPOSITORY}" stepwatch)
+        add_executable(engine engine.cpp)
+        target_link_libraries(engine PRIVATE stepwatch::stepwatch)
+    """)
+    (tmp_path / "engine.cpp").write_text("""
+        #include <iostream>
+        #include <stepwatch/stepwatch.hpp>
+        int main() {
+          { STEPWATCH_SECTION("forward"); }
+          stepwatch::step();
+          std::cout << stepwatch::format_table(stepwatch::snapshot());
+        }
+    """)
+    build = tmp_path / "build"
+    no_python = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Python", "Python3")]
+    cmake_build(tmp_path, build, *no_python)
+
+    assert "forward" in run(build / "engine", env={"STEPWATCH_DIR": runs}).stdout
+    assert counts(sw.read_run(runs).snapshot) == {("forward",): 1}
+
+
+def commit_a_copy(copy):
+    """Commit the working tree elsewhere, so that edits not yet committed are tested too."""
+    listing = run("git", "ls-files", "-zco", "--exclude-standard", cwd=REPOSITORY).stdout
+    for name in listing.split("\0"):
+        if (REPOSITORY / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(REPOSITORY / name, copy / name)
+    git = ["git", "-C", copy, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    run(*git, "init")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--message", "Copy")
+
+
+def test_pip_installs_from_git_into_a_fresh_environment(tmp_path, script):
+    commit_a_copy(tmp_path / "source")
+    run(PYTHON, "-m", "venv", tmp_path / "fresh")
+    tools = tmp_path / "fresh/bin"
+    run(
+        *[tools / "pip", "install", f"git+{(tmp_path / 'source').as_uri()}"],
+        cwd=tmp_path,
+        env={"CMAKE_BUILD_PARALLEL_LEVEL": os.cpu_count()},
+        timeout=LONG,
+    )
+    job = script("""
+        print(sw.__file__)
+        for batch in sw.iterate(range(5)):
+            with sw.section("forward"):
+                sum(range(1000))
+            sw.work(tokens=10)
+            sw.step()
+    """)
+    done = run(tools / "stepwatch", "run", "--", tools / "python", job, cwd=tmp_path)
+    assert done.stdout.startswith(str(tmp_path / "fresh"))
+    assert "forward" in done.stderr
+
+    report = json.loads(run(tools / "stepwatch", "report", "--json", cwd=tmp_path).stdout)
+    assert (report["steps"]["count"], report["steps"]["tokens"]) == (5, 50)
+    assert report["complete"]

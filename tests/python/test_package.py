@@ -1,0 +1,93 @@
+import ast
+import importlib.metadata
+from pathlib import Path
+
+from support import PYTHON, run
+
+import stepwatch as sw
+from stepwatch import _core
+
+PACKAGE = Path(sw.__file__).parent
+
+
+def test_the_import_pulls_in_nothing_heavy():
+    # Without `site`, whose .pth files may import any of these themselves.
+    code = "import sys, stepwatch; print(*sys.modules)"
+    loaded = set(run(PYTHON, "-S", "-c", code, env={"PYTHONPATH": PACKAGE.parent}).stdout.split())
+    assert "stepwatch._core" in loaded
+    assert not loaded & {"click", "torch", "numpy", "typing", "inspect"}
+
+
+def test_recording_without_a_capture_starts_no_thread_and_writes_no_file(python, tmp_path):
+    done = python('sw.add("x", 1); sw.step(); print(len(os.listdir("/proc/self/task")))')
+    assert (done.stdout, done.stderr) == ("1\n", "")
+    assert [path.name for path in tmp_path.iterdir()] == ["job.py"]
+
+
+def test_the_version_is_the_distributions():
+    assert sw.__version__ == importlib.metadata.version("stepwatch")
+
+
+def test_all_lists_every_public_name():
+    subpackages = {"cli", "integrations"}
+    assert public(vars(sw)) - subpackages == public(sw.__all__)
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def declared(node):
+    return public(
+        child.target.id if isinstance(child, ast.AnnAssign) else child.name
+        for child in node.body
+        if isinstance(child, ast.AnnAssign | ast.FunctionDef | ast.ClassDef)
+    )
+
+
+def test_the_stub_declares_what_the_module_has():
+    stub = ast.parse((PACKAGE / "_core.pyi").read_text())
+    assert declared(stub) == public(vars(_core))
+    for node in stub.body:
+        if isinstance(node, ast.ClassDef):
+            kind = getattr(_core, node.name)
+            assert public(vars(kind)) <= declared(node) <= set(dir(kind)), node.name
+
+
+TYPED_JOB = """
+from collections.abc import AsyncIterator
+
+import stepwatch as sw
+
+
+@sw.timed
+def forward(batch: list[int]) -> float:
+    with sw.section("attention", layer=1):
+        return sum(batch)
+
+
+@sw.timed("serve")
+async def serve(requests: AsyncIterator[str]) -> None:
+    async for request in sw.Recorder().iterate(requests):
+        sw.bump(request)
+
+
+for batch in sw.iterate([[1, 2]]):
+    sw.gauge("loss", forward(batch))
+    sw.work(tokens=len(batch))
+    sw.step()
+seconds: float = sw.snapshot()["forward", "attention"].percentile(99)
+metrics: dict[str, float] = sw.read_run(sw.start("runs")).snapshot.as_dict()
+table: str = sw.report_and_reset(title="epoch")
+
+# Under --strict an ignore that is not needed is an error, so these show that types are not Any.
+forward("text")  # type: ignore[arg-type]
+sw.section(3)  # type: ignore[arg-type]
+wrong: str = next(sw.iterate([1]))  # type: ignore[assignment]
+rate: float = sw.snapshot().steps.tokens_per_s  # type: ignore[assignment]
+"""
+
+
+def test_a_typed_job_passes_strict_mypy(tmp_path):
+    (tmp_path / "job.py").write_text(TYPED_JOB)
+    assert "Success" in run(PYTHON, "-m", "mypy", "--strict", "job.py", cwd=tmp_path).stdout
