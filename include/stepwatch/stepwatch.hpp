@@ -7,7 +7,10 @@
 
 #include <stepwatch/version.h>
 
+#include <stepwatch/device_section.hpp>
+#include <stepwatch/device_timer.hpp>
 #include <stepwatch/error.hpp>
+#include <stepwatch/event_timer.hpp>
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>
@@ -15,3 +18,4 @@
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
+#include <stepwatch/stream.hpp>

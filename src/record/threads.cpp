@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "record/collector.hpp"
+#include "record/forks.hpp"
 
 namespace stepwatch::detail {
 
@@ -78,6 +79,7 @@ ThreadTree* own_tree(const std::shared_ptr<SharedState>& shared) noexcept {
 }
 
 void forget_inherited_trees() noexcept {
+  fork_depth.fetch_add(1);
   process_thread = nullptr;
   // Leaked, because sections that were open at the fork still point into them.
   if (const OwnTrees* inherited = std::exchange(own_trees, nullptr)) {

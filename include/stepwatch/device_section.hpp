@@ -1,0 +1,65 @@
+// A section with device time beside its host time. It never waits: the device's time arrives
+// later, and is credited to the step that launched the work.
+//
+//   { STEPWATCH_DEVICE_SECTION("attention", stream); launch_kernels(); }
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <stepwatch/detail/interval_timer.hpp>
+#include <stepwatch/record.hpp>
+#include <stepwatch/stream.hpp>
+#include <utility>
+
+namespace stepwatch {
+namespace detail {
+
+// `span` is the section's host part, just begun.
+STEPWATCH_API OpenBlock begin_device_part(const Span& span, const Stream& stream) noexcept;
+
+}  // namespace detail
+
+inline namespace STEPWATCH_SWITCHED {
+
+class [[nodiscard]] DeviceSection {
+ public:
+  DeviceSection(const Name& name, const Stream& stream, int layer = kNoLayer) noexcept
+      : DeviceSection(kCompiledIn ? detail::this_thread() : nullptr, name, stream, layer) {}
+  DeviceSection(detail::ThreadState* thread, const Name& name, const Stream& stream,
+                int layer) noexcept {
+    if constexpr (kCompiledIn) {
+      span_ = detail::begin_span(thread, name, layer);
+      block_ = detail::begin_device_part(span_, stream);
+    }
+  }
+  DeviceSection(DeviceSection&& other) noexcept
+      : span_(std::exchange(other.span_, {})), block_(std::move(other.block_)) {}
+  DeviceSection(const DeviceSection&) = delete;
+  DeviceSection& operator=(const DeviceSection&) = delete;
+  DeviceSection& operator=(DeviceSection&&) = delete;
+  ~DeviceSection() { end(); }
+
+  void end() noexcept {
+    if constexpr (kCompiledIn) {
+      detail::IntervalTimer::end(block_);
+      detail::end_span(std::exchange(span_, {}));
+    }
+  }
+
+ private:
+  detail::Span span_;
+  detail::OpenBlock block_;
+};
+
+}  // namespace STEPWATCH_SWITCHED
+}  // namespace stepwatch
+
+// STEPWATCH_DEVICE_SECTION(name, stream) or STEPWATCH_DEVICE_SECTION(name, stream, layer)
+#ifdef STEPWATCH_DISABLE
+#define STEPWATCH_DEVICE_SECTION(...) \
+  static_cast<void>(sizeof(::stepwatch::DeviceSection(__VA_ARGS__)))
+#else
+#define STEPWATCH_DEVICE_SECTION(...)                                        \
+  const ::stepwatch::DeviceSection STEPWATCH_DETAIL_JOIN(stepwatch_section_, \
+                                                         __COUNTER__)(__VA_ARGS__)
+#endif

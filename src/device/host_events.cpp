@@ -1,0 +1,92 @@
+// The back end of a CPU: an event is a reading of the host clock, and is done at once.
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <fstream>
+#include <mutex>
+#include <stepwatch/stream.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace stepwatch {
+namespace {
+
+// Twice the largest cache, since no cache evicts in strict order.
+std::size_t eviction_bytes() {
+  std::size_t largest = std::size_t{16} << 20U;
+  for (int index = 0; index < 8; ++index) {
+    std::size_t kibibytes = 0;
+    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size") >>
+        kibibytes;
+    largest = std::max(largest, kibibytes << 10U);
+  }
+  return 2 * largest;
+}
+
+class HostEvents : public EventBackend {
+ public:
+  explicit HostEvents(std::optional<ManualClock> clock) : clock_(std::move(clock)) {}
+
+  [[nodiscard]] std::string label() const override { return "cpu (host clock)"; }
+  [[nodiscard]] bool is_usable() const noexcept override { return true; }
+
+  Event record(Event /*spare*/) override {
+    const std::chrono::nanoseconds now =
+        clock_ ? clock_->now() : std::chrono::steady_clock::now().time_since_epoch();
+    return std::bit_cast<Event>(now.count() +
+                                1);  // NOLINT(bugprone-bitwise-pointer-cast): never null
+  }
+  bool is_done(Event /*event*/) override { return true; }
+  bool wait(Event /*event*/) override { return true; }
+  Seconds elapsed(Event start, Event end) override {
+    return std::chrono::nanoseconds(std::bit_cast<std::int64_t>(end) -
+                                    std::bit_cast<std::int64_t>(start));
+  }
+  void destroy(Event /*event*/) noexcept override {}
+
+  // Reads, so that no dirty line is left for the timed call to write back. It reaches the private
+  // caches of the calling thread's core only.
+  bool evict_cache() override {
+    std::call_once(made_sweep_, [this] { sweep_.assign(eviction_bytes(), 1); });
+    constexpr std::size_t kLine = 64;
+    const volatile char* bytes = sweep_.data();
+    for (std::size_t at = 0; at < sweep_.size(); at += kLine) static_cast<void>(bytes[at]);
+    return true;
+  }
+
+  std::optional<PeakMemory> peak_memory() override {
+    std::ifstream status("/proc/self/status");
+    std::uint64_t kibibytes = 0;
+    for (std::string word; status >> word;) {
+      if (word == "VmHWM:" && status >> kibibytes) {
+        return PeakMemory{.bytes = kibibytes << 10U,
+                          .source = "peak resident memory of the process"};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void reset_peak_memory() override {
+    constexpr const char* kResetPeak = "5";
+    if (!(std::ofstream("/proc/self/clear_refs") << kResetPeak << std::flush)) {
+      throw Error("cannot reset the peak resident memory: /proc/self/clear_refs cannot be written");
+    }
+  }
+
+ private:
+  std::optional<ManualClock> clock_;
+  std::once_flag made_sweep_;
+  std::vector<char> sweep_;
+};
+
+}  // namespace
+
+Stream host_stream() {
+  static const auto* const stream = new Stream(std::make_shared<HostEvents>(std::nullopt));
+  return *stream;
+}
+
+Stream host_stream(const ManualClock& clock) { return Stream(std::make_shared<HostEvents>(clock)); }
+
+}  // namespace stepwatch

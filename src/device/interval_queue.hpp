@@ -1,0 +1,80 @@
+// One timer's intervals on one stream, from their first event to their delivery.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <stepwatch/detail/interval_timer.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "device/timer_outlet.hpp"
+
+namespace stepwatch::detail {
+
+// The lock is never held across a call of the back end or of a reporter: either may run Python,
+// and hand the GIL to a thread that then wants the lock.
+class IntervalQueue {
+ public:
+  IntervalQueue(Stream stream, std::shared_ptr<TimerOutlet> outlet);
+  IntervalQueue(const IntervalQueue&) = delete;
+  IntervalQueue& operator=(const IntervalQueue&) = delete;
+  IntervalQueue(IntervalQueue&&) = delete;
+  IntervalQueue& operator=(IntervalQueue&&) = delete;
+  ~IntervalQueue();
+
+  [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
+  [[nodiscard]] const TimerOutlet& outlet() const noexcept { return *outlet_; }
+  [[nodiscard]] bool is_idle() noexcept;
+
+  // False when the block is not timed, and needs no end.
+  bool begin(OpenBlock& block) noexcept;
+  void end(OpenBlock& block, bool cancelled) noexcept;
+  void cancel_gap() noexcept;
+  std::size_t deliver(bool wait) noexcept;
+
+ private:
+  using Event = EventBackend::Event;
+
+  // Blocks that overlap make one period of timed work, from the first's start to the last's end.
+  struct Interval {
+    Event start = nullptr;
+    Event end = nullptr;
+    std::any metadata;
+    bool lends_start = false;      // it began a period that goes on, which now owns `start`
+    bool is_period = false;        // it began and ended one
+    Event period_start = nullptr;  // it ended one that another began
+    // Without `end` it times nothing, and only frees its events after those who share them.
+  };
+
+  bool has_room() noexcept;
+  // Null, and counted, when nothing was recorded.
+  Event record() noexcept;
+  void begin_after_gap(OpenBlock& block) noexcept;
+  void end_before_gap() noexcept;
+  void end_block(OpenBlock& block, bool cancelled) noexcept;
+  void enqueue(Interval interval, std::unique_lock<std::mutex>& lock) noexcept;
+  std::size_t deliver_oldest(std::size_t most, bool wait) noexcept;
+  bool take_turn(bool wait) noexcept;
+  enum class Outcome : std::uint8_t { not_ready, delivered, discarded };
+  Outcome settle(const Interval& interval, bool wait) noexcept;
+  void release(Interval& interval, bool finished) noexcept;
+  void destroy(Event event) noexcept;
+
+  const Stream stream_;
+  EventBackend& backend_;
+  const std::string label_;
+  const std::shared_ptr<TimerOutlet> outlet_;
+  std::atomic<std::thread::id> deliverer_;  // one at a time, to keep the order
+
+  std::mutex mutex_;
+  std::deque<Interval> pending_;
+  std::vector<Event> spare_;
+  std::size_t open_blocks_ = 0;
+  Event held_ = nullptr;  // the start of the period that is going on, or of the open gap
+};
+
+}  // namespace stepwatch::detail

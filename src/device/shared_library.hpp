@@ -1,0 +1,33 @@
+// A driver that is loaded at run time, so that one binary serves machines with and without it.
+#pragma once
+
+#include <string>
+
+namespace stepwatch::detail {
+
+// Never unloaded: drivers do not survive that.
+class SharedLibrary {
+ public:
+  // Throws an Error that starts with `missing`.
+  SharedLibrary(const std::string& name, const std::string& missing);
+
+  template <class Function>
+  bool find(const char* symbol, Function*& function) const noexcept {
+    function = reinterpret_cast<Function*>(address_of(symbol));
+    return function != nullptr;
+  }
+
+  template <class Function>
+  void require(const char* symbol, Function*& function) const {
+    if (!find(symbol, function)) fail_for(symbol);
+  }
+
+ private:
+  [[nodiscard]] void* address_of(const char* symbol) const noexcept;
+  [[noreturn]] void fail_for(const char* symbol) const;
+
+  std::string name_;
+  void* handle_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,83 @@
+#include "device/timer_outlet.hpp"
+
+#include <initializer_list>
+#include <new>
+#include <string>
+#include <utility>
+
+#include "record/environment.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void count_and_warn_once(std::atomic<std::uint64_t>& count,
+                         std::initializer_list<std::string_view> parts) noexcept {
+  if (count.fetch_add(1) != 0) return;
+  try {
+    std::string message;
+    for (const std::string_view part : parts) message += part;
+    warn(printable(message) + ". More of these are only counted.");
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+}
+
+}  // namespace
+
+TimerOutlet::TimerOutlet(const TimerOutlet* inherited)
+    : TimerOutlet(inherited->measures_, inherited->options_) {
+  for (const Link* link = inherited->reporters_.load(); link != nullptr; link = link->next.load()) {
+    add_reporter(link->reporter);
+  }
+}
+
+TimerOutlet::~TimerOutlet() {
+  for (Link* link = reporters_.load(); link != nullptr;)
+    delete std::exchange(link, link->next.load());
+}
+
+void TimerOutlet::add_reporter(IntervalTimer::Reporter reporter) {
+  auto* added = new Link{.reporter = std::move(reporter)};
+  std::atomic<Link*>* end = &reporters_;
+  for (Link* taken = nullptr; !end->compare_exchange_strong(taken, added); taken = nullptr)
+    end = &taken->next;
+}
+
+void TimerOutlet::report(const FinishedInterval& interval) noexcept {
+  delivered_.fetch_add(1);
+  for (const Link* link = reporters_.load(); link != nullptr && !is_closed();
+       link = link->next.load()) {
+    try {
+      link->reporter(interval);
+    } catch (const std::exception& error) {
+      count_reporter_error(error.what());
+    } catch (...) {
+      count_reporter_error("an unknown exception");
+    }
+  }
+}
+
+void TimerOutlet::count_reporter_error(const char* cause) noexcept {
+  count_and_warn_once(reporter_errors_, {"a timer's reporter failed: ", cause});
+}
+
+void TimerOutlet::count_dropped(std::string_view stream) noexcept {
+  count_and_warn_once(dropped_,
+                      {"dropped an interval on ", stream, ": too many are waiting for the device"});
+}
+
+void TimerOutlet::count_failed(std::string_view stream, const char* cause) noexcept {
+  count_and_warn_once(failed_, {"lost an interval on ", stream, ": ", cause});
+}
+
+TimerCounts TimerOutlet::counts() const noexcept {
+  return {.delivered = delivered_.load(),
+          .pending = static_cast<std::uint64_t>(pending_.load()),
+          .dropped = dropped_.load(),
+          .skipped = skipped_.load(),
+          .failed = failed_.load(),
+          .reporter_errors = reporter_errors_.load()};
+}
+
+}  // namespace stepwatch::detail
