@@ -75,7 +75,6 @@ void print_ratios(const std::string& title, const std::vector<Case>& cases, bool
 
   const int most_threads = two_threads ? 2 : 1;
   for (const Case& each : cases) {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it
     benchmark::RegisterBenchmark(each.name.c_str(), each.loop)
         ->DenseThreadRange(1, most_threads)
         ->UseRealTime()

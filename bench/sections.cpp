@@ -19,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 template <class Body>
 auto each_round(Body body) {
   return [body](State& state) {
-    for ([[maybe_unused]] auto round : state) {
+    for ([[maybe_unused]] const auto round : state) {
       body();
       benchmark::ClobberMemory();
     }

@@ -47,7 +47,7 @@ BENCH_LEAF("sample")
 }
 
 STEPWATCH_ALWAYS_INLINE void loop_one_name(benchmark::State& state) {
-  for ([[maybe_unused]] auto round : state) BENCH_LEAF("one")
+  for ([[maybe_unused]] const auto round : state) BENCH_LEAF("one")
 }
 
 STEPWATCH_ALWAYS_INLINE void loop_tree(benchmark::State& state) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 
 namespace stepwatch::python {
 namespace {
@@ -29,7 +30,7 @@ bool bind_keyword(PyObject* keyword, PyObject* value, const Signature& signature
 }  // namespace
 
 bool bind_slowly(const Call& call, const Signature& signature, std::span<PyObject*> values) {
-  if (static_cast<std::size_t>(call.count) > signature.positional) {
+  if (std::cmp_greater(call.count, signature.positional)) {
     PyErr_Format(PyExc_TypeError, "%s() takes at most %zu positional arguments (%zd given)",
                  signature.function, signature.positional, call.count);
     return false;

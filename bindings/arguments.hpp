@@ -25,6 +25,12 @@ struct Call {
   }
 };
 
+// CPython calls it with the signature that its flags name.
+template <class Function>
+PyCFunction as_cfunction(Function* function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
 struct Signature {
   const char* function;
   std::span<const char* const> names;

@@ -15,6 +15,8 @@ namespace nb = nanobind;
 void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_recorder(nb::module_& module);
 void bind_snapshot(nb::module_& module);
+void bind_stream(nb::module_& module);
+void bind_timers(nb::module_& module);
 void bind_run(nb::module_& module);
 
 inline std::optional<double> in_seconds(std::optional<Seconds> time) {

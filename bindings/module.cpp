@@ -36,4 +36,6 @@ NB_MODULE(_core, module) {
   bind_snapshot(module);
   bind_run(module);
   bind_recorder(module);
+  bind_stream(module);
+  bind_timers(module);
 }

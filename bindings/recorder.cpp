@@ -1,7 +1,7 @@
 // Recorders: reading them and saving them.
 //
-// Nothing here releases the GIL. The core never needs it, and a daemon thread that takes it back
-// while the interpreter exits would abort the process.
+// Only a wait for a device releases the GIL. The rest is short, and the core's own
+// thread never needs it.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -43,6 +43,10 @@ void bind_recorder(nb::module_& module) {
            "Return the window's table, and start a new window.")
       .def("recent_steps", &RecorderBase::recent_steps, "The last 1,024 steps, oldest first.")
       .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
+      .def("wait_for_devices", &RecorderBase::wait_for_devices,
+           "Wait until the time of every device section has arrived.")
+      .def("mirror_to_nvtx", &RecorderBase::mirror_to_nvtx, "mirrored"_a = true,
+           "Repeat sections as NVTX ranges. False when that is off, or no profiler is attached.")
       .def("enabled", &RecorderBase::enabled, "Whether recording is on.")
       .def("set_enabled", &RecorderBase::set_enabled, "enabled"_a,
            "Turn recording on or off. STEPWATCH_DISABLE overrules it.")
@@ -63,6 +67,7 @@ void bind_recorder(nb::module_& module) {
   module.attr("process_recorder") = nb::cast(&detail::process_recorder(), nb::rv_policy::reference);
   module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval.count();
   module.attr("DEFAULT_MAX_FILE_BYTES") = CaptureOptions().max_file_bytes;
+  module.def("poll_devices", &detail::poll_devices);
   module.def("make_run_id", &detail::make_run_id);
   module.def("environment_run_id", &detail::environment_run_id);
   module.def("finish_all_captures", &detail::finish_all_captures);

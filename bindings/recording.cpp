@@ -73,8 +73,7 @@ PyObject* gauge(const Call& call) {
 PyObject* work(const Call& call) {
   static constexpr auto kNames = [] {
     std::array<const char*, detail::kWorkFields.size()> names{};
-    for (std::size_t at = 0; at < names.size(); ++at)
-      names[at] = detail::kWorkFields[at].name.data();
+    for (std::size_t at = 0; at < names.size(); ++at) names[at] = detail::kWorkFields[at].name;
     return names;
   }();
   std::array<PyObject*, kNames.size()> values{};
@@ -136,8 +135,7 @@ struct Definitions {
 template <Implementation Implement>
 Definitions define(const char* name, const char* doc) {
   const auto definition = [&](auto* entry) {
-    return PyMethodDef{name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(entry)),
-                       METH_FASTCALL | METH_KEYWORDS, doc};
+    return PyMethodDef{name, as_cfunction(entry), METH_FASTCALL | METH_KEYWORDS, doc};
   };
   return {.function = definition(as_function<Implement>),
           .method = definition(as_method<Implement>)};
@@ -153,9 +151,11 @@ nb::object owned(PyObject* object) {
 void bind_recording(nb::module_& module, nb::handle recorder_type) {
   if (!init_task_context() || !init_section(module.ptr())) throw nb::python_error();
   static std::array calls{
-      define<make_section>("section",
-                           "section($self, /, name, *, layer=None)\n--\n\n"
-                           "Time a `with` block, as a child of the section that is open."),
+      define<make_section>(
+          "section",
+          "section($self, /, name, *, layer=None, device=None)\n--\n\n"
+          "Time a `with` block, as a child of the section that is open.\n\n"
+          "With a device or stream, its time there is recorded too, without waiting for it."),
       define<add>("add",
                   "add($self, /, name, seconds, *, layer=None)\n--\n\n"
                   "Record a time measured elsewhere, as a child of the section that is open."),

@@ -68,7 +68,7 @@ void bind_run(nb::module_& module) {
           },
           nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
           "unicode"_a = usual.unicode)
-      .def("__str__", [](const Run& self) { return format_report(self); });
+      .def("__repr__", [](const Run& self) { return format_report(self); });
 
   module.def(
       "read_run",

@@ -4,9 +4,11 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <stepwatch/device_section.hpp>
 #include <utility>
 #include <vector>
 
+#include "bindings.hpp"
 #include "task_context.hpp"
 
 namespace stepwatch::python {
@@ -16,12 +18,14 @@ namespace {
 struct Entry {
   detail::Span span;
   TaskLink* link = nullptr;
+  detail::OpenBlock* on_device = nullptr;  // owned
   std::uintptr_t flow = 0;  // the task or thread that began it; 0 when there is no entry
 };
 
 struct Rarities {
   std::vector<Entry> earlier;  // when one object is entered again before it has ended
   std::optional<detail::Slices> slices;
+  nb::object device;
 };
 
 struct Section {
@@ -36,6 +40,7 @@ struct Section {
 };
 
 PyTypeObject* section_type = nullptr;
+nb::handle resolve_stream;
 
 // Freed objects, kept for the next call. The GIL guards them.
 std::array<Section*, 32> spare_sections;
@@ -54,54 +59,87 @@ Rarities& rarities_of(Section& section) {
 }
 
 template <class Action>
-bool or_memory_error(Action action) noexcept {
+bool or_python_error(Action action) {
   try {
     action();
     return true;
+  } catch (nb::python_error& error) {
+    error.restore();
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
-    return false;
   }
+  return false;
 }
 
-// Takes the calling task's or thread's latest entry; failing that, the latest of all.
-Entry take_entry(Section& section) {
-  if (section.rarities == nullptr || section.rarities->earlier.empty())
-    return std::exchange(section.entry, {});
-  std::vector<Entry>& earlier = section.rarities->earlier;
+nb::object python_function(const char* module, const char* name) {
+  return nb::module_::import_(module).attr(name);
+}
+
+// The calling task's or thread's latest entry; failing that, the latest of all.
+Entry& own_entry(Section& section) {
   const std::uintptr_t flow = flow_of(PyThreadState_Get());
-  const auto own = std::find_if(earlier.rbegin(), earlier.rend(),
-                                [&](const Entry& entry) { return entry.flow == flow; });
-  if (section.entry.flow != flow && own != earlier.rend()) {
-    const Entry taken = *own;
-    earlier.erase(std::next(own).base());
-    return taken;
+  if (section.rarities == nullptr || section.entry.flow == flow) return section.entry;
+  for (std::size_t at = section.rarities->earlier.size(); at > 0; --at) {
+    if (section.rarities->earlier[at - 1].flow == flow) return section.rarities->earlier[at - 1];
   }
-  const Entry taken = std::exchange(section.entry, earlier.back());
-  earlier.pop_back();
+  return section.entry;
+}
+
+Entry take_entry(Section& section) {
+  Entry& own = own_entry(section);
+  const Entry taken = std::exchange(own, {});
+  if (section.rarities == nullptr || section.rarities->earlier.empty()) return taken;
+  std::vector<Entry>& earlier = section.rarities->earlier;
+  if (&own == &section.entry) own = std::exchange(earlier.back(), {});
+  std::erase_if(earlier, [](const Entry& entry) { return entry.flow == 0; });
   return taken;
 }
 
-PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
-  Section& section = section_of(self);
-  if (section.entry.flow != 0 && !or_memory_error([&] {
-        rarities_of(section).earlier.push_back(section.entry);
-      })) [[unlikely]] {
-    return nullptr;
-  }
+STEPWATCH_ALWAYS_INLINE Entry begin_entry(const Section& section, detail::ThreadState* thread) {
   const PyThreadState* state = PyThreadState_Get();
-  detail::ThreadState* thread = detail::RecorderAccess::thread(section.recorder);
   if (task_of(state) != 0 && thread != nullptr) [[unlikely]] {
     announce_task(*thread);
   }
   const detail::Span span = detail::begin_span(thread, section.text, section.layer);
-  TaskLink* link = span.frame != 0 ? push_task_link(span.frame) : nullptr;
-  section.entry = {.span = span, .link = link, .flow = flow_of(state)};
+  return {.span = span,
+          .link = span.frame != 0 ? push_task_link(span.frame) : nullptr,
+          .flow = flow_of(state)};
+}
+
+// Finding the stream and recording on it run Python, during which other threads may use `section`.
+[[gnu::noinline]] bool enter_unusually(Section& section) {
+  return or_python_error([&] {
+    Rarities& rarities = rarities_of(section);
+    std::optional<Stream> stream;
+    std::unique_ptr<detail::OpenBlock> block;
+    if (rarities.device && detail::RecorderAccess::thread(section.recorder) != nullptr) {
+      // Not a guarded static: the import can hand the GIL to a thread that would then wait for it.
+      if (!resolve_stream)
+        resolve_stream = python_function("stepwatch._streams", "resolve").release();
+      stream = nb::cast<Stream>(resolve_stream(rarities.device));
+      block = std::make_unique<detail::OpenBlock>();
+    }
+    Entry entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
+    if (stream) *block = detail::begin_device_part(entry.span, *stream);
+    entry.on_device = block.release();
+    if (section.entry.flow != 0) rarities.earlier.push_back(section.entry);
+    section.entry = entry;
+  });
+}
+
+PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
+  Section& section = section_of(self);
+  if (section.rarities != nullptr || section.entry.flow != 0) [[unlikely]] {
+    return enter_unusually(section) ? Py_NewRef(self) : nullptr;
+  }
+  section.entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
   return Py_NewRef(self);
 }
 
-[[gnu::noinline]] void end_unusually(Section& section) {
+[[gnu::noinline]] void leave_unusually(Section& section) {
   const Entry entry = take_entry(section);
+  if (const std::unique_ptr<detail::OpenBlock> block{entry.on_device})
+    detail::IntervalTimer::end(*block);
   if (section.rarities != nullptr && section.rarities->slices) {
     detail::end_slice(entry.span, *section.rarities->slices);
   } else {
@@ -113,7 +151,7 @@ PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
 PyObject* leave(PyObject* self, PyObject* const* /*exception*/, Py_ssize_t /*count*/) {
   Section& section = section_of(self);
   if (section.rarities != nullptr || section.entry.link != nullptr) [[unlikely]] {
-    end_unusually(section);
+    leave_unusually(section);
   } else {
     detail::end_span(section.entry.span);
     section.entry = {};
@@ -121,14 +159,17 @@ PyObject* leave(PyObject* self, PyObject* const* /*exception*/, Py_ssize_t /*cou
   Py_RETURN_NONE;
 }
 
-void cancel_entry(Section& section) {
-  const Entry entry = take_entry(section);
+void cancel_entry(const Entry& entry) {
+  if (const std::unique_ptr<detail::OpenBlock> block{entry.on_device})
+    detail::IntervalTimer::cancel(*block);
   detail::cancel_span(entry.span);
   if (entry.link != nullptr) close_task_link(entry.link);
 }
 
 PyObject* cancel(PyObject* self, PyObject* /*no arguments*/) {
-  cancel_entry(section_of(self));
+  // An empty entry stays for the `with` to end, which would otherwise take another's.
+  Entry& own = own_entry(section_of(self));
+  cancel_entry(std::exchange(own, {.span = {}, .flow = own.flow}));
   Py_RETURN_NONE;
 }
 
@@ -137,19 +178,24 @@ PyObject* decorate(PyObject* self, PyObject* arguments, PyObject* keywords) {
   PyObject* function = nullptr;
   if (keywords != nullptr) return PyErr_Format(PyExc_TypeError, "a section decorates one function");
   if (PyArg_UnpackTuple(arguments, "a section", 1, 1, &function) == 0) return nullptr;
-  PyObject* module = PyImport_ImportModule("stepwatch._timed");
-  if (module == nullptr) return nullptr;
   const Section& section = section_of(self);
-  PyObject* wrapped = PyObject_CallMethod(module, "wrap_like", "OOOi", function,
-                                          section.owner != nullptr ? section.owner : Py_None,
-                                          section.name, section.layer);
-  Py_DECREF(module);
-  return wrapped;
+  nb::object wrapped;
+  or_python_error([&] {
+    const bool on_device = section.rarities != nullptr && section.rarities->device;
+    wrapped = python_function("stepwatch._timed", "wrap")(
+        nb::handle(function), nb::handle(section.owner != nullptr ? section.owner : Py_None),
+        nb::handle(section.name), section.layer != kNoLayer ? nb::cast(section.layer) : nb::none(),
+        on_device ? section.rarities->device : nb::none());
+  });
+  return wrapped.release().ptr();
 }
+
+// A copy of a model records where the model does.
+PyObject* share(PyObject* self, PyObject* /*memo*/) { return Py_NewRef(self); }
 
 void destroy(PyObject* self) {
   Section& section = section_of(self);
-  while (section.entry.flow != 0) cancel_entry(section);
+  while (section.entry.flow != 0) cancel_entry(take_entry(section));
   delete section.rarities;
   Py_DECREF(section.name);
   Py_XDECREF(section.owner);
@@ -170,10 +216,10 @@ Section* checked(PyObject* object) {
 }  // namespace
 
 bool init_section(PyObject* module) {
-  static std::array<PyMethodDef, 4> methods{{
+  static std::array<PyMethodDef, 5> methods{{
       {"__enter__", enter, METH_NOARGS, nullptr},
-      {"__exit__", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(leave)), METH_FASTCALL,
-       nullptr},
+      {"__exit__", as_cfunction(leave), METH_FASTCALL, nullptr},
+      {"__deepcopy__", share, METH_O, nullptr},
       {"cancel", cancel, METH_NOARGS,
        "cancel($self, /)\n--\n\nEnd the section without a sample. Its time stays with its parent."},
       {},
@@ -192,7 +238,7 @@ bool init_section(PyObject* module) {
 }
 
 PyObject* make_section(const Call& call) {
-  static constexpr std::array kNames{"name", "layer"};
+  static constexpr std::array kNames{"name", "layer", "device"};
   std::array<PyObject*, kNames.size()> values{};
   std::string_view text;
   int layer = kNoLayer;
@@ -211,12 +257,18 @@ PyObject* make_section(const Call& call) {
   section->layer = layer;
   section->entry = {};
   section->rarities = nullptr;
-  return PyObject_Init(&section->base, section_type);
+  PyObject* made = PyObject_Init(&section->base, section_type);
+  if (values[2] != nullptr && values[2] != Py_None && !or_python_error([&] {
+        rarities_of(*section).device = nb::borrow(values[2]);
+      })) [[unlikely]] {
+    Py_CLEAR(made);
+  }
+  return made;
 }
 
 PyObject* begin_slices(PyObject* /*module*/, PyObject* section) {
   Section* own = checked(section);
-  if (own == nullptr || !or_memory_error([&] { rarities_of(*own).slices.emplace(); }))
+  if (own == nullptr || !or_python_error([&] { rarities_of(*own).slices.emplace(); }))
     return nullptr;
   Py_RETURN_NONE;
 }

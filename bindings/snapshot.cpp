@@ -25,7 +25,7 @@ nb::object int_if_whole(double value) {
                                                             : nb::cast(value);
 }
 
-std::string describe(const Timing& timing) {
+std::string describe(const Distribution& timing) {
   std::string text =
       detail::counted(timing.count(), "call") + ", " + detail::format_time(timing.total());
   if (const auto median = timing.percentile(50)) text += ", p50 " + detail::format_time(*median);
@@ -38,29 +38,54 @@ nb::dict split_of(const std::map<Path, StepShare>& split) {
   return seconds;
 }
 
+nb::dict device_split_of(const std::map<Path, StepShare>& split) {
+  nb::dict seconds;
+  for (const auto& [path, share] : split) {
+    if (share.device) seconds[as_tuple(path)] = share.device->count();
+  }
+  return seconds;
+}
+
 void bind_timing(nb::module_& module) {
   const auto percentile = [](double percent) {
-    return [percent](const Timing& self) { return in_seconds(self.percentile(percent)); };
+    return [percent](const Distribution& self) { return in_seconds(self.percentile(percent)); };
   };
-  nb::class_<Timing>(module, "Timing",
-                     "The statistics of a set of timed calls. Without calls, most are None.")
-      .def_prop_ro("count", &Timing::count)
-      .def_prop_ro("total_s", [](const Timing& self) { return self.total().count(); })
-      .def_prop_ro("self_s", [](const Timing& self) { return self.self().count(); })
-      .def_prop_ro("mean_s", [](const Timing& self) { return in_seconds(self.mean()); })
+  nb::class_<Distribution>(module, "Distribution",
+                           "The statistics of a set of timed calls. Without calls, most are None.")
+      .def_prop_ro("count", &Distribution::count)
+      .def_prop_ro("total_s", [](const Distribution& self) { return self.total().count(); })
+      .def_prop_ro("mean_s", [](const Distribution& self) { return in_seconds(self.mean()); })
       .def_prop_ro("min_s", percentile(0))
       .def_prop_ro("p50_s", percentile(50))
       .def_prop_ro("p99_s", percentile(99))
       .def_prop_ro("max_s", percentile(100))
       .def(
           "percentile",
-          [](const Timing& self, double percent) { return in_seconds(self.percentile(percent)); },
+          [](const Distribution& self, double percent) {
+            return in_seconds(self.percentile(percent));
+          },
           "percent"_a,
           "The smallest sample that `percent` of all samples do not exceed, within 1%.")
       .def("__repr__", describe);
 
+  nb::class_<Timing, Distribution>(module, "Timing", "The host time of a section's calls.")
+      .def_prop_ro("self_s", [](const Timing& self) { return self.self().count(); });
+
+  nb::class_<DeviceStats, Distribution>(module, "DeviceStats",
+                                        "The time of a section's calls on their streams.")
+      .def_ro("per_layer", &DeviceStats::per_layer);
+
+  nb::class_<StreamStats>(module, "StreamStats",
+                          "How much of the wall time a stream spent in device sections.")
+      .def_prop_ro("timed_s", seconds_member(&StreamStats::timed))
+      .def_prop_ro("wall_s", seconds_member(&StreamStats::wall))
+      .def_prop_ro("outside_s", [](const StreamStats& self) { return self.outside().count(); });
+
   nb::class_<SectionStats, Timing>(module, "SectionStats", "One path, over all threads and layers.")
       .def_ro("per_layer", &SectionStats::per_layer)
+      .def_prop_ro(
+          "device",
+          [](const SectionStats& self) { return self.device.count() > 0 ? &self.device : nullptr; })
       .def_ro("stepping_thread", &SectionStats::stepping_thread)
       .def_ro("other_threads", &SectionStats::other_threads)
       .def_ro("other_processes", &SectionStats::other_processes);
@@ -70,15 +95,17 @@ void bind_steps(nb::module_& module) {
   nb::class_<Work> work(module, "Work",
                         "What steps got done. An amount that was never given is None.");
   for (const detail::WorkField& field : detail::kWorkFields) {
-    work.def_prop_ro(field.name.data(), [member = field.member](const Work& self) {
+    work.def_prop_ro(field.name, [member = field.member](const Work& self) {
       const std::optional<double> amount = self.*member;
       return amount ? int_if_whole(*amount) : nb::none();
     });
   }
 
-  nb::class_<StepStats, Timing>(module, "StepStats",
-                                "The durations of steps, their work and their split.")
+  nb::class_<StepStats, Distribution>(module, "StepStats",
+                                      "The durations of steps, their work and their split.")
       .def_ro("work", &StepStats::work)
+      .def_prop_ro("device_split",
+                   [](const StepStats& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
       .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
       .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
@@ -98,6 +125,7 @@ void bind_steps(nb::module_& module) {
       .def_ro("slowest_index", &Step::slowest_index)
       .def_prop_ro("slowest_s", seconds_member(&Step::slowest))
       .def_ro("work", &Step::work)
+      .def_prop_ro("device_split", [](const Step& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const Step& self) { return split_of(self.split); })
       .def("__repr__", [](const Step& self) {
         return "<step " + std::to_string(self.index) + ", " + detail::format_time(self.duration) +
@@ -157,6 +185,7 @@ nb::dict flat_dict(const Snapshot& snapshot) {
   nb::dict flat;
   for (const auto& [key, value] : as_dict(snapshot)) {
     const bool counts = key.starts_with("calls/") || key.starts_with("counter/") ||
+                        key.starts_with("device_calls/") ||
                         (key.starts_with("step/") && !key.ends_with("_s"));
     flat[nb::cast(key)] = counts ? int_if_whole(value) : nb::cast(value);
   }
@@ -166,7 +195,7 @@ nb::dict flat_dict(const Snapshot& snapshot) {
 nb::dict dropped_of(const Snapshot& snapshot) {
   nb::dict dropped;
   for (const detail::DroppedField& field : detail::kDroppedFields) {
-    dropped[nb::cast(field.name)] = snapshot.dropped.*field.member;
+    dropped[field.name] = snapshot.dropped.*field.member;
   }
   return dropped;
 }
@@ -188,11 +217,15 @@ void bind_snapshot(nb::module_& module) {
       .def("__len__", [](const Snapshot& self) { return self.sections.size(); })
       .def("__iter__",
            [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
+      .def("__bool__", [](const Snapshot& self) { return !as_dict(self).empty(); })
+      .def("keys", [](nb::pointer_and_handle<Snapshot> self) { return sections_of(self).keys(); })
       .def_prop_ro("sections", sections_of)
       .def_prop_ro("counters", counters_of)
       .def_prop_ro("rates", &Snapshot::rates)
       .def_ro("gauges", &Snapshot::gauges)
       .def_ro("steps", &Snapshot::steps)
+      .def_ro("streams", &Snapshot::streams)
+      .def_ro("device_pending", &Snapshot::device_pending)
       .def_prop_ro("dropped", dropped_of)
       .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
       .def_prop_ro(
@@ -206,7 +239,7 @@ void bind_snapshot(nb::module_& module) {
           },
           "title"_a = "timings", nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
           "unicode"_a = usual.unicode)
-      .def("__str__", [](const Snapshot& self) { return format_table(self); });
+      .def("__repr__", [](const Snapshot& self) { return format_table(self); });
 }
 
 }  // namespace stepwatch::python

@@ -27,6 +27,7 @@ class TimedRange {
     using difference_type = std::ptrdiff_t;
 
     explicit Iterator(TimedRange& range) : range_(&range) {}
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): as with any iterator, not at the end
     decltype(auto) operator*() const { return *range_->item_; }
     Iterator& operator++() {
       range_->fetch();

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stepwatch/device_section.hpp>
 #include <stepwatch/error.hpp>
 #include <stepwatch/iterate.hpp>
 #include <stepwatch/manual_clock.hpp>
@@ -69,6 +70,11 @@ class STEPWATCH_API RecorderBase {
   // Writes now, as before _exit. False when the disk refused or took over five seconds.
   bool flush() noexcept;
 
+  // Waits until the time of every device section has arrived. Nothing else does.
+  void wait_for_devices() noexcept;
+  // Repeats sections as NVTX ranges. False when that is off, or no profiler is attached.
+  bool mirror_to_nvtx(bool mirrored = true);
+
   [[nodiscard]] bool enabled() const noexcept;
   // STEPWATCH_DISABLE in the environment overrules this.
   void set_enabled(bool enabled) noexcept;
@@ -105,6 +111,9 @@ class Recorder : public detail::RecorderBase {
 
   Section section(const Name& name, int layer = kNoLayer) noexcept {
     return {thread(), name, layer};
+  }
+  DeviceSection section(const Name& name, const Stream& stream, int layer = kNoLayer) noexcept {
+    return {thread(), name, stream, layer};
   }
   template <class Function>
   auto timed(std::string name, Function function) {
@@ -148,6 +157,10 @@ inline std::string start(const std::string& directory, const CaptureOptions& opt
 }
 inline void stop() { detail::process_recorder().stop(); }
 inline bool flush() { return detail::process_recorder().flush(); }
+inline void wait_for_devices() { detail::process_recorder().wait_for_devices(); }
+inline bool mirror_to_nvtx(bool mirrored = true) {
+  return detail::process_recorder().mirror_to_nvtx(mirrored);
+}
 [[nodiscard]] inline bool enabled() { return detail::process_recorder().enabled(); }
 inline void set_enabled(bool enabled) { detail::process_recorder().set_enabled(enabled); }
 

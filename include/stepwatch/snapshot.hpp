@@ -15,9 +15,24 @@
 
 namespace stepwatch {
 
+// The time on their streams of a path's device sections.
+struct DeviceStats : Distribution {
+  std::map<int, Distribution> per_layer;
+};
+
+// How much of the wall time a stream spent in device sections. With steps, the wall time is theirs.
+struct StreamStats {
+  Seconds timed{};  // sections that overlap count once
+  Seconds wall{};
+
+  // Not the same as idle: it includes the work that no section was put round.
+  [[nodiscard]] Seconds outside() const noexcept { return timed < wall ? wall - timed : Seconds{}; }
+};
+
 // One path, over all threads and layers.
 struct SectionStats : Timing {
   std::map<int, Timing> per_layer;
+  DeviceStats device;  // it arrives later, and so may fall in a later window than its host time
 
   // The same samples by where they ran. A process that never steps, in a run where another does,
   // is one of the `other_processes`.
@@ -42,6 +57,11 @@ struct Dropped {
   std::uint64_t internal_errors = 0;  // stepwatch could not do its own work, as when out of memory
   std::uint64_t failed_writes = 0;    // flushes that the disk refused, and that were tried again
   std::uint64_t overwritten_events = 0;  // left the recent-event ring; statistics still hold them
+
+  // Device sections that have host time only.
+  std::uint64_t device_queue_full = 0;
+  std::uint64_t device_in_capture = 0;  // of a graph
+  std::uint64_t device_errors = 0;
 };
 
 // The rows that stand in for sections which have none of their own.
@@ -53,6 +73,8 @@ struct STEPWATCH_API Snapshot {
   std::map<std::string, CounterValue> counters;
   std::map<std::string, double> gauges;
   StepStats steps;
+  std::map<std::string, StreamStats> streams;  // by label
+  std::uint64_t device_pending = 0;            // device sections whose time has not arrived
   Dropped dropped;
   Seconds elapsed{};  // the length of the window, or of the run
 

@@ -22,10 +22,11 @@ namespace stepwatch {
 struct StepShare {
   Seconds time{};
   std::uint64_t calls = 0;  // that ended in them; a call still open has time but is not counted
+  std::optional<Seconds> device;  // of the work launched in them, as far as it has arrived
 };
 
 // The durations of steps. The split's top-level paths + unattributed - overlap = total().
-struct STEPWATCH_API StepStats : Timing {
+struct STEPWATCH_API StepStats : Distribution {
   Work work;
   std::map<Path, StepShare> split;
   Seconds unattributed{};  // in no section of the stepping thread

@@ -106,18 +106,17 @@ static inline stepwatch_section stepwatch_detail_no_section(size_t unused) {
   (void)unused;
   return none;
 }
-#define STEPWATCH_DETAIL_UNUSED(call) sizeof((call), 0)
+#define STEPWATCH_DETAIL_UNUSED(call) (0 ? (call) : (void)0)
 #define stepwatch_section_begin(...) \
   stepwatch_detail_no_section(sizeof(stepwatch_section_begin(__VA_ARGS__)))
-#define stepwatch_section_end(...) \
-  ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_section_end(__VA_ARGS__)))
-#define stepwatch_add(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_add(__VA_ARGS__)))
-#define stepwatch_bump(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_bump(__VA_ARGS__)))
-#define stepwatch_bump_real(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_bump_real(__VA_ARGS__)))
-#define stepwatch_gauge(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_gauge(__VA_ARGS__)))
-#define stepwatch_work(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_work(__VA_ARGS__)))
-#define stepwatch_step(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_step(__VA_ARGS__)))
-#define stepwatch_begin_step(...) ((void)STEPWATCH_DETAIL_UNUSED(stepwatch_begin_step(__VA_ARGS__)))
+#define stepwatch_section_end(...) STEPWATCH_DETAIL_UNUSED(stepwatch_section_end(__VA_ARGS__))
+#define stepwatch_add(...) STEPWATCH_DETAIL_UNUSED(stepwatch_add(__VA_ARGS__))
+#define stepwatch_bump(...) STEPWATCH_DETAIL_UNUSED(stepwatch_bump(__VA_ARGS__))
+#define stepwatch_bump_real(...) STEPWATCH_DETAIL_UNUSED(stepwatch_bump_real(__VA_ARGS__))
+#define stepwatch_gauge(...) STEPWATCH_DETAIL_UNUSED(stepwatch_gauge(__VA_ARGS__))
+#define stepwatch_work(...) STEPWATCH_DETAIL_UNUSED(stepwatch_work(__VA_ARGS__))
+#define stepwatch_step(...) STEPWATCH_DETAIL_UNUSED(stepwatch_step(__VA_ARGS__))
+#define stepwatch_begin_step(...) STEPWATCH_DETAIL_UNUSED(stepwatch_begin_step(__VA_ARGS__))
 #endif
 /* NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size) */
 

@@ -19,12 +19,10 @@ namespace stepwatch {
 using Path = std::vector<std::string>;
 
 // With no samples, the mean, extremes and percentiles are absent.
-class STEPWATCH_API Timing {
+class STEPWATCH_API Distribution {
  public:
   [[nodiscard]] std::uint64_t count() const noexcept { return tally_.count; }
   [[nodiscard]] Seconds total() const noexcept;
-  // The total without the time in child sections.
-  [[nodiscard]] Seconds self() const noexcept;
   [[nodiscard]] std::optional<Seconds> mean() const noexcept;
   [[nodiscard]] std::optional<Seconds> min() const;
   [[nodiscard]] std::optional<Seconds> max() const;
@@ -32,11 +30,21 @@ class STEPWATCH_API Timing {
   // Throws std::invalid_argument outside 0 to 100.
   [[nodiscard]] std::optional<Seconds> percentile(double percent) const;
 
-  void merge(const Timing& other) { tally_.merge(other.tally_); }
+  void merge(const Distribution& other) { tally_.merge(other.tally_); }
   void merge(const detail::Tally& samples) { tally_.merge(samples); }
+
+ protected:
+  [[nodiscard]] const detail::Tally& tally() const noexcept { return tally_; }
 
  private:
   detail::Tally tally_;
+};
+
+// The host time of a section's calls.
+class STEPWATCH_API Timing : public Distribution {
+ public:
+  // The total without the time in child sections.
+  [[nodiscard]] Seconds self() const noexcept;
 };
 
 }  // namespace stepwatch

@@ -12,8 +12,11 @@ print(sw.snapshot())
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
 from stepwatch import _capture, _import_hook
+from stepwatch._backend import EventBackend
 from stepwatch._capture import start, stop
 from stepwatch._core import (
+    DeviceStats,
+    Distribution,
     Error,
     Finding,
     ManualClock,
@@ -26,6 +29,8 @@ from stepwatch._core import (
     Step,
     StepSeries,
     StepStats,
+    StreamStats,
+    TimerCounts,
     Timing,
     Work,
     __version__,
@@ -40,16 +45,20 @@ from stepwatch._core import (
 )
 from stepwatch._core import process_recorder as _process
 from stepwatch._iterate import iterate
+from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._recorder import Recorder, timed
+from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
 enabled = _process.enabled
 flush = _process.flush
+mirror_to_nvtx = _process.mirror_to_nvtx
 recent_steps = _process.recent_steps
 report_and_reset = _process.report_and_reset
 reset = _process.reset
 set_enabled = _process.set_enabled
 snapshot = _process.snapshot
 snapshot_and_reset = _process.snapshot_and_reset
+wait_for_devices = _process.wait_for_devices
 
 
 def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> str:
@@ -58,10 +67,17 @@ def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> st
 
 
 __all__ = [
+    "DeviceStats",
+    "DeviceTimer",
+    "Distribution",
     "Error",
+    "EventBackend",
+    "EventTimer",
     "Finding",
+    "GapTimer",
     "ManualClock",
     "OpenSection",
+    "PeakMemory",
     "Process",
     "Recorder",
     "Run",
@@ -71,6 +87,8 @@ __all__ = [
     "Step",
     "StepSeries",
     "StepStats",
+    "StreamStats",
+    "TimerCounts",
     "Timing",
     "Work",
     "__version__",
@@ -82,10 +100,13 @@ __all__ = [
     "format_table",
     "gauge",
     "iterate",
+    "mirror_to_nvtx",
+    "peak_memory",
     "read_run",
     "recent_steps",
     "report_and_reset",
     "reset",
+    "reset_peak_memory",
     "section",
     "set_enabled",
     "snapshot",
@@ -94,6 +115,7 @@ __all__ = [
     "step",
     "stop",
     "timed",
+    "wait_for_devices",
     "work",
 ]
 

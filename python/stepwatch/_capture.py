@@ -43,7 +43,7 @@ def start_recorder(
     flush_interval_s: float,
     max_file_bytes: int,
 ) -> str:
-    run_id = recorder._start(os.fspath(directory), flush_interval_s, max_file_bytes)
+    run_id = recorder._start(os.fspath(directory), flush_interval_s, max(max_file_bytes, 0))
     if run_id:
         _finish_before_hard_exit()
     return run_id

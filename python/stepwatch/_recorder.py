@@ -6,24 +6,27 @@ from stepwatch import _capture, _core
 from stepwatch._iterate import TimedIterable
 
 TYPE_CHECKING = False
-if TYPE_CHECKING:
+if not TYPE_CHECKING:
+
+    def overload(function: object) -> object:  # spares every job the import of typing
+        return function
+
+else:
     import os
     from collections.abc import AsyncIterable, Callable, Iterable
     from typing import Any, TypeVar, overload
 
     F = TypeVar("F", bound=Callable[..., Any])
     T = TypeVar("T")
-else:
-
-    def overload(function):  # spares every job the import of typing
-        return function
 
 
 @overload
 def timed(name: F, /) -> F: ...
 @overload
-def timed(name: str | None = None, *, layer: int | None = None) -> Callable[[F], F]: ...
-def timed(name: Any = None, *, layer: int | None = None) -> Any:
+def timed(
+    name: str | None = None, *, layer: int | None = None, device: Any = None
+) -> Callable[[F], F]: ...
+def timed(name: Any = None, *, layer: int | None = None, device: Any = None) -> Any:
     """Make each call of a function a section: `@timed`, or `@timed("name")`.
 
     A coroutine is timed from its start to its end, waits included. A generator makes one sample,
@@ -31,27 +34,33 @@ def timed(name: Any = None, *, layer: int | None = None) -> Any:
     """
     from stepwatch._timed import decorate
 
-    return decorate(None, name, layer)
+    return decorate(None, name, layer, device)
 
 
 class Recorder(_core.Recorder):
-    """A recorder that shares nothing with the process-wide one, and has its functions as methods."""
+    """An independent recorder, with the module's functions as methods."""
 
     @overload
     def timed(self, name: F, /) -> F: ...
     @overload
-    def timed(self, name: str | None = None, *, layer: int | None = None) -> Callable[[F], F]: ...
-    def timed(self, name: Any = None, *, layer: int | None = None) -> Any:
+    def timed(
+        self, name: str | None = None, *, layer: int | None = None, device: Any = None
+    ) -> Callable[[F], F]: ...
+    def timed(self, name: Any = None, *, layer: int | None = None, device: Any = None) -> Any:
         """Make each call of a function a section."""
         from stepwatch._timed import decorate
 
-        return decorate(self, name, layer)
+        return decorate(self, name, layer, device)
 
     def iterate(
         self, items: Iterable[T] | AsyncIterable[T], name: str = "data"
     ) -> TimedIterable[T]:
         """Yield `items`, timing the wait for each as the section `name`."""
         return TimedIterable(self, items, name)
+
+    def __deepcopy__(self, memo: object) -> Recorder:
+        """A copy of a model records where the model does."""
+        return self
 
     def format_table(self, title: str = "timings") -> str:
         """Return the table of everything recorded since the last reset."""

@@ -14,22 +14,17 @@ Function = Callable[..., Any]
 MakeSection = Callable[[], _core.Section]
 
 
-def decorate(recorder: _core.Recorder | None, name: Any, layer: int | None) -> Any:
+def decorate(recorder: _core.Recorder | None, name: Any, layer: int | None, device: Any) -> Any:
     if name is None or isinstance(name, str):
-        return lambda function: _wrap(function, recorder, name, layer)
-    return _wrap(name, recorder, None, layer)
+        return lambda function: wrap(function, recorder, name, layer, device)
+    return wrap(name, recorder, None, layer, device)
 
 
-def wrap_like(function: Function, recorder: _core.Recorder | None, name: str, layer: int) -> Any:
-    """Serve a `Section` that is used as a decorator; it says "no layer" with -1."""
-    return _wrap(function, recorder, name, layer if layer >= 0 else None)
-
-
-def _wrap(
-    function: Any, recorder: _core.Recorder | None, name: str | None, layer: int | None
+def wrap(
+    function: Any, recorder: _core.Recorder | None, name: str | None, layer: int | None, device: Any
 ) -> Any:
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(_wrap(function.__func__, recorder, name, layer))
+        return type(function)(wrap(function.__func__, recorder, name, layer, device))
     if isinstance(function, type):
         raise TypeError(
             f"timed takes a function, not the class {function.__name__}: time its methods"
@@ -40,11 +35,11 @@ def _wrap(
     source = _core if recorder is None else recorder
 
     def section() -> _core.Section:
-        return source.section(label, layer=layer)
+        return source.section(label, layer=layer, device=device)
 
     section()  # a bad layer is reported here, not at the first call
     body = function if inspect.isroutine(function) else type(function).__call__
-    fitting = (wrap for is_kind, wrap in _WRAPPERS if is_kind(function) or is_kind(body))
+    fitting = (make for is_kind, make in _WRAPPERS if is_kind(function) or is_kind(body))
     wrapper = next(fitting, _wrap_plain)(function, section)
     # torch.compile counts recompiles by code object, and gives up after eight of a shared one.
     wrapper.__code__ = wrapper.__code__.replace()

@@ -52,7 +52,11 @@ BreakdownRow group(std::string name, const Snapshot& snapshot, Pick pick) {
   BreakdownRow root = derived_row(std::move(name));
   for (const auto& [path, stats] : snapshot.sections) {
     const Timing& timing = std::invoke(pick, stats);
+    // Device time is not kept by thread, so it is shown where all of the path's calls are.
+    const bool has_device = stats.device.count() > 0 && timing.count() == stats.count() &&
+                            (timing.count() > 0 || snapshot.steps.count() == 0);
     if (timing.count() > 0) fill(row_at(root, path), timing);
+    if (has_device) row_at(root, path).device = stats.device.total();
   }
   arrange(root);
   root.total = children_weight(root);
@@ -65,18 +69,21 @@ BreakdownRow inside_steps(const Snapshot& snapshot) {
   for (const auto& [path, share] : steps.split) {
     BreakdownRow& row = row_at(root, path);
     const SectionStats* stats = snapshot.find(path);
-    if (stats != nullptr && share.calls > 0) row.samples = &stats->stepping_thread;
+    const Timing* own = stats != nullptr && share.calls > 0 ? &stats->stepping_thread : nullptr;
+    row.samples = own;
+    row.device = share.device;
     row.total = share.time;
     row.calls = share.calls;
-    const bool whole = row.samples != nullptr && row.samples->count() == share.calls &&
-                       std::chrono::abs(row.samples->total() - share.time) <= share.time * 1e-6;
-    if (whole) row.self = row.samples->self();
+    const bool whole = own != nullptr && own->count() == share.calls &&
+                       std::chrono::abs(own->total() - share.time) <= share.time * 1e-6;
+    if (whole) row.self = own->self();
   }
   arrange(root);
   root.children.push_back(derived_row("unattributed", steps.unattributed));
   if (steps.overlap > Seconds{}) root.children.push_back(derived_row("overlap", -steps.overlap));
-  fill(root, steps);
-  root.self.reset();
+  root.total = steps.total();
+  root.calls = steps.count();
+  root.samples = &steps;
   return root;
 }
 
@@ -91,6 +98,8 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
     BreakdownRow& row = row_at(root, path);
     if (found == snapshot.steps.split.end()) {
       fill(row, timing);
+      if (stats.device.count() > 0 && timing.count() == stats.count())
+        row.device = stats.device.total();
     } else {
       row.total = std::max(timing.total() - inside.time, Seconds{});
       row.calls = timing.count() - inside.calls;

@@ -16,8 +16,9 @@ struct BreakdownRow {
   std::optional<Seconds> total;
   std::optional<Seconds> self;
   std::optional<std::uint64_t> calls;
-  const Timing* samples = nullptr;     // for percentiles, where they describe this row
-  std::vector<BreakdownRow> children;  // longest first
+  std::optional<Seconds> device;
+  const Distribution* samples = nullptr;  // for percentiles, where they describe this row
+  std::vector<BreakdownRow> children;     // longest first
 
   // The total, or else that of the children.
   [[nodiscard]] Seconds weight() const;

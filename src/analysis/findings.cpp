@@ -26,6 +26,24 @@ std::string overflow_message(const Snapshot& snapshot) {
   return message + " Keep ids and step numbers out of names.";
 }
 
+void add_device_findings(const Snapshot& snapshot, std::vector<Finding>& found) {
+  const auto add = [&](std::uint64_t count, const char* kind, Severity severity,
+                       const char* cause) {
+    if (count == 0) return;
+    found.push_back({.kind = kind,
+                     .severity = severity,
+                     .message = "No device time for " + counted(count, "section") + cause});
+  };
+  add(snapshot.dropped.device_errors, "device_error", Severity::warning,
+      ", after a driver error, a device reset or a fork.");
+  add(snapshot.dropped.device_queue_full, "device_queue_full", Severity::warning,
+      ": too many were waiting for the device. Time fewer, larger blocks.");
+  add(snapshot.dropped.device_in_capture, "graph_capture", Severity::info,
+      " inside a graph capture. Put a section round the replay.");
+  add(snapshot.device_pending, "device_pending", Severity::info,
+      " yet: the device had not got there. wait_for_devices() waits for it.");
+}
+
 Finding unended(const Run& run, const Process& first, std::uint64_t count) {
   std::string who = "Process " + std::to_string(first.pid);
   if (count > 1) who += " and " + counted(count - 1, "other");
@@ -69,11 +87,13 @@ std::vector<Finding> findings(const Snapshot& snapshot) {
     warn("failed_write", "The disk refused " + counted(dropped.failed_writes, "write") +
                              ". Their data went out with a later one.");
   }
+  add_device_findings(snapshot, found);
   return found;
 }
 
 std::vector<Finding> findings(const Run& run) {
   std::vector<Finding> found;
+  found.reserve(run.damage.size());
   for (const Damage& damage : run.damage) {
     found.push_back({.kind = "damaged_file",
                      .severity = Severity::error,

@@ -56,10 +56,9 @@ void find_rank(Process& process) {
 }
 
 std::string device_name() {
-  const std::string visible = environment("CUDA_VISIBLE_DEVICES").value_or("");
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): set but empty means something here
-  const bool hidden =
-      std::getenv("CUDA_VISIBLE_DEVICES") != nullptr && (visible.empty() || visible == "-1");
+  // Set but empty means something here.
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
   const std::vector<std::string> gpus = hidden ? std::vector<std::string>() : gpu_names();
   return gpus.empty() ? cpu_name() : gpus.front();
 }

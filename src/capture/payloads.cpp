@@ -109,6 +109,61 @@ Work read_work(ByteReader& in) {
   return work;
 }
 
+void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
+  out.number(shares.size());
+  PathId last = kRootPath;
+  for (const Share& share : shares) {
+    out.number(share.path - std::exchange(last, share.path) - 1);
+    out.number(share.ns);
+    out.number(share.calls);
+  }
+}
+
+std::vector<Share> read_shares(ByteReader& in, PathList& paths) {
+  std::vector<Share> shares;
+  PathId last = kRootPath;
+  for (std::size_t left = in.length(); left > 0; --left) {
+    last = known_path(last + 1 + in.number_below(kPathLimit, "a path"), paths);
+    shares.push_back({.path = last, .ns = in.number(), .calls = in.number()});
+  }
+  return shares;
+}
+
+void write_device(ByteWriter& out, const DeviceTotals& device) {
+  out.number(device.sections.size());
+  for (const auto& [path, tally] : device.sections) {
+    out.number(path);
+    write_tally(out, tally);
+  }
+  write_shares(out, device.in_steps.shares);
+  for (const auto* streams : {&device.timed_ns, &device.in_steps.timed_ns}) {
+    out.number(streams->size());
+    for (const auto& [label, ns] : *streams) {
+      out.text(label);
+      out.number(ns);
+    }
+  }
+  out.number(device.pending ? *device.pending + 1 : 0);
+}
+
+DeviceTotals read_device(ByteReader& in, PathList& paths) {
+  DeviceTotals device;
+  for (std::size_t left = in.length(); left > 0; --left) {
+    const PathId path = known_path(in.number(), paths);
+    const Tally tally = read_tally(in);
+    if (tally.count != 0) device.sections[path].merge(tally);
+  }
+  device.in_steps.shares = read_shares(in, paths);
+  for (auto* streams : {&device.timed_ns, &device.in_steps.timed_ns}) {
+    for (std::size_t left = in.length(); left > 0; --left) {
+      std::uint64_t& ns = (*streams)[repair_utf8(in.text())];
+      ns = in.number();
+    }
+  }
+  if (const std::uint64_t stored = in.number(); stored != 0) device.pending = stored - 1;
+  return device;
+}
+
 // A row is written against the one before it, which it usually continues.
 void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
   out.difference(row.index, before.index + before.count);
@@ -122,13 +177,8 @@ void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
     out.number(row.slowest_ns);
   }
   write_work(out, row.work);
-  out.number(row.split.size());
-  PathId last = kRootPath;
-  for (const Share& share : row.split) {
-    out.number(share.path - std::exchange(last, share.path) - 1);
-    out.number(share.ns);
-    out.number(share.calls);
-  }
+  write_shares(out, row.split);
+  write_shares(out, row.device);
 }
 
 StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths) {
@@ -142,11 +192,8 @@ StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths) {
   row.slowest_index = row.count > 1 ? in.difference(row.index) : row.index;
   row.slowest_ns = row.count > 1 ? in.number() : row.total_ns;
   row.work = read_work(in);
-  PathId last = kRootPath;
-  for (std::size_t left = in.length(); left > 0; --left) {
-    last = known_path(last + 1 + in.number_below(kPathLimit, "a path"), paths);
-    row.split.push_back({.path = last, .ns = in.number(), .calls = in.number()});
-  }
+  row.split = read_shares(in, paths);
+  row.device = read_shares(in, paths);
   return row;
 }
 
@@ -248,6 +295,7 @@ std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> 
   write_row(out, ledger.steps.sum, {});
   out.number(ledger.steps.wall_ns);
   out.number(ledger.steps.end_ns);
+  write_device(out, ledger.device);
   out.number(kDroppedFields.size());
   for (const DroppedField& field : kDroppedFields) out.number(ledger.dropped.*field.member);
   return out.bytes();
@@ -280,6 +328,7 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
   ledger.steps.sum = read_row(in, {}, paths);
   ledger.steps.wall_ns = in.number();
   ledger.steps.end_ns = in.number();
+  ledger.device = read_device(in, paths);
   const std::size_t kinds = in.length();
   for (std::size_t kind = 0; kind < kinds; ++kind) {
     const std::uint64_t count = in.number();

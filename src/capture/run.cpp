@@ -85,12 +85,12 @@ class RunBuilder {
     ++stepping_processes_;
     all_steps_placed_ = all_steps_placed_ && file.identity;
     if (file.identity) stepping_.include(*file.identity, steps.sum.start_ns, steps.end_ns);
-    add_to_snapshot(run_.snapshot, file.ledger, file.paths, false);
+    add_figures(file, false);
   }
 
   void finish() {
     for (const RunFile& file : stepless_) {
-      add_to_snapshot(run_.snapshot, file.ledger, file.paths, stepping_processes_ > 0);
+      add_figures(file, stepping_processes_ > 0);
     }
     run_.snapshot.elapsed = whole_.length();
     // Processes that step side by side share their wall time; those that take turns do not.
@@ -102,6 +102,13 @@ class RunBuilder {
   }
 
  private:
+  void add_figures(const RunFile& file, bool helper) {
+    const bool timed = file.identity && file.status;
+    const std::uint64_t elapsed_ns =
+        timed ? detail::minus_or_zero(file.status->now_ns, file.identity->start_ns) : 0;
+    add_to_snapshot(run_.snapshot, file.ledger, file.paths, to_seconds(elapsed_ns), helper);
+  }
+
   Run& run_;
   std::vector<RunFile> stepless_;
   std::size_t stepping_processes_ = 0;

@@ -65,8 +65,7 @@ StepSeries read_steps(const Process& process) {
   auto table = std::make_shared<detail::StepTable>();
   const auto keep_steps = [&](const detail::Chunk& chunk, detail::PathList& paths) {
     if (chunk.type != detail::kStepsChunk) return;
-    for (auto& row : detail::decode_steps(chunk.payload, paths))
-      table->rows.push_back(std::move(row));
+    for (auto& row : detail::decode_steps(chunk.payload, paths)) table->rows.add(std::move(row));
   };
   table->paths = detail::read_run_file(process.file, keep_steps).paths;
   return StepSeries(std::move(table));

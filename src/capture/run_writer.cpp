@@ -57,6 +57,7 @@ void RunWriter::append(const Delta& delta, const PathList& paths, const Status& 
   if (!delta.ledger.empty() || !delta.settlements.empty()) {
     append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.ledger, delta.settlements));
   }
+  append_steps(bytes, delta.rows.credits());
   append_steps(bytes, delta.rows.rows());
   append_chunk(bytes, kStatusChunk, encode_status(status));
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/waiting.hpp"
+#include "record/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -20,7 +21,7 @@ Seconds checked_time(Seconds time) {
 IntervalQueue::IntervalQueue(Stream stream, std::shared_ptr<TimerOutlet> outlet)
     : stream_(std::move(stream)),
       backend_(stream_.backend()),
-      label_(stream_.label()),
+      label_(repair_utf8(stream_.label())),
       outlet_(std::move(outlet)) {}
 
 IntervalQueue::~IntervalQueue() {
@@ -95,14 +96,14 @@ void IntervalQueue::begin_after_gap(OpenBlock& block) noexcept {
 
 void IntervalQueue::end(OpenBlock& block, bool cancelled) noexcept {
   if (outlet_->measures() == Measures::gaps) {
-    end_before_gap();
+    end_before_gap(cancelled);
   } else {
     end_block(block, cancelled);
   }
 }
 
-void IntervalQueue::end_before_gap() noexcept {
-  if (const std::scoped_lock lock(mutex_); --open_blocks_ != 0) return;
+void IntervalQueue::end_before_gap(bool cancelled) noexcept {
+  if (const std::scoped_lock lock(mutex_); --open_blocks_ != 0 || cancelled) return;
   Event unused = record();
   const bool recorded = unused != nullptr;
   if (const std::scoped_lock lock(mutex_); open_blocks_ == 0) std::swap(held_, unused);
@@ -121,10 +122,10 @@ void IntervalQueue::end_block(OpenBlock& block, bool cancelled) noexcept {
   interval.lends_start = block.opens_period && !ends_period;
   if (interval.lends_start) held_ = block.start;
   if (ends_period) interval.period_start = std::exchange(held_, nullptr);
-  // Its own end was recorded a moment ago, so asking about it would waste a call.
-  const std::size_t earlier = pending_.size();
+  // Its own end was recorded a moment ago, so asking about it would usually waste a call.
+  const std::size_t worth_asking = pending_.size() + (block.poll_at_end ? 1 : 0);
   enqueue(std::move(interval), lock);
-  if (recorded && earlier > 0) deliver_oldest(earlier, false);
+  if (recorded && worth_asking > 0) deliver_oldest(worth_asking, false);
 }
 
 // Leaves the lock released.

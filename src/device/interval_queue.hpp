@@ -54,7 +54,7 @@ class IntervalQueue {
   // Null, and counted, when nothing was recorded.
   Event record() noexcept;
   void begin_after_gap(OpenBlock& block) noexcept;
-  void end_before_gap() noexcept;
+  void end_before_gap(bool cancelled) noexcept;
   void end_block(OpenBlock& block, bool cancelled) noexcept;
   void enqueue(Interval interval, std::unique_lock<std::mutex>& lock) noexcept;
   std::size_t deliver_oldest(std::size_t most, bool wait) noexcept;

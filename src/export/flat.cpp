@@ -46,6 +46,9 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   for (const auto& [path, stats] : snapshot.sections) {
     flat["time_s" + joined(path)] = stats.total().count();
     flat["calls" + joined(path)] = static_cast<double>(stats.count());
+    if (stats.device.count() == 0) continue;
+    flat["device_s" + joined(path)] = stats.device.total().count();
+    flat["device_calls" + joined(path)] = static_cast<double>(stats.device.count());
   }
   for (const auto& [name, value] : snapshot.counters) flat["counter/" + name] = value.value();
   for (const auto& [name, rate] : snapshot.rates()) flat["rate/" + name] = rate;

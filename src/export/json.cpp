@@ -14,12 +14,12 @@ using detail::JsonWriter;
 
 constexpr int kSchema = 1;
 
-void write_totals(JsonWriter& json, const Timing& timing) {
+void write_totals(JsonWriter& json, const Distribution& timing) {
   json.field("count", timing.count());
   json.field("total_s", timing.total());
 }
 
-void write_distribution(JsonWriter& json, const Timing& timing) {
+void write_distribution(JsonWriter& json, const Distribution& timing) {
   json.field("mean_s", timing.mean());
   json.field("min_s", timing.min());
   json.field("p50_s", timing.percentile(50));
@@ -47,7 +47,26 @@ void write_steps(JsonWriter& json, const StepStats& steps) {
     json.field("path", entry.first);
     json.field("count", entry.second.calls);
     json.field("total_s", entry.second.time);
+    json.field("device_s", entry.second.device);
   });
+}
+
+template <class Layers>
+void write_layers(JsonWriter& json, const Layers& layers) {
+  json.key("layers").objects(layers, [&](const auto& entry) {
+    json.field("layer", entry.first);
+    write_totals(json, entry.second);
+  });
+}
+
+void write_streams(JsonWriter& json, const Snapshot& snapshot) {
+  json.key("streams").objects(snapshot.streams, [&](const auto& entry) {
+    json.field("label", entry.first);
+    json.field("wall_s", entry.second.wall);
+    json.field("timed_s", entry.second.timed);
+    json.field("outside_s", entry.second.outside());
+  });
+  json.field("device_pending", snapshot.device_pending);
 }
 
 void write_section(JsonWriter& json, const Path& path, const SectionStats& stats) {
@@ -58,9 +77,15 @@ void write_section(JsonWriter& json, const Path& path, const SectionStats& stats
   json.key("stepping_thread").object([&] { write_totals(json, stats.stepping_thread); });
   json.key("other_threads").object([&] { write_totals(json, stats.other_threads); });
   json.key("other_processes").object([&] { write_totals(json, stats.other_processes); });
-  json.key("layers").objects(stats.per_layer, [&](const auto& entry) {
-    json.field("layer", entry.first);
-    write_totals(json, entry.second);
+  write_layers(json, stats.per_layer);
+  if (stats.device.count() == 0) {
+    json.key("device").null();
+    return;
+  }
+  json.key("device").object([&] {
+    write_totals(json, stats.device);
+    write_distribution(json, stats.device);
+    write_layers(json, stats.device.per_layer);
   });
 }
 
@@ -126,6 +151,7 @@ std::string to_json(const Run& run) {
     json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {
       write_section(json, entry.first, entry.second);
     });
+    write_streams(json, run.snapshot);
     write_values(json, run.snapshot);
     json.key("findings").objects(findings(run), [&](const Finding& finding) {
       write_finding(json, finding);

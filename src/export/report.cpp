@@ -48,13 +48,13 @@ std::string open_sections(const Run& run, const TableStyle& style) {
              {.heading = "thread"}});
   std::size_t count = 0;
   for (const Process& process : run.processes) {
+    const std::string rank = process.rank ? std::to_string(*process.rank) : "";
     for (const OpenSection& open : process.open_sections) {
       if (++count > kMostOpenSections) continue;
       std::string name = detail::shortened(detail::printable(open.path, !style.unicode), 60);
       if (open.count > 1) name += " (" + detail::counted(open.count, "call") + ")";
-      grid.add_row({name, detail::format_time(open.age, style.unicode),
-                    process.rank ? std::to_string(*process.rank) : "", std::to_string(process.pid),
-                    std::to_string(open.thread)});
+      grid.add_row({name, detail::format_time(open.age, style.unicode), rank,
+                    std::to_string(process.pid), std::to_string(open.thread)});
     }
   }
   if (count > kMostOpenSections)

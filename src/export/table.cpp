@@ -70,7 +70,8 @@ class SectionTable {
       mean = *row.total / static_cast<double>(*row.calls);
     grid_.add_row(
         {indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
-         root ? "" : bar(share, style_.unicode), time(row.total), time(row.self),
+         root ? "" : bar(share, style_.unicode), time(row.total),
+         row.device ? time(row.device) : "", time(row.self),
          row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50), percentile(99),
          percentile(100)},
         root ? Ink::bold : Ink::plain);
@@ -85,6 +86,7 @@ class SectionTable {
               {.heading = "share"},
               {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
               {.heading = "total"},
+              {.heading = "device"},
               {.heading = "self", .drop_order = 3},
               {.heading = "calls"},
               {.heading = "mean", .drop_order = 1},
@@ -109,6 +111,20 @@ std::string step_summary(const StepStats& steps, const TableStyle& style) {
   text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step"
                : "not measured";
   return wrapped(text, style.width);
+}
+
+std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
+  std::string text;
+  for (const auto& [label, stream] : snapshot.streams) {
+    const auto part = [&, wall = stream.wall](Seconds time, const char* where) {
+      return format_time(time, style.unicode) + where +
+             (wall > Seconds{} ? " (" + format_percent(time / wall) + ")" : "");
+    };
+    text += wrapped(printable(label, !style.unicode) + ": " + part(stream.timed, " in timed work") +
+                        ", " + part(stream.outside(), " outside timed work"),
+                    style.width);
+  }
+  return text;
 }
 
 std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
@@ -139,6 +155,7 @@ std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
     for (const BreakdownRow& root : roots) table.add_tree(root);
     text += "\n" + table.render();
   }
+  if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
   if (!snapshot.counters.empty() || !snapshot.gauges.empty())
     text += "\n" + value_table(snapshot, style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;

@@ -37,9 +37,9 @@ void Collector::collect_threads(Delta& delta, bool only_finished) {
 void Collector::collect() {
   Delta delta;
   // Steps first: their threads are then already known to have stepped.
-  std::vector<StepRow> rows;
-  shared_->steps.take(delta.ledger.steps, rows);
-  for (StepRow& row : rows) delta.rows.add(std::move(row));
+  shared_->steps.take(delta.ledger.steps, delta.ledger.device, delta.rows);
+  if (DeviceSource* device = shared_->device.load())
+    device->collect(delta.ledger.dropped, delta.ledger.device);
   collect_threads(delta, false);
   shared_->catalog.take_gauges(delta.ledger.gauges);
   merge(delta.ledger.dropped, shared_->drops.take());
@@ -60,8 +60,8 @@ Snapshot Collector::snapshot(bool then_reset) {
   const Ticks now = shared_->clock.now();
   shared_->catalog.update(paths_);
   Snapshot snapshot;
-  add_to_snapshot(snapshot, window_, paths_, false);
   snapshot.elapsed = to_seconds(shared_->clock.ns_between(window_start_, now));
+  add_to_snapshot(snapshot, window_, paths_, snapshot.elapsed, false);
   if (then_reset) {
     window_ = {};
     window_start_ = now;
@@ -78,7 +78,7 @@ void Collector::reset() {
 
 StepSeries Collector::recent_steps() {
   auto table = std::make_shared<StepTable>();
-  table->rows = shared_->steps.recent();
+  for (StepRow& row : shared_->steps.recent()) table->rows.add(std::move(row));
   shared_->catalog.update(table->paths);
   return StepSeries(std::move(table));
 }
@@ -97,6 +97,13 @@ std::vector<OpenSpans> Collector::open_spans() {
   std::vector<OpenSpans> open;
   for (const ThreadReader& thread : threads_) thread.list_open_spans(open);
   return open;
+}
+
+void Collector::set_mirror(const RangeCalls* calls) {
+  shared_->mirror.store(calls);
+  const std::scoped_lock lock(mutex_);
+  admit_new_threads();
+  for (const ThreadReader& thread : threads_) thread.interrupt();
 }
 
 Collector::Subscription Collector::subscribe() {

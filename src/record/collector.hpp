@@ -36,6 +36,9 @@ class Collector {
   std::vector<RecentEvent> recent_events();
   std::vector<OpenSpans> open_spans();
 
+  // Null turns it off.
+  void set_mirror(const RangeCalls* calls);
+
   // A subscriber is given everything recorded from now on, whatever resets happen.
   Subscription subscribe();
   Delta take(Subscription subscription);

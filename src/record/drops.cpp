@@ -47,8 +47,9 @@ void Drops::invalid_name(std::string_view what, std::string_view name, const cha
 
 void Drops::invalid_value(std::string_view what, std::string_view name, double value) noexcept {
   values_.note([&](std::ostream& out) {
+    const char* not_negative = value > 0 ? "too large" : "not a number";
     out << "dropped the " << what << ' ' << value << " for " << quoted(name) << ", which is "
-        << (value < 0 ? "negative" : (value > 0 ? "too large" : "not a number"));
+        << (value < 0 ? "negative" : not_negative);
   });
 }
 

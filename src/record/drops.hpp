@@ -10,18 +10,21 @@
 namespace stepwatch::detail {
 
 struct DroppedField {
-  std::string_view name;
+  const char* name;
   std::uint64_t Dropped::* member;
 };
 
 // In the run file's order.
-inline constexpr std::array<DroppedField, 6> kDroppedFields{{
+inline constexpr std::array<DroppedField, 9> kDroppedFields{{
     {"invalid_names", &Dropped::invalid_names},
     {"invalid_values", &Dropped::invalid_values},
     {"over_limit", &Dropped::over_limit},
     {"internal_errors", &Dropped::internal_errors},
     {"failed_writes", &Dropped::failed_writes},
     {"overwritten_events", &Dropped::overwritten_events},
+    {"device_queue_full", &Dropped::device_queue_full},
+    {"device_in_capture", &Dropped::device_in_capture},
+    {"device_errors", &Dropped::device_errors},
 }};
 
 void merge(Dropped& into, const Dropped& from);

@@ -26,6 +26,24 @@ void settle(std::map<SectionKey, Tally>& sections, const Settlement& settlement)
   }
 }
 
+void add_device_time(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
+                     Seconds elapsed) {
+  const DeviceTotals& device = ledger.device;
+  for (const auto& [path, tally] : device.sections) {
+    DeviceStats& stats = snapshot.sections[names_of(paths, path)].device;
+    stats.merge(tally);
+    const int layer = layer_of(paths, path);
+    if (layer != kNoLayer) stats.per_layer[layer].merge(tally);
+  }
+  const bool by_steps = ledger.steps.durations.count > 0;
+  for (const auto& [label, ns] : by_steps ? device.in_steps.timed_ns : device.timed_ns) {
+    StreamStats& stream = snapshot.streams[label];
+    stream.timed += to_seconds(ns);
+    stream.wall += by_steps ? to_seconds(ledger.steps.wall_ns) : elapsed;
+  }
+  accumulate(snapshot.device_pending, device.pending.value_or(0));
+}
+
 }  // namespace
 
 void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlements) {
@@ -34,6 +52,7 @@ void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlemen
   merge_counters(counters, later.counters);
   for (const auto& [name, value] : later.gauges) gauges[name] = value;
   steps.merge(later.steps);
+  device.merge(later.device);
   detail::merge(dropped, later.dropped);
 }
 
@@ -42,7 +61,7 @@ bool Ledger::empty() const {
     return dropped.*field.member == 0;
   };
   return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
-         std::ranges::all_of(kDroppedFields, none_dropped);
+         device.empty() && std::ranges::all_of(kDroppedFields, none_dropped);
 }
 
 void Delta::merge(Delta later) {
@@ -52,10 +71,11 @@ void Delta::merge(Delta later) {
   }
   ledger.merge(later.ledger, later.settlements);
   settlements.insert(settlements.end(), later.settlements.begin(), later.settlements.end());
-  for (StepRow& row : later.rows.take()) rows.add(std::move(row));
+  rows.merge(std::move(later.rows));
 }
 
-void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths, bool helper) {
+void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
+                     Seconds elapsed, bool helper) {
   for (const auto& [key, tally] : ledger.sections) {
     SectionStats& stats = snapshot.sections[names_of(paths, key.path)];
     stats.merge(tally);
@@ -64,6 +84,7 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
     const int layer = layer_of(paths, key.path);
     if (layer != kNoLayer) stats.per_layer[layer].merge(tally);
   }
+  add_device_time(snapshot, ledger, paths, elapsed);
   merge_counters(snapshot.counters, ledger.counters);
   snapshot.gauges.insert(ledger.gauges.begin(), ledger.gauges.end());  // the first process wins
   merge(snapshot.dropped, ledger.dropped);
@@ -71,7 +92,7 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
   StepStats& steps = snapshot.steps;
   steps.merge(ledger.steps.durations);
   merge(steps.work, ledger.steps.sum.work);
-  add_split(steps.split, ledger.steps.sum, paths);
+  add_split(steps.split, ledger.steps.sum.split, ledger.device.in_steps.shares, paths);
   steps.unattributed += to_seconds(ledger.steps.sum.unattributed_ns);
   steps.overlap += to_seconds(ledger.steps.sum.overlap_ns);
   steps.wall += to_seconds(ledger.steps.wall_ns);

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "record/device_totals.hpp"
 #include "record/limits.hpp"
 #include "record/paths.hpp"
 #include "record/step_rows.hpp"
@@ -39,6 +40,7 @@ struct Ledger {
   std::map<std::string, CounterValue> counters;
   std::map<std::string, double> gauges;
   StepTotals steps;
+  DeviceTotals device;
   Dropped dropped;
 
   [[nodiscard]] bool empty() const;
@@ -61,8 +63,9 @@ struct OpenSpans {
   std::uint64_t mean_age_ns = 0;
 };
 
-// Adds a process's ledger to a snapshot. A `helper` is a process that does not step, in a run
-// where another does.
-void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths, bool helper);
+// Adds a process's ledger, which covers `elapsed`, to a snapshot. A `helper` is a process that does
+// not step, in a run where another does.
+void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
+                     Seconds elapsed, bool helper);
 
 }  // namespace stepwatch::detail

@@ -9,6 +9,7 @@ inline constexpr std::size_t kMaxNameBytes = 256;
 inline constexpr std::size_t kMaxPaths = 16384;  // each layer of a name is a path
 inline constexpr std::size_t kMaxDepth = 128;
 inline constexpr std::size_t kMaxCounters = 4096;  // counters and gauges together
+inline constexpr std::size_t kMaxStreams = 256;
 inline constexpr double kMaxAddedSeconds = 1e9;
 inline constexpr std::size_t kRecentSteps = 1024;
 inline constexpr std::size_t kStepBufferBytes = std::size_t{4} << 20U;

@@ -25,10 +25,9 @@ inline std::uint64_t minus_or_zero(std::uint64_t value, std::uint64_t less) noex
   return value > less ? value - less : 0;
 }
 
-// Merges two vectors that are sorted by `key`, combining items whose keys are equal.
-template <class Item, class Key, class Combine>
-void merge_sorted(std::vector<Item>& into, const std::vector<Item>& from, Key key,
-                  Combine combine) {
+// Merges two lists that are sorted by `key`, combining items whose keys are equal.
+template <class Item, class Items, class Key, class Combine>
+void merge_sorted(std::vector<Item>& into, const Items& from, Key key, Combine combine) {
   const std::size_t size = into.size();
   std::size_t at = 0;
   for (const Item& item : from) {

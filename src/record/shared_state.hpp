@@ -11,6 +11,7 @@
 #include "record/clock.hpp"
 #include "record/drops.hpp"
 #include "record/mailbox.hpp"
+#include "record/mirror.hpp"
 #include "record/step_log.hpp"
 
 namespace stepwatch::detail {
@@ -26,6 +27,17 @@ inline std::uint64_t next_serial() noexcept {
 
 struct SharedState {
   explicit SharedState(std::optional<ManualClock> manual) : clock(std::move(manual)) {}
+
+  SharedState(const SharedState&) = delete;
+  SharedState& operator=(const SharedState&) = delete;
+  SharedState(SharedState&&) = delete;
+  SharedState& operator=(SharedState&&) = delete;
+  ~SharedState() { delete device.load(); }
+
+  // Only on the application's own threads.
+  void deliver_device_time(bool wait) const noexcept {
+    if (DeviceSource* source = device.load()) source->deliver(wait);
+  }
 
   // Runs `action`, turning a failure into a counted drop.
   template <class Action>
@@ -44,6 +56,11 @@ struct SharedState {
   StepLog steps;
   OpenWork open_work;
   std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
+  // Names the open step. It moves on when a step closes, and when one is started over.
+  std::atomic<std::uint64_t> step_token{0};
+  std::atomic<bool> has_steps{false};
+  std::atomic<DeviceSource*> device{nullptr};  // owned; made by the first device section
+  std::atomic<const RangeCalls*> mirror{nullptr};
 
   Mailbox<std::shared_ptr<ThreadTree>> new_threads;
   std::weak_ptr<Collector> collector;

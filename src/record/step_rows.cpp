@@ -15,18 +15,23 @@ void merge(Work& into, const Work& from) {
   }
 }
 
+void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
+  merge_sorted(
+      into, from, [](const Share& share) { return share.path; },
+      [](Share& sum, const Share& share) {
+        accumulate(sum.ns, share.ns);
+        accumulate(sum.calls, share.calls);
+      });
+}
+
 void StepRow::merge(const StepRow& later) {
   if (later.count == 0) return;
   if (count == 0) {
     *this = later;
     return;
   }
-  merge_sorted(
-      split, later.split, [](const Share& share) { return share.path; },
-      [](Share& into, const Share& from) {
-        accumulate(into.ns, from.ns);
-        accumulate(into.calls, from.calls);
-      });
+  merge_shares(split, later.split);
+  merge_shares(device, later.device);
   accumulate(count, later.count);
   accumulate(total_ns, later.total_ns);
   accumulate(unattributed_ns, later.unattributed_ns);
@@ -47,7 +52,7 @@ void StepTotals::merge(const StepTotals& later) {
 }
 
 void RowBuffer::add(StepRow row) {
-  append(std::move(row));
+  row.count == 0 ? credit(std::move(row)) : append(std::move(row));
   while (bytes_ > max_bytes_ && rows_.size() > 1) {
     accumulate(steps_to_a_row_, steps_to_a_row_);
     bytes_ = 0;
@@ -65,17 +70,35 @@ void RowBuffer::append(StepRow row) {
   bytes_ += rows_.back().bytes();
 }
 
-std::vector<StepRow> RowBuffer::take() {
-  bytes_ = 0;
-  steps_to_a_row_ = 1;
-  return std::exchange(rows_, {});
+void RowBuffer::credit(StepRow late) {
+  const auto after = std::ranges::upper_bound(rows_, late.index, {}, &StepRow::index);
+  if (after != rows_.begin() && late.index - std::prev(after)->index < std::prev(after)->count) {
+    StepRow& row = *std::prev(after);
+    bytes_ -= row.bytes();
+    merge_shares(row.device, late.device);
+    bytes_ += row.bytes();
+  } else if (!credits_.empty() && credits_.back().index == late.index) {
+    merge_shares(credits_.back().device, late.device);
+  } else {
+    credits_.push_back(std::move(late));
+  }
 }
 
-void add_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths) {
-  for (const Share& share : row.split) {
+void RowBuffer::merge(RowBuffer later) {
+  for (StepRow& late : later.credits_) add(std::move(late));
+  for (StepRow& row : later.rows_) add(std::move(row));
+}
+
+void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
+               std::span<const Share> device, const PathList& paths) {
+  for (const Share& share : host) {
     StepShare& named = into[names_of(paths, share.path)];
     named.time += to_seconds(share.ns);
     named.calls += share.calls;
+  }
+  for (const Share& share : device) {
+    std::optional<Seconds>& time = into[names_of(paths, share.path)].device;
+    time = time.value_or(Seconds{}) + to_seconds(share.ns);
   }
 }
 

@@ -4,10 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <span>
 #include <stepwatch/detail/tally.hpp>
 #include <stepwatch/steps.hpp>
 #include <stepwatch/work.hpp>
-#include <string_view>
 #include <vector>
 
 #include "record/paths.hpp"
@@ -15,7 +16,7 @@
 namespace stepwatch::detail {
 
 struct WorkField {
-  std::string_view name;
+  const char* name;
   std::optional<double> Work::* member;
 };
 
@@ -34,6 +35,10 @@ struct Share {
   std::uint64_t calls = 0;
 };
 
+// Both are sorted by path.
+void merge_shares(std::vector<Share>& into, std::span<const Share> from);
+
+// With a count of 0 it is a credit: device time that arrived late for the step `index`.
 struct StepRow {
   std::uint64_t index = 0;
   std::uint64_t count = 0;
@@ -44,10 +49,13 @@ struct StepRow {
   std::uint64_t slowest_index = 0;
   std::uint64_t slowest_ns = 0;
   Work work;
-  std::vector<Share> split;  // by path
+  std::vector<Share> split;
+  std::vector<Share> device;
 
   void merge(const StepRow& later);
-  [[nodiscard]] std::size_t bytes() const { return sizeof *this + (split.size() * sizeof(Share)); }
+  [[nodiscard]] std::size_t bytes() const {
+    return sizeof *this + ((split.size() + device.size()) * sizeof(Share));
+  }
 };
 
 struct StepTotals {
@@ -65,24 +73,29 @@ class RowBuffer {
   explicit RowBuffer(std::size_t max_bytes) : max_bytes_(max_bytes) {}
 
   void add(StepRow row);
+  void merge(RowBuffer later);
   [[nodiscard]] const std::vector<StepRow>& rows() const { return rows_; }
-  std::vector<StepRow> take();
+  // Those whose steps are not in `rows()`.
+  [[nodiscard]] const std::vector<StepRow>& credits() const { return credits_; }
 
  private:
   void append(StepRow row);
+  void credit(StepRow late);
 
   std::size_t max_bytes_;
   std::size_t bytes_ = 0;
   std::uint64_t steps_to_a_row_ = 1;
   std::vector<StepRow> rows_;
+  std::vector<StepRow> credits_;
 };
 
 struct StepTable {
   PathList paths;
-  std::vector<StepRow> rows;
+  RowBuffer rows{std::numeric_limits<std::size_t>::max()};
 };
 
-// Adds a row's split under the names of its paths, which joins the layers of each.
-void add_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths);
+// Adds shares under the names of their paths, which joins the layers of each.
+void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
+               std::span<const Share> device, const PathList& paths);
 
 }  // namespace stepwatch::detail

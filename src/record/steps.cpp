@@ -29,14 +29,14 @@ std::optional<double> StepStats::tokens_per_s() const noexcept { return rate(wor
 
 std::optional<double> StepStats::samples_per_s() const noexcept { return rate(work.samples, wall); }
 
-std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.size() : 0; }
+std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.rows().size() : 0; }
 
 Step StepSeries::at(std::size_t position) const {
   if (position >= size()) {
     throw std::out_of_range("no step at " + std::to_string(position) + " of " +
                             std::to_string(size()));
   }
-  const detail::StepRow& row = table_->rows[position];
+  const detail::StepRow& row = table_->rows.rows()[position];
   Step step{.index = row.index,
             .count = row.count,
             .start = detail::to_seconds(row.start_ns),
@@ -47,7 +47,7 @@ Step StepSeries::at(std::size_t position) const {
             .slowest = detail::to_seconds(row.slowest_ns),
             .work = row.work,
             .split = {}};
-  detail::add_split(step.split, row, table_->paths);
+  detail::add_split(step.split, row.split, row.device, table_->paths);
   return step;
 }
 

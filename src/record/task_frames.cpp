@@ -47,7 +47,7 @@ std::uint64_t TaskFrames::open(const Place& place, TreeNode& node, Ticks now) {
 }
 
 std::uint64_t TaskFrames::close(std::uint64_t frame, Ticks now, const Clock& clock) noexcept {
-  Frame closing = std::move(frames_.extract(frame).mapped());
+  Frame closing = frames_.extract(frame).mapped();
   const Place& place = closing.place;
   if (Coverage* siblings = siblings_at(place)) siblings->end(now);
 

@@ -23,6 +23,8 @@ class ThreadReader {
   explicit ThreadReader(std::shared_ptr<ThreadTree> tree) : tree_(std::move(tree)) {}
 
   [[nodiscard]] bool is_finished() const noexcept { return tree_->is_finished(); }
+  // Makes the thread look at its recorder's settings again.
+  void interrupt() const noexcept { tree_->leave_fast_path(); }
   // True when the thread will never have more to give.
   bool collect(Delta& into);
   void list_open_spans(std::vector<OpenSpans>& into) const;

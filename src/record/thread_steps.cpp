@@ -76,6 +76,7 @@ void ThreadSteps::close() {
   start_ = now;
   shared_.last_step_end.store(now, std::memory_order_relaxed);
   increase(closed_, 1);
+  shared_.has_steps.store(true, std::memory_order_relaxed);
   between_loops_ = false;
 
   StepRow row = take_split(now);
@@ -91,15 +92,21 @@ void ThreadSteps::close() {
   }
   row.slowest_ns = row.total_ns;
   row.work = shared_.open_work.take();
-  shared_.steps.add(std::move(row));
+  shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1), .row = std::move(row)});
+}
+
+void ThreadSteps::discard_time(bool for_all_threads) {
+  const Ticks now = shared_.clock.now();
+  take_split(now);
+  start_ = now;
+  if (!for_all_threads) return;
+  shared_.step_token.fetch_add(1);
+  shared_.last_step_end.store(now, std::memory_order_relaxed);
 }
 
 void ThreadSteps::restart() {
-  const Ticks now = shared_.clock.now();
-  take_split(now);
+  discard_time(true);
   shared_.open_work.take();
-  shared_.last_step_end.store(now, std::memory_order_relaxed);
-  start_ = now;
   between_loops_ = false;
 }
 
@@ -113,8 +120,8 @@ void ThreadSteps::start_over() {
 std::uint64_t ThreadSteps::begin_loop() {
   // Work in the open step means that it has begun, as when gradients accumulate across epochs.
   if (loop_depth_ == 0 && between_loops_ && shared_.open_work.empty()) {
-    start_ = shared_.clock.now();
-    take_split(*start_);
+    // A thread that only loads data must not take device time from the step of another.
+    discard_time(has_stepped() || !shared_.has_steps.load());
   }
   ++loop_depth_;
   return closed_.load();

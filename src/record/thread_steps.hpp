@@ -40,6 +40,7 @@ class ThreadSteps {
   // step costs what it used and not what the thread has ever used.
   StepRow take_split(Ticks now);
 
+  void discard_time(bool for_all_threads);
   Share take_share(TreeNode& node, Ticks now) const;
   // True when it now sleeps.
   bool sleep_unless_open(TreeNode& node) const;

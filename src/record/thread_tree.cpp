@@ -81,6 +81,10 @@ Span ThreadTree::begin(std::string_view name, std::uint64_t key, int layer) {
     node->task_children.take(span.start);
     push(*this, *node, span.start);
   }
+  if (const RangeCalls* calls = shared_->mirror.load()) {
+    shared_->guarded(
+        [&] { mirror_.begin(*calls, name.substr(0, kMaxNameBytes), node->depth, span.frame); });
+  }
   return span;
 }
 
@@ -88,6 +92,7 @@ std::uint64_t ThreadTree::pop(TreeNode& node, Ticks now, std::uint64_t parents_s
   // Sections can end out of order, as when a generator is left suspended inside one.
   const TreeNode& top = TreeNode::of(*current.load());
   if (node.is_under(top)) {
+    mirror_.pop_to(node.depth);
     increase(off_stack_, top.depth - node.depth);
     current.store(node.parent, std::memory_order_release);
     node.parent->child_ns += parents_share_ns;
@@ -100,6 +105,7 @@ std::uint64_t ThreadTree::pop(TreeNode& node, Ticks now, std::uint64_t parents_s
 
 std::uint64_t ThreadTree::close_frame(const Span& span, Ticks now) noexcept {
   TreeNode& node = TreeNode::of(*span.node);
+  mirror_.end_frame(span.frame);
   increase(node.task_spans, kMinusOne);
   increase(node.task_starts, 0 - span.start);
   increase(off_stack_, kMinusOne);
@@ -150,11 +156,14 @@ void ThreadTree::attend() noexcept {
       request->done.store(true);
     }
   }
-  if (tasks_.active() || !shared_->clock.allows_fast_path()) return;
+  const auto mirrored = [this] { return shared_->mirror.load() != nullptr; };
+  if (tasks_.active() || mirrored() || mirror_.has_open_ranges() ||
+      !shared_->clock.allows_fast_path())
+    return;
   scale = shared_->clock.scale();
   fast_owner.store(owner_.load());
   // A request that came in meanwhile had its signal overwritten by the store above.
-  if (copy_request_.load() != nullptr || !posted_endings_.empty()) leave_fast_path();
+  if (copy_request_.load() != nullptr || !posted_endings_.empty() || mirrored()) leave_fast_path();
 }
 
 void ThreadTree::finish() noexcept {

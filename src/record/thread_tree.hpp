@@ -54,6 +54,8 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   // Answers other threads' requests, and reopens the fast path if nothing stands against it.
   void attend() noexcept;
   void leave_fast_path() noexcept { fast_owner.store(0); }
+  // A range on a thread's stack can only be ended by that thread.
+  void end_mirrored_ranges() noexcept { mirror_.pop_to(0); }
   void finish() noexcept;
 
   ThreadCounters& counter_table() noexcept { return counter_table_; }
@@ -103,6 +105,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   ThreadCounters counter_table_;
   ThreadSteps steps_;
   TaskFrames tasks_;
+  ThreadMirror mirror_;
   Mailbox<PostedEnding> posted_endings_;
   std::atomic<CopyRequest*> copy_request_{nullptr};
 };

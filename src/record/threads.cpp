@@ -29,6 +29,7 @@ void finish_thread(void* /*marker*/) {
   const std::unique_ptr<OwnTrees> trees(std::exchange(own_trees, nullptr));
   if (!trees) return;
   for (const auto& tree : *trees) {
+    tree->end_mirrored_ranges();
     tree->finish();
     if (const auto collector = tree->shared()->collector.lock()) collector->try_retire_threads();
   }
@@ -64,7 +65,7 @@ ThreadTree* own_tree(const std::shared_ptr<SharedState>& shared) noexcept {
   if (found != nullptr || shared->closed.load()) return found;
   shared->guarded([&] {
     if (own_trees == nullptr) {
-      own_trees = new OwnTrees;
+      own_trees = std::make_unique<OwnTrees>().release();
       pthread_setspecific(exit_key(), own_trees);
     }
     std::erase_if(*own_trees, [](const auto& tree) {

@@ -8,20 +8,20 @@ namespace stepwatch {
 
 using detail::to_seconds;
 
-Seconds Timing::total() const noexcept { return to_seconds(tally_.total_ns); }
+Seconds Distribution::total() const noexcept { return to_seconds(tally_.total_ns); }
 
-Seconds Timing::self() const noexcept { return to_seconds(tally_.self_ns); }
+Seconds Timing::self() const noexcept { return to_seconds(tally().self_ns); }
 
-std::optional<Seconds> Timing::mean() const noexcept {
+std::optional<Seconds> Distribution::mean() const noexcept {
   if (count() == 0) return std::nullopt;
   return Seconds(static_cast<double>(tally_.total_ns) / static_cast<double>(count()) / 1e9);
 }
 
-std::optional<Seconds> Timing::min() const { return percentile(0); }
+std::optional<Seconds> Distribution::min() const { return percentile(0); }
 
-std::optional<Seconds> Timing::max() const { return percentile(100); }
+std::optional<Seconds> Distribution::max() const { return percentile(100); }
 
-std::optional<Seconds> Timing::percentile(double percent) const {
+std::optional<Seconds> Distribution::percentile(double percent) const {
   const bool in_range = percent >= 0 && percent <= 100;
   if (!in_range) {
     throw std::invalid_argument("a percentile is from 0 to 100, not " + std::to_string(percent));

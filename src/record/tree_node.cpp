@@ -8,7 +8,8 @@ namespace stepwatch::detail {
 namespace {
 
 template <std::size_t... Index>
-constexpr std::array<Cell, kBucketsPerPage> full_page(std::index_sequence<Index...> /*cells*/) {
+constexpr std::array<Cell, kBucketsPerPage> full_page(
+    std::index_sequence<Index...> /*cells*/) noexcept {
   return {(static_cast<void>(Index), kFullCell)...};
 }
 

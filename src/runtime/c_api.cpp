@@ -15,8 +15,21 @@
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct stepwatch_recorder : stepwatch::detail::RecorderBase {};
 
+struct stepwatch_timing {
+  const stepwatch::Distribution* times;
+  std::optional<stepwatch::Seconds> self;
+};
+
 struct stepwatch_snapshot {
+  explicit stepwatch_snapshot(stepwatch::Snapshot taken) : figures(std::move(taken)) {
+    for (const auto& entry : stepwatch::as_dict(figures)) flat.emplace_back(entry);
+    for (const auto& [path, stats] : figures.sections)
+      sections[&stats] = {.times = &stats, .self = stats.self()};
+  }
+
   stepwatch::Snapshot figures;
+  stepwatch_timing steps{.times = &figures.steps, .self = std::nullopt};
+  std::map<const stepwatch::SectionStats*, stepwatch_timing> sections;
   std::vector<std::pair<std::string, double>> flat;
 };
 // NOLINTEND(readability-identifier-naming)
@@ -24,7 +37,6 @@ struct stepwatch_snapshot {
 namespace {
 
 namespace detail = stepwatch::detail;
-using stepwatch::Timing;
 
 constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
 
@@ -71,19 +83,10 @@ detail::ThreadState* thread_in(stepwatch_recorder* recorder) noexcept {
   return detail::RecorderAccess::thread(recorder);
 }
 
-const stepwatch_timing* handle_of(const Timing* timing) {
-  return reinterpret_cast<const stepwatch_timing*>(timing);
-}
-
-const Timing* timing_of(const stepwatch_timing* handle) {
-  return reinterpret_cast<const Timing*>(handle);
-}
-
 template <class Figure>
 double seconds_of(const stepwatch_timing* handle, Figure figure) noexcept {
   return or_else(kAbsent, [&] {
-    const std::optional<stepwatch::Seconds> time =
-        figure(required(timing_of(handle), "the timing"));
+    const std::optional<stepwatch::Seconds> time = figure(required(handle, "the timing"));
     return time ? time->count() : kAbsent;
   });
 }
@@ -200,10 +203,7 @@ char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title
 stepwatch_snapshot* stepwatch_snapshot_take(stepwatch_recorder* recorder, bool then_reset) {
   return or_else<stepwatch_snapshot*>(nullptr, [&] {
     detail::RecorderBase& source = resolved(recorder);
-    stepwatch::Snapshot figures = then_reset ? source.snapshot_and_reset() : source.snapshot();
-    const auto flat = stepwatch::as_dict(figures);
-    return new stepwatch_snapshot{.figures = std::move(figures),
-                                  .flat = {flat.begin(), flat.end()}};
+    return new stepwatch_snapshot(then_reset ? source.snapshot_and_reset() : source.snapshot());
   });
 }
 
@@ -223,13 +223,14 @@ const stepwatch_timing* stepwatch_snapshot_section(const stepwatch_snapshot* sna
     for (std::size_t at = 0; at < depth; ++at) {
       names.emplace_back(&required((&required(path, "the path"))[at], "a name"));
     }
-    return handle_of(&required(snapshot, "the snapshot").figures.at(names));
+    const stepwatch_snapshot& own = required(snapshot, "the snapshot");
+    return &own.sections.at(&own.figures.at(names));
   });
 }
 
 const stepwatch_timing* stepwatch_snapshot_steps(const stepwatch_snapshot* snapshot) {
   return or_else<const stepwatch_timing*>(
-      nullptr, [&] { return handle_of(&required(snapshot, "the snapshot").figures.steps); });
+      nullptr, [&] { return &required(snapshot, "the snapshot").steps; });
 }
 
 const char* stepwatch_snapshot_key(const stepwatch_snapshot* snapshot, size_t index) {
@@ -246,21 +247,22 @@ double stepwatch_snapshot_value(const stepwatch_snapshot* snapshot, const char* 
 }
 
 uint64_t stepwatch_timing_count(const stepwatch_timing* timing) {
-  return timing != nullptr ? timing_of(timing)->count() : 0;
+  return timing != nullptr ? timing->times->count() : 0;
 }
 
 double stepwatch_timing_total(const stepwatch_timing* timing) {
-  return seconds_of(timing, [](const Timing& own) { return own.total(); });
+  return seconds_of(timing, [](const stepwatch_timing& own) { return own.times->total(); });
 }
 
 double stepwatch_timing_self(const stepwatch_timing* timing) {
-  return seconds_of(timing, [](const Timing& own) { return own.self(); });
+  return seconds_of(timing, [](const stepwatch_timing& own) { return own.self; });
 }
 
 double stepwatch_timing_mean(const stepwatch_timing* timing) {
-  return seconds_of(timing, [](const Timing& own) { return own.mean(); });
+  return seconds_of(timing, [](const stepwatch_timing& own) { return own.times->mean(); });
 }
 
 double stepwatch_timing_percentile(const stepwatch_timing* timing, double percent) {
-  return seconds_of(timing, [&](const Timing& own) { return own.percentile(percent); });
+  return seconds_of(timing,
+                    [&](const stepwatch_timing& own) { return own.times->percentile(percent); });
 }

@@ -38,8 +38,10 @@ std::string section_cost() {
   while (Stopwatch::now() < deadline) {
     section = std::min(section, cost_of([&] { const Section timed(thread, "doctor", kNoLayer); }));
     reads = std::min(reads, cost_of([&] {
-                       [[maybe_unused]] const volatile Ticks ticks =
-                           counter ? read_counter() - read_counter() : clock.now() - clock.now();
+                       for (int read = 0; read < 2; ++read) {
+                         [[maybe_unused]] const volatile Ticks ticks =
+                             counter ? read_counter() : clock.now();
+                       }
                      }));
   }
   return format_time(section) + " in C++, where two clock reads take " + format_time(reads);

@@ -16,25 +16,37 @@ RecorderBase::RecorderBase(const RecorderOptions& options, bool process_wide)
 
 RecorderBase::~RecorderBase() = default;
 
-Snapshot RecorderBase::snapshot() { return session_->collector().snapshot(false); }
+Snapshot RecorderBase::snapshot() { return session_->polled_collector().snapshot(false); }
 
-void RecorderBase::reset() { session_->collector().reset(); }
+void RecorderBase::reset() { session_->polled_collector().reset(); }
 
-Snapshot RecorderBase::snapshot_and_reset() { return session_->collector().snapshot(true); }
+Snapshot RecorderBase::snapshot_and_reset() { return session_->polled_collector().snapshot(true); }
 
 std::string RecorderBase::report_and_reset(std::string_view title) {
   return format_table(snapshot_and_reset(), title);
 }
 
-StepSeries RecorderBase::recent_steps() { return session_->collector().recent_steps(); }
+StepSeries RecorderBase::recent_steps() { return session_->polled_collector().recent_steps(); }
 
 std::string RecorderBase::start(const std::string& directory, const CaptureOptions& options) {
   return session_->start(directory, options);
 }
 
-void RecorderBase::stop() noexcept { session_->stop(); }
+void RecorderBase::stop() noexcept {
+  session_->poll_devices();
+  session_->stop();
+}
 
-bool RecorderBase::flush() noexcept { return session_->flush(); }
+bool RecorderBase::flush() noexcept {
+  session_->poll_devices();
+  return session_->flush();
+}
+
+void RecorderBase::wait_for_devices() noexcept {
+  session_->collector().shared()->deliver_device_time(true);
+}
+
+bool RecorderBase::mirror_to_nvtx(bool mirrored) { return session_->mirror_to_nvtx(mirrored); }
 
 bool RecorderBase::enabled() const noexcept { return session_->enabled(); }
 
@@ -85,6 +97,8 @@ std::string make_run_id() { return run_id_from_environment().value_or(new_run_id
 std::string environment_run_id() {
   return RecorderAccess::session(process_recorder()).environment_run_id();
 }
+
+void poll_devices() { RecorderAccess::session(process_recorder()).poll_devices(); }
 
 void finish_all_captures() noexcept { Session::finish_all_captures(); }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "capture/machine.hpp"
+#include "device/nvtx.hpp"
 #include "record/environment.hpp"
 #include "record/threads.hpp"
 #include "runtime/capture_plans.hpp"
@@ -42,6 +43,7 @@ Session::Session(RecorderOptions options, bool process_wide)
       enabled_(process_wide ? process_enabled : own_switch_),
       collector_(Collector::create(options_.clock)) {
   set_enabled(true);
+  mirror_to_nvtx(environment_flag("STEPWATCH_NVTX"));
   if (process_wide) {
     if (allowed_) plan_from_variables();
     watch_fork_and_exit();
@@ -115,6 +117,12 @@ void Session::restart_after_fork() noexcept {
     enabled_.store(false);
     warn(error.what());
   }
+}
+
+bool Session::mirror_to_nvtx(bool mirrored) {
+  const RangeCalls* calls = mirrored ? nvtx_calls() : nullptr;
+  collector_->set_mirror(calls);
+  return calls != nullptr;
 }
 
 Session::Captures Session::captures() noexcept {

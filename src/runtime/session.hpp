@@ -22,6 +22,13 @@ class Session {
   ~Session();
 
   [[nodiscard]] Collector& collector() const noexcept { return *collector_; }
+  // Takes in the device time that is ready. Only on the application's own threads.
+  void poll_devices() const noexcept { collector_->shared()->deliver_device_time(false); }
+  [[nodiscard]] Collector& polled_collector() const noexcept {
+    poll_devices();
+    return *collector_;
+  }
+  bool mirror_to_nvtx(bool mirrored);
   // Null while it is off.
   ThreadState* this_thread() noexcept;
 

@@ -135,7 +135,8 @@ TEST(RowBuffer, StaysInItsSpaceAndKeepsTotalsAndTheSlowestStep) {
                 .slowest_index = index,
                 .slowest_ns = ns,
                 .work = {},
-                .split = {{.path = 2, .ns = ns, .calls = 1}}});
+                .split = {{.path = 2, .ns = ns, .calls = 1}},
+                .device = {}});
   }
   detail::StepRow sum;
   for (const detail::StepRow& row : buffer.rows()) {

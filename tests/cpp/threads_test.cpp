@@ -114,7 +114,7 @@ TEST(Threads, MayOutliveTheirRecorder) {
     second.bump("n");
   });
   recorded.wait();
-  first.reset();
+  first = nullptr;
   destroyed.count_down();
   thread.join();
   EXPECT_EQ(second.snapshot().counters.at("n").whole, 1);

@@ -73,16 +73,23 @@ def test_cpp_nests_under_the_right_one_of_interleaved_tasks(engine):
     }
 
 
-def test_cpp_in_a_child_task_nests_under_the_section_that_created_it(engine):
+def test_cpp_in_a_child_task_nests_once_the_task_has_a_python_section(engine):
     async def child():
-        engine.attend()
+        engine.attend()  # without the GIL, C++ cannot ask which section created the task
+        with sw.section("child"):
+            engine.attend()
 
     async def main():
         with sw.section("parent"):
             await asyncio.create_task(child())
 
     asyncio.run(main())
-    assert counts(sw.snapshot()) == {("parent",): 1, ("parent", "attention"): 1}
+    assert counts(sw.snapshot()) == {
+        ("attention",): 1,
+        ("parent",): 1,
+        ("parent", "child"): 1,
+        ("parent", "child", "attention"): 1,
+    }
 
 
 def test_resets_lose_nothing_of_threads_that_run_without_the_gil(engine):

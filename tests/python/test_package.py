@@ -76,7 +76,7 @@ for batch in sw.iterate([[1, 2]]):
     sw.gauge("loss", forward(batch))
     sw.work(tokens=len(batch))
     sw.step()
-seconds: float = sw.snapshot()["forward", "attention"].percentile(99)
+seconds: float | None = sw.snapshot()["forward", "attention"].percentile(99)
 metrics: dict[str, float] = sw.read_run(sw.start("runs")).snapshot.as_dict()
 table: str = sw.report_and_reset(title="epoch")
 

@@ -40,6 +40,7 @@ struct OpenBlock {
   EventBackend::Event start = nullptr;
   std::any metadata;
   bool opens_period = false;  // no other block was open on its stream
+  bool poll_at_end = false;   // for itself, and not only for earlier ones
 };
 
 struct FinishedInterval {

@@ -1,4 +1,7 @@
-"""The `stepwatch` command. Exit status: 0 fine, 1 a gate failed, 2 bad usage or unreadable input."""
+"""The `stepwatch` command.
+
+Exit status: 0 fine, 1 a gate failed, 2 bad usage or unreadable input.
+"""
 
 import click
 

@@ -1,0 +1,50 @@
+// Crossing between the core's device code and Python, on any thread and at any time.
+#pragma once
+
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include <stepwatch/error.hpp>
+#include <string>
+#include <utility>
+
+#include "bindings.hpp"
+
+namespace stepwatch::python {
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+// stack, which the core's noexcept frames would turn into an abort. Later versions park the thread.
+template <class Action>
+auto parking_at_shutdown(Action action) {
+  try {
+    return action();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
+
+// Runs Python for the core, which gets an Error in place of a Python exception.
+template <class Action>
+auto call_python(Action action) {
+  const PyGILState_STATE state = parking_at_shutdown(PyGILState_Ensure);
+  struct Release {
+    PyGILState_STATE state;
+    ~Release() { PyGILState_Release(state); }
+  };
+  const Release release{state};
+  try {
+    return parking_at_shutdown(action);
+  } catch (const nb::python_error& error) {
+    std::string message = nb::repr(error.value()).c_str();
+    // The core carries on after any failure, so Ctrl-C is raised again once it returns.
+    if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    throw Error(message);
+  }
+}
+
+// Drops a reference from any thread; after the interpreter is gone, leaks it.
+inline void release_reference(PyObject* object) noexcept {
+  if (nb::is_alive()) call_python([object] { Py_DECREF(object); });
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,90 @@
+// The device time of sections: one timer for each recorder, which reports into its step log.
+#include <cmath>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <stepwatch/device_section.hpp>
+
+#include "record/limits.hpp"
+#include "record/thread_tree.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// Small enough for std::any to hold without allocating.
+struct Launch {
+  std::uint64_t path : kEventPathBits;
+  std::uint64_t step_token : 64 - kEventPathBits;
+};
+
+std::uint64_t whole_ns(Seconds time) {
+  return static_cast<std::uint64_t>(std::llround(time.count() * 1e9));
+}
+
+class DeviceSections : public DeviceSource {
+ public:
+  explicit DeviceSections(SharedState& shared) : timer_(Measures::blocks, {}) {
+    timer_.add_reporter([this, &shared](const FinishedInterval& interval) {
+      const auto launch = std::any_cast<Launch>(interval.metadata);
+      shared.steps.add(DeviceSample{.path = static_cast<PathId>(launch.path),
+                                    .step_token = launch.step_token,
+                                    .ns = whole_ns(interval.time),
+                                    .covered_ns = whole_ns(interval.covered),
+                                    .stream = bounded_label(interval.stream)});
+    });
+  }
+
+  static DeviceSections& of(SharedState& shared) {
+    DeviceSource* known = shared.device.load();
+    if (known == nullptr) {
+      auto made = std::make_unique<DeviceSections>(shared);
+      if (shared.device.compare_exchange_strong(known, made.get())) known = made.release();
+    }
+    return static_cast<DeviceSections&>(*known);
+  }
+
+  OpenBlock begin(const Stream& stream, Launch launch) noexcept {
+    OpenBlock block = timer_.begin(stream, launch);
+    block.poll_at_end = true;  // the process may end with no further call
+    return block;
+  }
+
+  void deliver(bool wait) noexcept override { timer_.deliver(wait); }
+
+  void collect(Dropped& dropped, DeviceTotals& totals) noexcept override {
+    const TimerCounts now = timer_.counts();
+    dropped.device_queue_full += now.dropped - seen_.dropped;
+    dropped.device_in_capture += now.skipped - seen_.skipped;
+    dropped.device_errors += now.failed - seen_.failed;
+    dropped.internal_errors += now.reporter_errors - seen_.reporter_errors;
+    if (now.pending != 0 || seen_.pending != 0) totals.pending = now.pending;
+    seen_ = now;
+  }
+
+ private:
+  std::string bounded_label(const std::string& label) {
+    const std::scoped_lock lock(mutex_);
+    if (labels_.size() < kMaxStreams) labels_.insert(label);
+    return labels_.contains(label) ? label : "(other streams)";
+  }
+
+  std::mutex mutex_;
+  std::set<std::string> labels_;
+  TimerCounts seen_;
+  IntervalTimer timer_;
+};
+
+}  // namespace
+
+OpenBlock begin_device_part(const Span& span, const Stream& stream) noexcept {
+  OpenBlock block;
+  if (span.node == nullptr) return block;
+  SharedState& shared = *ThreadTree::of(*span.thread).shared();
+  shared.guarded([&] {
+    block = DeviceSections::of(shared).begin(
+        stream, {.path = span.node->path, .step_token = shared.step_token.load()});
+  });
+  return block;
+}
+
+}  // namespace stepwatch::detail
