@@ -9,14 +9,16 @@ PACKAGE_FILES := CMakeLists.txt pyproject.toml \
   $(shell find bindings cmake include python src -type f -not -name '*.pyc')
 NATIVE_FILES = $(shell find bench bindings examples include src tests \
   -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu')
-TEST_PACKAGES := libgtest-dev libgmock-dev git
-BENCH_PACKAGES := libbenchmark-dev prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev
+OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
+TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
+BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcivetweb-dev \
+  libcurl4-openssl-dev zlib1g-dev
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1
 ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: demo test test-cpp test-python sanitize bench lint format clean
+.PHONY: demo test test-cpp test-python test-gpu sanitize bench lint format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -36,6 +38,9 @@ test-python: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES)
 	$(BIN)/pytest
 
+test-gpu: .venv/package.stamp .venv/test.stamp
+	$(BIN)/pytest -m gpu --verbose --capture=no
+
 sanitize: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)
 	$(call build,asan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE="address;undefined")
@@ -50,6 +55,8 @@ bench: .venv/package.stamp .venv/bench.stamp
 	@$(BIN)/python bench/python_sections.py
 	@$(BIN)/python bench/python_import.py
 	@build/bench/bench/bench_memory
+	@build/bench/bench/bench_device
+	@$(BIN)/python bench/compare_trials.py
 
 lint: .venv/build.stamp .venv/lint.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)

@@ -1,4 +1,5 @@
 find_package(benchmark REQUIRED)
+find_package(OpenCL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 
 add_library(bench_library SHARED library.cpp)
@@ -11,10 +12,13 @@ target_link_libraries(bench_ratios PUBLIC benchmark::benchmark)
 add_executable(bench_sections sections.cpp)
 target_link_libraries(bench_sections PRIVATE stepwatch bench_library bench_ratios prometheus-cpp::core)
 
+add_executable(bench_device device.cpp)
+target_link_libraries(bench_device PRIVATE stepwatch bench_ratios OpenCL::OpenCL)
+
 add_executable(bench_memory memory.cpp)
 target_link_libraries(bench_memory PRIVATE stepwatch)
 
 # What most users compile with, and no kinder to the inline path than Release's -O3.
-foreach(target bench_library bench_sections)
+foreach(target bench_library bench_sections bench_device)
   target_compile_options(${target} PRIVATE -O2)
 endforeach()

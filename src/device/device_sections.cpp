@@ -62,12 +62,17 @@ class DeviceSections : public DeviceSource {
   }
 
  private:
-  std::string bounded_label(const std::string& label) {
+  const std::string* bounded_label(const std::string& label) {
+    const std::string* kept = latest_label_.load();
+    if (kept != nullptr && *kept == label) return kept;
     const std::scoped_lock lock(mutex_);
-    if (labels_.size() < kMaxStreams) labels_.insert(label);
-    return labels_.contains(label) ? label : "(other streams)";
+    const bool has_room = labels_.size() < kMaxStreams || labels_.contains(label);
+    kept = &*labels_.insert(has_room ? label : "(other streams)").first;
+    latest_label_.store(kept);
+    return kept;
   }
 
+  std::atomic<const std::string*> latest_label_{nullptr};
   std::mutex mutex_;
   std::set<std::string> labels_;
   TimerCounts seen_;

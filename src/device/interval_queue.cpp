@@ -25,7 +25,7 @@ IntervalQueue::IntervalQueue(Stream stream, std::shared_ptr<TimerOutlet> outlet)
       outlet_(std::move(outlet)) {}
 
 IntervalQueue::~IntervalQueue() {
-  for (Interval& interval : pending_) release(interval, false);
+  for (const Interval& interval : pending_) discard(interval);
   for (Event event : spare_) destroy(event);
   destroy(held_);
 }
@@ -41,10 +41,11 @@ void IntervalQueue::destroy(Event event) noexcept {
 
 bool IntervalQueue::has_room() noexcept {
   const auto below_limit = [this] {
-    const std::scoped_lock lock(mutex_);
-    return pending_.size() < outlet_->max_pending();
+    return pending_count_.load(std::memory_order_relaxed) < outlet_->max_pending();
   };
-  if (below_limit() || (deliver(false), below_limit())) return true;
+  if (below_limit()) return true;
+  deliver(false);
+  if (below_limit()) return true;
   outlet_->count_dropped(label_);
   return false;
 }
@@ -60,10 +61,8 @@ IntervalQueue::Event IntervalQueue::record() noexcept {
   if (recorded != nullptr) return recorded;
   if (answered) outlet_->count_skipped();
   // Kept and not destroyed: no call of the driver is known to be safe inside a capture.
-  outlet_->attempt(label_, [&] {
-    const std::scoped_lock lock(mutex_);
-    if (spare != nullptr) spare_.push_back(spare);
-  });
+  const std::scoped_lock lock(mutex_);
+  keep_spare(spare);
   return nullptr;
 }
 
@@ -129,10 +128,10 @@ void IntervalQueue::end_block(OpenBlock& block, bool cancelled) noexcept {
 }
 
 // Leaves the lock released.
-void IntervalQueue::enqueue(Interval interval, std::unique_lock<std::mutex>& lock) noexcept {
-  const bool timed = interval.end != nullptr;
-  if (outlet_->attempt(label_, [&] { pending_.push_back(std::move(interval)); }) && timed)
-    outlet_->count_pending(1);
+void IntervalQueue::enqueue(Interval interval, std::unique_lock<BriefLock>& lock) noexcept {
+  if (interval.end != nullptr) outlet_->count_queued();
+  outlet_->attempt(label_, [&] { pending_.push_back(std::move(interval)); });
+  pending_count_.store(pending_.size(), std::memory_order_relaxed);
   lock.unlock();
 }
 
@@ -145,9 +144,7 @@ void IntervalQueue::cancel_gap() noexcept {
 
 std::size_t IntervalQueue::deliver(bool wait) noexcept {
   // Only those that are there now, or other threads could keep this one here for ever.
-  std::unique_lock lock(mutex_);
-  const std::size_t present = pending_.size();
-  lock.unlock();
+  const std::size_t present = pending_count_.load();
   const bool nothing_to_do = present == 0 && (!wait || deliverer_.load() == std::thread::id());
   return nothing_to_do ? 0 : deliver_oldest(present, wait);
 }
@@ -164,20 +161,24 @@ bool IntervalQueue::take_turn(bool wait) noexcept {
 std::size_t IntervalQueue::deliver_oldest(std::size_t most, bool wait) noexcept {
   if (outlet_->is_closed() || !take_turn(wait)) return 0;
   std::size_t delivered = 0;
-  for (; most > 0; --most) {
-    std::unique_lock lock(mutex_);
-    if (pending_.empty()) break;
+  std::unique_lock lock(mutex_);
+  for (; most > 0 && !pending_.empty(); --most) {
     Interval& oldest = pending_.front();  // stays in place: others only add at the back
     lock.unlock();
     const Outcome outcome = settle(oldest, wait);
     if (outcome == Outcome::not_ready) break;
-    if (oldest.end != nullptr) outlet_->count_pending(-1);
-    delivered += outcome == Outcome::delivered ? 1 : 0;
-    release(oldest, outcome == Outcome::delivered);
+    if (outcome == Outcome::discarded) discard(oldest);
+    oldest.metadata.reset();
     lock.lock();
+    if (outcome == Outcome::delivered) {
+      ++delivered;
+      // Only finished events: to record an unfinished one again is undefined on some devices.
+      for (Event event : oldest.own_events()) keep_spare(event);
+    }
     pending_.pop_front();
+    pending_count_.store(pending_.size(), std::memory_order_relaxed);
   }
-  deliverer_.store({});
+  deliverer_.store({}, std::memory_order_release);
   return delivered;
 }
 
@@ -202,21 +203,13 @@ IntervalQueue::Outcome IntervalQueue::settle(const Interval& interval, bool wait
   return Outcome::delivered;
 }
 
-// Only a finished event is reused: to record an unfinished one again is undefined on some devices.
-void IntervalQueue::release(Interval& interval, bool finished) noexcept {
-  interval.metadata.reset();
-  const auto owned = {interval.lends_start ? nullptr : interval.start, interval.end,
-                      interval.period_start};
-  if (finished) {
-    outlet_->attempt(label_, [&] {
-      const std::scoped_lock lock(mutex_);
-      for (Event event : owned) {
-        if (event != nullptr) spare_.push_back(event);
-      }
-    });
-  } else {
-    for (Event event : owned) destroy(event);
-  }
+void IntervalQueue::discard(const Interval& interval) noexcept {
+  if (interval.end != nullptr) outlet_->count_unqueued();
+  for (Event event : interval.own_events()) destroy(event);
+}
+
+void IntervalQueue::keep_spare(Event event) noexcept {
+  if (event != nullptr) outlet_->attempt(label_, [&] { spare_.push_back(event); });
 }
 
 }  // namespace stepwatch::detail

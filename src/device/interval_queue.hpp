@@ -1,6 +1,7 @@
 // One timer's intervals on one stream, from their first event to their delivery.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -11,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "device/brief_lock.hpp"
 #include "device/timer_outlet.hpp"
 
 namespace stepwatch::detail {
@@ -48,6 +50,10 @@ class IntervalQueue {
     bool is_period = false;        // it began and ended one
     Event period_start = nullptr;  // it ended one that another began
     // Without `end` it times nothing, and only frees its events after those who share them.
+
+    [[nodiscard]] std::array<Event, 3> own_events() const noexcept {
+      return {lends_start ? nullptr : start, end, period_start};
+    }
   };
 
   bool has_room() noexcept;
@@ -56,12 +62,14 @@ class IntervalQueue {
   void begin_after_gap(OpenBlock& block) noexcept;
   void end_before_gap(bool cancelled) noexcept;
   void end_block(OpenBlock& block, bool cancelled) noexcept;
-  void enqueue(Interval interval, std::unique_lock<std::mutex>& lock) noexcept;
+  void enqueue(Interval interval, std::unique_lock<BriefLock>& lock) noexcept;
   std::size_t deliver_oldest(std::size_t most, bool wait) noexcept;
   bool take_turn(bool wait) noexcept;
   enum class Outcome : std::uint8_t { not_ready, delivered, discarded };
   Outcome settle(const Interval& interval, bool wait) noexcept;
-  void release(Interval& interval, bool finished) noexcept;
+  void discard(const Interval& interval) noexcept;
+  // Under the lock.
+  void keep_spare(Event event) noexcept;
   void destroy(Event event) noexcept;
 
   const Stream stream_;
@@ -70,7 +78,9 @@ class IntervalQueue {
   const std::shared_ptr<TimerOutlet> outlet_;
   std::atomic<std::thread::id> deliverer_;  // one at a time, to keep the order
 
-  std::mutex mutex_;
+  std::atomic<std::size_t> pending_count_{0};  // for reading without the lock
+
+  BriefLock mutex_;
   std::deque<Interval> pending_;
   std::vector<Event> spare_;
   std::size_t open_blocks_ = 0;

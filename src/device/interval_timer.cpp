@@ -53,7 +53,7 @@ struct TimerState {
   }
 
   const std::shared_ptr<TimerOutlet> outlet;
-  std::mutex mutex;
+  BriefLock mutex;
   Queues queues;
 };
 

@@ -72,8 +72,9 @@ void TimerOutlet::count_failed(std::string_view stream, const char* cause) noexc
 }
 
 TimerCounts TimerOutlet::counts() const noexcept {
-  return {.delivered = delivered_.load(),
-          .pending = static_cast<std::uint64_t>(pending_.load()),
+  const std::uint64_t delivered = delivered_.load();
+  return {.delivered = delivered,
+          .pending = queued_.load() - delivered,
           .dropped = dropped_.load(),
           .skipped = skipped_.load(),
           .failed = failed_.load(),

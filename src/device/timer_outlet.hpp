@@ -36,7 +36,9 @@ class TimerOutlet {
   void count_dropped(std::string_view stream) noexcept;
   void count_skipped() noexcept { skipped_.fetch_add(1); }
   void count_failed(std::string_view stream, const char* cause) noexcept;
-  void count_pending(std::int64_t change) noexcept { pending_.fetch_add(change); }
+  void count_queued() noexcept { queued_.fetch_add(1); }
+  // It leaves its queue without being delivered.
+  void count_unqueued() noexcept { queued_.fetch_sub(1); }
   [[nodiscard]] TimerCounts counts() const noexcept;
 
   // Runs calls of a back end. False, and counted, when one throws.
@@ -68,7 +70,7 @@ class TimerOutlet {
   std::atomic<bool> closed_{false};
   std::atomic<Link*> reporters_{nullptr};
   std::atomic<std::uint64_t> delivered_{0};
-  std::atomic<std::int64_t> pending_{0};
+  std::atomic<std::uint64_t> queued_{0};
   std::atomic<std::uint64_t> dropped_{0};
   std::atomic<std::uint64_t> skipped_{0};
   std::atomic<std::uint64_t> failed_{0};

@@ -15,7 +15,7 @@ void merge_by_stream(std::map<std::string, std::uint64_t>& into,
 void DeviceSplit::add(const DeviceSample& sample) {
   const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
   merge_shares(shares, {&share, 1});
-  accumulate(timed_ns[sample.stream], sample.covered_ns);
+  accumulate(timed_ns[*sample.stream], sample.covered_ns);
 }
 
 void DeviceSplit::merge(const DeviceSplit& other) {
@@ -25,7 +25,7 @@ void DeviceSplit::merge(const DeviceSplit& other) {
 
 void DeviceTotals::add(const DeviceSample& sample) {
   sections[sample.path].add(sample.ns, 0);
-  accumulate(timed_ns[sample.stream], sample.covered_ns);
+  accumulate(timed_ns[*sample.stream], sample.covered_ns);
 }
 
 void DeviceTotals::merge(const DeviceTotals& later) {

@@ -17,8 +17,8 @@ struct DeviceSample {
   PathId path = kRootPath;
   std::uint64_t step_token = 0;  // of the step that was open at the launch
   std::uint64_t ns = 0;
-  std::uint64_t covered_ns = 0;  // what it adds to its stream's time in timed work
-  std::string stream;
+  std::uint64_t covered_ns = 0;         // what it adds to its stream's time in timed work
+  const std::string* stream = nullptr;  // the source's, which outlives the sample
 };
 
 // The device time of some steps.

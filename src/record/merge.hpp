@@ -38,6 +38,7 @@ void merge_sorted(std::vector<Item>& into, const Items& from, Key key, Combine c
       into.push_back(item);
     }
   }
+  if (into.size() == size) return;
   std::ranges::inplace_merge(into, into.begin() + static_cast<std::ptrdiff_t>(size), {}, key);
 }
 

@@ -108,13 +108,11 @@ void StepLog::file_device_time(const DeviceSample& sample) {
   const auto step = std::ranges::lower_bound(recent_, sample.step_token, {}, &ClosedStep::token);
   if (step == recent_.end() || step->token != sample.step_token) return;
   device_.in_steps.add(sample);
-  StepRow credit;
-  credit.index = step->row.index;
-  credit.device = {{.path = sample.path, .ns = sample.ns, .calls = 1}};
+  const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
   recent_bytes_ -= step->row.bytes();
-  merge_shares(step->row.device, credit.device);
+  merge_shares(step->row.device, {&share, 1});
   recent_bytes_ += step->row.bytes();
-  if (keep_rows_) rows_.add(std::move(credit));
+  if (keep_rows_) rows_.credit(step->row.index, {&share, 1});
 }
 
 }  // namespace stepwatch::detail

@@ -52,7 +52,7 @@ void StepTotals::merge(const StepTotals& later) {
 }
 
 void RowBuffer::add(StepRow row) {
-  row.count == 0 ? credit(std::move(row)) : append(std::move(row));
+  row.count == 0 ? credit(row.index, row.device) : append(std::move(row));
   while (bytes_ > max_bytes_ && rows_.size() > 1) {
     accumulate(steps_to_a_row_, steps_to_a_row_);
     bytes_ = 0;
@@ -70,18 +70,17 @@ void RowBuffer::append(StepRow row) {
   bytes_ += rows_.back().bytes();
 }
 
-void RowBuffer::credit(StepRow late) {
-  const auto after = std::ranges::upper_bound(rows_, late.index, {}, &StepRow::index);
-  if (after != rows_.begin() && late.index - std::prev(after)->index < std::prev(after)->count) {
+void RowBuffer::credit(std::uint64_t index, std::span<const Share> device) {
+  const auto after = std::ranges::upper_bound(rows_, index, {}, &StepRow::index);
+  if (after != rows_.begin() && index - std::prev(after)->index < std::prev(after)->count) {
     StepRow& row = *std::prev(after);
     bytes_ -= row.bytes();
-    merge_shares(row.device, late.device);
+    merge_shares(row.device, device);
     bytes_ += row.bytes();
-  } else if (!credits_.empty() && credits_.back().index == late.index) {
-    merge_shares(credits_.back().device, late.device);
-  } else {
-    credits_.push_back(std::move(late));
+    return;
   }
+  if (credits_.empty() || credits_.back().index != index) credits_.emplace_back().index = index;
+  merge_shares(credits_.back().device, device);
 }
 
 void RowBuffer::merge(RowBuffer later) {

@@ -73,6 +73,7 @@ class RowBuffer {
   explicit RowBuffer(std::size_t max_bytes) : max_bytes_(max_bytes) {}
 
   void add(StepRow row);
+  void credit(std::uint64_t index, std::span<const Share> device);
   void merge(RowBuffer later);
   [[nodiscard]] const std::vector<StepRow>& rows() const { return rows_; }
   // Those whose steps are not in `rows()`.
@@ -80,7 +81,6 @@ class RowBuffer {
 
  private:
   void append(StepRow row);
-  void credit(StepRow late);
 
   std::size_t max_bytes_;
   std::size_t bytes_ = 0;

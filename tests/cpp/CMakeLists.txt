@@ -2,17 +2,33 @@ enable_language(C)
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+find_package(OpenCL REQUIRED)
+find_package(CUDAToolkit QUIET)
+
+# Each test has a process of its own. A forked child starts its capture's thread, as it must.
+function(add_test_program name test_prefix)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE stepwatch_objects GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  gtest_discover_tests(${name} TEST_PREFIX "${test_prefix}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(stepwatch_tests ${sources} c_user.c compiled_out.cpp)
-target_link_libraries(stepwatch_tests PRIVATE stepwatch_objects GTest::gmock GTest::gtest_main)
-target_compile_options(stepwatch_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+add_test_program(stepwatch_tests "" ${sources} c_user.c compiled_out.cpp)
+target_link_libraries(stepwatch_tests PRIVATE OpenCL::OpenCL)
 if(STEPWATCH_UNITY)
-  set_target_properties(stepwatch_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
+  set_target_properties(stepwatch_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   set_source_files_properties(c_user.c compiled_out.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
-# Each test has a process of its own. A forked child starts its capture's thread, as it must.
-gtest_discover_tests(stepwatch_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-  PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1)
+
+if(CUDAToolkit_FOUND)
+  add_subdirectory(cuda)
+elseif(DEFINED ENV{CI})
+  message(FATAL_ERROR "CI needs the CUDA toolkit, for cuda.h and the stub library")
+else()
+  message(WARNING "No CUDA toolkit: the tests of the CUDA back end are left out")
+endif()
 
 # Links without the library, which shows that no recording call is left.
 add_executable(compiled_out_alone compiled_out.cpp compiled_out.c)

@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -21,6 +23,7 @@ using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Not;
+using ::testing::Pair;
 
 // Milliseconds, rounded to the nanosecond, so that they can be compared exactly. -1 when absent.
 inline double ms(std::optional<Seconds> time) {
@@ -57,6 +60,22 @@ inline std::string read_bytes(const std::string& path) {
 inline void write_bytes(const std::string& path, const std::string& bytes) {
   std::ofstream(path, std::ios::binary) << bytes;
 }
+
+template <class Child>
+void in_forked_child(Child child) {
+  const pid_t pid = fork();
+  if (pid == 0) _exit(child() ? 0 : 1);
+  int status = -1;
+  waitpid(pid, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+// Collects what a timer reports, as pairs of metadata and milliseconds.
+struct Reports : std::vector<std::pair<std::string, double>> {
+  auto reporter() {
+    return [this](Seconds time, const std::string& metadata) { emplace_back(metadata, ms(time)); };
+  }
+};
 
 class ScratchFolder {
  public:

@@ -1,6 +1,3 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <latch>
 
@@ -139,15 +136,6 @@ TEST_F(MovedSection, MayOutliveTheThreadThatBeganIt) {
   clock.advance(7ms);
   section.reset();
   EXPECT_EQ(ms(recorder.snapshot().at({"request"}).total()), 7);
-}
-
-template <class Child>
-void in_forked_child(Child child) {
-  const pid_t pid = fork();
-  if (pid == 0) _exit(child() ? 0 : 1);
-  int status = -1;
-  waitpid(pid, &status, 0);
-  EXPECT_EQ(status, 0);
 }
 
 TEST(Fork, AChildReportsOnlyItsOwnCounts) {

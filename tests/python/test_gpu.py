@@ -1,0 +1,134 @@
+"""What only a real CUDA GPU can show. `make test-gpu` runs these."""
+
+import statistics
+
+import pytest
+from doubles import cuda_toolkit
+from support import REPOSITORY, STEPWATCH, run
+
+import stepwatch as sw
+from stepwatch.integrations._torch_events import TorchEvents
+
+SPIN_CYCLES = 40_000_000  # about 20 ms
+
+
+@pytest.fixture(scope="module")
+def cuda_example(tmp_path_factory):
+    folder, toolkit = tmp_path_factory.mktemp("saxpy"), cuda_toolkit()
+    include = run(STEPWATCH, "config", "--include-dir").stdout.strip()
+    source = REPOSITORY / "examples" / "cuda" / "saxpy.cu"
+    run(toolkit / "bin" / "nvcc", "-std=c++20", f"-I{include}", "-c", source, cwd=folder)
+    libraries = run(STEPWATCH, "config", "--libs").stdout.split()
+    libraries += [f"-L{toolkit / 'lib64'}", "-lcudart_static"]
+    run("c++", "saxpy.o", *libraries, "-o", "saxpy", cwd=folder)
+    return folder / "saxpy"
+
+
+@pytest.fixture(scope="module")
+def torch():
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    torch.cuda._sleep(1000)
+    torch.cuda.synchronize()
+    return torch
+
+
+def test_the_cuda_example_compiles_and_says_when_there_is_no_gpu(cuda_example):
+    done = run(cuda_example, status=2, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert done.stderr.startswith("CUDA is not available")
+
+
+@pytest.mark.gpu
+def test_the_cuda_example_agrees_with_cudas_events(torch, cuda_example):
+    output = run(cuda_example).stdout
+    print(output)
+    assert "in timed work" in output
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["default", "side stream", "raw handle", "torch.Event"])
+def test_intervals_agree_with_torchs_events_and_do_not_wait(torch, kind):
+    stream = torch.cuda.current_stream() if kind == "default" else torch.cuda.Stream()
+    given = {
+        "default": None,
+        "side stream": stream,
+        "raw handle": stream.cuda_stream,
+        "torch.Event": TorchEvents(torch, stream),
+    }[kind]
+    ours, pairs = [], []
+    timer = sw.DeviceTimer(lambda t: ours.append(t), given)
+    with torch.cuda.stream(stream):
+        for _ in range(9):
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            start.record()
+            with timer.wrap():
+                torch.cuda._sleep(SPIN_CYCLES)
+            end.record()
+            pairs.append((start, end))
+    assert not stream.query()
+    timer.flush()
+    stream.synchronize()
+    ratios = [
+        t * 1000 / start.elapsed_time(end) for t, (start, end) in zip(ours, pairs, strict=True)
+    ]
+    print(f"{kind}: stepwatch / torch = {statistics.median(ratios):.5f}")
+    assert statistics.median(ratios) == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.gpu
+def test_device_time_goes_to_the_step_that_launched_it(torch):
+    rec = sw.Recorder()
+    for multiple in (1, 3):
+        with rec.section("spin", device="cuda"):
+            torch.cuda._sleep(multiple * SPIN_CYCLES)
+        rec.step()
+    assert rec.snapshot().device_pending > 0
+    rec.wait_for_devices()
+    first, second = (step.device_split["spin",] for step in rec.recent_steps())
+    assert second / first == pytest.approx(3, rel=0.25)
+
+
+@pytest.mark.gpu
+def test_a_timer_inside_a_capture_is_skipped_and_replays_are_timed(torch):
+    times = []
+    timer = sw.DeviceTimer(lambda t: times.append(t))
+    total = torch.zeros(1, device="cuda")
+    with timer.wrap():
+        total += 0
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with timer.wrap():
+            total += 1
+        timer.poll()
+    for _ in range(3):
+        with timer.wrap():
+            graph.replay()
+    timer.flush()
+    assert (total.item(), len(times), timer.counts.skipped, timer.counts.failed) == (3, 4, 1, 0)
+
+
+@pytest.mark.gpu
+def test_an_event_timer_does_not_wait_for_another_stream(torch):
+    busy, own = torch.cuda.Stream(), torch.cuda.Stream()
+    with torch.cuda.stream(busy):
+        torch.cuda._sleep(50 * SPIN_CYCLES)
+    with torch.cuda.stream(own), sw.EventTimer() as timer:
+        torch.cuda._sleep(SPIN_CYCLES // 10)
+    assert not busy.query()
+    assert timer.elapsed_s > 0
+    busy.synchronize()
+
+
+@pytest.mark.gpu
+def test_every_gpu_has_its_own_stream_and_peak(torch):
+    rec = sw.Recorder()
+    for index in range(torch.cuda.device_count()):
+        device = torch.device("cuda", index)
+        sw.reset_peak_memory(device)
+        with rec.section("fill", device=device):
+            torch.ones(64 << 20, dtype=torch.uint8, device=device)
+        assert sw.peak_memory(device) == torch.cuda.max_memory_allocated(device) >= 64 << 20
+    rec.wait_for_devices()
+    assert len(rec.snapshot().streams) == torch.cuda.device_count()
