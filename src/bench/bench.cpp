@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <stepwatch/bench.hpp>
+#include <utility>
+
+#include "analysis/units.hpp"
+#include "bench/order_statistics.hpp"
+#include "bench/sampler.hpp"
+#include "bench/stopping.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr double kNoisySpread = 0.1;  // the interquartile range, as a share of the median
+
+// Half the interval's width, as a share of the median.
+std::optional<double> median_uncertainty(const std::vector<double>& times, double risk) {
+  const auto [median, bounds] = estimate_median(times, risk);
+  if (!bounds) return std::nullopt;
+  const double width = bounds->high - bounds->low;
+  return width == 0 ? 0 : width / 2 / (median > 0 ? median : bounds->high);
+}
+
+std::optional<Finding> noise_finding(std::vector<double> times) {
+  std::ranges::sort(times);
+  const Seconds low(interpolated_percentile(times, 25));
+  const Seconds high(interpolated_percentile(times, 75));
+  if ((high - low).count() <= kNoisySpread * interpolated_percentile(times, 50)) {
+    return std::nullopt;
+  }
+  return Finding{.kind = "bench_noisy",
+                 .message = "the middle half of the samples spans " + format_time(low) + " to " +
+                            format_time(high) +
+                            ". Look for other load, a changing clock speed or uneven work."};
+}
+
+Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty, double precision) {
+  const std::string state = uncertainty
+                                ? "with the median known within " + format_percent(*uncertainty) +
+                                      ", not " + format_number(100 * precision) + "%"
+                                : "too few to tell how well the median is known";
+  return {.kind = "bench_unstable",
+          .message = "the budget ran out after " + counted(samples, "sample") + ", " + state +
+                     ". Give it more time."};
+}
+
+}  // namespace
+
+BenchStats run_bench(const Repeater& repeat, const BenchOptions& options) {
+  const auto reset = [&options] {
+    try {
+      reset_peak_memory(options.stream);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  return run_bench(repeat, options,
+                   {.reset = reset, .read = [&options] { return peak_memory(options.stream); }});
+}
+
+BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const PeakProbe& peak) {
+  const SamplingPlan plan(options);
+  Sampler sampler(plan);
+  Subject subject = sampler.warm_up(repeat);
+  // Without a reset, the peak could be that of anything the program did before.
+  const bool has_own_peak = options.peak_memory && peak.reset();
+
+  std::optional<double> uncertainty;
+  const auto is_stable = [&] { return uncertainty && *uncertainty <= plan.precision; };
+  sample_until_enough(
+      sampler, plan, [&] { sampler.sample(subject); },
+      [&](double risk) {
+        uncertainty = median_uncertainty(subject.times, risk);
+        return is_stable();
+      });
+
+  BenchNotes notes = sampler.notes(subject);
+  if (has_own_peak) notes.peak_memory = peak.read();
+  if (auto noise = noise_finding(subject.times)) notes.findings.push_back(std::move(*noise));
+  if (!is_stable()) {
+    notes.findings.push_back(unstable_finding(subject.times.size(), uncertainty, plan.precision));
+  }
+  return to_stats(options.label, subject, std::move(notes));
+}
+
+}  // namespace stepwatch::detail

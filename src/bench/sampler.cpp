@@ -1,0 +1,123 @@
+#include "bench/sampler.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "analysis/units.hpp"
+#include "bench/order_statistics.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// A batch should dwarf the timer's own cost, and still fit between two of the scheduler's ticks.
+constexpr double kBatchOverEmptyInterval = 100;
+constexpr Seconds kLeastBatchTime{100e-6};
+constexpr Seconds kMostBatchTime{2e-3};
+// A function that was optimised away never fills a batch.
+constexpr std::uint64_t kMostCallsInBatch = std::uint64_t{1} << 20U;
+// One long batch may have been interrupted.
+constexpr int kFullBatchesNeeded = 3;
+constexpr Seconds kSurelyFullBatch{0.05};
+constexpr double kTrustedOverEmptyInterval = 10;
+
+}  // namespace
+
+Sampler::Sampler(const SamplingPlan& plan) : plan_(plan), timer_(plan.stream) {
+  empty_interval_ = time_nothing();
+  if (plan_.cache == Cache::cold) evict_cache();  // fails now, and not after the warm-up
+}
+
+Subject Sampler::warm_up(const Repeater& repeat) {
+  // The first call may compile or allocate, and says nothing of the others.
+  Subject subject{.repeat = repeat,
+                  .batch = plan_.batch.value_or(1),
+                  .rough_time = time(repeat, 1),
+                  .times = {}};
+  const bool chooses_batch = !plan_.batch && plan_.cache == Cache::warm;
+  const Seconds full =
+      std::clamp(kBatchOverEmptyInterval * empty_interval_, kLeastBatchTime, kMostBatchTime);
+
+  restart_clock();
+  int full_batches = chooses_batch ? 0 : kFullBatchesNeeded;
+  while (full_batches < kFullBatchesNeeded || spent() < plan_.warmup) {
+    const Seconds taken = time(repeat, subject.batch);
+    subject.rough_time = std::min(subject.rough_time, taken / static_cast<double>(subject.batch));
+    if (chooses_batch && taken < full && subject.batch < kMostCallsInBatch) {
+      subject.batch *= 2;
+      full_batches = 0;
+    } else if (full_batches < kFullBatchesNeeded) {
+      full_batches = taken >= kSurelyFullBatch ? kFullBatchesNeeded : full_batches + 1;
+    }
+  }
+  return subject;
+}
+
+void Sampler::sample(Subject& subject) {
+  if (plan_.cache == Cache::cold) evict_cache();
+  const Seconds taken = time(subject.repeat, subject.batch);
+  subject.times.push_back(taken.count() / static_cast<double>(subject.batch));
+}
+
+BenchNotes Sampler::notes(const Subject& subject) const {
+  BenchNotes notes;
+  notes.device = plan_.stream.label();
+  notes.cache = plan_.cache;
+  notes.batch = subject.batch;
+  const Seconds typical(estimate_median(subject.times, 0).median *
+                        static_cast<double>(subject.batch));
+  if (typical <= kTrustedOverEmptyInterval * empty_interval_) {
+    const bool unbatched = plan_.batch || plan_.cache == Cache::cold;
+    notes.findings.push_back(
+        {.kind = "bench_too_short",
+         .message = "a sample of " + counted(subject.batch, "call") + " takes " +
+                    format_time(typical) + ", and the timer alone " + format_time(empty_interval_) +
+                    (unbatched ? ". Give each sample more work."
+                               : ". The work may be optimised away, or on another stream.")});
+  }
+  return notes;
+}
+
+void Sampler::restart_clock() {
+  started_ = std::chrono::steady_clock::now();
+  timed_ = {};
+}
+
+// The stream's clock is ahead of the host's only when it is simulated.
+Seconds Sampler::spent() const {
+  return std::max<Seconds>(timed_, std::chrono::steady_clock::now() - started_);
+}
+
+Seconds Sampler::time(const Repeater& repeat, std::uint64_t calls) {
+  timer_.record_start();
+  repeat(calls);
+  const std::optional<Seconds> taken = timer_.record_end();
+  if (!taken) {
+    throw Error("cannot time " + plan_.stream.label() + ": " +
+                (timer_.counts().failed != 0 ? "its events failed" : "a graph is being captured"));
+  }
+  timed_ += *taken;
+  return *taken;
+}
+
+Seconds Sampler::time_nothing() {
+  const Repeater nothing = [](std::uint64_t /*calls*/) {};
+  std::array<Seconds, 7> intervals{};
+  for (Seconds& interval : intervals) interval = time(nothing, 0);
+  std::ranges::sort(intervals);
+  return intervals[intervals.size() / 2];
+}
+
+void Sampler::evict_cache() const {
+  if (!plan_.stream.backend().evict_cache()) {
+    throw Error("cannot measure with a cold cache: there is no way to empty that of " +
+                plan_.stream.label());
+  }
+}
+
+BenchStats to_stats(std::string label, const Subject& subject, BenchNotes notes) {
+  return {std::move(label), std::vector<Seconds>(subject.times.begin(), subject.times.end()),
+          std::move(notes)};
+}
+
+}  // namespace stepwatch::detail

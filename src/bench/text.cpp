@@ -1,0 +1,89 @@
+// Benchmark results as people read them.
+#include <cmath>
+#include <stepwatch/bench.hpp>
+
+#include "analysis/units.hpp"
+
+namespace stepwatch {
+namespace {
+
+// A batch resolves fractions of a nanosecond.
+std::string call_time(std::optional<Seconds> time) {
+  if (!time) return "-";
+  const double ns = time->count() * 1e9;
+  return ns < 100 ? detail::format_number(std::round(ns * 100) / 100) + " ns"
+                  : detail::format_time(*time);
+}
+
+std::string statistics_line(const BenchStats& stats) {
+  if (stats.n() == 0) return stats.label() + ": no samples";
+  std::string line = stats.label() + ": p50 " + call_time(stats.p50()) + ", p95 " +
+                     call_time(stats.p95()) + ", mean " + call_time(stats.mean()) + ", min " +
+                     call_time(stats.min()) + ", max " + call_time(stats.max()) + " (" +
+                     detail::counted(stats.n(), "sample");
+  if (const std::uint64_t batch = stats.batch().value_or(1); batch > 1) {
+    line += " of " + detail::counted(batch, "call");
+  }
+  return line + ")";
+}
+
+std::string conditions_line(const BenchStats& stats) {
+  const std::optional<std::string>& device = stats.device();
+  const std::optional<Cache> cache = stats.cache();
+  if (!device || !cache) return "";
+  std::string line = "\n  on " + *device + ", " + std::string(to_string(*cache)) + " cache";
+  if (const std::optional<PeakMemory>& peak = stats.peak_memory()) {
+    const double mebibytes = static_cast<double>(peak->bytes) / (1U << 20U);
+    line += "; " + peak->source + " " + detail::format_number(mebibytes) + " MiB";
+  }
+  return line;
+}
+
+std::string finding_lines(const std::vector<Finding>& findings) {
+  std::string lines;
+  for (const Finding& finding : findings) {
+    lines.append("\n  ").append(to_string(finding.severity)).append(": ").append(finding.message);
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string_view to_string(Cache cache) noexcept { return cache == Cache::cold ? "cold" : "warm"; }
+
+std::string_view to_string(Verdict verdict) noexcept {
+  switch (verdict) {
+    case Verdict::faster:
+      return "faster";
+    case Verdict::slower:
+      return "slower";
+    case Verdict::same:
+      return "same";
+    case Verdict::inconclusive:
+      break;
+  }
+  return "inconclusive";
+}
+
+std::string to_string(const BenchStats& stats) {
+  return statistics_line(stats) + conditions_line(stats) + finding_lines(stats.findings());
+}
+
+std::string to_string(const Comparison& comparison) {
+  std::string text(to_string(comparison.verdict));
+  if (comparison.ratio) {
+    text += ": " + comparison.candidate.label() + " takes " +
+            detail::format_number(*comparison.ratio) + "x the time of " +
+            comparison.baseline.label() + " (";
+    if (comparison.interval) {
+      text += "95% interval " + detail::format_number(comparison.interval->low) + " to " +
+              detail::format_number(comparison.interval->high) + ", ";
+    }
+    text += "tolerance " + detail::format_number(100 * comparison.tolerance) + "%)";
+  }
+  return text + "\n  " + statistics_line(comparison.baseline) + "\n  " +
+         statistics_line(comparison.candidate) + conditions_line(comparison.baseline) +
+         finding_lines(comparison.findings);
+}
+
+}  // namespace stepwatch
