@@ -176,7 +176,7 @@ TEST_F(Benchmarks, BatchesShortCallsUntilTheTimerIsUnderOnePercent) {
   alone.budget = 0s;
   const BenchStats stats = bench(taking(1us), alone);
   EXPECT_EQ(stats.batch(), 512);
-  EXPECT_NEAR(ms(stats.p50()), 0.001, 0.00001);
+  EXPECT_NEAR(stats.p50().value_or(0s) / 1us, 1, 0.01);
   EXPECT_THAT(stats.findings(), IsEmpty());
 
   alone.batch = 2;

@@ -1,0 +1,107 @@
+"""Benchmarks of Python callables, on the host or a device."""
+
+from __future__ import annotations
+
+import stepwatch
+from stepwatch import _core, _streams
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, Literal
+
+# inspect's CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR.
+_RUNS_LATER = 0x20 | 0x80 | 0x200
+
+
+def bench(
+    fn: Callable[[], object],
+    *,
+    label: str | None = None,
+    device: Any = None,
+    cache: Literal["warm", "cold"] = "warm",
+    budget_s: float = 1.0,
+    warmup_s: float = 0.025,
+    precision: float = 0.01,
+    min_samples: int = 6,
+    batch: int | None = None,
+    peak_memory: bool = True,
+) -> _core.BenchStats:
+    """Time one call of `fn`, on the device or stream where it queues its work.
+
+    After the warm-up, samples are taken until the median is known within `precision`, or until
+    `budget_s` is spent and there are `min_samples`. A sample is the mean of `batch` calls; by
+    default, enough to time well. `peak_memory` resets the device's peak. `findings` in the result
+    holds any reasons not to trust it.
+    """
+    _require_plain_callable("fn", fn)
+
+    def reset_peak() -> bool:
+        try:
+            stepwatch.reset_peak_memory(device)
+        except _core.Error:
+            return False
+        return True
+
+    return _core.bench(
+        fn,
+        label=str(getattr(fn, "__name__", type(fn).__name__)) if label is None else label,
+        stream=_streams.resolve(device),
+        cache=cache,
+        budget_s=budget_s,
+        warmup_s=warmup_s,
+        precision=precision,
+        min_samples=min_samples,
+        batch=batch,
+        peak_memory=peak_memory,
+        reset_peak=reset_peak,
+        read_peak=lambda: stepwatch.peak_memory(device),
+    )
+
+
+def compare(
+    baseline_fn: Callable[[], object],
+    candidate_fn: Callable[[], object],
+    *,
+    labels: tuple[str, str] = ("baseline", "candidate"),
+    device: Any = None,
+    cache: Literal["warm", "cold"] = "warm",
+    budget_s: float = 1.0,
+    warmup_s: float = 0.025,
+    precision: float = 0.01,
+    min_samples: int = 6,
+    batch: int | None = None,
+    tolerance: float = 0.02,
+    seed: int | None = None,
+) -> _core.Comparison:
+    """Time the two in pairs, each pair in random order, and judge the candidate.
+
+    The ratio is the candidate's time over the baseline's. The verdict is "slower" or "faster" when
+    its whole interval is beyond `tolerance`, "same" when it is all within, and otherwise
+    "inconclusive". `seed` fixes the order. The other options are those of `bench`.
+    """
+    _require_plain_callable("baseline_fn", baseline_fn)
+    _require_plain_callable("candidate_fn", candidate_fn)
+    return _core.compare(
+        baseline_fn,
+        candidate_fn,
+        labels=labels,
+        stream=_streams.resolve(device),
+        cache=cache,
+        budget_s=budget_s,
+        warmup_s=warmup_s,
+        precision=precision,
+        min_samples=min_samples,
+        batch=batch,
+        tolerance=tolerance,
+        seed=seed,
+    )
+
+
+def _require_plain_callable(name: str, fn: object) -> None:
+    if not callable(fn):
+        raise TypeError(f"{name} must be callable, not {type(fn).__name__}: pass `lambda: f(x)`")
+    if getattr(getattr(fn, "__code__", None), "co_flags", 0) & _RUNS_LATER:
+        raise TypeError(
+            f"calling {name} only makes a generator or a coroutine: pass a function that runs it"
+        )
