@@ -59,6 +59,12 @@ std::optional<std::string_view> cache_name(const BenchStats& stats) {
   return cache ? std::optional(to_string(*cache)) : std::nullopt;
 }
 
+nb::object peak_memory_of(const BenchStats& stats) {
+  const std::optional<PeakMemory>& peak = stats.peak_memory();
+  if (!peak) return nb::none();
+  return nb::module_::import_("stepwatch._memory").attr("PeakMemory")(peak->bytes, peak->source);
+}
+
 template <class Value>
 void put_if_present(nb::dict& dict, const char* key, const std::optional<Value>& value) {
   if (value) dict[key] = *value;
@@ -135,7 +141,7 @@ void bind_bench_results(nb::module_& module) {
       .def_prop_ro("device", &BenchStats::device)
       .def_prop_ro("cache", &cache_name)
       .def_prop_ro("batch", &BenchStats::batch)
-      .def_prop_ro("peak_memory", &BenchStats::peak_memory)
+      .def_prop_ro("peak_memory", &peak_memory_of)
       .def_prop_ro("findings", &BenchStats::findings, nb::rv_policy::copy)
       .def("as_dict", &stats_as_dict, "The figures by name, without those that are absent.")
       .def("__repr__", [](const BenchStats& self) { return to_string(self); });

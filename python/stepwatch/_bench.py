@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import stepwatch
-from stepwatch import _core, _streams
+from stepwatch import _core, _memory
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, Literal
+    from typing import Any, Literal, TypeVar
+
+    Result = TypeVar("Result")
 
 # inspect's CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR.
 _RUNS_LATER = 0x20 | 0x80 | 0x200
@@ -38,25 +39,28 @@ def bench(
 
     def reset_peak() -> bool:
         try:
-            stepwatch.reset_peak_memory(device)
+            _memory.reset_peak_memory(device)
         except _core.Error:
             return False
         return True
 
-    return _core.bench(
-        fn,
-        label=str(getattr(fn, "__name__", type(fn).__name__)) if label is None else label,
-        stream=_streams.resolve(device),
-        cache=cache,
-        budget_s=budget_s,
-        warmup_s=warmup_s,
-        precision=precision,
-        min_samples=min_samples,
-        batch=batch,
-        peak_memory=peak_memory,
-        reset_peak=reset_peak,
-        read_peak=lambda: stepwatch.peak_memory(device),
-    )
+    def measure(stream: _core.Stream) -> _core.BenchStats:
+        return _core.bench(
+            fn,
+            label=str(getattr(fn, "__name__", type(fn).__name__)) if label is None else label,
+            stream=stream,
+            cache=cache,
+            budget_s=budget_s,
+            warmup_s=warmup_s,
+            precision=precision,
+            min_samples=min_samples,
+            batch=batch,
+            peak_memory=peak_memory,
+            reset_peak=reset_peak,
+            read_peak=lambda: _memory.peak_memory(device),
+        )
+
+    return _on_stream_of(device, measure)
 
 
 def compare(
@@ -82,20 +86,35 @@ def compare(
     """
     _require_plain_callable("baseline_fn", baseline_fn)
     _require_plain_callable("candidate_fn", candidate_fn)
-    return _core.compare(
-        baseline_fn,
-        candidate_fn,
-        labels=labels,
-        stream=_streams.resolve(device),
-        cache=cache,
-        budget_s=budget_s,
-        warmup_s=warmup_s,
-        precision=precision,
-        min_samples=min_samples,
-        batch=batch,
-        tolerance=tolerance,
-        seed=seed,
-    )
+
+    def measure(stream: _core.Stream) -> _core.Comparison:
+        return _core.compare(
+            baseline_fn,
+            candidate_fn,
+            labels=labels,
+            stream=stream,
+            cache=cache,
+            budget_s=budget_s,
+            warmup_s=warmup_s,
+            precision=precision,
+            min_samples=min_samples,
+            batch=batch,
+            tolerance=tolerance,
+            seed=seed,
+        )
+
+    return _on_stream_of(device, measure)
+
+
+def _on_stream_of(device: Any, measure: Callable[[_core.Stream], Result]) -> Result:
+    from stepwatch._streams import resolve
+
+    stream = resolve(device)
+    result = measure(stream)
+    # If the function was the first to use the GPU, the host clock has timed only its launches.
+    if device is None and stream is resolve("cpu") and (started := resolve(None)) is not stream:
+        return measure(started)
+    return result
 
 
 def _require_plain_callable(name: str, fn: object) -> None:

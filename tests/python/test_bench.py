@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stepwatch as sw
+from stepwatch import _core, _streams
 
 QUICK = {"budget_s": 0, "warmup_s": 0}
 STATISTICS = ["mean_s", "min_s", "max_s", "p50_s", "p95_s"]
@@ -193,6 +194,19 @@ def test_ctrl_c_stops_a_benchmark_of_a_builtin(functions):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
     assert time.monotonic() - started < 60
+
+
+def test_a_function_that_starts_the_device_is_timed_on_it(monkeypatch):
+    clock = sw.ManualClock()
+    host, device_double = _streams.resolve("cpu"), _core.host_stream(clock)
+    streams = {"cpu": host, None: host}
+    monkeypatch.setattr(_streams, "resolve", streams.__getitem__)
+
+    def launch():
+        streams[None] = device_double
+        clock.advance(5)
+
+    assert sw.bench(launch, **QUICK).p50_s == 5
 
 
 def test_a_device_sample_covers_the_kernel_and_not_only_its_launch():
