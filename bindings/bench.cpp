@@ -66,11 +66,11 @@ nb::object peak_memory_of(const BenchStats& stats) {
 }
 
 template <class Value>
-void put_if_present(nb::dict& dict, const char* key, const std::optional<Value>& value) {
+void put_if_present(const nb::dict& dict, const char* key, const std::optional<Value>& value) {
   if (value) dict[key] = *value;
 }
 
-void put_findings(nb::dict& dict, const std::vector<Finding>& findings) {
+void put_findings(const nb::dict& dict, const std::vector<Finding>& findings) {
   nb::list kinds;
   for (const Finding& finding : findings) kinds.append(finding.kind);
   if (!findings.empty()) dict["findings"] = kinds;
@@ -113,7 +113,7 @@ nb::dict comparison_as_dict(const Comparison& comparison) {
   return dict;
 }
 
-void bind_bench_results(nb::module_& module) {
+void bind_bench_results(const nb::module_& module) {
   nb::class_<BenchStats>(module, "BenchStats", "Exact statistics of a list of times.")
       .def(
           "__init__",
