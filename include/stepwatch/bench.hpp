@@ -43,7 +43,7 @@ struct CompareOptions {
   Cache cache = Cache::warm;
   Seconds budget{1};        // for both together
   Seconds warmup{0.025};    // for each
-  double precision = 0.01;  // stop early with a verdict, and the ratio known within this share
+  double precision = 0.02;  // stop early with a verdict, and the ratio known within this share
   std::size_t min_samples = 6;
   std::optional<std::uint64_t> batch{};
   double tolerance = 0.02;              // times are the same if neither is longer by this share

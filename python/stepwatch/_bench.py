@@ -72,7 +72,7 @@ def compare(
     cache: Literal["warm", "cold"] = "warm",
     budget_s: float = 1.0,
     warmup_s: float = 0.025,
-    precision: float = 0.01,
+    precision: float = 0.02,
     min_samples: int = 6,
     batch: int | None = None,
     tolerance: float = 0.02,

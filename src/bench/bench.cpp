@@ -40,7 +40,7 @@ Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty,
                                 : "too few to tell how well the median is known";
   return {.kind = "bench_unstable",
           .message = "the budget ran out after " + counted(samples, "sample") + ", " + state +
-                     ". Give it more time."};
+                     ". Give it more time, or a quieter machine."};
 }
 
 }  // namespace

@@ -229,5 +229,4 @@ def test_a_device_sample_covers_the_kernel_and_not_only_its_launch():
     for sample_s, event in zip(stats.times_s, launches[1:], strict=True):
         assert sample_s >= 0.999e-9 * (event.profile.end - event.profile.start)
     assert stats.peak_memory is None
-    with pytest.raises(sw.Error, match="cold cache"):
-        sw.bench(launch, device=queue, cache="cold")
+    assert sw.bench(launch, device=queue, cache="cold", **QUICK).cache == "cold"
