@@ -38,4 +38,5 @@ NB_MODULE(_core, module) {
   bind_recorder(module);
   bind_stream(module);
   bind_timers(module);
+  bind_bench(module);
 }

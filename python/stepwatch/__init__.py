@@ -13,8 +13,11 @@ print(sw.snapshot())
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
 from stepwatch import _capture, _import_hook
 from stepwatch._backend import EventBackend
+from stepwatch._bench import bench, compare
 from stepwatch._capture import start, stop
 from stepwatch._core import (
+    BenchStats,
+    Comparison,
     DeviceStats,
     Distribution,
     Error,
@@ -67,6 +70,8 @@ def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> st
 
 
 __all__ = [
+    "BenchStats",
+    "Comparison",
     "DeviceStats",
     "DeviceTimer",
     "Distribution",
@@ -94,7 +99,9 @@ __all__ = [
     "__version__",
     "add",
     "begin_step",
+    "bench",
     "bump",
+    "compare",
     "enabled",
     "flush",
     "format_table",
