@@ -1,0 +1,106 @@
+#include "model/shape_check.hpp"
+
+#include <array>
+#include <charconv>
+#include <stdexcept>
+
+namespace stepwatch::detail {
+namespace {
+
+void require_of_shape(bool holds, const char* problem) {
+  if (!holds) throw std::invalid_argument(problem);
+}
+
+void check_shape_size(const std::string& field, std::optional<std::int64_t> size,
+                      std::int64_t least, std::int64_t most = kLargestModelSize) {
+  if (!size || (*size >= least && *size <= most)) return;
+  throw std::invalid_argument(field + " must be from " + std::to_string(least) + " to " +
+                              std::to_string(most) + ", not " + std::to_string(*size));
+}
+
+[[noreturn]] void refuse_shape_number(const std::string& rule, double value) {
+  std::array<char, 32> text{};
+  char* const end = std::to_chars(text.data(), text.data() + text.size(), value).ptr;
+  throw std::invalid_argument(rule + ", not " + std::string(text.data(), end));
+}
+
+void check_shape_share(const std::string& field, std::optional<double> share) {
+  if (!share || (*share >= 0 && *share <= 1)) return;
+  refuse_shape_number(field + " must be a share from 0 to 1", *share);
+}
+
+void check_shape_bits(const std::string& field, std::optional<double> bits) {
+  if (!bits || (*bits > 0 && *bits <= 64)) return;
+  refuse_shape_number(field + " must be above 0 and at most 64", *bits);
+}
+
+void check_attention_shape(const ModelShape& shape) {
+  check_shape_size("heads", shape.heads, 1);
+  check_shape_size("kv_heads", shape.kv_heads, 1, shape.heads);
+  require_of_shape(shape.heads % shape.kv_heads.value_or(1) == 0,
+                   "heads must be a multiple of kv_heads");
+  check_shape_size("head_size", shape.head_size, 1);
+  require_of_shape(shape.head_size || shape.hidden_size % shape.heads == 0,
+                   "hidden_size must be a multiple of heads, unless head_size is given");
+  check_shape_size("value_head_size", shape.value_head_size, 1);
+
+  check_shape_size("window", shape.window, 1);
+  check_shape_size("window_layers", shape.window_layers, 0, shape.layers);
+  require_of_shape(shape.window || shape.window_layers.value_or(0) == 0,
+                   "window_layers needs a window");
+  require_of_shape(shape.causal || !shape.window, "a window needs a causal model");
+
+  check_shape_size("kv_rank", shape.kv_rank, 0);
+  check_shape_size("query_rank", shape.query_rank, 0);
+  check_shape_size("rope_size", shape.rope_size, 0,
+                   shape.head_size.value_or(shape.hidden_size / shape.heads));
+  require_of_shape(shape.kv_rank > 0 || (shape.query_rank == 0 && shape.rope_size == 0),
+                   "query_rank and rope_size need a kv_rank");
+}
+
+void check_mlp_shape(const ModelShape& shape) {
+  check_shape_size("experts", shape.experts, 0);
+  check_shape_size("expert_size", shape.expert_size, 1);
+  check_shape_size("shared_expert_size", shape.shared_expert_size, 0);
+  check_shape_size("dense_layers", shape.dense_layers, 0, shape.layers);
+  if (shape.experts > 0) {
+    check_shape_size("active_experts", shape.active_experts, 1, shape.experts);
+  } else {
+    require_of_shape(
+        shape.active_experts == 0 && !shape.expert_size && shape.shared_expert_size == 0 &&
+            shape.dense_layers == 0,
+        "active_experts, expert_size, shared_expert_size and dense_layers need experts");
+  }
+  const bool unused = shape.expert_size && shape.dense_layers == 0;
+  check_shape_size("mlp_size", shape.mlp_size, unused ? 0 : 1);
+}
+
+void check_training_shape(const ModelShape& shape) {
+  check_shape_share("frozen", shape.frozen);
+  check_shape_size("lora_rank", shape.lora_rank, 0);
+  require_of_shape(shape.lora_rank > 0 || shape.lora_targets.empty(),
+                   "lora_targets needs a lora_rank");
+  check_shape_share("recompute", shape.recompute);
+  check_shape_share("recompute_attention", shape.recompute_attention);
+  check_shape_share("recompute_head", shape.recompute_head);
+}
+
+}  // namespace
+
+void check_shape(const ModelShape& shape) {
+  check_shape_size("layers", shape.layers, 1);
+  check_shape_size("hidden_size", shape.hidden_size, 1);
+  check_attention_shape(shape);
+  check_mlp_shape(shape);
+  check_shape_size("vocabulary", shape.vocabulary, shape.head == Head::none ? 0 : 1);
+  check_shape_size("positions", shape.positions, 0);
+  check_shape_size("token_types", shape.token_types, 0);
+  check_shape_size("norms_per_layer", shape.norms_per_layer, 0);
+  check_shape_size("labels", shape.labels, 0);
+  check_shape_bits("weight_bits", shape.weight_bits);
+  check_shape_bits("unquantized_bits", shape.unquantized_bits);
+  check_shape_bits("kv_bits", shape.kv_bits);
+  check_training_shape(shape);
+}
+
+}  // namespace stepwatch::detail
