@@ -1,0 +1,71 @@
+"""The FLOPs of torch code whose architecture `Model` does not know."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    Shape = Sequence[int]
+
+
+def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
+    """Call `fn(*args, **kwargs)` once, and give the FLOPs of its matrix products and convolutions.
+
+    For a training step, `fn` runs the backward pass too. Attention counts in full, whatever its
+    mask. Layers that are checkpointed count twice, and kernels from outside torch not at all.
+    """
+    if not callable(fn):
+        raise TypeError(f"fn must be callable, not {type(fn).__name__}")
+    try:
+        import torch
+        from torch.utils.flop_counter import FlopCounterMode
+    except ImportError as error:
+        raise ImportError(f"count_flops needs torch 2.6 or later: {error}") from error
+
+    aten = torch.ops.aten
+    formulas = {getattr(aten, name): f for name, f in _FORMULAS.items() if hasattr(aten, name)}
+    # Both would fuse many products into one call that the counter cannot see into.
+    fast_attention = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+                fn(*args, **kwargs)
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
+    return int(counter.get_total_flops())
+
+
+def _product(sizes: Shape) -> int:
+    result = 1
+    for size in sizes:
+        result *= size
+    return result
+
+
+def _attention(query: Shape, key: Shape, value: Shape, *_: Any, **__: Any) -> int:
+    return 2 * _product(query[:-1]) * key[-2] * (query[-1] + value[-1])
+
+
+def _attention_backward(_gradient: Shape, *shapes: Any, **__: Any) -> int:
+    """Without the scores that a fused kernel computes again, which are no part of an MFU."""
+    return 2 * _attention(*shapes)
+
+
+def _grouped_product(left: Shape, right: Shape, *_: Any, **__: Any) -> int:
+    """Experts' products. A 2-D operand holds all the groups, one after another."""
+    groups = left[0] if len(left) == len(right) == 3 else 1
+    return 2 * groups * left[-2] * left[-1] * right[-1]
+
+
+_FORMULAS: dict[str, Callable[..., int]] = {"_grouped_mm": _grouped_product}
+for _kernel in (
+    "flash_attention_for_cpu",
+    "flash_attention",
+    "efficient_attention",
+    "cudnn_attention",
+):
+    _FORMULAS[f"_scaled_dot_product_{_kernel}"] = _attention
+    _FORMULAS[f"_scaled_dot_product_{_kernel}_backward"] = _attention_backward
