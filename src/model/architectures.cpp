@@ -19,10 +19,6 @@ void require_divisor(const ConfigFields& config, std::string_view part, std::str
                           quote_briefly(whole) + ", " + std::to_string(dividend));
 }
 
-void refuse_if_used(const ConfigFields& config, std::string_view name) {
-  if (config.uses(name)) config.refuse(name, "is set, and such a model cannot be counted");
-}
-
 ModelShape read_layer_sizes(const ConfigFields& config) {
   return {.layers = config.size("num_hidden_layers"),
           .hidden_size = config.size("hidden_size"),
@@ -164,7 +160,7 @@ ModelShape read_qwen3_moe(const ConfigFields& config) {
 }
 
 ModelShape read_gemma2(const ConfigFields& config) {
-  refuse_if_used(config, "use_bidirectional_attention");
+  config.refuse_if_used("use_bidirectional_attention");
   const std::int64_t head_size = config.size("head_dim");
   ModelShape shape = read_grouped_decoder(config);
   shape.head_size = head_size;
@@ -198,8 +194,8 @@ ModelShape read_deepseek_v3(const ConfigFields& config) {
 
 // GPT-2 and BERT: biases everywhere, and a two-matrix MLP.
 ModelShape with_classic_layers(const ConfigFields& config, ModelShape shape) {
-  refuse_if_used(config, "add_cross_attention");
-  refuse_if_used(config, "pruned_heads");
+  config.refuse_if_used("add_cross_attention");
+  config.refuse_if_used("pruned_heads");
   shape.gated_mlp = false;
   shape.qkv_bias = shape.output_bias = shape.mlp_bias = shape.norm_bias = true;
   return shape;

@@ -64,6 +64,7 @@ ModelShape shape_of_config(const ConfigFields& outer) {
   const ConfigFields& identity = text.uses("architectures") ? text : holder_of("model_type");
   const Architecture& architecture = architecture_of(identity);
 
+  text.refuse_if_used("per_layer_config");
   ModelShape shape = architecture.read_layers(text);
   shape.architecture = architecture.model_type;
   shape.vocabulary = holder_of("vocab_size").size("vocab_size");

@@ -16,6 +16,10 @@ void ConfigFields::refuse(std::string_view name, const std::string& problem) con
                               problem);
 }
 
+void ConfigFields::refuse_if_used(std::string_view name) const {
+  if (uses(name)) refuse(name, "is set, and such a model cannot be counted");
+}
+
 bool ConfigFields::has(std::string_view name) const {
   const JsonValue* value = object_->find(name);
   return value != nullptr && value->kind != JsonValue::Kind::null;

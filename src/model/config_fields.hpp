@@ -35,6 +35,7 @@ class ConfigFields {
   [[nodiscard]] std::vector<std::int64_t> indices(std::string_view name) const;
 
   [[noreturn]] void refuse(std::string_view name, const std::string& problem) const;
+  void refuse_if_used(std::string_view name) const;
 
  private:
   [[nodiscard]] const JsonValue* typed(std::string_view name, JsonValue::Kind kind,

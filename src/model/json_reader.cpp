@@ -164,9 +164,11 @@ std::string brief_ascii(std::string_view text) {
 }  // namespace
 
 const JsonValue* JsonValue::find(std::string_view name) const {
-  const auto found = std::find_if(items.rbegin(), items.rend(),
-                                  [name](const JsonValue& item) { return item.key == name; });
-  return found == items.rend() ? nullptr : &*found;
+  const JsonValue* found = nullptr;
+  for (const JsonValue& item : items) {
+    if (item.key == name) found = &item;
+  }
+  return found;
 }
 
 JsonValue read_json(std::string_view text) {

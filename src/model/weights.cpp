@@ -155,6 +155,8 @@ class WeightCounter {
     if (shape_.head == Head::masked_language_model) {
       weights_.in_head += hidden_ * hidden_;
       weights_.parameters += hidden_ + vocabulary;
+      // Untied, transformers keeps a second bias beside the one in use.
+      if (!shape_.tied_head) weights_.parameters += vocabulary;
       add_norms(1, hidden_);
     }
     weights_.parameters += weights_.in_head;
