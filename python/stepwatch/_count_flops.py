@@ -26,16 +26,32 @@ def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
 
     aten = torch.ops.aten
     formulas = {getattr(aten, name): f for name, f in _FORMULAS.items() if hasattr(aten, name)}
-    # Both would fuse many products into one call that the counter cannot see into.
-    fast_attention = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        with torch.compiler.set_stance("force_eager"):
-            with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-                fn(*args, **kwargs)
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fast_attention)
+    counter = FlopCounterMode(display=False, custom_mapping=formulas)
+    with torch.compiler.set_stance("force_eager"), _unfused(torch), counter:
+        fn(*args, **kwargs)
     return int(counter.get_total_flops())
+
+
+def _unfused(torch: Any) -> Any:
+    """A context in which torch's own layers avoid the fused kernels that hide their products.
+
+    Transformer layers leave theirs under any function mode. Recurrent ones must be kept from it.
+    """
+    recurrent = (torch.lstm, torch.gru, torch.rnn_tanh, torch.rnn_relu)
+    mkldnn, cudnn = torch.backends.mkldnn, torch.backends.cudnn
+
+    class Unfused(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(self, call: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if call not in recurrent:
+                return call(*args, **(kwargs or {}))
+            before = mkldnn.enabled, cudnn.enabled
+            mkldnn.enabled = cudnn.enabled = False
+            try:
+                return call(*args, **(kwargs or {}))
+            finally:
+                mkldnn.enabled, cudnn.enabled = before
+
+    return Unfused()
 
 
 def _product(sizes: Shape) -> int:
@@ -60,7 +76,15 @@ def _grouped_product(left: Shape, right: Shape, *_: Any, **__: Any) -> int:
     return 2 * groups * left[-2] * left[-1] * right[-1]
 
 
-_FORMULAS: dict[str, Callable[..., int]] = {"_grouped_mm": _grouped_product}
+def _vector_product(left: Shape, *_: Any, **__: Any) -> int:
+    return 2 * _product(left)
+
+
+_FORMULAS: dict[str, Callable[..., int]] = {
+    "_grouped_mm": _grouped_product,
+    "dot": _vector_product,
+    "mv": _vector_product,
+}
 for _kernel in (
     "flash_attention_for_cpu",
     "flash_attention",

@@ -108,6 +108,7 @@ def test_a_mistyped_field_is_named(value):
         ("mixtral", {"num_experts_per_tok": 7}, "is 7, more than 'num_local_experts', 6"),
         ("gemma2", {"layer_types": ["full_attention"]}, "each of the 3 layers, not 1"),
         ("gemma2", {"layer_types": ["linear_attention"] * 3}, "not 'linear_attention'"),
+        ("llama", {"per_layer_config": {1: {"head_dim": 8}}}, "'per_layer_config' is set"),
         ("gpt2", {"add_cross_attention": True}, "'add_cross_attention' is set"),
         ("bert", {"position_embedding_type": "relative_key"}, "not 'relative_key'"),
         ("deepseek_v3", {"moe_layer_freq": 2}, "'moe_layer_freq' must be 1"),
