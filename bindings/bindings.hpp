@@ -19,6 +19,7 @@ void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);
 void bind_bench(nb::module_& module);
 void bind_run(nb::module_& module);
+void bind_model(nb::module_& module);
 
 inline std::optional<double> in_seconds(std::optional<Seconds> time) {
   return time ? std::optional(time->count()) : std::nullopt;

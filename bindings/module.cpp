@@ -39,4 +39,5 @@ NB_MODULE(_core, module) {
   bind_stream(module);
   bind_timers(module);
   bind_bench(module);
+  bind_model(module);
 }

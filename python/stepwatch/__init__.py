@@ -23,6 +23,7 @@ from stepwatch._core import (
     Error,
     Finding,
     ManualClock,
+    Model,
     OpenSection,
     Process,
     Run,
@@ -47,6 +48,7 @@ from stepwatch._core import (
     work,
 )
 from stepwatch._core import process_recorder as _process
+from stepwatch._count_flops import count_flops
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._recorder import Recorder, timed
@@ -81,6 +83,7 @@ __all__ = [
     "Finding",
     "GapTimer",
     "ManualClock",
+    "Model",
     "OpenSection",
     "PeakMemory",
     "Process",
@@ -102,6 +105,7 @@ __all__ = [
     "bench",
     "bump",
     "compare",
+    "count_flops",
     "enabled",
     "flush",
     "format_table",
