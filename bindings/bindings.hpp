@@ -18,6 +18,7 @@ void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);
 void bind_bench(nb::module_& module);
+void bind_peaks(nb::module_& module);
 void bind_run(nb::module_& module);
 
 inline std::optional<double> in_seconds(std::optional<Seconds> time) {

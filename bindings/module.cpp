@@ -33,6 +33,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_error, error_type);
   module.attr("__version__") = STEPWATCH_VERSION;
 
+  bind_peaks(module);
   bind_snapshot(module);
   bind_run(module);
   bind_recorder(module);

@@ -19,6 +19,14 @@ if(STEPWATCH_UNITY)
   endforeach()
 endif()
 target_compile_options(stepwatch_objects PRIVATE $<$<CONFIG:Release>:-O2>)
+# A debug build must not measure, and remember, a lower peak.
+set_source_files_properties(model/measure_kernels.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# Written while configuring, so that the linter finds it without a build.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS model/device_peaks.csv)
+file(READ model/device_peaks.csv device_peaks)
+file(CONFIGURE OUTPUT generated/device_peaks.inc CONTENT [[R"csv(@device_peaks@)csv"]] @ONLY)
+target_include_directories(stepwatch_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 if(STEPWATCH_SHARED)
   add_library(stepwatch SHARED $<TARGET_OBJECTS:stepwatch_objects>)

@@ -15,6 +15,7 @@
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>
+#include <stepwatch/peaks.hpp>
 #include <stepwatch/record.hpp>
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/run.hpp>

@@ -24,6 +24,7 @@ from stepwatch._core import (
     Finding,
     ManualClock,
     OpenSection,
+    Peak,
     Process,
     Run,
     Section,
@@ -49,6 +50,7 @@ from stepwatch._core import (
 from stepwatch._core import process_recorder as _process
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
+from stepwatch._peaks import find_peak, measure_peak, peak_tflops
 from stepwatch._recorder import Recorder, timed
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
@@ -82,6 +84,7 @@ __all__ = [
     "GapTimer",
     "ManualClock",
     "OpenSection",
+    "Peak",
     "PeakMemory",
     "Process",
     "Recorder",
@@ -103,12 +106,15 @@ __all__ = [
     "bump",
     "compare",
     "enabled",
+    "find_peak",
     "flush",
     "format_table",
     "gauge",
     "iterate",
+    "measure_peak",
     "mirror_to_nvtx",
     "peak_memory",
+    "peak_tflops",
     "read_run",
     "recent_steps",
     "report_and_reset",

@@ -6,28 +6,16 @@
 #include <charconv>
 #include <cstdio>
 #include <ctime>
-#include <filesystem>
 #include <fstream>
 #include <optional>
 #include <random>
 #include <system_error>
 
+#include "device/nvidia_gpus.hpp"
 #include "record/environment.hpp"
 
 namespace stepwatch::detail {
 namespace {
-
-// The value in a file of "key : value" lines.
-std::string field_of(const std::filesystem::path& file, std::string_view key) {
-  std::ifstream in(file);
-  for (std::string line; std::getline(in, line);) {
-    const std::size_t colon = line.find(':');
-    if (!line.starts_with(key) || colon == std::string::npos) continue;
-    const std::size_t value = line.find_first_not_of(" \t", colon + 1);
-    return value == std::string::npos ? "" : line.substr(value);
-  }
-  return {};
-}
 
 std::optional<int> environment_number(const char* name) {
   const std::string text = environment(name).value_or("");
@@ -55,33 +43,10 @@ void find_rank(Process& process) {
   }
 }
 
-std::string device_name() {
-  // Set but empty means something here.
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
-  const bool hidden = visible != nullptr && (*visible == '\0' || *visible == '-');
-  const std::vector<std::string> gpus = hidden ? std::vector<std::string>() : gpu_names();
-  return gpus.empty() ? cpu_name() : gpus.front();
-}
+// From files alone: this may run on any thread, and before `main`.
+std::string device_name() { return name_for_any(visible_gpu_names()).value_or(cpu_name()); }
 
 }  // namespace
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
-}
-
-std::string cpu_name() { return field_of("/proc/cpuinfo", "model name"); }
-
-std::vector<std::string> gpu_names() {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator gpu("/proc/driver/nvidia/gpus", error);
-       !error && gpu != std::filesystem::directory_iterator(); gpu.increment(error)) {
-    std::string name = field_of(gpu->path() / "information", "Model");
-    if (!name.empty()) names.push_back(std::move(name));
-  }
-  return names;
-}
 
 Process describe_this_process() {
   Process process;

@@ -1,18 +1,13 @@
-// Facts about this machine and process, found without starting any driver.
+// Facts about this process, found without starting any driver.
 #pragma once
 
 #include <stepwatch/run.hpp>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "device/host.hpp"
 
 namespace stepwatch::detail {
-
-std::string host_name();
-// Empty when the kernel does not say.
-std::string cpu_name();
-// The GPUs that NVIDIA's kernel module lists, whichever of them this process may use.
-std::vector<std::string> gpu_names();
 
 // Host, ids, rank, device and command.
 Process describe_this_process();

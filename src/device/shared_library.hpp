@@ -1,7 +1,9 @@
 // A driver that is loaded at run time, so that one binary serves machines with and without it.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
 namespace stepwatch::detail {
 
@@ -10,6 +12,9 @@ class SharedLibrary {
  public:
   // Throws an Error that starts with `missing`.
   SharedLibrary(const std::string& name, const std::string& missing);
+
+  // The library that the process has already loaded and whose file name starts so. Opens no file.
+  static std::optional<SharedLibrary> if_loaded(std::string_view file_prefix);
 
   template <class Function>
   bool find(const char* symbol, Function*& function) const noexcept {
@@ -23,6 +28,8 @@ class SharedLibrary {
   }
 
  private:
+  SharedLibrary(std::string name, void* handle);
+
   [[nodiscard]] void* address_of(const char* symbol) const noexcept;
   [[noreturn]] void fail_for(const char* symbol) const;
 

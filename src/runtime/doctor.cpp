@@ -1,15 +1,18 @@
-// This machine's clock, the cost of a section on it, and its devices.
+// This machine's clock, the cost of a section on it, and its devices with their peaks.
 #include <stepwatch/version.h>
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <stepwatch/recorder.hpp>
-#include <thread>
 
 #include "analysis/units.hpp"
 #include "capture/chunks.hpp"
-#include "capture/machine.hpp"
+#include "device/nvidia_gpus.hpp"
+#include "device/started_drivers.hpp"
+#include "model/peak_lookup.hpp"
 #include "record/clock.hpp"
+#include "record/text.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::detail {
@@ -58,25 +61,68 @@ std::string clock_description() {
   return text + " (" + choice.reason + ")";
 }
 
+std::string doctor_line(std::string label, const std::string& value) {
+  label.resize(12, ' ');
+  return label + value + "\n";
+}
+
+std::string rate_with_source(const Peak& peak) {
+  return format_number(peak.flops.value_or(0) / 1e12) + " TFLOP/s (" + peak.flops_source + ")";
+}
+
+std::string bandwidth_with_source(const Peak& peak) {
+  return format_number(peak.bandwidth.value_or(0) / 1e9) + " GB/s (" + peak.bandwidth_source + ")";
+}
+
+std::string device_lines(const char* label, const std::string& device, std::size_t count) {
+  const Peak usual = known_peak(device);
+  const std::string times = count > 1 ? std::to_string(count) + " x " : "";
+  std::string text = doctor_line(label, times + printable(usual.device));
+  for (const std::string_view dtype : kPeakDtypes) {
+    const Peak peak = known_peak(device, dtype);
+    if (peak.flops) text += doctor_line("  " + peak.dtype, rate_with_source(peak));
+  }
+  if (usual.bandwidth) text += doctor_line("  memory", bandwidth_with_source(usual));
+  if (!usual.hint.empty()) text += doctor_line("  hint", usual.hint);
+  return text;
+}
+
+std::string gpu_lines() {
+  // A driver that measuring has started knows more than the files do, such as a slice's size.
+  std::vector<std::string> gpus = started_cuda_names().value_or(gpu_names());
+  if (gpus.empty()) gpus = started_rocm_names();
+  if (gpus.empty()) return doctor_line("gpu", "no NVIDIA GPU found");
+  std::string text;
+  for (const std::string& gpu : std::set(gpus.begin(), gpus.end())) {
+    text += device_lines("gpu", gpu, static_cast<std::size_t>(std::ranges::count(gpus, gpu)));
+  }
+  return text;
+}
+
+std::string override_lines() {
+  const Peak peak = find_peak("cpu");
+  std::string text;
+  if (peak.flops_source == kPeakRateVariable) text = doctor_line("override", rate_with_source(peak));
+  if (peak.bandwidth_source == kPeakBandwidthVariable) {
+    text += doctor_line("override", bandwidth_with_source(peak));
+  }
+  return text;
+}
+
 }  // namespace
 
+std::string describe_peak(const Peak& peak) {
+  return printable(peak.device) + ": " + printable(peak.dtype) + " " +
+         (peak.flops ? rate_with_source(peak) : "rate unknown") + ", " +
+         (peak.bandwidth ? bandwidth_with_source(peak) : "bandwidth unknown");
+}
+
 std::string describe_machine() {
-  std::string text;
-  const auto line = [&](std::string label, const std::string& value) {
-    label.resize(12, ' ');
-    text += label + value + "\n";
-  };
-  const std::string cost = section_cost();
-  const std::string cpu = cpu_name();
-  line("stepwatch", STEPWATCH_VERSION ", run file format " + std::to_string(kFormatVersion));
-  line("clock", clock_description());
-  line("section", cost);
-  line("cpu",
-       (cpu.empty() ? "" : cpu + ", ") + counted(std::thread::hardware_concurrency(), "core"));
-  const std::vector<std::string> gpus = gpu_names();
-  for (const std::string& gpu : gpus) line("gpu", gpu);
-  if (gpus.empty()) line("gpu", "no NVIDIA GPU found");
-  return text;
+  const std::string cost = section_cost();  // first: it waits for the clock's calibration
+  return doctor_line("stepwatch",
+                     STEPWATCH_VERSION ", run file format " + std::to_string(kFormatVersion)) +
+         doctor_line("clock", clock_description()) + doctor_line("section", cost) +
+         device_lines("cpu", "cpu", 1) + gpu_lines() + override_lines();
 }
 
 }  // namespace stepwatch::detail

@@ -3,6 +3,7 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <stepwatch/peaks.hpp>
 #include <string>
 
 namespace stepwatch::detail {
@@ -17,5 +18,7 @@ STEPWATCH_API void finish_all_captures() noexcept;
 
 // What `stepwatch doctor` prints.
 STEPWATCH_API std::string describe_machine();
+// "NVIDIA L4: bf16 121 TFLOP/s (table), 300 GB/s (table)"
+STEPWATCH_API std::string describe_peak(const Peak& peak);
 
 }  // namespace stepwatch::detail
