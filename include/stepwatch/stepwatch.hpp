@@ -16,6 +16,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>
 #include <stepwatch/model.hpp>
+#include <stepwatch/peaks.hpp>
 #include <stepwatch/record.hpp>
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/run.hpp>

@@ -25,6 +25,7 @@ from stepwatch._core import (
     ManualClock,
     Model,
     OpenSection,
+    Peak,
     Process,
     Run,
     Section,
@@ -51,6 +52,7 @@ from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
+from stepwatch._peaks import find_peak, measure_peak, peak_tflops
 from stepwatch._recorder import Recorder, timed
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
@@ -85,6 +87,7 @@ __all__ = [
     "ManualClock",
     "Model",
     "OpenSection",
+    "Peak",
     "PeakMemory",
     "Process",
     "Recorder",
@@ -107,12 +110,15 @@ __all__ = [
     "compare",
     "count_flops",
     "enabled",
+    "find_peak",
     "flush",
     "format_table",
     "gauge",
     "iterate",
+    "measure_peak",
     "mirror_to_nvtx",
     "peak_memory",
+    "peak_tflops",
     "read_run",
     "recent_steps",
     "report_and_reset",
