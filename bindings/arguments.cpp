@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <climits>
+#include <new>
 #include <utility>
+
+#include "bindings.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -25,6 +28,16 @@ bool bind_keyword(PyObject* keyword, PyObject* value, const Signature& signature
   }
   slot = value;
   return true;
+}
+
+bool append_length(PyObject* value, const char* what, std::vector<std::int64_t>& lengths) {
+  if (PyIndex_Check(value) == 0) {
+    PyErr_Format(PyExc_TypeError, "%s must be an int or a flat sequence of ints, and has a %s",
+                 what, Py_TYPE(value)->tp_name);
+    return false;
+  }
+  lengths.push_back(PyNumber_AsSsize_t(value, nullptr));
+  return PyErr_Occurred() == nullptr;
 }
 
 }  // namespace
@@ -90,6 +103,27 @@ bool read_number(PyObject* value, const char* what, double& number) {
   if (number != -1 || PyErr_Occurred() == nullptr) return true;
   if (PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
     PyErr_Format(PyExc_TypeError, "%s must be a number, not %s", what, Py_TYPE(value)->tp_name);
+  }
+  return false;
+}
+
+bool read_amount(PyObject* value, const char* what, std::optional<double>& amount) {
+  return value == nullptr || value == Py_None || read_number(value, what, amount.emplace());
+}
+
+bool read_lengths(PyObject* value, const char* what, std::vector<std::int64_t>& lengths) {
+  try {
+    nb::object items = nb::borrow(value);
+    if (!PyList_Check(value) && nb::hasattr(items, "tolist")) items = items.attr("tolist")();
+    if (!nb::isinstance<nb::iterable>(items)) return append_length(items.ptr(), what, lengths);
+    for (const nb::handle item : items) {
+      if (!append_length(item.ptr(), what, lengths)) return false;
+    }
+    return true;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
   }
   return false;
 }

@@ -6,9 +6,12 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <stepwatch/recorder.hpp>
 #include <string_view>
+#include <vector>
 
 namespace stepwatch::python {
 
@@ -66,5 +69,9 @@ inline bool read_text(PyObject* name, std::string_view& text) {
 // Null and None mean no layer.
 bool read_layer(PyObject* value, int& layer);
 bool read_number(PyObject* value, const char* what, double& number);
+// Null and None leave it absent.
+bool read_amount(PyObject* value, const char* what, std::optional<double>& amount);
+// One whole number, or a sequence, array or tensor of them.
+bool read_lengths(PyObject* value, const char* what, std::vector<std::int64_t>& lengths);
 
 }  // namespace stepwatch::python

@@ -7,6 +7,10 @@
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/timing.hpp>
 
+namespace stepwatch::detail {
+class RecorderBase;
+}
+
 namespace stepwatch::python {
 
 namespace nb = nanobind;
@@ -18,9 +22,13 @@ void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);
 void bind_bench(nb::module_& module);
-void bind_peaks(nb::module_& module);
 void bind_run(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_peaks(nb::module_& module);
+void bind_throughput(nb::module_& module);
+
+// `given` has every setting, as None where it is to stay.
+void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given);
 
 inline std::optional<double> in_seconds(std::optional<Seconds> time) {
   return time ? std::optional(time->count()) : std::nullopt;

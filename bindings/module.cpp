@@ -33,7 +33,6 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_error, error_type);
   module.attr("__version__") = STEPWATCH_VERSION;
 
-  bind_peaks(module);
   bind_snapshot(module);
   bind_run(module);
   bind_recorder(module);
@@ -41,4 +40,6 @@ NB_MODULE(_core, module) {
   bind_timers(module);
   bind_bench(module);
   bind_model(module);
+  bind_peaks(module);
+  bind_throughput(module);
 }

@@ -56,6 +56,7 @@ void bind_recorder(nb::module_& module) {
              return self.start(directory, {.flush_interval = Seconds(flush_interval_s),
                                            .max_file_bytes = max_file_bytes});
            })
+      .def("_configure", configure_recorder)
       .def("_stop", &RecorderBase::stop)
       .def("_begin_loop",
            [](RecorderBase& self) { return detail::begin_loop(RecorderAccess::thread(&self)); })

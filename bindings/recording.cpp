@@ -2,6 +2,8 @@
 // that torch.compile can be told to skip.
 #include <array>
 #include <stepwatch/detail/recording.hpp>
+#include <utility>
+#include <vector>
 
 #include "arguments.hpp"
 #include "bindings.hpp"
@@ -71,21 +73,33 @@ PyObject* gauge(const Call& call) {
 }
 
 PyObject* work(const Call& call) {
+  constexpr std::size_t kAmounts = detail::kWorkFields.size();
+  static constexpr std::array kPasses{Pass::training, Pass::prefill, Pass::decode};
   static constexpr auto kNames = [] {
-    std::array<const char*, detail::kWorkFields.size()> names{};
-    for (std::size_t at = 0; at < names.size(); ++at) names[at] = detail::kWorkFields[at].name;
+    std::array<const char*, kAmounts + kPasses.size()> names{"lengths", "prefill", "decode"};
+    for (std::size_t at = 0; at < kAmounts; ++at)
+      names[kPasses.size() + at] = detail::kWorkFields[at].name;
     return names;
   }();
   std::array<PyObject*, kNames.size()> values{};
   if (!bind(call, {.function = "work", .names = kNames, .required = 0, .positional = 0}, values))
     return nullptr;
   Work done;
-  for (std::size_t at = 0; at < values.size(); ++at) {
-    if (values[at] == nullptr || values[at] == Py_None) continue;
-    if (!read_number(values[at], kNames[at], (done.*detail::kWorkFields[at].member).emplace()))
-      return nullptr;
+  for (std::size_t at = 0; at < kAmounts; ++at) {
+    const detail::WorkField& field = detail::kWorkFields[at];
+    if (!read_amount(values[kPasses.size() + at], field.name, done.*field.member)) return nullptr;
   }
-  detail::add_work(call.thread(), done);
+  std::optional<Pass> pass;
+  std::vector<std::int64_t> lengths;
+  for (std::size_t at = 0; at < kPasses.size(); ++at) {
+    if (values[at] == nullptr || values[at] == Py_None) continue;
+    if (std::exchange(pass, kPasses[at]))
+      return PyErr_Format(PyExc_TypeError,
+                          "give one of lengths, prefill and decode to a call of work()");
+    if (!read_lengths(values[at], kNames[at], lengths)) return nullptr;
+  }
+  pass ? detail::add_sequences(call.thread(), *pass, lengths, done)
+       : detail::add_work(call.thread(), done);
   Py_RETURN_NONE;
 }
 
@@ -153,9 +167,10 @@ void bind_recording(nb::module_& module, nb::handle recorder_type) {
   static std::array calls{
       define<make_section>(
           "section",
-          "section($self, /, name, *, layer=None, device=None)\n--\n\n"
+          "section($self, /, name, *, layer=None, device=None, flops=None, bytes=None)\n--\n\n"
           "Time a `with` block, as a child of the section that is open.\n\n"
-          "With a device or stream, its time there is recorded too, without waiting for it."),
+          "With a device or stream, its time there is recorded too, without waiting for it. "
+          "With the FLOPs or bytes of a call, it gets its rate."),
       define<add>("add",
                   "add($self, /, name, seconds, *, layer=None)\n--\n\n"
                   "Record a time measured elsewhere, as a child of the section that is open."),
@@ -166,8 +181,10 @@ void bind_recording(nb::module_& module, nb::handle recorder_type) {
       define<work>(
           "work",
           "work($self, /, *, tokens=None, padded_tokens=None, samples=None, flops=None, "
-          "bytes=None)\n--\n\n"
-          "Add to the work of the open step. `padded_tokens` counts every position processed."),
+          "bytes=None, hardware_flops=None, lengths=None, prefill=None, decode=None)\n--\n\n"
+          "Add to the work of the open step. `padded_tokens` counts every position processed.\n\n"
+          "The lengths of trained sequences, of prompts or of decoded contexts give the tokens, "
+          "and with a configured model the FLOPs and bytes."),
       define<step>("step", "step($self, /)\n--\n\nClose the step and open the next."),
       define<begin_step>(
           "begin_step",

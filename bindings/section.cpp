@@ -26,6 +26,7 @@ struct Rarities {
   std::vector<Entry> earlier;  // when one object is entered again before it has ended
   std::optional<detail::Slices> slices;
   nb::object device;
+  std::optional<Cost> cost;
 };
 
 struct Section {
@@ -120,7 +121,9 @@ STEPWATCH_ALWAYS_INLINE Entry begin_entry(const Section& section, detail::Thread
       block = std::make_unique<detail::OpenBlock>();
     }
     Entry entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
-    if (stream) *block = detail::begin_device_part(entry.span, *stream);
+    if (stream)
+      *block =
+          detail::begin_device_part(entry.span, *stream, rarities.cost ? &*rarities.cost : nullptr);
     entry.on_device = block.release();
     if (section.entry.flow != 0) rarities.earlier.push_back(section.entry);
     section.entry = entry;
@@ -142,6 +145,8 @@ PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
     detail::IntervalTimer::end(*block);
   if (section.rarities != nullptr && section.rarities->slices) {
     detail::end_slice(entry.span, *section.rarities->slices);
+  } else if (section.rarities != nullptr && section.rarities->cost && !section.rarities->device) {
+    detail::end_metered_span(entry.span, *section.rarities->cost);
   } else {
     detail::end_span(entry.span);
   }
@@ -181,11 +186,17 @@ PyObject* decorate(PyObject* self, PyObject* arguments, PyObject* keywords) {
   const Section& section = section_of(self);
   nb::object wrapped;
   or_python_error([&] {
-    const bool on_device = section.rarities != nullptr && section.rarities->device;
+    nb::dict options;
+    if (section.layer != kNoLayer) options["layer"] = section.layer;
+    if (const Rarities* rarities = section.rarities) {
+      if (rarities->device) options["device"] = rarities->device;
+      const Cost cost = rarities->cost.value_or(Cost());
+      if (cost.flops) options["flops"] = *cost.flops;
+      if (cost.bytes) options["bytes"] = *cost.bytes;
+    }
     wrapped = python_function("stepwatch._timed", "wrap")(
         nb::handle(function), nb::handle(section.owner != nullptr ? section.owner : Py_None),
-        nb::handle(section.name), section.layer != kNoLayer ? nb::cast(section.layer) : nb::none(),
-        on_device ? section.rarities->device : nb::none());
+        nb::handle(section.name), options);
   });
   return wrapped.release().ptr();
 }
@@ -205,6 +216,17 @@ void destroy(PyObject* self) {
     PyObject_Free(self);
   }
   Py_DECREF(section_type);
+}
+
+[[gnu::noinline]] bool set_rarities(Section& section, PyObject* device, PyObject* flops,
+                                    PyObject* bytes) {
+  Cost cost;
+  return read_amount(flops, "flops", cost.flops) && read_amount(bytes, "bytes", cost.bytes) &&
+         or_python_error([&] {
+           if (device != nullptr && device != Py_None)
+             rarities_of(section).device = nb::borrow(device);
+           if (cost.flops || cost.bytes) rarities_of(section).cost = cost;
+         });
 }
 
 Section* checked(PyObject* object) {
@@ -238,7 +260,7 @@ bool init_section(PyObject* module) {
 }
 
 PyObject* make_section(const Call& call) {
-  static constexpr std::array kNames{"name", "layer", "device"};
+  static constexpr std::array kNames{"name", "layer", "device", "flops", "bytes"};
   std::array<PyObject*, kNames.size()> values{};
   std::string_view text;
   int layer = kNoLayer;
@@ -258,9 +280,9 @@ PyObject* make_section(const Call& call) {
   section->entry = {};
   section->rarities = nullptr;
   PyObject* made = PyObject_Init(&section->base, section_type);
-  if (values[2] != nullptr && values[2] != Py_None && !or_python_error([&] {
-        rarities_of(*section).device = nb::borrow(values[2]);
-      })) [[unlikely]] {
+  if (call.keywords != nullptr &&
+      (values[2] != nullptr || values[3] != nullptr || values[4] != nullptr) &&
+      !set_rarities(*section, values[2], values[3], values[4])) [[unlikely]] {
     Py_CLEAR(made);
   }
   return made;

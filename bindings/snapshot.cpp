@@ -13,6 +13,7 @@
 #include "analysis/units.hpp"
 #include "bindings.hpp"
 #include "record/drops.hpp"
+#include "record/rate_figures.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch::python {
@@ -86,6 +87,7 @@ void bind_timing(nb::module_& module) {
       .def_prop_ro(
           "device",
           [](const SectionStats& self) { return self.device.count() > 0 ? &self.device : nullptr; })
+      .def_ro("throughput", &SectionStats::throughput)
       .def_ro("stepping_thread", &SectionStats::stepping_thread)
       .def_ro("other_threads", &SectionStats::other_threads)
       .def_ro("other_processes", &SectionStats::other_processes);
@@ -101,9 +103,9 @@ void bind_steps(nb::module_& module) {
     });
   }
 
-  nb::class_<StepStats, Distribution>(module, "StepStats",
-                                      "The durations of steps, their work and their split.")
-      .def_ro("work", &StepStats::work)
+  nb::class_<StepStats, Distribution> steps(module, "StepStats",
+                                            "The durations of steps, their work and their split.");
+  steps.def_ro("work", &StepStats::work)
       .def_prop_ro("device_split",
                    [](const StepStats& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
@@ -111,9 +113,11 @@ void bind_steps(nb::module_& module) {
       .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
       .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
       .def_prop_ro("data_wait_s",
-                   [](const StepStats& self) { return in_seconds(self.data_wait()); })
-      .def_prop_ro("tokens_per_s", &StepStats::tokens_per_s)
-      .def_prop_ro("samples_per_s", &StepStats::samples_per_s);
+                   [](const StepStats& self) { return in_seconds(self.data_wait()); });
+  for (const detail::RateFigure& figure : detail::kRateFigures) {
+    steps.def_prop_ro(figure.name,
+                      [get = figure.get](const StepStats& self) { return (self.rates().*get)(); });
+  }
 
   nb::class_<Step>(module, "Step", "One step, or the sum of `count` where a capture merged them.")
       .def_ro("index", &Step::index)
@@ -141,11 +145,11 @@ void bind_steps(nb::module_& module) {
       .def("__getitem__",
            [](const StepSeries& self, const nb::slice& slice) {
              const auto [start, stop, stride, length] = slice.compute(self.size());
-             std::vector<Step> steps;
-             for (Py_ssize_t at = start; steps.size() < length; at += stride) {
-               steps.push_back(self.at(static_cast<std::size_t>(at)));
+             std::vector<Step> chosen;
+             for (Py_ssize_t at = start; chosen.size() < length; at += stride) {
+               chosen.push_back(self.at(static_cast<std::size_t>(at)));
              }
-             return steps;
+             return chosen;
            })
       .def("__iter__", [](nb::handle self) { return nb::steal(PySeqIter_New(self.ptr())); });
 }
@@ -224,6 +228,7 @@ void bind_snapshot(nb::module_& module) {
       .def_prop_ro("rates", &Snapshot::rates)
       .def_ro("gauges", &Snapshot::gauges)
       .def_ro("steps", &Snapshot::steps)
+      .def_ro("throughput", &Snapshot::throughput)
       .def_ro("streams", &Snapshot::streams)
       .def_ro("device_pending", &Snapshot::device_pending)
       .def_prop_ro("dropped", dropped_of)

@@ -45,6 +45,9 @@ def main() -> None:
         tokenizer = AutoTokenizer.from_pretrained(options.model)
         tokenizer.pad_token = tokenizer.eos_token
         model = AutoModelForCausalLM.from_pretrained(options.model).to(device).train()
+    sw.configure(model, device=device, dtype=model.dtype, window=10, warmup=2)
+    if device == "cpu" and sw.find_peak("cpu").flops is None:
+        sw.measure_peak()  # once for each machine, as `stepwatch doctor --measure` does
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
     sample_count = options.steps * options.batch_size
     loader = DataLoader(
@@ -57,7 +60,7 @@ def main() -> None:
 
     for number, batch in enumerate(sw.iterate(loader), start=1):
         mask = batch["attention_mask"]
-        sw.work(tokens=mask.sum(), padded_tokens=mask.numel(), samples=len(mask))
+        sw.work(lengths=mask.sum(dim=1), padded_tokens=mask.numel())
         with sw.section("forward"):
             loss = model(**{name: tensor.to(device) for name, tensor in batch.items()}).loss
         with sw.section("backward"):

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <random>
 #include <span>
+#include <stepwatch/metered_section.hpp>
 #include <stepwatch/record.hpp>
 #include <vector>
 
@@ -16,6 +17,8 @@ inline constexpr std::size_t kContext = 8;
 inline constexpr std::size_t kEmbedding = 16;
 inline constexpr std::size_t kWidth = kContext * kEmbedding;
 inline constexpr int kLayers = 2;
+// 6 for each weight that a token is multiplied by. The embedding is only looked up.
+inline constexpr double kTrainingFlopsPerToken = 6.0 * kWidth * ((kLayers * kWidth) + kVocabulary);
 
 struct Matrix {
   Matrix(std::size_t row_count, std::size_t column_count)
@@ -51,6 +54,13 @@ inline Matrix product(const Matrix& left, const Matrix& right) {
       add_scaled(result.row(row), left.row(row)[at], right.row(at));
   }
   return result;
+}
+
+// Each of the three matrices is read or written once.
+inline stepwatch::Cost cost_of_product(const Matrix& left, const Matrix& right) {
+  const std::size_t results = left.rows * right.columns;
+  return {.flops = 2 * results * left.columns,
+          .bytes = sizeof(float) * (left.values.size() + right.values.size() + results)};
 }
 
 // Weights, their gradient, and Adam's two moments.
@@ -103,13 +113,14 @@ class Model {
     STEPWATCH_SECTION("forward");
     activations_.assign(1, embed(batch));
     for (int layer = 0; layer < kLayers; ++layer) {
-      STEPWATCH_SECTION("mlp", layer);
-      Matrix hidden = product(activations_.back(), layers_[layer].weights);
+      const Matrix& weights = layers_[layer].weights;
+      STEPWATCH_METERED_SECTION("mlp", cost_of_product(activations_.back(), weights), layer);
+      Matrix hidden = product(activations_.back(), weights);
       for (float& value : hidden.values) value = std::max(value, 0.0F);
       activations_.push_back(std::move(hidden));
     }
     {
-      STEPWATCH_SECTION("lm_head");
+      STEPWATCH_METERED_SECTION("lm_head", cost_of_product(activations_.back(), head_.weights));
       logits_ = product(activations_.back(), head_.weights);
     }
     return cross_entropy(batch);

@@ -4,7 +4,7 @@
 #include <iomanip>
 #include <iostream>
 #include <iterator>
-#include <stepwatch/record.hpp>
+#include <stepwatch/recorder.hpp>
 #include <string>
 
 #include "model.hpp"
@@ -44,6 +44,8 @@ int main(int argc, char** argv) {
 
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same run each time
   tiny_lm::Model model(random);
+  stepwatch::configure(
+      {.flops_per_token = tiny_lm::kTrainingFlopsPerToken, .convention = "6M", .dtype = "fp32"});
   stepwatch::begin_step();  // what came before is set-up
   for (long step = 1; step <= steps; ++step) {
     const tiny_lm::Batch batch = sample_batch(text, random);

@@ -15,7 +15,8 @@ namespace stepwatch {
 namespace detail {
 
 // `span` is the section's host part, just begun.
-STEPWATCH_API OpenBlock begin_device_part(const Span& span, const Stream& stream) noexcept;
+STEPWATCH_API OpenBlock begin_device_part(const Span& span, const Stream& stream,
+                                          const Cost* cost = nullptr) noexcept;
 
 }  // namespace detail
 
@@ -25,11 +26,15 @@ class [[nodiscard]] DeviceSection {
  public:
   DeviceSection(const Name& name, const Stream& stream, int layer = kNoLayer) noexcept
       : DeviceSection(kCompiledIn ? detail::this_thread() : nullptr, name, stream, layer) {}
-  DeviceSection(detail::ThreadState* thread, const Name& name, const Stream& stream,
-                int layer) noexcept {
+  // With a cost, its device time gives it a rate.
+  DeviceSection(const Name& name, const Stream& stream, const Cost& cost,
+                int layer = kNoLayer) noexcept
+      : DeviceSection(kCompiledIn ? detail::this_thread() : nullptr, name, stream, layer, &cost) {}
+  DeviceSection(detail::ThreadState* thread, const Name& name, const Stream& stream, int layer,
+                const Cost* cost = nullptr) noexcept {
     if constexpr (kCompiledIn) {
       span_ = detail::begin_span(thread, name, layer);
-      block_ = detail::begin_device_part(span_, stream);
+      block_ = detail::begin_device_part(span_, stream, cost);
     }
   }
   DeviceSection(DeviceSection&& other) noexcept
@@ -54,7 +59,7 @@ class [[nodiscard]] DeviceSection {
 }  // namespace STEPWATCH_SWITCHED
 }  // namespace stepwatch
 
-// STEPWATCH_DEVICE_SECTION(name, stream) or STEPWATCH_DEVICE_SECTION(name, stream, layer)
+// STEPWATCH_DEVICE_SECTION(name, stream), and after them a cost, a layer or both
 #ifdef STEPWATCH_DISABLE
 #define STEPWATCH_DEVICE_SECTION(...) \
   static_cast<void>(sizeof(::stepwatch::DeviceSection(__VA_ARGS__)))

@@ -10,6 +10,8 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <cstdint>
+#include <span>
 #include <stepwatch/detail/hot_path.hpp>
 #include <stepwatch/detail/recording.hpp>
 #include <stepwatch/detail/switch.hpp>
@@ -99,6 +101,12 @@ inline void work(const Work& done) noexcept {
   if constexpr (kCompiledIn) detail::add_work(detail::this_thread(), done);
 }
 
+// The same for sequences: their tokens, and with a configured model their FLOPs and bytes. What
+// `also` gives stands in place of what would be counted.
+inline void work(Pass pass, std::span<const std::int64_t> lengths, const Work& also = {}) noexcept {
+  if constexpr (kCompiledIn) detail::add_sequences(detail::this_thread(), pass, lengths, also);
+}
+
 // Closes the step and opens the next.
 inline void step() noexcept {
   if constexpr (kCompiledIn) detail::close_step(detail::this_thread());
@@ -118,6 +126,7 @@ inline void begin_step() noexcept {
 #ifdef STEPWATCH_DISABLE
 #define STEPWATCH_SECTION(...) static_cast<void>(sizeof(::stepwatch::Section(__VA_ARGS__)))
 #else
+// Not const: GCC would not keep it in registers.
 #define STEPWATCH_SECTION(...) \
-  const ::stepwatch::Section STEPWATCH_DETAIL_JOIN(stepwatch_section_, __COUNTER__)(__VA_ARGS__)
+  ::stepwatch::Section STEPWATCH_DETAIL_JOIN(stepwatch_section_, __COUNTER__)(__VA_ARGS__)
 #endif

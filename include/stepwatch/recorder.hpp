@@ -16,7 +16,9 @@
 #include <stepwatch/error.hpp>
 #include <stepwatch/iterate.hpp>
 #include <stepwatch/manual_clock.hpp>
+#include <stepwatch/metered_section.hpp>
 #include <stepwatch/record.hpp>
+#include <stepwatch/settings.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/steps.hpp>
 #include <string>
@@ -51,6 +53,9 @@ class STEPWATCH_API RecorderBase {
   RecorderBase(RecorderBase&&) = delete;
   RecorderBase& operator=(RecorderBase&&) = delete;
   ~RecorderBase();
+
+  // Changes the settings that are given. Throws std::invalid_argument, and then changes none.
+  void configure(const Settings& changes);
 
   // Everything since the last reset.
   [[nodiscard]] Snapshot snapshot();
@@ -115,6 +120,13 @@ class Recorder : public detail::RecorderBase {
   DeviceSection section(const Name& name, const Stream& stream, int layer = kNoLayer) noexcept {
     return {thread(), name, stream, layer};
   }
+  MeteredSection section(const Name& name, const Cost& cost, int layer = kNoLayer) noexcept {
+    return {thread(), name, cost, layer};
+  }
+  DeviceSection section(const Name& name, const Stream& stream, const Cost& cost,
+                        int layer = kNoLayer) noexcept {
+    return {thread(), name, stream, layer, &cost};
+  }
   template <class Function>
   auto timed(std::string name, Function function) {
     return TimedFunction(std::move(name), std::move(function), [this] { return thread(); });
@@ -133,6 +145,9 @@ class Recorder : public detail::RecorderBase {
   }
   void gauge(const Name& name, double value) noexcept { detail::set_gauge(thread(), name, value); }
   void work(const Work& done) noexcept { detail::add_work(thread(), done); }
+  void work(Pass pass, std::span<const std::int64_t> lengths, const Work& also = {}) noexcept {
+    detail::add_sequences(thread(), pass, lengths, also);
+  }
   void step() noexcept { detail::close_step(thread()); }
   void begin_step() noexcept { detail::restart_step(thread()); }
 
@@ -143,6 +158,7 @@ class Recorder : public detail::RecorderBase {
 }  // namespace STEPWATCH_SWITCHED
 
 // The process-wide recorder. `detail::RecorderBase` above describes each call.
+inline void configure(const Settings& changes) { detail::process_recorder().configure(changes); }
 [[nodiscard]] inline Snapshot snapshot() { return detail::process_recorder().snapshot(); }
 inline void reset() { detail::process_recorder().reset(); }
 [[nodiscard]] inline Snapshot snapshot_and_reset() {

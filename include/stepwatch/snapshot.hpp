@@ -8,6 +8,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <stepwatch/rates.hpp>
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/steps.hpp>
 #include <stepwatch/timing.hpp>
@@ -33,6 +35,7 @@ struct StreamStats {
 struct SectionStats : Timing {
   std::map<int, Timing> per_layer;
   DeviceStats device;  // it arrives later, and so may fall in a later window than its host time
+  std::optional<SectionThroughput> throughput;  // when it declared a cost
 
   // The same samples by where they ran. A process that never steps, in a run where another does,
   // is one of the `other_processes`.
@@ -73,6 +76,7 @@ struct STEPWATCH_API Snapshot {
   std::map<std::string, CounterValue> counters;
   std::map<std::string, double> gauges;
   StepStats steps;
+  ThroughputStats throughput;
   std::map<std::string, StreamStats> streams;  // by label
   std::uint64_t device_pending = 0;            // device sections whose time has not arrived
   Dropped dropped;

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stepwatch/rates.hpp>
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/timing.hpp>
 #include <stepwatch/work.hpp>
@@ -32,11 +33,14 @@ struct STEPWATCH_API StepStats : Distribution {
   Seconds unattributed{};  // in no section of the stepping thread
   Seconds overlap{};       // counted twice: concurrent tasks, or `add`s longer than the step
   Seconds wall{};          // covered by steps; less than total() when steps run side by side
+  Cost capacity;           // what the devices could have done in them
 
   // The time in sections named "data". Absent, not zero, when there is no such section.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
   [[nodiscard]] std::optional<double> tokens_per_s() const noexcept;
   [[nodiscard]] std::optional<double> samples_per_s() const noexcept;
+  // Of all these steps, warm-up included.
+  [[nodiscard]] Rates rates() const noexcept;
 };
 
 // One step, or the sum of `count` consecutive steps where a capture had to coarsen them.

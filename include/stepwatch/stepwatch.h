@@ -39,7 +39,8 @@ typedef enum stepwatch_work_kind {
   STEPWATCH_PADDED_TOKENS = 1,
   STEPWATCH_SAMPLES = 2,
   STEPWATCH_FLOPS = 3,
-  STEPWATCH_BYTES = 4
+  STEPWATCH_BYTES = 4,
+  STEPWATCH_HARDWARE_FLOPS = 5
 } stepwatch_work_kind;
 
 /* The calling thread's last failure. The text lasts until its next one. */

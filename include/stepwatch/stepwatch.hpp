@@ -15,6 +15,7 @@
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>
+#include <stepwatch/metered_section.hpp>
 #include <stepwatch/model.hpp>
 #include <stepwatch/peaks.hpp>
 #include <stepwatch/record.hpp>
@@ -22,3 +23,4 @@
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/stream.hpp>
+#include <stepwatch/throughput.hpp>

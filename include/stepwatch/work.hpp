@@ -3,6 +3,7 @@
 //   stepwatch::work({.tokens = real, .padded_tokens = rows * width, .samples = rows});
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 namespace stepwatch {
@@ -16,9 +17,25 @@ struct Work {
   std::optional<double> samples{};
   std::optional<double> flops{};
   std::optional<double> bytes{};
+  std::optional<double> hardware_flops{};  // with what is computed twice, for HFU
   // NOLINTEND(readability-redundant-member-init)
 
   bool operator==(const Work&) const = default;
+};
+
+// What one call of a section costs.
+struct Cost {
+  // NOLINTBEGIN(readability-redundant-member-init)
+  std::optional<double> flops{};
+  std::optional<double> bytes{};  // read and written
+  // NOLINTEND(readability-redundant-member-init)
+};
+
+// What was done with some sequences, and so what their lengths are.
+enum class Pass : std::uint8_t {
+  training,  // forward and backward; a packed row has a length for each document
+  prefill,   // of prompts
+  decode,    // one new token for each context
 };
 
 }  // namespace stepwatch

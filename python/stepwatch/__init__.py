@@ -11,11 +11,12 @@ print(sw.snapshot())
 """
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
-from stepwatch import _capture, _import_hook
+from stepwatch import _capture, _import_hook, _settings
 from stepwatch._backend import EventBackend
 from stepwatch._bench import bench, compare
 from stepwatch._capture import start, stop
 from stepwatch._core import (
+    Basis,
     BenchStats,
     Comparison,
     DeviceStats,
@@ -27,14 +28,17 @@ from stepwatch._core import (
     OpenSection,
     Peak,
     Process,
+    Rates,
     Run,
     Section,
     SectionStats,
+    SectionThroughput,
     Snapshot,
     Step,
     StepSeries,
     StepStats,
     StreamStats,
+    ThroughputStats,
     TimerCounts,
     Timing,
     Work,
@@ -42,7 +46,9 @@ from stepwatch._core import (
     add,
     begin_step,
     bump,
+    flops_per_token,
     gauge,
+    mfu,
     read_run,
     section,
     step,
@@ -54,8 +60,10 @@ from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._peaks import find_peak, measure_peak, peak_tflops
 from stepwatch._recorder import Recorder, timed
+from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
+configure = _settings.Configure(_process)
 enabled = _process.enabled
 flush = _process.flush
 mirror_to_nvtx = _process.mirror_to_nvtx
@@ -74,6 +82,7 @@ def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> st
 
 
 __all__ = [
+    "Basis",
     "BenchStats",
     "Comparison",
     "DeviceStats",
@@ -90,15 +99,20 @@ __all__ = [
     "Peak",
     "PeakMemory",
     "Process",
+    "Rates",
     "Recorder",
     "Run",
     "Section",
     "SectionStats",
+    "SectionThroughput",
     "Snapshot",
     "Step",
     "StepSeries",
     "StepStats",
     "StreamStats",
+    "Throughput",
+    "ThroughputStats",
+    "Tick",
     "TimerCounts",
     "Timing",
     "Work",
@@ -108,14 +122,17 @@ __all__ = [
     "bench",
     "bump",
     "compare",
+    "configure",
     "count_flops",
     "enabled",
     "find_peak",
+    "flops_per_token",
     "flush",
     "format_table",
     "gauge",
     "iterate",
     "measure_peak",
+    "mfu",
     "mirror_to_nvtx",
     "peak_memory",
     "peak_tflops",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stepwatch import _capture, _core
 from stepwatch._iterate import TimedIterable
+from stepwatch._settings import Configure
 
 TYPE_CHECKING = False
 if not TYPE_CHECKING:
@@ -24,9 +25,21 @@ else:
 def timed(name: F, /) -> F: ...
 @overload
 def timed(
-    name: str | None = None, *, layer: int | None = None, device: Any = None
+    name: str | None = None,
+    *,
+    layer: int | None = None,
+    device: Any = None,
+    flops: float | None = None,
+    bytes: float | None = None,
 ) -> Callable[[F], F]: ...
-def timed(name: Any = None, *, layer: int | None = None, device: Any = None) -> Any:
+def timed(
+    name: Any = None,
+    *,
+    layer: int | None = None,
+    device: Any = None,
+    flops: float | None = None,
+    bytes: float | None = None,
+) -> Any:
     """Make each call of a function a section: `@timed`, or `@timed("name")`.
 
     A coroutine is timed from its start to its end, waits included. A generator makes one sample,
@@ -34,7 +47,7 @@ def timed(name: Any = None, *, layer: int | None = None, device: Any = None) -> 
     """
     from stepwatch._timed import decorate
 
-    return decorate(None, name, layer, device)
+    return decorate(None, name, layer=layer, device=device, flops=flops, bytes=bytes)
 
 
 class Recorder(_core.Recorder):
@@ -44,19 +57,38 @@ class Recorder(_core.Recorder):
     def timed(self, name: F, /) -> F: ...
     @overload
     def timed(
-        self, name: str | None = None, *, layer: int | None = None, device: Any = None
+        self,
+        name: str | None = None,
+        *,
+        layer: int | None = None,
+        device: Any = None,
+        flops: float | None = None,
+        bytes: float | None = None,
     ) -> Callable[[F], F]: ...
-    def timed(self, name: Any = None, *, layer: int | None = None, device: Any = None) -> Any:
+    def timed(
+        self,
+        name: Any = None,
+        *,
+        layer: int | None = None,
+        device: Any = None,
+        flops: float | None = None,
+        bytes: float | None = None,
+    ) -> Any:
         """Make each call of a function a section."""
         from stepwatch._timed import decorate
 
-        return decorate(self, name, layer, device)
+        return decorate(self, name, layer=layer, device=device, flops=flops, bytes=bytes)
 
     def iterate(
         self, items: Iterable[T] | AsyncIterable[T], name: str = "data"
     ) -> TimedIterable[T]:
         """Yield `items`, timing the wait for each as the section `name`."""
         return TimedIterable(self, items, name)
+
+    @property
+    def configure(self) -> Configure:
+        """Call it as `stepwatch.configure`."""
+        return Configure(self)
 
     def __deepcopy__(self, memo: object) -> Recorder:
         """A copy of a model records where the model does."""

@@ -14,17 +14,19 @@ Function = Callable[..., Any]
 MakeSection = Callable[[], _core.Section]
 
 
-def decorate(recorder: _core.Recorder | None, name: Any, layer: int | None, device: Any) -> Any:
+def decorate(recorder: _core.Recorder | None, name: Any, **options: Any) -> Any:
+    given = {key: value for key, value in options.items() if value is not None}
     if name is None or isinstance(name, str):
-        return lambda function: wrap(function, recorder, name, layer, device)
-    return wrap(name, recorder, None, layer, device)
+        return lambda function: wrap(function, recorder, name, given)
+    return wrap(name, recorder, None, given)
 
 
 def wrap(
-    function: Any, recorder: _core.Recorder | None, name: str | None, layer: int | None, device: Any
+    function: Any, recorder: _core.Recorder | None, name: str | None, options: dict[str, Any]
 ) -> Any:
+    """`options` are those of `section`."""
     if isinstance(function, staticmethod | classmethod):
-        return type(function)(wrap(function.__func__, recorder, name, layer, device))
+        return type(function)(wrap(function.__func__, recorder, name, options))
     if isinstance(function, type):
         raise TypeError(
             f"timed takes a function, not the class {function.__name__}: time its methods"
@@ -35,12 +37,15 @@ def wrap(
     source = _core if recorder is None else recorder
 
     def section() -> _core.Section:
-        return source.section(label, layer=layer, device=device)
+        return source.section(label, **options)
 
     section()  # a bad layer is reported here, not at the first call
     body = function if inspect.isroutine(function) else type(function).__call__
     fitting = (make for is_kind, make in _WRAPPERS if is_kind(function) or is_kind(body))
-    wrapper = next(fitting, _wrap_plain)(function, section)
+    make_wrapper = next(fitting, _wrap_plain)
+    if make_wrapper in (_wrap_generator, _wrap_async_generator) and {"flops", "bytes"} & {*options}:
+        raise TypeError(f"the generator {label} cannot declare flops or bytes: use a section in it")
+    wrapper = make_wrapper(function, section)
     # torch.compile counts recompiles by code object, and gives up after eight of a shared one.
     wrapper.__code__ = wrapper.__code__.replace()
     return functools.wraps(function)(wrapper)

@@ -3,6 +3,7 @@
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "analysis/over_peak.hpp"
 #include "analysis/units.hpp"
 #include "record/limits.hpp"
 #include "record/text.hpp"
@@ -88,6 +89,7 @@ std::vector<Finding> findings(const Snapshot& snapshot) {
                              ". Their data went out with a later one.");
   }
   add_device_findings(snapshot, found);
+  for (Finding& finding : detail::over_peak(snapshot)) found.push_back(std::move(finding));
   return found;
 }
 

@@ -28,6 +28,7 @@ std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
   append_chunk(bytes, kPathsChunk, encode_paths(file.paths, 1));
   // A reader must still learn that something was lost.
   if (file.damage) append_chunk(bytes, kDamageChunk, *file.damage);
+  if (file.basis) append_chunk(bytes, kBasisChunk, encode_basis(*file.basis));
   append_chunk(bytes, kStatisticsChunk, encode_statistics(file.ledger, {}));
   append_chunk(bytes, kStepsChunk, encode_steps(old_rows.rows()));
   bytes += kept;

@@ -1,133 +1,15 @@
 #include "capture/payloads.hpp"
 
-#include <climits>
+#include <array>
 #include <cmath>
-#include <stepwatch/detail/buckets.hpp>
 #include <utility>
 
-#include "capture/bytes.hpp"
+#include "capture/values.hpp"
 #include "record/drops.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
-
-constexpr std::uint64_t kPathLimit = 1U << 16U;
-constexpr std::uint64_t kBucketCountLimit = std::uint64_t{1} << 52U;
-constexpr double kLargestWholeWork = 0x1p63;
-
-void write_optional(ByteWriter& out, std::optional<int> value) {
-  out.number(value && *value >= 0 ? static_cast<std::uint64_t>(*value) + 1 : 0);
-}
-
-std::optional<int> read_optional(ByteReader& in, const char* what) {
-  const std::uint64_t stored = in.number_below(std::uint64_t{INT_MAX} + 2, what);
-  return stored == 0 ? std::nullopt : std::optional(static_cast<int>(stored - 1));
-}
-
-std::string read_name(ByteReader& in) {
-  const std::string_view name = in.text();
-  if (const char* fault = name_fault(name)) throw Malformed(std::string("a name ") + fault);
-  return std::string(name);
-}
-
-PathId known_path(std::uint64_t id, PathList& paths) {
-  if (id == kRootPath || id >= kPathLimit) throw Malformed("a path is out of range");
-  while (paths.size() <= id) {
-    paths.push_back({.name = "(lost name " + std::to_string(paths.size()) + ")"});
-  }
-  return static_cast<PathId>(id);
-}
-
-void write_tally(ByteWriter& out, const Tally& tally) {
-  for (const std::uint64_t value : {tally.total_ns, tally.self_ns, tally.min_ns, tally.max_ns}) {
-    out.number(value);
-  }
-  out.number(tally.buckets.size());
-  std::uint64_t next = 0;
-  for (const Bucket& bucket : tally.buckets) {
-    out.number(bucket.index - next);
-    out.number(bucket.count);
-    next = std::uint64_t{bucket.index} + 1;
-  }
-}
-
-Tally read_tally(ByteReader& in) {
-  Tally tally;
-  for (std::uint64_t* value : {&tally.total_ns, &tally.self_ns, &tally.min_ns, &tally.max_ns}) {
-    *value = in.number();
-  }
-  std::uint64_t next = 0;
-  for (std::size_t left = in.length(); left > 0; --left) {
-    const std::uint64_t index = next + in.number_below(kBucketCount - next, "a bucket");
-    const std::uint64_t count = in.number_below(kBucketCountLimit, "a bucket's count");
-    if (count == 0) throw Malformed("a bucket is empty");
-    tally.buckets.push_back({.index = index, .count = count});
-    tally.count += count;
-    next = index + 1;
-  }
-  return tally;
-}
-
-enum class WorkForm : std::uint8_t { absent, whole, real };
-
-WorkForm form_of(std::optional<double> amount) {
-  if (!amount) return WorkForm::absent;
-  return *amount < kLargestWholeWork && std::floor(*amount) == *amount ? WorkForm::whole
-                                                                       : WorkForm::real;
-}
-
-void write_work(ByteWriter& out, const Work& work) {
-  std::uint64_t forms = 0;
-  for (std::size_t field = 0; field < kWorkFields.size(); ++field) {
-    forms |= static_cast<std::uint64_t>(form_of(work.*kWorkFields[field].member)) << (2 * field);
-  }
-  out.number(forms);
-  for (const WorkField& field : kWorkFields) {
-    const std::optional<double> amount = work.*field.member;
-    if (!amount) continue;
-    if (form_of(amount) == WorkForm::whole) {
-      out.number(static_cast<std::uint64_t>(*amount));
-    } else {
-      out.real(*amount);
-    }
-  }
-}
-
-Work read_work(ByteReader& in) {
-  Work work;
-  std::uint64_t forms = in.number_below(1U << (2 * kWorkFields.size()), "a kind of work");
-  for (const WorkField& field : kWorkFields) {
-    const std::uint64_t form = forms & 3U;
-    forms >>= 2U;
-    if (form == static_cast<std::uint64_t>(WorkForm::absent)) continue;
-    const bool whole = form == static_cast<std::uint64_t>(WorkForm::whole);
-    const double amount = whole ? static_cast<double>(in.number()) : in.real();
-    if (amount < 0 || std::isnan(amount)) throw Malformed("an amount of work is out of range");
-    work.*field.member = amount;
-  }
-  return work;
-}
-
-void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
-  out.number(shares.size());
-  PathId last = kRootPath;
-  for (const Share& share : shares) {
-    out.number(share.path - std::exchange(last, share.path) - 1);
-    out.number(share.ns);
-    out.number(share.calls);
-  }
-}
-
-std::vector<Share> read_shares(ByteReader& in, PathList& paths) {
-  std::vector<Share> shares;
-  PathId last = kRootPath;
-  for (std::size_t left = in.length(); left > 0; --left) {
-    last = known_path(last + 1 + in.number_below(kPathLimit, "a path"), paths);
-    shares.push_back({.path = last, .ns = in.number(), .calls = in.number()});
-  }
-  return shares;
-}
 
 void write_device(ByteWriter& out, const DeviceTotals& device) {
   out.number(device.sections.size());
@@ -164,37 +46,31 @@ DeviceTotals read_device(ByteReader& in, PathList& paths) {
   return device;
 }
 
-// A row is written against the one before it, which it usually continues.
-void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
-  out.difference(row.index, before.index + before.count);
-  out.number(row.count);
-  out.difference(row.start_ns, before.start_ns + before.total_ns);
-  for (const std::uint64_t value : {row.total_ns, row.unattributed_ns, row.overlap_ns}) {
-    out.number(value);
+constexpr std::array kStretches{&Pace::warmup, &Pace::run, &Pace::window, &Pace::now};
+constexpr std::array kPeakTexts{&Peak::device, &Peak::dtype, &Peak::flops_source,
+                                &Peak::bandwidth_source, &Peak::hint};
+
+void write_rates(ByteWriter& out, const Ledger& ledger) {
+  for (const auto stretch : kStretches) write_stretch(out, ledger.pace.*stretch);
+  out.number(ledger.metered.size());
+  for (const auto& [path, totals] : ledger.metered) {
+    out.number(path);
+    out.number(totals.calls);
+    write_cost(out, totals.cost);
+    out.number(totals.flops_ns);
+    out.number(totals.bytes_ns);
   }
-  if (row.count > 1) {
-    out.difference(row.slowest_index, row.index);
-    out.number(row.slowest_ns);
-  }
-  write_work(out, row.work);
-  write_shares(out, row.split);
-  write_shares(out, row.device);
 }
 
-StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths) {
-  StepRow row;
-  row.index = in.difference(before.index + before.count);
-  row.count = in.number();
-  row.start_ns = in.difference(before.start_ns + before.total_ns);
-  for (std::uint64_t* value : {&row.total_ns, &row.unattributed_ns, &row.overlap_ns}) {
-    *value = in.number();
+void read_rates(ByteReader& in, Ledger& ledger, PathList& paths) {
+  for (const auto stretch : kStretches) ledger.pace.*stretch = read_stretch(in);
+  for (std::size_t left = in.length(); left > 0; --left) {
+    MeteredTotals& totals = ledger.metered[known_path(in.number(), paths)];
+    totals = {.calls = in.number(),
+              .cost = read_cost(in),
+              .flops_ns = in.number(),
+              .bytes_ns = in.number()};
   }
-  row.slowest_index = row.count > 1 ? in.difference(row.index) : row.index;
-  row.slowest_ns = row.count > 1 ? in.number() : row.total_ns;
-  row.work = read_work(in);
-  row.split = read_shares(in, paths);
-  row.device = read_shares(in, paths);
-  return row;
 }
 
 std::size_t depth_of(const PathList& paths, PathId id) {
@@ -298,6 +174,7 @@ std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> 
   write_device(out, ledger.device);
   out.number(kDroppedFields.size());
   for (const DroppedField& field : kDroppedFields) out.number(ledger.dropped.*field.member);
+  write_rates(out, ledger);
   return out.bytes();
 }
 
@@ -334,7 +211,35 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
     const std::uint64_t count = in.number();
     if (kind < kDroppedFields.size()) ledger.dropped.*kDroppedFields[kind].member = count;
   }
+  read_rates(in, ledger, paths);
   return statistics;
+}
+
+std::string encode_basis(const ProcessBasis& basis) {
+  const Peak& peak = basis.basis.peak;
+  ByteWriter out;
+  for (const auto text : kPeakTexts) out.text(peak.*text);
+  out.text(basis.basis.convention);
+  out.text(basis.share_id);
+  write_cost(out, {.flops = peak.flops, .bytes = peak.bandwidth});
+  out.number(basis.basis.devices);
+  out.number(basis.basis.dtype_assumed ? 1 : 0);
+  return out.bytes();
+}
+
+ProcessBasis decode_basis(std::string_view payload) {
+  ByteReader in(payload);
+  ProcessBasis basis;
+  Peak& peak = basis.basis.peak;
+  for (const auto text : kPeakTexts) peak.*text = repair_utf8(in.text());
+  basis.basis.convention = repair_utf8(in.text());
+  basis.share_id = in.text();
+  const Cost second = read_cost(in);
+  peak.flops = second.flops;
+  peak.bandwidth = second.bytes;
+  basis.basis.devices = in.number();
+  basis.basis.dtype_assumed = in.number() != 0;
+  return basis;
 }
 
 std::string encode_steps(std::span<const StepRow> rows) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "record/ledger.hpp"
+#include "record/meter.hpp"
 
 namespace stepwatch::detail {
 
@@ -39,6 +40,9 @@ void decode_paths(std::string_view payload, PathList& into);
 // A decoder gives a path that no chunk has named yet a stand-in name in `paths`.
 std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> settlements);
 Statistics decode_statistics(std::string_view payload, PathList& paths);
+
+std::string encode_basis(const ProcessBasis& basis);
+ProcessBasis decode_basis(std::string_view payload);
 
 std::string encode_steps(std::span<const StepRow> rows);
 std::vector<StepRow> decode_steps(std::string_view payload, PathList& paths);

@@ -8,6 +8,7 @@
 #include "capture/run_file.hpp"
 #include "capture/run_folder.hpp"
 #include "record/merge.hpp"
+#include "record/rate_sums.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch {
@@ -17,19 +18,23 @@ using detail::RunFile;
 using detail::RunListing;
 using detail::to_seconds;
 
-// From the earliest start to the latest end, on the hosts' wall clocks.
-class Extent {
+// The hosts' wall clocks, from the first process's start: a double is too coarse for nanoseconds
+// since 1970.
+class RunClock {
  public:
-  // `start_ns` and `end_ns` are on the process's own clock.
-  void include(const detail::Identity& identity, std::uint64_t start_ns, std::uint64_t end_ns) {
-    // Relative to the first process: a double is too coarse for nanoseconds since 1970.
+  // When the process's own clock read zero.
+  double zero_s(const detail::Identity& identity) {
     if (!origin_) origin_ = identity.process.started_unix_s;
-    const double zero =
-        identity.process.started_unix_s - *origin_ - to_seconds(identity.start_ns).count();
-    first_ = std::min(first_, zero + to_seconds(start_ns).count());
+    return identity.process.started_unix_s - *origin_ - to_seconds(identity.start_ns).count();
+  }
+
+  void include(const detail::Identity& identity, std::uint64_t end_ns) {
+    const double zero = zero_s(identity);
+    first_ = std::min(first_, zero + to_seconds(identity.start_ns).count());
     last_ = std::max(last_, zero + to_seconds(end_ns).count());
   }
 
+  // From the earliest start to the latest end.
   [[nodiscard]] Seconds length() const { return Seconds(last_ > first_ ? last_ - first_ : 0); }
 
  private:
@@ -74,28 +79,21 @@ class RunBuilder {
     if (!file.recognised) return;
 
     run_.processes.push_back(describe(path, file));
-    const detail::StepTotals& steps = file.ledger.steps;
-    if (file.identity && file.status) {
-      whole_.include(*file.identity, file.identity->start_ns, file.status->now_ns);
-    }
-    if (steps.durations.count == 0) {
+    if (file.identity && file.status) clock_.include(*file.identity, file.status->now_ns);
+    detail::RatedProcess& rated = rated_.emplace_back(file.ledger, file.paths, file.basis);
+    // One that has lost its start is taken to have begun with the first.
+    if (file.identity) rated.zero_s = clock_.zero_s(*file.identity);
+    if (rated.all.steps == 0) {
       stepless_.push_back(std::move(file));
-      return;
+    } else {
+      add_figures(file, false);
     }
-    ++stepping_processes_;
-    all_steps_placed_ = all_steps_placed_ && file.identity;
-    if (file.identity) stepping_.include(*file.identity, steps.sum.start_ns, steps.end_ns);
-    add_figures(file, false);
   }
 
   void finish() {
-    for (const RunFile& file : stepless_) {
-      add_figures(file, stepping_processes_ > 0);
-    }
-    run_.snapshot.elapsed = whole_.length();
-    // Processes that step side by side share their wall time; those that take turns do not.
-    Seconds& wall = run_.snapshot.steps.wall;
-    if (stepping_processes_ > 1 && all_steps_placed_) wall = std::min(wall, stepping_.length());
+    for (const RunFile& file : stepless_) add_figures(file, stepless_.size() < rated_.size());
+    run_.snapshot.elapsed = clock_.length();
+    set_rates(run_.snapshot, rated_);
     std::ranges::stable_sort(run_.processes, {}, [](const Process& process) {
       return std::tuple(process.rank, process.started_unix_s);
     });
@@ -111,10 +109,8 @@ class RunBuilder {
 
   Run& run_;
   std::vector<RunFile> stepless_;
-  std::size_t stepping_processes_ = 0;
-  bool all_steps_placed_ = true;
-  Extent whole_;
-  Extent stepping_;
+  std::vector<detail::RatedProcess> rated_;
+  RunClock clock_;
 };
 
 const RunListing& choose(const std::vector<RunListing>& runs, const std::string& path,

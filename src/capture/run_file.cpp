@@ -19,6 +19,8 @@ void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& other) {
   } else if (chunk.type == kStatisticsChunk) {
     const Statistics statistics = decode_statistics(chunk.payload, file.paths);
     file.ledger.merge(statistics.ledger, statistics.settlements);
+  } else if (chunk.type == kBasisChunk) {
+    file.basis = decode_basis(chunk.payload);
   } else if (chunk.type == kStatusChunk) {
     file.status = decode_status(chunk.payload, file.paths);
   } else if (other) {

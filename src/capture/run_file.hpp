@@ -14,7 +14,8 @@ struct RunFile {
   std::optional<Identity> identity;
   PathList paths = PathList(1);
   Ledger ledger;
-  std::optional<Status> status;  // the last
+  std::optional<ProcessBasis> basis;  // the last
+  std::optional<Status> status;       // the last
   std::optional<std::string> damage;
   bool recognised = false;  // it has a run file's header or one of its chunks
 };

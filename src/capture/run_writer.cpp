@@ -49,10 +49,14 @@ RunWriter::RunWriter(std::string path, const Identity& identity, std::uint64_t m
   append_chunk(opening_, kProcessChunk, encode_identity(identity));
 }
 
-void RunWriter::append(const Delta& delta, const PathList& paths, const Status& status) {
+void RunWriter::append(const Delta& delta, const PathList& paths,
+                       const std::optional<ProcessBasis>& basis, const Status& status) {
   std::string bytes = opening_;
   if (paths_written_twice_ < paths.size()) {
     append_chunk(bytes, kPathsChunk, encode_paths(paths, paths_written_twice_));
+  }
+  if (basis && (basis != basis_written_once_ || basis != basis_written_twice_)) {
+    append_chunk(bytes, kBasisChunk, encode_basis(*basis));
   }
   if (!delta.ledger.empty() || !delta.settlements.empty()) {
     append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.ledger, delta.settlements));
@@ -68,6 +72,7 @@ void RunWriter::append(const Delta& delta, const PathList& paths, const Status& 
   file.close();
   size_ += bytes.size();
   opening_.clear();
+  basis_written_twice_ = std::exchange(basis_written_once_, basis);
   paths_written_twice_ = std::exchange(paths_written_once_, paths.size());
 }
 

@@ -19,7 +19,8 @@ class RunWriter {
   RunWriter(std::string path, const Identity& identity, std::uint64_t max_bytes);
 
   // All or nothing: after an Error, offer the same data again with the next flush's.
-  void append(const Delta& delta, const PathList& paths, const Status& status);
+  void append(const Delta& delta, const PathList& paths, const std::optional<ProcessBasis>& basis,
+              const Status& status);
   // Throws Error, and loses nothing by it.
   void compact_if_due();
 
@@ -29,7 +30,9 @@ class RunWriter {
   std::uint64_t max_bytes_;
   std::uint64_t compact_at_;
   std::uint64_t size_ = 0;
-  // Each path is named in two flushes, so that one damaged chunk loses no name.
+  // Each path and basis is written in two flushes, so that one damaged chunk loses neither.
+  std::optional<ProcessBasis> basis_written_once_;
+  std::optional<ProcessBasis> basis_written_twice_;
   std::size_t paths_written_once_ = 1;
   std::size_t paths_written_twice_ = 1;
 };

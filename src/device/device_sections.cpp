@@ -17,6 +17,11 @@ struct Launch {
   std::uint64_t step_token : 64 - kEventPathBits;
 };
 
+struct MeteredLaunch {
+  Launch launch;
+  Cost cost;
+};
+
 std::uint64_t whole_ns(Seconds time) {
   return static_cast<std::uint64_t>(std::llround(time.count() * 1e9));
 }
@@ -25,7 +30,14 @@ class DeviceSections : public DeviceSource {
  public:
   explicit DeviceSections(SharedState& shared) : timer_(Measures::blocks, {}) {
     timer_.add_reporter([this, &shared](const FinishedInterval& interval) {
-      const auto launch = std::any_cast<Launch>(interval.metadata);
+      const auto* metered = std::any_cast<MeteredLaunch>(&interval.metadata);
+      const Launch launch =
+          metered != nullptr ? metered->launch : std::any_cast<Launch>(interval.metadata);
+      if (metered != nullptr) {
+        shared.add_metered_call({.path = static_cast<PathId>(launch.path),
+                                 .cost = metered->cost,
+                                 .ns = whole_ns(interval.time)});
+      }
       shared.steps.add(DeviceSample{.path = static_cast<PathId>(launch.path),
                                     .step_token = launch.step_token,
                                     .ns = whole_ns(interval.time),
@@ -43,8 +55,8 @@ class DeviceSections : public DeviceSource {
     return static_cast<DeviceSections&>(*known);
   }
 
-  OpenBlock begin(const Stream& stream, Launch launch) noexcept {
-    OpenBlock block = timer_.begin(stream, launch);
+  OpenBlock begin(const Stream& stream, std::any launch) noexcept {
+    OpenBlock block = timer_.begin(stream, std::move(launch));
     block.poll_at_end = true;  // the process may end with no further call
     return block;
   }
@@ -81,13 +93,15 @@ class DeviceSections : public DeviceSource {
 
 }  // namespace
 
-OpenBlock begin_device_part(const Span& span, const Stream& stream) noexcept {
+OpenBlock begin_device_part(const Span& span, const Stream& stream, const Cost* cost) noexcept {
   OpenBlock block;
   if (span.node == nullptr) return block;
   SharedState& shared = *ThreadTree::of(*span.thread).shared();
   shared.guarded([&] {
+    const Launch launch{.path = span.node->path, .step_token = shared.step_token.load()};
     block = DeviceSections::of(shared).begin(
-        stream, {.path = span.node->path, .step_token = shared.step_token.load()});
+        stream, cost != nullptr ? std::any(MeteredLaunch{.launch = launch, .cost = *cost})
+                                : std::any(launch));
   });
   return block;
 }

@@ -2,6 +2,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "record/rate_figures.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
@@ -20,6 +21,19 @@ std::string joined(const Path& path) {
   return key;
 }
 
+void add_rates(std::map<std::string, double>& flat, const std::string& prefix, const Rates& rates) {
+  for (const detail::RateFigure& figure : detail::kRateFigures) {
+    if (const auto value = (rates.*figure.get)()) flat[prefix + figure.name] = *value;
+  }
+}
+
+void add_section_rates(std::map<std::string, double>& flat, const Path& path,
+                       const SectionThroughput& rates) {
+  for (const detail::SectionFigure& figure : detail::kSectionFigures) {
+    if (const auto value = rates.*figure.member) flat[figure.name + joined(path)] = *value;
+  }
+}
+
 void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   const auto add = [&](std::string_view name, std::optional<double> value) {
     if (value) flat[std::string("step/").append(name)] = *value;
@@ -33,8 +47,7 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   add_time("p50_s", steps.percentile(50));
   add_time("p99_s", steps.percentile(99));
   add_time("unattributed_s", steps.unattributed);
-  add("tokens_per_s", steps.tokens_per_s());
-  add("samples_per_s", steps.samples_per_s());
+  add_rates(flat, "step/", steps.rates());
   for (const detail::WorkField& field : detail::kWorkFields)
     add(field.name, steps.work.*field.member);
 }
@@ -46,6 +59,7 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   for (const auto& [path, stats] : snapshot.sections) {
     flat["time_s" + joined(path)] = stats.total().count();
     flat["calls" + joined(path)] = static_cast<double>(stats.count());
+    if (stats.throughput) add_section_rates(flat, path, *stats.throughput);
     if (stats.device.count() == 0) continue;
     flat["device_s" + joined(path)] = stats.device.total().count();
     flat["device_calls" + joined(path)] = static_cast<double>(stats.device.count());
@@ -53,7 +67,12 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   for (const auto& [name, value] : snapshot.counters) flat["counter/" + name] = value.value();
   for (const auto& [name, rate] : snapshot.rates()) flat["rate/" + name] = rate;
   for (const auto& [name, value] : snapshot.gauges) flat["gauge/" + name] = value;
-  if (snapshot.steps.count() > 0) add_steps(flat, snapshot.steps);
+  if (snapshot.steps.count() == 0) return flat;
+  add_steps(flat, snapshot.steps);
+  if (!snapshot.throughput.basis) return flat;
+  for (const detail::RateSpan& span : detail::kRateSpans) {
+    add_rates(flat, std::string("throughput/") + span.name + "/", snapshot.throughput.*span.member);
+  }
   return flat;
 }
 

@@ -5,6 +5,7 @@
 
 #include "export/json_writer.hpp"
 #include "record/drops.hpp"
+#include "record/rate_figures.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
@@ -28,6 +29,54 @@ void write_distribution(JsonWriter& json, const Distribution& timing) {
   json.field("max_s", timing.max());
 }
 
+void write_rates(JsonWriter& json, const Rates& rates) {
+  for (const detail::WorkField& field : detail::kWorkFields)
+    json.field(field.name, rates.work.*field.member);
+  for (const detail::RateFigure& figure : detail::kRateFigures)
+    json.field(figure.name, (rates.*figure.get)());
+}
+
+// Null when it is absent.
+template <class Value, class Fields>
+void write_optional_object(JsonWriter& json, std::string_view key, const Value* value,
+                           Fields fields) {
+  value != nullptr ? json.key(key).object([&] { fields(*value); }) : json.key(key).null();
+}
+
+void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
+  for (const detail::RateSpan& span : detail::kRateSpans) {
+    const Rates& rates = stats.*span.member;
+    json.key(span.name).object([&] {
+      json.field("steps", rates.steps);
+      json.field("wall_s", rates.wall);
+      write_rates(json, rates);
+    });
+  }
+  const auto text = [&](const char* key, const std::string& value) {
+    value.empty() ? json.key(key).null() : json.field(key, value);
+  };
+  write_optional_object(json, "basis", stats.basis ? &*stats.basis : nullptr,
+                        [&](const Basis& basis) {
+                          text("device", basis.peak.device);
+                          json.field("devices", basis.devices);
+                          text("dtype", basis.peak.dtype);
+                          json.field("dtype_assumed", basis.dtype_assumed);
+                          json.field("peak_flops", basis.peak.flops);
+                          text("flops_source", basis.peak.flops_source);
+                          json.field("peak_bandwidth", basis.peak.bandwidth);
+                          text("bandwidth_source", basis.peak.bandwidth_source);
+                          text("convention", basis.convention);
+                          text("hint", basis.peak.hint);
+                        });
+}
+
+void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {
+  json.field("calls", rates.calls);
+  for (const detail::SectionFigure& figure : detail::kSectionFigures)
+    json.field(figure.name, rates.*figure.member);
+  rates.bound ? json.field("bound", to_string(*rates.bound)) : json.key("bound").null();
+}
+
 void write_steps(JsonWriter& json, const StepStats& steps) {
   const auto if_stepped = [&](Seconds time) {
     return steps.count() > 0 ? std::optional(time) : std::nullopt;
@@ -38,11 +87,7 @@ void write_steps(JsonWriter& json, const StepStats& steps) {
   json.field("unattributed_s", if_stepped(steps.unattributed));
   json.field("overlap_s", if_stepped(steps.overlap));
   json.field("data_wait_s", steps.data_wait());
-  for (const detail::WorkField& field : detail::kWorkFields)
-    json.field(field.name, steps.work.*field.member);
-  json.field("tokens_per_s", steps.tokens_per_s());
-  json.field("samples_per_s", steps.samples_per_s());
-  json.key("mfu").null();
+  write_rates(json, steps.rates());
   json.key("split").objects(steps.split, [&](const auto& entry) {
     json.field("path", entry.first);
     json.field("count", entry.second.calls);
@@ -78,15 +123,14 @@ void write_section(JsonWriter& json, const Path& path, const SectionStats& stats
   json.key("other_threads").object([&] { write_totals(json, stats.other_threads); });
   json.key("other_processes").object([&] { write_totals(json, stats.other_processes); });
   write_layers(json, stats.per_layer);
-  if (stats.device.count() == 0) {
-    json.key("device").null();
-    return;
-  }
-  json.key("device").object([&] {
-    write_totals(json, stats.device);
-    write_distribution(json, stats.device);
-    write_layers(json, stats.device.per_layer);
-  });
+  write_optional_object(json, "device", stats.device.count() > 0 ? &stats.device : nullptr,
+                        [&](const DeviceStats& device) {
+                          write_totals(json, device);
+                          write_distribution(json, device);
+                          write_layers(json, device.per_layer);
+                        });
+  write_optional_object(json, "throughput", stats.throughput ? &*stats.throughput : nullptr,
+                        [&](const SectionThroughput& rates) { write_section_rates(json, rates); });
 }
 
 void write_values(JsonWriter& json, const Snapshot& snapshot) {
@@ -148,6 +192,7 @@ std::string to_json(const Run& run) {
     json.field("complete", run.complete());
     json.field("elapsed_s", run.snapshot.elapsed);
     json.key("steps").object([&] { write_steps(json, run.snapshot.steps); });
+    json.key("throughput").object([&] { write_throughput(json, run.snapshot.throughput); });
     json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {
       write_section(json, entry.first, entry.second);
     });

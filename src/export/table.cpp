@@ -8,6 +8,7 @@
 #include "analysis/breakdown.hpp"
 #include "analysis/units.hpp"
 #include "export/grid.hpp"
+#include "export/rates_table.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch {
@@ -156,6 +157,7 @@ std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
     text += "\n" + table.render();
   }
   if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
+  text += format_rates(snapshot, style);
   if (!snapshot.counters.empty() || !snapshot.gauges.empty())
     text += "\n" + value_table(snapshot, style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;

@@ -59,7 +59,8 @@ bool is_made_of_traits(std::string_view rest, const std::vector<std::string_view
     std::erase(others, trait);
     for (const std::string_view spelling : split_at(trait, '|')) {
       const std::string word = squeezed_name(spelling);
-      if (rest.starts_with(word) && is_made_of_traits(rest.substr(word.size()), others)) return true;
+      if (rest.starts_with(word) && is_made_of_traits(rest.substr(word.size()), others))
+        return true;
     }
   }
   return false;

@@ -155,14 +155,16 @@ Peak measure_peak(const MeasureOptions& options) {
   const BestRound fma = measure_fma_rate(team, options.budget * 0.7);
   if (fma.rate <= 0) throw Error("the CPU is too busy to measure: no thread ran within the budget");
   if (fma.stalled > 0.1) {
-    warn("other work kept the CPU busy, so its measured peak is too low. Run `stepwatch doctor "
-         "--measure` when it is idle.");
+    warn(
+        "other work kept the CPU busy, so its measured peak is too low. Run `stepwatch doctor "
+        "--measure` when it is idle.");
   }
   const std::optional<double> bandwidth = measure_read_rate(team, options.budget * 0.25);
   Peak peak = accept_measurement("cpu", "fp32", fma.rate, bandwidth, options.remember);
   if (!bandwidth) {
-    peak.hint = std::string("Too little memory is free to measure bandwidth beyond the caches. "
-                            "Call sw.configure(peak_bandwidth=...) or set ") +
+    peak.hint = std::string(
+                    "Too little memory is free to measure bandwidth beyond the caches. "
+                    "Call sw.configure(peak_bandwidth=...) or set ") +
                 kPeakBandwidthVariable + ".";
   }
   return peak;

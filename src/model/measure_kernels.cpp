@@ -118,9 +118,9 @@ double multiply_add_avx512(std::uint64_t passes) {
 
 constexpr std::size_t kNeonTotals = 28;
 
-#define STEPWATCH_EACH_TOTAL(instruction)                                                \
-  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27\n" \
-  instruction "\n.endr\n"
+#define STEPWATCH_EACH_TOTAL(instruction)                                                          \
+  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27\n" instruction \
+  "\n.endr\n"
 
 double multiply_add_neon(std::uint64_t passes) {
   std::array<float, kNeonTotals * 4> totals{};

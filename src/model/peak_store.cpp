@@ -90,8 +90,8 @@ std::optional<double> recall_figure(const std::string& identity, std::string_vie
   in.read(text.data(), static_cast<std::streamsize>(text.size()));
   text.resize(static_cast<std::size_t>(in.gcount()));
   const double value = leading_number(text).value_or(0);
-  const bool whole = std::isfinite(value) && value > 0 &&
-                     text == figure_file_text(identity, figure, value);
+  const bool whole =
+      std::isfinite(value) && value > 0 && text == figure_file_text(identity, figure, value);
   return whole ? std::optional(value) : std::nullopt;
 }
 
@@ -100,7 +100,8 @@ void remember_figure(const std::string& identity, std::string_view figure, doubl
   std::string fault;
   if (!file.has_parent_path()) {
     fault = "HOME is not set";
-  } else if (const auto error = replace_file_whole(file, figure_file_text(identity, figure, value))) {
+  } else if (const auto error =
+                 replace_file_whole(file, figure_file_text(identity, figure, value))) {
     fault = "cannot write in " + printable(file.parent_path().native()) + ": " + error.message();
   }
   if (!fault.empty()) {

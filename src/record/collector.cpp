@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "record/merge.hpp"
+#include "record/rate_sums.hpp"
 
 namespace stepwatch::detail {
 
-std::shared_ptr<Collector> Collector::create(std::optional<ManualClock> clock) {
-  const auto shared = std::make_shared<SharedState>(std::move(clock));
+std::shared_ptr<Collector> Collector::create(std::optional<ManualClock> clock,
+                                             std::shared_ptr<Meter> meter) {
+  const auto shared = std::make_shared<SharedState>(std::move(clock), std::move(meter));
   auto collector = std::make_shared<Collector>(Private{}, shared);
   shared->collector = collector;
   return collector;
@@ -37,7 +39,7 @@ void Collector::collect_threads(Delta& delta, bool only_finished) {
 void Collector::collect() {
   Delta delta;
   // Steps first: their threads are then already known to have stepped.
-  shared_->steps.take(delta.ledger.steps, delta.ledger.device, delta.rows);
+  shared_->steps.take(delta);
   if (DeviceSource* device = shared_->device.load())
     device->collect(delta.ledger.dropped, delta.ledger.device);
   collect_threads(delta, false);
@@ -48,6 +50,7 @@ void Collector::collect() {
 
 void Collector::distribute(Delta delta) {
   window_.merge(delta.ledger, delta.settlements);
+  run_pace_.merge(delta.ledger.pace);
   if (subscribers_.empty()) return;
   std::for_each(std::next(subscribers_.begin()), subscribers_.end(),
                 [&](Delta& other) { other.merge(delta); });
@@ -62,6 +65,9 @@ Snapshot Collector::snapshot(bool then_reset) {
   Snapshot snapshot;
   snapshot.elapsed = to_seconds(shared_->clock.ns_between(window_start_, now));
   add_to_snapshot(snapshot, window_, paths_, snapshot.elapsed, false);
+  RatedProcess process(window_, paths_, shared_->meter->basis());
+  process.pace = run_pace_;
+  set_rates(snapshot, {&process, 1});
   if (then_reset) {
     window_ = {};
     window_start_ = now;
@@ -74,6 +80,18 @@ void Collector::reset() {
   collect();
   window_ = {};
   window_start_ = shared_->clock.now();
+}
+
+void Collector::begin_run() {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  shared_->steps.begin_run();
+  run_pace_ = {};
+}
+
+std::optional<ProcessBasis> Collector::basis() {
+  const std::scoped_lock lock(mutex_);
+  return shared_->meter->basis();
 }
 
 StepSeries Collector::recent_steps() {

@@ -20,7 +20,8 @@ class Collector {
  public:
   using Subscription = std::list<Delta>::iterator;
 
-  static std::shared_ptr<Collector> create(std::optional<ManualClock> clock);
+  static std::shared_ptr<Collector> create(std::optional<ManualClock> clock,
+                                           std::shared_ptr<Meter> meter);
   Collector(Private /*use create*/, std::shared_ptr<SharedState> shared);
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;
@@ -32,6 +33,9 @@ class Collector {
 
   Snapshot snapshot(bool then_reset);
   void reset();
+  // Starts the throughput's run over, with a warm-up.
+  void begin_run();
+  std::optional<ProcessBasis> basis();
   StepSeries recent_steps();
   std::vector<RecentEvent> recent_events();
   std::vector<OpenSpans> open_spans();
@@ -59,6 +63,7 @@ class Collector {
   PathList paths_;
   Ledger window_;
   Ticks window_start_;
+  Pace run_pace_;
   std::list<Delta> subscribers_;
 };
 

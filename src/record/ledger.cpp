@@ -52,6 +52,8 @@ void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlemen
   merge_counters(counters, later.counters);
   for (const auto& [name, value] : later.gauges) gauges[name] = value;
   steps.merge(later.steps);
+  pace.merge(later.pace);
+  for (const auto& [path, totals] : later.metered) metered[path].merge(totals);
   device.merge(later.device);
   detail::merge(dropped, later.dropped);
 }
@@ -61,7 +63,7 @@ bool Ledger::empty() const {
     return dropped.*field.member == 0;
   };
   return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
-         device.empty() && std::ranges::all_of(kDroppedFields, none_dropped);
+         metered.empty() && device.empty() && std::ranges::all_of(kDroppedFields, none_dropped);
 }
 
 void Delta::merge(Delta later) {
@@ -95,7 +97,6 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
   add_split(steps.split, ledger.steps.sum.split, ledger.device.in_steps.shares, paths);
   steps.unattributed += to_seconds(ledger.steps.sum.unattributed_ns);
   steps.overlap += to_seconds(ledger.steps.sum.overlap_ns);
-  steps.wall += to_seconds(ledger.steps.wall_ns);
 }
 
 }  // namespace stepwatch::detail

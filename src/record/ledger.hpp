@@ -11,6 +11,7 @@
 
 #include "record/device_totals.hpp"
 #include "record/limits.hpp"
+#include "record/pace.hpp"
 #include "record/paths.hpp"
 #include "record/step_rows.hpp"
 
@@ -40,6 +41,8 @@ struct Ledger {
   std::map<std::string, CounterValue> counters;
   std::map<std::string, double> gauges;
   StepTotals steps;
+  Pace pace;
+  std::map<PathId, MeteredTotals> metered;
   DeviceTotals device;
   Dropped dropped;
 
@@ -63,8 +66,8 @@ struct OpenSpans {
   std::uint64_t mean_age_ns = 0;
 };
 
-// Adds a process's ledger, which covers `elapsed`, to a snapshot. A `helper` is a process that does
-// not step, in a run where another does.
+// Adds a process's ledger, which covers `elapsed`, to a snapshot; `set_rates` does the rest. A
+// `helper` is a process that does not step, in a run where another does.
 void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
                      Seconds elapsed, bool helper);
 

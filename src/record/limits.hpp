@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace stepwatch::detail {
 
@@ -11,7 +12,10 @@ inline constexpr std::size_t kMaxDepth = 128;
 inline constexpr std::size_t kMaxCounters = 4096;  // counters and gauges together
 inline constexpr std::size_t kMaxStreams = 256;
 inline constexpr double kMaxAddedSeconds = 1e9;
+inline constexpr std::int64_t kMaxSequenceLength = 1'000'000'000;
 inline constexpr std::size_t kRecentSteps = 1024;
+inline constexpr std::size_t kUsualWindow = 50;
+inline constexpr std::size_t kUsualWarmup = 10;
 inline constexpr std::size_t kStepBufferBytes = std::size_t{4} << 20U;
 
 }  // namespace stepwatch::detail

@@ -1,4 +1,5 @@
 // The exported recording calls: they check their input, find the tree, and never throw.
+#include <algorithm>
 #include <cmath>
 #include <stepwatch/detail/recording.hpp>
 #include <utility>
@@ -19,6 +20,19 @@ void with_tree(ThreadState* thread, Action action) noexcept {
 }
 
 bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
+
+void drop_unless_amount(std::optional<double>& amount, const char* what, const char* name,
+                        Drops& drops) {
+  if (!amount || is_amount(*amount)) return;
+  drops.invalid_value(what, name, *amount);
+  amount.reset();
+}
+
+Work valid_part(Work work, Drops& drops) {
+  for (const WorkField& field : kWorkFields)
+    drop_unless_amount(work.*field.member, "work", field.name, drops);
+  return work;
+}
 
 // Ends a span on whichever thread calls. Only the owner may touch its tree, so another thread makes
 // the sample in its own, without knowing of the span's children, and tells the owner.
@@ -78,6 +92,26 @@ void bump_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
 
 }  // namespace layout1
 
+void SharedState::add_metered_call(MeteredCall call) {
+  drop_unless_amount(call.cost.flops, "cost", "flops", drops);
+  drop_unless_amount(call.cost.bytes, "cost", "bytes", drops);
+  if (!call.cost.flops && !call.cost.bytes) return;
+  meter->note_metered_section();
+  steps.add(call);
+}
+
+void end_metered_span(const Span& span, const Cost& cost) noexcept {
+  if (span.node == nullptr) return;
+  // Once the span has ended on another thread, its tree may be freed.
+  const ThreadTree& tree = ThreadTree::of(*span.thread);
+  const std::shared_ptr<SharedState> keep_alive = tree.is_mine() ? nullptr : tree.shared();
+  SharedState& shared = *tree.shared();
+  if (shared.closed.load()) return;
+  const auto path = static_cast<PathId>(span.node->path);
+  const SpanTimes times = end_anywhere(span, Ending::sample);
+  shared.guarded([&] { shared.add_metered_call({.path = path, .cost = cost, .ns = times.ns}); });
+}
+
 void cancel_span(const Span& span) noexcept {
   if (span.node != nullptr) end_anywhere(span, Ending::cancel);
 }
@@ -133,14 +167,23 @@ void set_gauge(ThreadState* thread, const Name& name, double value) noexcept {
 
 void add_work(ThreadState* thread, const Work& work) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
-    Work valid = work;
-    for (const WorkField& field : kWorkFields) {
-      std::optional<double>& amount = valid.*field.member;
-      if (!amount || is_amount(*amount)) continue;
-      tree.shared()->drops.invalid_value("work", field.name, *amount);
-      amount.reset();
+    tree.shared()->open_work.add(valid_part(work, tree.shared()->drops));
+  });
+}
+
+void add_sequences(ThreadState* thread, Pass pass, std::span<const std::int64_t> lengths,
+                   const Work& also) noexcept {
+  with_tree(thread, [&](ThreadTree& tree) {
+    SharedState& shared = *tree.shared();
+    Work work = valid_part(also, shared.drops);
+    const auto bad = std::ranges::find_if(
+        lengths, [](auto length) { return length < 0 || length > kMaxSequenceLength; });
+    if (bad == lengths.end()) {
+      shared.guarded([&] { work = shared.meter->count(pass, lengths, work); });
+    } else {
+      shared.drops.invalid_value("work", "lengths", static_cast<double>(*bad));
     }
-    tree.shared()->open_work.add(valid);
+    shared.open_work.add(work);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "record/clock.hpp"
 #include "record/drops.hpp"
 #include "record/mailbox.hpp"
+#include "record/meter.hpp"
 #include "record/mirror.hpp"
 #include "record/step_log.hpp"
 
@@ -26,7 +27,8 @@ inline std::uint64_t next_serial() noexcept {
 }
 
 struct SharedState {
-  explicit SharedState(std::optional<ManualClock> manual) : clock(std::move(manual)) {}
+  SharedState(std::optional<ManualClock> manual, std::shared_ptr<Meter> own_meter)
+      : clock(std::move(manual)), meter(std::move(own_meter)) {}
 
   SharedState(const SharedState&) = delete;
   SharedState& operator=(const SharedState&) = delete;
@@ -38,6 +40,9 @@ struct SharedState {
   void deliver_device_time(bool wait) const noexcept {
     if (DeviceSource* source = device.load()) source->deliver(wait);
   }
+
+  // Drops an amount that is negative or not finite.
+  void add_metered_call(MeteredCall call);
 
   // Runs `action`, turning a failure into a counted drop.
   template <class Action>
@@ -51,6 +56,7 @@ struct SharedState {
 
   const std::uint64_t serial = next_serial();
   const Clock clock;
+  const std::shared_ptr<Meter> meter;
   Catalog catalog;
   Drops drops;
   StepLog steps;

@@ -31,6 +31,14 @@ bool OpenWork::empty() const noexcept {
   return std::ranges::all_of(amounts_, [](const auto& amount) { return amount.load() == kAbsent; });
 }
 
+Stretch ClosedStep::stretch() const {
+  return {.steps = 1,
+          .start_ns = row.start_ns,
+          .end_ns = row.start_ns + row.total_ns,
+          .wall_ns = wall_ns,
+          .work = row.work};
+}
+
 void StepLog::add(Entry entry) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock.owns_lock()) {
@@ -41,12 +49,39 @@ void StepLog::add(Entry entry) {
   }
 }
 
-void StepLog::take(StepTotals& totals, DeviceTotals& device, RowBuffer& rows) {
+void StepLog::take(Delta& into) {
   const std::scoped_lock lock(mutex_);
   file_late_entries();
-  totals = std::exchange(totals_, {});
-  device = std::exchange(device_, {});
-  rows = std::exchange(rows_, RowBuffer(kStepBufferBytes));
+  if (totals_.durations.count > 0 && !recent_.empty()) {
+    pace_.window = latest_window();
+    pace_.now = recent_.back().stretch();
+  }
+  into.ledger.steps = std::exchange(totals_, {});
+  into.ledger.pace = std::exchange(pace_, {});
+  into.ledger.metered = std::exchange(metered_, {});
+  into.ledger.device = std::exchange(device_, {});
+  into.rows = std::exchange(rows_, RowBuffer(kStepBufferBytes));
+}
+
+Stretch StepLog::latest_window() const {
+  const auto steps = std::min<std::uint64_t>({window_, steady_steps_, recent_.size()});
+  Stretch window;
+  for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at)
+    window.merge(recent_[at].stretch());
+  return window;
+}
+
+void StepLog::set_averaging(std::uint64_t window, std::uint64_t warmup) {
+  const std::scoped_lock lock(mutex_);
+  file_late_entries();
+  window_ = window;
+  warmup_ = warmup;
+}
+
+void StepLog::begin_run() {
+  const std::scoped_lock lock(mutex_);
+  file_late_entries();
+  run_steps_ = steady_steps_ = 0;
 }
 
 void StepLog::keep_rows(bool keep) {
@@ -70,6 +105,8 @@ void StepLog::file_late_entries() {
 void StepLog::file(Entry entry) {
   if (auto* step = std::get_if<ClosedStep>(&entry)) {
     file_step(std::move(*step));
+  } else if (const auto* call = std::get_if<MeteredCall>(&entry)) {
+    metered_[call->path].add(*call);
   } else {
     file_device_time(std::get<DeviceSample>(entry));
   }
@@ -85,7 +122,11 @@ void StepLog::file_step(ClosedStep step) {
   const std::uint64_t end_ns = row.start_ns + row.total_ns;
   totals_.durations.add(row.total_ns, 0);
   totals_.sum.merge(row);
-  totals_.wall_ns += minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
+  step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
+  totals_.wall_ns += step.wall_ns;
+  const bool warming_up = run_steps_++ < warmup_;
+  steady_steps_ = warming_up ? 0 : steady_steps_ + 1;
+  (warming_up ? pace_.warmup : pace_.run).merge(step.stretch());
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);
   if (auto arrived = for_open_steps_.extract(step.token)) {
     device_.in_steps.merge(arrived.mapped());

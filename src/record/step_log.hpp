@@ -1,4 +1,4 @@
-// One recorder's steps, and the device time that arrives for them, on their way to the collector.
+// One recorder's steps, device time and metered calls, on their way to the collector.
 #pragma once
 
 #include <array>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "record/device_totals.hpp"
+#include "record/ledger.hpp"
 #include "record/limits.hpp"
 #include "record/mailbox.hpp"
 #include "record/step_rows.hpp"
@@ -34,18 +35,24 @@ class OpenWork {
 struct ClosedStep {
   std::uint64_t token = 0;  // what named it while it was open, and had no index
   StepRow row;
+  std::uint64_t wall_ns = 0;  // what it added to the time covered by steps
+
+  [[nodiscard]] Stretch stretch() const;
 };
 
 class StepLog {
  public:
-  using Entry = std::variant<ClosedStep, DeviceSample>;
+  using Entry = std::variant<ClosedStep, DeviceSample, MeteredCall>;
 
   // Never waits: while a reader holds the log, the entry is left in a mailbox.
   void add(Entry entry);
 
   // Moves out what came since the last call. Rows are only kept while a capture wants them.
-  void take(StepTotals& totals, DeviceTotals& device, RowBuffer& rows);
+  void take(Delta& into);
   void keep_rows(bool keep);
+  void set_averaging(std::uint64_t window, std::uint64_t warmup);
+  // The next steps are a warm-up again.
+  void begin_run();
   [[nodiscard]] std::vector<StepRow> recent();
 
  private:
@@ -53,12 +60,19 @@ class StepLog {
   void file(Entry entry);
   void file_step(ClosedStep step);
   void file_device_time(const DeviceSample& sample);
+  [[nodiscard]] Stretch latest_window() const;
 
   Mailbox<Entry> late_;
   std::mutex mutex_;
   std::uint64_t next_index_ = 0;
   std::uint64_t last_end_ns_ = 0;
+  std::uint64_t window_ = kUsualWindow;
+  std::uint64_t warmup_ = kUsualWarmup;
+  std::uint64_t run_steps_ = 0;
+  std::uint64_t steady_steps_ = 0;  // since the last that was a warm-up
   StepTotals totals_;
+  Pace pace_;
+  std::map<PathId, MeteredTotals> metered_;
   DeviceTotals device_;
   std::map<std::uint64_t, DeviceSplit> for_open_steps_;  // by token
   bool keep_rows_ = false;

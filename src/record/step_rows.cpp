@@ -8,11 +8,7 @@
 namespace stepwatch::detail {
 
 void merge(Work& into, const Work& from) {
-  for (const WorkField& field : kWorkFields) {
-    if (const auto amount = from.*field.member) {
-      into.*field.member = (into.*field.member).value_or(0) + *amount;
-    }
-  }
+  for (const WorkField& field : kWorkFields) accumulate(into.*field.member, from.*field.member);
 }
 
 void merge_shares(std::vector<Share>& into, std::span<const Share> from) {

@@ -21,11 +21,12 @@ struct WorkField {
 };
 
 // In the run file's order.
-inline constexpr std::array<WorkField, 5> kWorkFields{{{"tokens", &Work::tokens},
+inline constexpr std::array<WorkField, 6> kWorkFields{{{"tokens", &Work::tokens},
                                                        {"padded_tokens", &Work::padded_tokens},
                                                        {"samples", &Work::samples},
                                                        {"flops", &Work::flops},
-                                                       {"bytes", &Work::bytes}}};
+                                                       {"bytes", &Work::bytes},
+                                                       {"hardware_flops", &Work::hardware_flops}}};
 
 void merge(Work& into, const Work& from);
 

@@ -7,14 +7,6 @@
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
-namespace {
-
-std::optional<double> rate(std::optional<double> amount, Seconds time) {
-  if (!amount || time.count() <= 0) return std::nullopt;
-  return *amount / time.count();
-}
-
-}  // namespace
 
 std::optional<Seconds> StepStats::data_wait() const {
   std::optional<Seconds> wait;
@@ -25,9 +17,13 @@ std::optional<Seconds> StepStats::data_wait() const {
   return wait;
 }
 
-std::optional<double> StepStats::tokens_per_s() const noexcept { return rate(work.tokens, wall); }
+std::optional<double> StepStats::tokens_per_s() const noexcept { return rates().tokens_per_s(); }
 
-std::optional<double> StepStats::samples_per_s() const noexcept { return rate(work.samples, wall); }
+std::optional<double> StepStats::samples_per_s() const noexcept { return rates().samples_per_s(); }
+
+Rates StepStats::rates() const noexcept {
+  return {.steps = count(), .wall = wall, .work = work, .capacity = capacity};
+}
 
 std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.rows().size() : 0; }
 

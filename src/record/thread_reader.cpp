@@ -56,7 +56,7 @@ bool ThreadReader::collect(Delta& into) {
   });
   tree_->counter_table().collect(into.ledger.counters);
 
-  const std::uint64_t overwritten = minus_or_zero(tree_->events.load(), kRingSize);
+  const std::uint64_t overwritten = minus_or_zero(tree_->events(), kRingSize);
   into.ledger.dropped.overwritten_events +=
       overwritten - std::exchange(overwritten_events_, overwritten);
   // A span that moved to another thread still points into this tree.
@@ -89,12 +89,12 @@ void ThreadReader::list_open_spans(std::vector<OpenSpans>& into) const {
 }
 
 void ThreadReader::list_recent_events(std::vector<RecentEvent>& into) const {
-  const std::uint64_t end = tree_->events.load();
+  const std::uint64_t end = tree_->events();
   for (std::uint64_t position = minus_or_zero(end, kRingSize); position < end; ++position) {
     const Event& event = tree_->ring[position % kRingSize];
     const Ticks start = event.start.load();
     const std::uint64_t packed = event.ns_and_path.load();
-    const bool may_be_overwritten = tree_->events.load() >= position + kRingSize;
+    const bool may_be_overwritten = tree_->events() >= position + kRingSize;
     if (may_be_overwritten) continue;
     into.push_back({.path = static_cast<PathId>(packed & ((1U << kEventPathBits) - 1)),
                     .thread = tree_->kernel_id(),

@@ -92,6 +92,7 @@ void ThreadSteps::close() {
   }
   row.slowest_ns = row.total_ns;
   row.work = shared_.open_work.take();
+  shared_.guarded([&] { shared_.meter->complete(row.work); });
   shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1), .row = std::move(row)});
 }
 

@@ -102,7 +102,8 @@ std::string gpu_lines() {
 std::string override_lines() {
   const Peak peak = find_peak("cpu");
   std::string text;
-  if (peak.flops_source == kPeakRateVariable) text = doctor_line("override", rate_with_source(peak));
+  if (peak.flops_source == kPeakRateVariable)
+    text = doctor_line("override", rate_with_source(peak));
   if (peak.bandwidth_source == kPeakBandwidthVariable) {
     text += doctor_line("override", bandwidth_with_source(peak));
   }

@@ -16,11 +16,13 @@ RecorderBase::RecorderBase(const RecorderOptions& options, bool process_wide)
 
 RecorderBase::~RecorderBase() = default;
 
-Snapshot RecorderBase::snapshot() { return session_->polled_collector().snapshot(false); }
+void RecorderBase::configure(const Settings& changes) { session_->configure(changes); }
+
+Snapshot RecorderBase::snapshot() { return session_->snapshot(false); }
 
 void RecorderBase::reset() { session_->polled_collector().reset(); }
 
-Snapshot RecorderBase::snapshot_and_reset() { return session_->polled_collector().snapshot(true); }
+Snapshot RecorderBase::snapshot_and_reset() { return session_->snapshot(true); }
 
 std::string RecorderBase::report_and_reset(std::string_view title) {
   return format_table(snapshot_and_reset(), title);

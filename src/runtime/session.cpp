@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/over_peak.hpp"
 #include "capture/machine.hpp"
 #include "device/nvtx.hpp"
 #include "record/environment.hpp"
@@ -40,8 +41,8 @@ void abandon(std::shared_ptr<Object> object) {
 Session::Session(RecorderOptions options, bool process_wide)
     : options_(std::move(options)),
       allowed_(!environment_flag("STEPWATCH_DISABLE")),
-      enabled_(process_wide ? process_enabled : own_switch_),
-      collector_(Collector::create(options_.clock)) {
+      enabled_(process_wide ? process_enabled : own_switch_) {
+  make_collector();
   set_enabled(true);
   mirror_to_nvtx(environment_flag("STEPWATCH_NVTX"));
   if (process_wide) {
@@ -60,6 +61,36 @@ Session::~Session() {
   for (const auto* slot : captures_.all()) {
     if (*slot) (*slot)->finish();
   }
+}
+
+void Session::make_collector() {
+  meter_ = std::make_shared<ModelMeter>();
+  collector_ = Collector::create(options_.clock, meter_);
+  if (settings_) apply_settings();
+}
+
+void Session::apply_settings() {
+  meter_->configure(settings_);
+  collector_->shared()->steps.set_averaging(
+      static_cast<std::uint64_t>(settings_->window.value_or(kUsualWindow)),
+      static_cast<std::uint64_t>(settings_->warmup.value_or(kUsualWarmup)));
+}
+
+void Session::configure(const Settings& changes) {
+  const std::scoped_lock lock(sessions().mutex);
+  settings_ =
+      std::make_shared<Settings>(changed_settings(settings_ ? *settings_ : Settings(), changes));
+  apply_settings();
+}
+
+Snapshot Session::snapshot(bool then_reset) {
+  Snapshot snapshot = polled_collector().snapshot(then_reset);
+  // A job that only logs the flat metrics would never see the finding.
+  if (snapshot.throughput.basis && !warned_over_peak_.load()) {
+    const std::vector<Finding> found = over_peak(snapshot);
+    if (!found.empty() && !warned_over_peak_.exchange(true)) warn(found.front().message);
+  }
+  return snapshot;
 }
 
 void Session::watch_fork_and_exit() noexcept {
@@ -107,7 +138,7 @@ void Session::restart_after_fork() noexcept {
   try {
     abandon(collector_);
     for (auto* slot : captures_.all()) abandon(*slot);
-    collector_ = Collector::create(options_.clock);
+    make_collector();
     for (auto* slot : captures_.all()) {
       if (*slot) *slot = std::make_shared<Capture>(collector_, (*slot)->plan());
     }
@@ -175,6 +206,7 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
     called_start_ = true;
   }
   if (replaced && replaced != capture) replaced->finish();
+  if (replaced != capture) collector_->begin_run();
   capture->flush();
   if (ThreadState* thread = this_thread()) ThreadTree::of(*thread).steps().start_over();
   return capture->plan().run_id;

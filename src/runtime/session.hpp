@@ -7,6 +7,7 @@
 #include <stepwatch/recorder.hpp>
 #include <string>
 
+#include "model/meter.hpp"
 #include "record/collector.hpp"
 #include "runtime/capture.hpp"
 
@@ -28,6 +29,8 @@ class Session {
     poll_devices();
     return *collector_;
   }
+  Snapshot snapshot(bool then_reset);
+  void configure(const Settings& changes);
   bool mirror_to_nvtx(bool mirrored);
   // Null while it is off.
   ThreadState* this_thread() noexcept;
@@ -57,6 +60,8 @@ class Session {
 
   static void watch_fork_and_exit() noexcept;
   static std::shared_ptr<Capture> take_any_capture() noexcept;
+  void make_collector();
+  void apply_settings();
   void plan_from_variables() noexcept;
   Captures captures() noexcept;
   std::shared_ptr<Capture> inherited_capture(const std::string& directory);
@@ -67,12 +72,15 @@ class Session {
   const bool allowed_;
   std::atomic<bool> own_switch_{true};
   std::atomic<bool>& enabled_;
+  std::shared_ptr<ModelMeter> meter_;
   std::shared_ptr<Collector> collector_;
+  std::atomic<bool> warned_over_peak_{false};
   // A capture that was not asked for in this process waits for the first use, so that a process
   // which records nothing leaves no file.
   std::atomic<bool> captures_waiting_{false};
 
   // Under the lock of all sessions.
+  std::shared_ptr<const Settings> settings_;  // null until there are any
   Captures captures_;
   bool called_start_ = false;
 };

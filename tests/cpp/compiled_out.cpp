@@ -9,11 +9,13 @@ extern "C" int record_with_calls_compiled_out() {
   for (const int item : stepwatch::iterate(std::array{1, 2, 3})) {
     STEPWATCH_SECTION("macro", item);
     const stepwatch::Section section("object");
+    STEPWATCH_METERED_SECTION("metered", {.flops = 1});
     sum += twice(item);
     stepwatch::add("added", std::chrono::seconds(1));
     stepwatch::bump("counter");
     stepwatch::gauge("gauge", 1);
     stepwatch::work({.tokens = 1});
+    stepwatch::work(stepwatch::Pass::decode, {});
     stepwatch::step();
   }
   return sum;

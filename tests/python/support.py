@@ -15,6 +15,18 @@ STEPWATCH = SCRIPTS / "stepwatch"
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 REPOSITORY = PROGRAMS.parents[2]
 
+# A token is multiplied by 1,408 weights.
+TOY_CONFIG = {
+    "model_type": "llama",
+    "num_hidden_layers": 2,
+    "hidden_size": 8,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "intermediate_size": 16,
+    "vocab_size": 32,
+    "tie_word_embeddings": False,
+}
+
 _SETTINGS = ("STEPWATCH_", "RANK", "WORLD_SIZE", "OMPI_", "PMI_", "SLURM_", "NO_COLOR")
 
 

@@ -18,7 +18,9 @@ def samples(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["recording", "capture", "devices", "benchmarking"])
+@pytest.mark.parametrize(
+    "page", ["recording", "capture", "devices", "benchmarking", "throughput", "models", "peaks"]
+)
 def test_a_pages_python_runs_from_top_to_bottom(python, page):
     saved_run = "sw.start('runs')\nsw.step()\nsw.stop()\n"
     assert python(saved_run + "\n".join(samples(f"docs/{page}.md", "python"))).stderr == ""
@@ -66,4 +68,4 @@ def test_the_framing_is_as_documented():
         at += 20 + length
         types.append(kind)
     assert (types[0], types[-1]) == (b"PROC", b"OPEN")
-    assert set(types) == {b"PROC", b"PATH", b"STAT", b"STEP", b"OPEN"}
+    assert set(types) == {b"PROC", b"PATH", b"PEAK", b"STAT", b"STEP", b"OPEN"}

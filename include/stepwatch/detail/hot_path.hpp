@@ -8,6 +8,8 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <stepwatch/detail/buckets.hpp>
 #include <stepwatch/detail/cpu.hpp>
@@ -31,6 +33,18 @@ using Word = std::atomic<std::uint64_t>;
 
 STEPWATCH_ALWAYS_INLINE std::uint64_t peek(const Word& word) noexcept {
   return word.load(std::memory_order_relaxed);
+}
+
+// For the owner, once a section. Compilers will not fold an atomic load into the instruction that
+// uses it, and on x86 a plain load is the same access.
+template <class Value>
+STEPWATCH_ALWAYS_INLINE Value glance(const std::atomic<Value>& word) noexcept {
+#if defined(__x86_64__) && !defined(STEPWATCH_DETAIL_TSAN)
+  using Aliased [[gnu::may_alias]] = std::uint64_t;
+  return std::bit_cast<Value>(*reinterpret_cast<const Aliased*>(&word));
+#else
+  return word.load(std::memory_order_relaxed);
+#endif
 }
 
 STEPWATCH_ALWAYS_INLINE void increase(Word& word, std::uint64_t amount) noexcept {
@@ -85,9 +99,11 @@ struct ThreadState {
   std::atomic<std::uintptr_t> fast_owner{0};
   std::atomic<Node*> current{nullptr};  // the top of the stack of open sections
   std::uint64_t scale = 0;
-  Word events{0};
+  Word ring_bytes{0};  // ever written, which saves the hot path a shift
   KeyIndex<Counter> counters;
   std::array<Event, kRingSize> ring;
+
+  [[nodiscard]] std::uint64_t events() const noexcept { return ring_bytes.load() / sizeof(Event); }
 };
 
 // An open section. Without a node it records nothing.
@@ -148,7 +164,7 @@ STEPWATCH_ALWAYS_INLINE void record_sample(Node& node, std::uint64_t ns,
     return;
   }
   node.latest_ns.store(ns, std::memory_order_release);
-  if (ns - peek(node.min_ns) >= peek(node.usual_range)) [[unlikely]] {
+  if (ns - glance(node.min_ns) >= glance(node.usual_range)) [[unlikely]] {
     widen_extremes(node, ns);
   }
   if (child_ns != 0) [[unlikely]] {  // most calls are of leaves
@@ -161,11 +177,12 @@ STEPWATCH_ALWAYS_INLINE void record_sample(Node& node, std::uint64_t ns,
 
 STEPWATCH_ALWAYS_INLINE void record_event(ThreadState& thread, const Node& node, Ticks start,
                                           std::uint64_t ns) noexcept {
-  const std::uint64_t position = peek(thread.events);
-  Event& event = thread.ring[position % kRingSize];
+  const std::uint64_t position = peek(thread.ring_bytes);
+  Event& event = *reinterpret_cast<Event*>(reinterpret_cast<std::byte*>(thread.ring.data()) +
+                                           (position % sizeof thread.ring));
   event.start.store(start, std::memory_order_release);
   event.ns_and_path.store((ns << kEventPathBits) | node.path, std::memory_order_release);
-  thread.events.store(position + 1, std::memory_order_release);
+  thread.ring_bytes.store(position + sizeof(Event), std::memory_order_release);
 }
 
 STEPWATCH_ALWAYS_INLINE void push(ThreadState& thread, Node& node, Ticks start) noexcept {
@@ -177,8 +194,10 @@ STEPWATCH_ALWAYS_INLINE Span begin_span(ThreadState* thread, const Name& name, i
   if (thread == nullptr) return {};
   const std::uint64_t key = section_key(name, layer);
   Node* node = thread->current.load(std::memory_order_relaxed)->children.find(key);
-  if (node == nullptr || thread->fast_owner.load(std::memory_order_relaxed) == 0) [[unlikely]] {
-    return begin_slowly(*thread, name.text(), key, layer);
+  if (node == nullptr || glance(thread->fast_owner) == 0) [[unlikely]] {
+    // Field by field, or GCC keeps the span in memory on the fast path too.
+    const Span slow = begin_slowly(*thread, name.text(), key, layer);
+    return {.thread = thread, .node = slow.node, .start = slow.start, .frame = slow.frame};
   }
   const Ticks start = read_counter();
   push(*thread, *node, start);
@@ -190,9 +209,8 @@ STEPWATCH_ALWAYS_INLINE void end_span(const Span& span) noexcept {
   ThreadState& thread = *span.thread;
   Node& node = *span.node;
   const Ticks ticks = read_counter() - span.start;
-  if (static_cast<std::int64_t>(ticks) < 0 ||
-      thread.fast_owner.load(std::memory_order_relaxed) != thread_identity() ||
-      thread.current.load(std::memory_order_relaxed) != &node) [[unlikely]] {
+  if (static_cast<std::int64_t>(ticks) < 0 || glance(thread.fast_owner) != thread_identity() ||
+      glance(thread.current) != &node) [[unlikely]] {
     end_slowly(thread, node, span.start, span.frame);
     return;
   }

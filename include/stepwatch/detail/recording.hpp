@@ -5,6 +5,7 @@
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
+#include <span>
 #include <stepwatch/detail/hot_path.hpp>
 #include <stepwatch/name.hpp>
 #include <stepwatch/work.hpp>
@@ -17,6 +18,8 @@ STEPWATCH_API void add_time(ThreadState* thread, const Name& name, double second
 STEPWATCH_API void bump_real(ThreadState* thread, const Name& name, double amount) noexcept;
 STEPWATCH_API void set_gauge(ThreadState* thread, const Name& name, double value) noexcept;
 STEPWATCH_API void add_work(ThreadState* thread, const Work& work) noexcept;
+STEPWATCH_API void add_sequences(ThreadState* thread, Pass pass,
+                                 std::span<const std::int64_t> lengths, const Work& also) noexcept;
 STEPWATCH_API void close_step(ThreadState* thread) noexcept;
 STEPWATCH_API void restart_step(ThreadState* thread) noexcept;
 
@@ -27,6 +30,8 @@ struct Loop {
 };
 STEPWATCH_API Loop begin_loop(ThreadState* thread) noexcept;
 STEPWATCH_API void end_loop(ThreadState* thread, const Loop& loop) noexcept;
+
+STEPWATCH_API void end_metered_span(const Span& span, const Cost& cost) noexcept;
 
 // Ends a span without a sample; its time stays with its parent.
 STEPWATCH_API void cancel_span(const Span& span) noexcept;

@@ -27,9 +27,7 @@ def doctor(measure: bool, device: str | None, dtype: str | None, if_missing: boo
         raise click.UsageError("--device, --dtype and --if-missing need --measure")
     try:
         wanted = _wanted(device, dtype_name(dtype)) if measure else ()
-        measured = [
-            measure_peak(*each) for each in wanted if not (if_missing and _is_known(*each))
-        ]
+        measured = [measure_peak(*each) for each in wanted if not (if_missing and _is_known(*each))]
         click.echo(_core.describe_machine(), nl=False)
     except (ValueError, _core.Error) as error:
         raise BadInput(str(error)) from error

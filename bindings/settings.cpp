@@ -1,0 +1,61 @@
+// A recorder's settings, from keyword arguments.
+#include <nanobind/stl/string.h>
+
+#include <stepwatch/recorder.hpp>
+
+#include "bindings.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+class SettingsReader {
+ public:
+  explicit SettingsReader(const nb::dict& given) : given_(given) {}
+
+  template <class Value>
+  void read(const char* name, std::optional<Value>& into, const char* expected) const {
+    const nb::object value = given_[name];
+    if (value.is_none()) return;
+    try {
+      into = nb::cast<Value>(value);
+    } catch (const nb::cast_error&) {
+      throw nb::type_error(
+          (std::string(name) + " must be " + expected + ", not " + nb::repr(value).c_str())
+              .c_str());
+    }
+  }
+  void read(const char* name, std::optional<double>& into) const { read(name, into, "a number"); }
+  void read(const char* name, std::optional<std::int64_t>& into) const {
+    read(name, into, "an int");
+  }
+  void read(const char* name, std::optional<std::string>& into) const { read(name, into, "a str"); }
+
+ private:
+  const nb::dict& given_;
+};
+
+}  // namespace
+
+void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given) {
+  const SettingsReader reader(given);
+  Settings changes;
+  std::optional<std::string> attention;
+  reader.read("model", changes.model, "a Model");
+  reader.read("flops_per_token", changes.flops_per_token);
+  reader.read("flops_per_step", changes.flops_per_step);
+  reader.read("attention", attention);
+  reader.read("seq_len", changes.seq_len);
+  reader.read("convention", changes.convention);
+  reader.read("device", changes.device);
+  reader.read("dtype", changes.dtype);
+  reader.read("peak_flops", changes.peak_flops);
+  reader.read("peak_bandwidth", changes.peak_bandwidth);
+  reader.read("devices", changes.devices);
+  reader.read("model_parallel", changes.model_parallel);
+  reader.read("window", changes.window);
+  reader.read("warmup", changes.warmup);
+  if (attention) changes.attention = parse_attention(*attention);
+  recorder.configure(changes);
+}
+
+}  // namespace stepwatch::python

@@ -1,0 +1,42 @@
+// The compound values that payloads are made of. Readers throw Malformed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/detail/tally.hpp>
+#include <string>
+#include <vector>
+
+#include "capture/bytes.hpp"
+#include "record/pace.hpp"
+#include "record/step_rows.hpp"
+
+namespace stepwatch::detail {
+
+void write_optional(ByteWriter& out, std::optional<int> value);
+std::optional<int> read_optional(ByteReader& in, const char* what);
+
+std::string read_name(ByteReader& in);
+// A path that no chunk has named yet gets a stand-in name.
+PathId known_path(std::uint64_t id, PathList& paths);
+
+void write_tally(ByteWriter& out, const Tally& tally);
+Tally read_tally(ByteReader& in);
+
+void write_work(ByteWriter& out, const Work& work);
+Work read_work(ByteReader& in);
+
+void write_cost(ByteWriter& out, const Cost& cost);
+Cost read_cost(ByteReader& in);
+
+void write_shares(ByteWriter& out, const std::vector<Share>& shares);
+std::vector<Share> read_shares(ByteReader& in, PathList& paths);
+
+// A row is written against the one before it, which it usually continues.
+void write_row(ByteWriter& out, const StepRow& row, const StepRow& before);
+StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths);
+
+void write_stretch(ByteWriter& out, const Stretch& stretch);
+Stretch read_stretch(ByteReader& in);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,59 @@
+// Sums over the last few values, in constant time a value.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+// Taking a huge value out again leaves a rounding error behind, so each
+// lap of the ring is also summed afresh, and the error goes with the lap.
+class MovingSum {
+ public:
+  explicit MovingSum(std::size_t window) : window_(window) {}
+
+  void add(double value) {
+    if (values_.size() < window_) values_.push_back(0);
+    earlier_lap_ -= std::exchange(values_[next_], value);
+    this_lap_ += value;
+    if (++next_ < window_) return;
+    next_ = 0;
+    earlier_lap_ = std::exchange(this_lap_, 0);
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return values_.size(); }
+  [[nodiscard]] double sum() const noexcept { return std::max(earlier_lap_, 0.0) + this_lap_; }
+
+ private:
+  std::size_t window_;
+  std::vector<double> values_;
+  std::size_t next_ = 0;
+  double earlier_lap_ = 0;
+  double this_lap_ = 0;
+};
+
+// Work over time, of those of the last steps that had that work.
+class MovingRate {
+ public:
+  explicit MovingRate(std::size_t window) : amount_(window), ns_(window) {}
+
+  void add(std::optional<double> amount, double ns) {
+    amount_.add(amount.value_or(0));
+    ns_.add(amount ? ns : 0);
+  }
+
+  [[nodiscard]] std::optional<double> per_second() const {
+    return ratio(amount_.sum(), ns_.sum() / 1e9);
+  }
+
+ private:
+  MovingSum amount_;
+  MovingSum ns_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,40 @@
+// What a recorder asks about the model and the hardware. `src/model` answers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stepwatch/rates.hpp>
+#include <stepwatch/work.hpp>
+#include <string>
+
+namespace stepwatch::detail {
+
+struct ProcessBasis {
+  Basis basis;
+  std::string share_id;  // equal for processes on the same cores; empty for a device of its own
+
+  bool operator==(const ProcessBasis&) const = default;
+};
+
+class Meter {
+ public:
+  Meter() = default;
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+  Meter(Meter&&) = delete;
+  Meter& operator=(Meter&&) = delete;
+  virtual ~Meter() = default;
+
+  // These three are for the application's own threads, and never read a file.
+  // `given`, with what it lacks worked out from the sequences' lengths.
+  virtual Work count(Pass pass, std::span<const std::int64_t> lengths, Work given) = 0;
+  // Gives a closing step the FLOPs that it lacks.
+  virtual void complete(Work& step) = 0;
+  virtual void note_metered_section() = 0;
+
+  // The collector's. Absent until there are FLOPs or bytes.
+  virtual std::optional<ProcessBasis> basis() = 0;
+};
+
+}  // namespace stepwatch::detail

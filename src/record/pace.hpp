@@ -1,0 +1,50 @@
+// The sums behind a process's rates.
+#pragma once
+
+#include <cstdint>
+#include <stepwatch/work.hpp>
+
+#include "record/paths.hpp"
+
+namespace stepwatch::detail {
+
+// Some steps in a row.
+struct Stretch {
+  std::uint64_t steps = 0;
+  std::uint64_t start_ns = 0;
+  std::uint64_t end_ns = 0;
+  std::uint64_t wall_ns = 0;  // without what was left out between steps
+  Work work;
+
+  void merge(const Stretch& other);
+};
+
+// `warmup` and `run` add up; of `window` and `now` the latest counts.
+struct Pace {
+  Stretch warmup;
+  Stretch run;
+  Stretch window;
+  Stretch now;
+
+  void merge(const Pace& later);
+};
+
+// One call of a section that declared its cost.
+struct MeteredCall {
+  PathId path = kRootPath;
+  Cost cost;
+  std::uint64_t ns = 0;
+};
+
+// Each amount with the time of just the calls that declared it.
+struct MeteredTotals {
+  std::uint64_t calls = 0;
+  Cost cost;
+  std::uint64_t flops_ns = 0;
+  std::uint64_t bytes_ns = 0;
+
+  void add(const MeteredCall& call);
+  void merge(const MeteredTotals& other);
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,28 @@
+// Turns the work of one or many processes into a snapshot's rates.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <stepwatch/snapshot.hpp>
+
+#include "record/ledger.hpp"
+#include "record/meter.hpp"
+
+namespace stepwatch::detail {
+
+struct RatedProcess {
+  RatedProcess(const Ledger& ledger, const PathList& paths, std::optional<ProcessBasis> own_basis);
+
+  std::optional<ProcessBasis> basis;
+  Stretch all;
+  Pace pace;
+  std::map<Path, MeteredTotals> metered;
+  double zero_s = 0;  // its clock's zero, on a clock that all processes share
+};
+
+// Sets the steps' wall time and capacity, the throughput, and the rates of metered sections.
+// Processes that step side by side share their wall time; those that take turns do not.
+void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes);
+
+}  // namespace stepwatch::detail
