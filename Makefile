@@ -25,6 +25,7 @@ demo: .venv/package.stamp
 	$(BIN)/cmake -S examples -B build/demo -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
 	  -Dstepwatch_DIR="$$($(BIN)/stepwatch config --cmake-dir)"
 	$(BIN)/cmake --build build/demo
+	$(BIN)/stepwatch doctor --measure --device cpu --if-missing
 	$(BIN)/stepwatch run -- build/demo/tiny_lm docs/recording.md 2>&1
 
 test: test-cpp test-python
@@ -57,6 +58,7 @@ bench: .venv/package.stamp .venv/bench.stamp
 	@build/bench/bench/bench_memory
 	@build/bench/bench/bench_device
 	@$(BIN)/python bench/compare_trials.py
+	@$(BIN)/python bench/peak_against_torch.py
 
 lint: .venv/build.stamp .venv/lint.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)

@@ -17,7 +17,7 @@ std::string format_count(std::uint64_t count);
 // "0.00123", "12.5", "40,500", "3.1e+18"
 std::string format_number(double value);
 // "42.5%" for 0.425
-std::string format_percent(double fraction);
+STEPWATCH_API std::string format_percent(double fraction);
 // "1 call", "2 calls"
 STEPWATCH_API std::string counted(std::uint64_t count, std::string_view noun);
 

@@ -5,13 +5,15 @@ include(GoogleTest)
 find_package(OpenCL REQUIRED)
 find_package(CUDAToolkit QUIET)
 
-# Each test has a process of its own. A forked child starts its capture's thread, as it must.
+# Each test has a process of its own, and none of the user's measured peaks. A forked child starts
+# its capture's thread, as it must.
 function(add_test_program name test_prefix)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE stepwatch_objects GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   gtest_discover_tests(${name} TEST_PREFIX "${test_prefix}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1)
+    PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1
+    ENVIRONMENT_MODIFICATION STEPWATCH_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/no-peaks)
 endfunction()
 
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)

@@ -12,10 +12,16 @@ settings.register_profile("stepwatch", deadline=None, database=None)
 settings.load_profile("stepwatch")
 
 
+@pytest.fixture
+def peak_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture(autouse=True)
-def _plain_environment(monkeypatch):
+def _plain_environment(monkeypatch, peak_cache):
     for name in [name for name in os.environ if name.startswith("STEPWATCH_")]:
         monkeypatch.delenv(name)
+    monkeypatch.setenv("STEPWATCH_CACHE_DIR", str(peak_cache))
 
 
 @pytest.fixture

@@ -33,6 +33,7 @@ _SETTINGS = ("STEPWATCH_", "RANK", "WORLD_SIZE", "OMPI_", "PMI_", "SLURM_", "NO_
 def environment(**extra):
     """The environment without what would change a capture, and with this Python's tools."""
     plain = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    plain["STEPWATCH_CACHE_DIR"] = os.environ.get("STEPWATCH_CACHE_DIR", "")
     plain["PATH"] = f"{SCRIPTS}{os.pathsep}{plain['PATH']}"
     return plain | {name: str(value) for name, value in extra.items()}
 

@@ -203,6 +203,24 @@ TEST(CudaOnTheDoubleAtExit, IsNotCalledByStaticTimersOrTheLastFlush) {
   EXPECT_EQ(snapshot().device_pending, 1);
 }
 
+TEST(PeaksOnTheDouble, FindingTheDeviceLeavesTheDriverUnstarted) {
+  EXPECT_FALSE(find_peak(local_device()).device.empty());
+  int count = 0;
+  EXPECT_EQ(cuDeviceGetCount(&count), CUDA_ERROR_NOT_INITIALIZED);
+}
+
+TEST(PeaksOnTheDouble, ARunIsHeldToTheDeviceThatTheJobStarted) {
+  Recorder recorder;
+  CudaOnTheDouble::use_device(1);
+  recorder.work({.flops = 1});
+  recorder.step();
+  EXPECT_THAT(format_table(recorder.snapshot()), HasSubstr("NVIDIA L4"));
+  std::thread([] { EXPECT_EQ(local_device(), "NVIDIA L4"); }).join();
+  EXPECT_EQ(peak_tflops("cuda:0", "fp16"), 65);
+  EXPECT_EQ(peak_tflops("cuda:2", "fp16"), std::nullopt);
+  EXPECT_STREQ(double_broken_rules(), "");
+}
+
 TEST(TheDouble, NoticesAWaitAndAPollThatBreaksACapture) {
   CUstream stream = CudaOnTheDouble::stream_on(0);
   CUevent event = nullptr;

@@ -212,6 +212,14 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return call([&] { return give(device, ordinal); });
 }
 
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  return call([&] {
+    const std::string text = device == 0 ? "Tesla T4" : "NVIDIA L4";
+    name[text.copy(name, size - 1)] = '\0';
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   return attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE ? give(value, 50'000'000)
                                                         : broken("an unknown attribute");
@@ -224,6 +232,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
     primary.legacy.context = &primary;
     return give(context, &primary);
   });
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* /*flags*/, int* active) {
+  return call([&] { return give(active, driver().contexts.at(device).life == 0 ? 0 : 1); });
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
