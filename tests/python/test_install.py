@@ -46,6 +46,8 @@ def test_finetune_example_records_a_real_training_loop(text_file, runs):
     assert ("load_model",) not in snapshot.steps.split
     assert snapshot.steps.work.samples == 4
     assert 0 < snapshot.steps.work.tokens <= snapshot.steps.work.padded_tokens
+    assert snapshot.steps.mfu > 0
+    assert "at real lengths" in snapshot.throughput.basis.convention
 
 
 def test_find_package_builds_a_model_whose_loss_falls(tmp_path, text_file, runs):

@@ -117,12 +117,12 @@ def test_a_bad_variable_does_not_end_a_job(python):
         """
         sw.work(flops=1e9)
         sw.step()
-        print(sw.snapshot().throughput.now.mfu)
+        print(sw.snapshot().throughput.now.mfu, sw.snapshot().format_table())
         """,
         env={"STEPWATCH_PEAK_TFLOPS": "fast"},
     )
-    assert done.stdout == "None\n"
-    assert "STEPWATCH_PEAK_TFLOPS" in done.stderr
+    assert done.stdout.startswith("None ")
+    assert "STEPWATCH_PEAK_TFLOPS must be a positive number" in done.stdout
 
 
 def test_arguments_of_the_wrong_kind_are_named():

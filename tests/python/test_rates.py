@@ -175,7 +175,7 @@ def test_given_flops_stand_in_place_of_the_models(rec, step):
 
 
 def test_hfu_stands_beside_mfu(rec, step):
-    model = sw.Model.from_config(TOY_CONFIG, recompute="full")
+    model = sw.Model.from_config(TOY_CONFIG, recompute=1, recompute_head=1)
     rec.configure(model, peak_flops=4 * 9216)
     step(2, lengths=[4])
     step(2, tokens=4, samples=1)
