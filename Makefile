@@ -2,6 +2,8 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 BIN := $(CURDIR)/.venv/bin
+# An installed llama.cpp, for its adapter's example, tests and benchmark.
+export LLAMA_PREFIX ?= $(CURDIR)/.venv/llama
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -13,6 +15,8 @@ OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
 BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcivetweb-dev \
   libcurl4-openssl-dev zlib1g-dev
+
+FIND_LLAMA = -Dllama_DIR=$(LLAMA_PREFIX)/lib/cmake/llama
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1
@@ -37,6 +41,7 @@ test-cpp: .venv/build.stamp
 
 test-python: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES)
+	scripts/llama-cpp $(LLAMA_PREFIX)
 	$(BIN)/pytest
 
 test-gpu: .venv/package.stamp .venv/test.stamp
@@ -49,9 +54,10 @@ sanitize: .venv/build.stamp
 	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
 
-bench: .venv/package.stamp .venv/bench.stamp
+bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	scripts/system-packages $(BENCH_PACKAGES)
-	$(call build,bench,-DSTEPWATCH_BENCH=ON)
+	scripts/llama-cpp $(LLAMA_PREFIX)
+	$(call build,bench,-DSTEPWATCH_BENCH=ON $(FIND_LLAMA))
 	@build/bench/bench/bench_sections
 	@$(BIN)/python bench/python_sections.py
 	@$(BIN)/python bench/python_import.py
@@ -59,16 +65,23 @@ bench: .venv/package.stamp .venv/bench.stamp
 	@build/bench/bench/bench_device
 	@$(BIN)/python bench/compare_trials.py
 	@$(BIN)/python bench/peak_against_torch.py
+	@$(BIN)/python bench/modules_against_torch.py
+	@test ! -e build/bench/bench/bench_llama || build/bench/bench/bench_llama build/gpt2.gguf
+
+build/gpt2.gguf: | .venv/bench.stamp
+	@mkdir -p build
+	$(BIN)/python examples/llama/write_gguf.py $@
 
 lint: .venv/build.stamp .venv/lint.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)
+	scripts/llama-cpp $(LLAMA_PREFIX)
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DSTEPWATCH_UNITY=OFF -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
-	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_EXAMPLES=ON
+	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_EXAMPLES=ON $(FIND_LLAMA)
 	@printf '%s\n' $(filter %.c %.cpp,$(NATIVE_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
 
 format: .venv/lint.stamp

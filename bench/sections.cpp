@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <mutex>
+#include <stepwatch/profiler.hpp>
 #include <thread>
 #include <unordered_map>
 
@@ -43,6 +44,31 @@ void disabled_section(State& state) {
   stepwatch::set_enabled(true);
 }
 
+void profiler_laps(State& state) {
+  stepwatch::Profiler profiler;
+  while (state.KeepRunningBatch(5)) {
+    profiler.lap("rms_norm");
+    profiler.lap("attention_qkv");
+    profiler.lap("attention");
+    profiler.lap("mlp_gate_up");
+    profiler.lap("mlp_down");
+  }
+  profiler.stop();
+}
+
+void profiler_start_and_stop(State& state) {
+  stepwatch::Profiler profiler;
+  each_round([&] {
+    profiler.start("rms_norm");
+    profiler.stop("rms_norm");
+  })(state);
+}
+
+void profiler_macros() {
+  STEPWATCH_PROFILE_START("rms_norm");
+  STEPWATCH_PROFILE_STOP("rms_norm");
+}
+
 void c_section() {
   stepwatch_section section = stepwatch_section_begin(nullptr, "c", STEPWATCH_NO_LAYER);
   stepwatch_section_end(&section);
@@ -74,10 +100,13 @@ int main() {  // NOLINT(bugprone-exception-escape): a benchmark may just end
        {"section, tree of 50, shared library", bench::library_tree, 1.5, true},
        {"bump", each_round([] { stepwatch::bump("cache_hit"); }), 0.15},
        {"section, disabled", disabled_section, 0.1},
+       {"profiler lap", profiler_laps, 1.0},
+       {"profiler start and stop", profiler_start_and_stop, 2.0},
+       {"profiler start and stop, by macro", each_round([] { profiler_macros(); }), 2.0},
        {"section, own Recorder", each_round([&] { const auto own = recorder.section("one"); })},
        {"section, C API", each_round([] { c_section(); })},
        {"section, work and step", each_round([] {
-          BENCH_LEAF("one")
+          bench::leaf("one");
           stepwatch::work({.tokens = 1});
           stepwatch::step();
         })},

@@ -9,45 +9,42 @@ namespace bench {
 
 inline constexpr int kTreeSections = 50;
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are pasted string literals
-#define BENCH_LEAF(name)     \
-  {                          \
-    STEPWATCH_SECTION(name); \
+STEPWATCH_ALWAYS_INLINE void leaf(const stepwatch::Name& name) { STEPWATCH_SECTION(name); }
+
+STEPWATCH_ALWAYS_INLINE void run_block(const stepwatch::Name& name) {
+  STEPWATCH_SECTION(name);
+  leaf("input_norm");
+  {
+    STEPWATCH_SECTION("attention");
+    leaf("qkv_projection");
+    leaf("rope");
+    leaf("scores");
+    leaf("output_projection");
   }
-#define BENCH_BLOCK(name)             \
-  {                                   \
-    STEPWATCH_SECTION(name);          \
-    BENCH_LEAF("input_norm") {        \
-      STEPWATCH_SECTION("attention"); \
-      BENCH_LEAF("qkv_projection")    \
-      BENCH_LEAF("rope")              \
-      BENCH_LEAF("scores")            \
-      BENCH_LEAF("output_projection") \
-    }                                 \
-    {                                 \
-      STEPWATCH_SECTION("mlp");       \
-      BENCH_LEAF("gate_up")           \
-      BENCH_LEAF("activation")        \
-      BENCH_LEAF("down")              \
-    }                                 \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
+  STEPWATCH_SECTION("mlp");
+  leaf("gate_up");
+  leaf("activation");
+  leaf("down");
+}
 
 // A forward pass of a four-block transformer: 50 paths, four deep.
-STEPWATCH_ALWAYS_INLINE void run_tree(){BENCH_LEAF("data"){STEPWATCH_SECTION("forward");
-BENCH_LEAF("embedding")
-BENCH_BLOCK("block_0")
-BENCH_BLOCK("block_1")
-BENCH_BLOCK("block_2")
-BENCH_BLOCK("block_3")
-BENCH_LEAF("final_norm")
-BENCH_LEAF("lm_head")
-}  // namespace bench
-BENCH_LEAF("sample")
+STEPWATCH_ALWAYS_INLINE void run_tree() {
+  leaf("data");
+  {
+    STEPWATCH_SECTION("forward");
+    leaf("embedding");
+    run_block("block_0");
+    run_block("block_1");
+    run_block("block_2");
+    run_block("block_3");
+    leaf("final_norm");
+    leaf("lm_head");
+  }
+  leaf("sample");
 }
 
 STEPWATCH_ALWAYS_INLINE void loop_one_name(benchmark::State& state) {
-  for ([[maybe_unused]] const auto round : state) BENCH_LEAF("one")
+  for ([[maybe_unused]] const auto round : state) leaf("one");
 }
 
 STEPWATCH_ALWAYS_INLINE void loop_tree(benchmark::State& state) {

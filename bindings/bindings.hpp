@@ -7,9 +7,12 @@
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/timing.hpp>
 
-namespace stepwatch::detail {
+namespace stepwatch {
+struct Verdicts;
+namespace detail {
 class RecorderBase;
 }
+}  // namespace stepwatch
 
 namespace stepwatch::python {
 
@@ -26,6 +29,12 @@ void bind_run(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_peaks(nb::module_& module);
 void bind_throughput(nb::module_& module);
+void bind_profile(nb::module_& module);
+void bind_profiler(nb::module_& module);
+void bind_request(nb::module_& module);
+
+// Each check's kind, and how it came out.
+nb::dict outcomes_of(const Verdicts& verdicts);
 
 // `given` has every setting, as None where it is to stay.
 void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given);

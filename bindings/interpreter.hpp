@@ -35,7 +35,7 @@ auto call_python(Action action) {
   try {
     return parking_at_shutdown(action);
   } catch (const nb::python_error& error) {
-    std::string message = nb::repr(error.value()).c_str();
+    const std::string message = nb::repr(error.value()).c_str();
     // The core carries on after any failure, so Ctrl-C is raised again once it returns.
     if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
     throw Error(message);

@@ -42,4 +42,7 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_peaks(module);
   bind_throughput(module);
+  bind_profile(module);
+  bind_profiler(module);
+  bind_request(module);
 }

@@ -10,6 +10,7 @@
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
+#include "record/own_cost.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::python {
@@ -69,6 +70,7 @@ void bind_recorder(nb::module_& module) {
   module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval.count();
   module.attr("DEFAULT_MAX_FILE_BYTES") = CaptureOptions().max_file_bytes;
   module.def("poll_devices", &detail::poll_devices);
+  module.def("set_python_cost", [](double seconds) { detail::set_python_cost(Seconds(seconds)); });
   module.def("make_run_id", &detail::make_run_id);
   module.def("environment_run_id", &detail::environment_run_id);
   module.def("finish_all_captures", &detail::finish_all_captures);

@@ -60,7 +60,7 @@ void bind_run(nb::module_& module) {
       .def_prop_ro("complete", &Run::complete)
       .def_prop_ro(
           "findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
-      .def("to_json", &to_json)
+      .def("to_json", [](const Run& self) { return to_json(self); })
       .def(
           "format_report",
           [](const Run& self, unsigned width, bool color, bool unicode) {

@@ -102,6 +102,7 @@ STEPWATCH_ALWAYS_INLINE Entry begin_entry(const Section& section, detail::Thread
     announce_task(*thread);
   }
   const detail::Span span = detail::begin_span(thread, section.text, section.layer);
+  if (span.node != nullptr) span.node->from_python.store(true, std::memory_order_relaxed);
   return {.span = span,
           .link = span.frame != 0 ? push_task_link(span.frame) : nullptr,
           .flow = flow_of(state)};

@@ -54,6 +54,7 @@ void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given) {
   reader.read("model_parallel", changes.model_parallel);
   reader.read("window", changes.window);
   reader.read("warmup", changes.warmup);
+  reader.read("thresholds", changes.thresholds, "a Thresholds");
   if (attention) changes.attention = parse_attention(*attention);
   recorder.configure(changes);
 }

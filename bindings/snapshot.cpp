@@ -10,6 +10,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "analysis/contracts.hpp"
 #include "analysis/units.hpp"
 #include "bindings.hpp"
 #include "record/drops.hpp"
@@ -82,11 +83,13 @@ void bind_timing(nb::module_& module) {
       .def_prop_ro("wall_s", seconds_member(&StreamStats::wall))
       .def_prop_ro("outside_s", [](const StreamStats& self) { return self.outside().count(); });
 
-  nb::class_<SectionStats, Timing>(module, "SectionStats", "One path, over all threads and layers.")
-      .def_ro("per_layer", &SectionStats::per_layer)
-      .def_prop_ro(
-          "device",
-          [](const SectionStats& self) { return self.device.count() > 0 ? &self.device : nullptr; })
+  nb::class_<CallStats, Timing>(module, "CallStats", "Calls over all threads and layers.")
+      .def_ro("per_layer", &CallStats::per_layer)
+      .def_prop_ro("device", [](const CallStats& self) {
+        return self.device.count() > 0 ? &self.device : nullptr;
+      });
+
+  nb::class_<SectionStats, CallStats>(module, "SectionStats", "The calls of one path.")
       .def_ro("throughput", &SectionStats::throughput)
       .def_ro("stepping_thread", &SectionStats::stepping_thread)
       .def_ro("other_threads", &SectionStats::other_threads)
@@ -190,6 +193,7 @@ nb::dict flat_dict(const Snapshot& snapshot) {
   for (const auto& [key, value] : as_dict(snapshot)) {
     const bool counts = key.starts_with("calls/") || key.starts_with("counter/") ||
                         key.starts_with("device_calls/") ||
+                        (key.starts_with("request/") && key.ends_with("/count")) ||
                         (key.starts_with("step/") && !key.ends_with("_s"));
     flat[nb::cast(key)] = counts ? int_if_whole(value) : nb::cast(value);
   }
@@ -231,6 +235,16 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("throughput", &Snapshot::throughput)
       .def_ro("streams", &Snapshot::streams)
       .def_ro("device_pending", &Snapshot::device_pending)
+      .def_prop_ro(
+          "profile",
+          [](const Snapshot& self) {
+            return self.profile ? std::optional(checked(*self.profile)) : std::nullopt;
+          },
+          nb::rv_policy::move)
+      .def_ro("requests", &Snapshot::requests)
+      .def_prop_ro("checks",
+                   [](const Snapshot& self) { return outcomes_of(detail::check_steps(self)); })
+      .def_prop_ro("own_cost_s", [](const Snapshot& self) { return in_seconds(self.own_cost); })
       .def_prop_ro("dropped", dropped_of)
       .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
       .def_prop_ro(

@@ -8,3 +8,7 @@ endif()
 
 add_executable(tiny_lm tiny_lm/train.cpp)
 target_link_libraries(tiny_lm PRIVATE stepwatch::stepwatch)
+
+if(EXISTS "${llama_DIR}")
+  add_subdirectory(llama)
+endif()

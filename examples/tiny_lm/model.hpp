@@ -111,6 +111,12 @@ class Model {
   // Gives the mean cross-entropy, in nats a byte.
   float forward(const Batch& batch) {
     STEPWATCH_SECTION("forward");
+    predict(batch);
+    return cross_entropy(batch);
+  }
+
+  // Gives a row of logits for each context.
+  const Matrix& predict(const Batch& batch) {
     activations_.assign(1, embed(batch));
     for (int layer = 0; layer < kLayers; ++layer) {
       const Matrix& weights = layers_[layer].weights;
@@ -119,11 +125,9 @@ class Model {
       for (float& value : hidden.values) value = std::max(value, 0.0F);
       activations_.push_back(std::move(hidden));
     }
-    {
-      STEPWATCH_METERED_SECTION("lm_head", cost_of_product(activations_.back(), head_.weights));
-      logits_ = product(activations_.back(), head_.weights);
-    }
-    return cross_entropy(batch);
+    STEPWATCH_METERED_SECTION("lm_head", cost_of_product(activations_.back(), head_.weights));
+    logits_ = product(activations_.back(), head_.weights);
+    return logits_;
   }
 
   void backward(const Batch& batch) {
@@ -157,7 +161,7 @@ class Model {
  private:
   [[nodiscard]] Matrix embed(const Batch& batch) const {
     STEPWATCH_SECTION("embedding");
-    Matrix embedded(batch.targets.size(), kWidth);
+    Matrix embedded(batch.contexts.size() / kContext, kWidth);
     auto next = embedded.values.begin();
     for (const unsigned char byte : batch.contexts)
       next = std::ranges::copy(embedding_.weights.row(byte), next).out;

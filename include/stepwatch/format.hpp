@@ -11,6 +11,7 @@
 
 namespace stepwatch {
 
+struct ProfileReport;
 struct Run;
 struct Snapshot;
 
@@ -28,6 +29,9 @@ STEPWATCH_API std::string format_report(const Run& run, const TableStyle& style 
 
 // What `stepwatch report --json` prints.
 STEPWATCH_API std::string to_json(const Run& run);
+
+STEPWATCH_API std::string format_report(const ProfileReport& report, const TableStyle& style = {});
+STEPWATCH_API std::string to_json(const ProfileReport& report);
 
 // Keys such as "time_s/forward/attention", "calls/forward" and "counter/cache_hit", for loggers.
 STEPWATCH_API std::map<std::string, double> as_dict(const Snapshot& snapshot);

@@ -33,6 +33,7 @@ class [[nodiscard]] Section {
                                   int layer) noexcept {
     if constexpr (kCompiledIn) span_ = detail::begin_span(thread, name, layer);
   }
+  explicit Section(const detail::Span& begun) noexcept : span_(begun) {}
   Section(Section&& other) noexcept : span_(std::exchange(other.span_, {})) {}
   Section(const Section&) = delete;
   Section& operator=(const Section&) = delete;
@@ -126,7 +127,8 @@ inline void begin_step() noexcept {
 #ifdef STEPWATCH_DISABLE
 #define STEPWATCH_SECTION(...) static_cast<void>(sizeof(::stepwatch::Section(__VA_ARGS__)))
 #else
-// Not const: GCC would not keep it in registers.
+// NOLINTBEGIN(misc-const-correctness): GCC would not keep it in registers
 #define STEPWATCH_SECTION(...) \
   ::stepwatch::Section STEPWATCH_DETAIL_JOIN(stepwatch_section_, __COUNTER__)(__VA_ARGS__)
+// NOLINTEND(misc-const-correctness)
 #endif

@@ -18,6 +18,7 @@
 #include <stepwatch/manual_clock.hpp>
 #include <stepwatch/metered_section.hpp>
 #include <stepwatch/record.hpp>
+#include <stepwatch/request.hpp>
 #include <stepwatch/settings.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/steps.hpp>
@@ -148,6 +149,7 @@ class Recorder : public detail::RecorderBase {
   void work(Pass pass, std::span<const std::int64_t> lengths, const Work& also = {}) noexcept {
     detail::add_sequences(thread(), pass, lengths, also);
   }
+  Request request(Seconds waited = {}) noexcept { return {thread(), waited}; }
   void step() noexcept { detail::close_step(thread()); }
   void begin_step() noexcept { detail::restart_step(thread()); }
 

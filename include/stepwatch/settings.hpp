@@ -1,4 +1,4 @@
-// What a recorder needs to know to turn steps into MFU and MBU:
+// What a recorder needs to know to turn steps into MFU and MBU, and to check them:
 //
 //   stepwatch::configure({.model = stepwatch::Model::from_config("llama"), .dtype = "bf16"});
 #pragma once
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <stepwatch/model.hpp>
+#include <stepwatch/thresholds.hpp>
 #include <string>
 
 namespace stepwatch {
@@ -32,6 +33,8 @@ struct Settings {
 
   std::optional<std::int64_t> window{};  // steps, up to 1,024; at first 50
   std::optional<std::int64_t> warmup{};  // steps; at first 10
+
+  std::optional<Thresholds> thresholds{};  // of the checks on its reports
 
   // NOLINTEND(readability-redundant-member-init)
 };

@@ -9,18 +9,15 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <stepwatch/profile.hpp>
 #include <stepwatch/rates.hpp>
 #include <stepwatch/seconds.hpp>
+#include <stepwatch/section_stats.hpp>
 #include <stepwatch/steps.hpp>
 #include <stepwatch/timing.hpp>
 #include <string>
 
 namespace stepwatch {
-
-// The time on their streams of a path's device sections.
-struct DeviceStats : Distribution {
-  std::map<int, Distribution> per_layer;
-};
 
 // How much of the wall time a stream spent in device sections. With steps, the wall time is theirs.
 struct StreamStats {
@@ -31,17 +28,15 @@ struct StreamStats {
   [[nodiscard]] Seconds outside() const noexcept { return timed < wall ? wall - timed : Seconds{}; }
 };
 
-// One path, over all threads and layers.
-struct SectionStats : Timing {
-  std::map<int, Timing> per_layer;
-  DeviceStats device;  // it arrives later, and so may fall in a later window than its host time
-  std::optional<SectionThroughput> throughput;  // when it declared a cost
-
-  // The same samples by where they ran. A process that never steps, in a run where another does,
-  // is one of the `other_processes`.
-  Timing stepping_thread;
-  Timing other_threads;
-  Timing other_processes;
+// Each is over requests, but for `chunk_gap`. Times run from a request's arrival.
+struct RequestStats {
+  Distribution queue;
+  Distribution first_token;
+  Distribution chunk_gap;
+  Distribution
+      per_token;         // from the first chunk to the last, over the tokens after the first chunk
+  Distribution latency;  // of those that finished
+  Distribution cancelled;  // of the others
 };
 
 // Whole amounts are summed apart from the others, so that they stay exact.
@@ -79,7 +74,11 @@ struct STEPWATCH_API Snapshot {
   ThroughputStats throughput;
   std::map<std::string, StreamStats> streams;  // by label
   std::uint64_t device_pending = 0;            // device sections whose time has not arrived
+  std::optional<Profile> profile;              // of all profilers together
+  RequestStats requests;
   Dropped dropped;
+  std::optional<Seconds> own_cost;  // stepwatch's, estimated, for all the sections
+  Thresholds thresholds;
   Seconds elapsed{};  // the length of the window, or of the run
 
   // Throws std::out_of_range, naming the path.

@@ -32,6 +32,7 @@ struct STEPWATCH_API StepStats : Distribution {
   std::map<Path, StepShare> split;
   Seconds unattributed{};  // in no section of the stepping thread
   Seconds overlap{};       // counted twice: concurrent tasks, or `add`s longer than the step
+  Seconds excess{};        // the part of the overlap that is of `add`s
   Seconds wall{};          // covered by steps; less than total() when steps run side by side
   Cost capacity;           // what the devices could have done in them
 

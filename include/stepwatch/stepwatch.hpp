@@ -18,8 +18,10 @@
 #include <stepwatch/metered_section.hpp>
 #include <stepwatch/model.hpp>
 #include <stepwatch/peaks.hpp>
+#include <stepwatch/profiler.hpp>
 #include <stepwatch/record.hpp>
 #include <stepwatch/recorder.hpp>
+#include <stepwatch/request.hpp>
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/stream.hpp>

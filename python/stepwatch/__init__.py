@@ -11,7 +11,7 @@ print(sw.snapshot())
 """
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
-from stepwatch import _capture, _import_hook, _settings
+from stepwatch import _capture, _import_hook, _own_cost, _settings
 from stepwatch._backend import EventBackend
 from stepwatch._bench import bench, compare
 from stepwatch._capture import start, stop
@@ -26,9 +26,15 @@ from stepwatch._core import (
     ManualClock,
     Model,
     OpenSection,
+    Operation,
     Peak,
+    Phase,
     Process,
+    Profile,
+    ProfileReport,
     Rates,
+    Request,
+    RequestStats,
     Run,
     Section,
     SectionStats,
@@ -38,6 +44,7 @@ from stepwatch._core import (
     StepSeries,
     StepStats,
     StreamStats,
+    Thresholds,
     ThroughputStats,
     TimerCounts,
     Timing,
@@ -59,6 +66,7 @@ from stepwatch._count_flops import count_flops
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._peaks import find_peak, measure_peak, peak_tflops
+from stepwatch._profiler import Profiler, profile_module
 from stepwatch._recorder import Recorder, timed
 from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
@@ -96,11 +104,18 @@ __all__ = [
     "ManualClock",
     "Model",
     "OpenSection",
+    "Operation",
     "Peak",
     "PeakMemory",
+    "Phase",
     "Process",
+    "Profile",
+    "ProfileReport",
+    "Profiler",
     "Rates",
     "Recorder",
+    "Request",
+    "RequestStats",
     "Run",
     "Section",
     "SectionStats",
@@ -110,6 +125,7 @@ __all__ = [
     "StepSeries",
     "StepStats",
     "StreamStats",
+    "Thresholds",
     "Throughput",
     "ThroughputStats",
     "Tick",
@@ -136,6 +152,7 @@ __all__ = [
     "mirror_to_nvtx",
     "peak_memory",
     "peak_tflops",
+    "profile_module",
     "read_run",
     "recent_steps",
     "report_and_reset",
@@ -154,4 +171,5 @@ __all__ = [
 ]
 
 _capture.follow_environment()
+_own_cost.measure()
 _import_hook.import_after("torch._dynamo", "stepwatch.integrations._dynamo")

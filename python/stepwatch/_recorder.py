@@ -85,6 +85,10 @@ class Recorder(_core.Recorder):
         """Yield `items`, timing the wait for each as the section `name`."""
         return TimedIterable(self, items, name)
 
+    def request(self, *, waited_s: float = 0.0) -> _core.Request:
+        """Return a request that arrives now, or arrived `waited_s` ago."""
+        return _core.Request(waited_s=waited_s, recorder=self)
+
     @property
     def configure(self) -> Configure:
         """Call it as `stepwatch.configure`."""

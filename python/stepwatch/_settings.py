@@ -14,7 +14,7 @@ class Configure:
     """Say what steps compute and on what, so that they get an MFU. What is not given stays.
 
     `model` is a `Model`, a Hugging Face model or its config. `peak_flops` is in FLOP/s and
-    `peak_bandwidth` in bytes/s, both of one device.
+    `peak_bandwidth` in bytes/s, both of one device. `thresholds` are those of the checks.
     """
 
     def __init__(self, recorder: _core.Recorder) -> None:
@@ -37,6 +37,7 @@ class Configure:
         model_parallel: int | None = None,
         window: int | None = None,
         warmup: int | None = None,
+        thresholds: _core.Thresholds | None = None,
     ) -> None:
         given = dict(locals())
         if model is not None and not isinstance(model, _core.Model):

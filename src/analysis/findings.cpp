@@ -3,6 +3,7 @@
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "analysis/contracts.hpp"
 #include "analysis/over_peak.hpp"
 #include "analysis/units.hpp"
 #include "record/limits.hpp"
@@ -89,7 +90,12 @@ std::vector<Finding> findings(const Snapshot& snapshot) {
                              ". Their data went out with a later one.");
   }
   add_device_findings(snapshot, found);
-  for (Finding& finding : detail::over_peak(snapshot)) found.push_back(std::move(finding));
+  const auto append = [&](const std::vector<Finding>& more) {
+    found.insert(found.end(), more.begin(), more.end());
+  };
+  append(detail::over_peak(snapshot));
+  append(detail::check_steps(snapshot).violations);
+  if (snapshot.profile) append(checked(*snapshot.profile).violations);
   return found;
 }
 

@@ -19,6 +19,7 @@ inline constexpr std::string_view kProcessChunk = "PROC";
 inline constexpr std::string_view kPathsChunk = "PATH";
 inline constexpr std::string_view kStatisticsChunk = "STAT";
 inline constexpr std::string_view kBasisChunk = "PEAK";
+inline constexpr std::string_view kDeclarationsChunk = "DECL";
 inline constexpr std::string_view kStepsChunk = "STEP";
 inline constexpr std::string_view kStatusChunk = "OPEN";
 inline constexpr std::string_view kDamageChunk = "LOST";

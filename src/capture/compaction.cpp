@@ -4,6 +4,7 @@
 #include <system_error>
 #include <utility>
 
+#include "capture/profile_payloads.hpp"
 #include "capture/run_file.hpp"
 #include "record/merge.hpp"
 
@@ -29,6 +30,7 @@ std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
   // A reader must still learn that something was lost.
   if (file.damage) append_chunk(bytes, kDamageChunk, *file.damage);
   if (file.basis) append_chunk(bytes, kBasisChunk, encode_basis(*file.basis));
+  append_chunk(bytes, kDeclarationsChunk, encode_declarations(file.declared));
   append_chunk(bytes, kStatisticsChunk, encode_statistics(file.ledger, {}));
   append_chunk(bytes, kStepsChunk, encode_steps(old_rows.rows()));
   bytes += kept;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "capture/profile_payloads.hpp"
 #include "capture/values.hpp"
 #include "record/drops.hpp"
 #include "record/text.hpp"
@@ -73,6 +74,13 @@ void read_rates(ByteReader& in, Ledger& ledger, PathList& paths) {
   }
 }
 
+// One from a later release is read as a section.
+PathKind read_kind(ByteReader& in) {
+  const std::uint64_t stored = in.number();
+  const bool known = stored <= static_cast<std::uint64_t>(PathKind::request);
+  return known ? static_cast<PathKind>(stored) : PathKind::section;
+}
+
 std::size_t depth_of(const PathList& paths, PathId id) {
   std::size_t depth = 0;
   for (; id != kRootPath; id = paths[id].parent) ++depth;
@@ -126,6 +134,7 @@ std::string encode_paths(const PathList& paths, std::size_t first) {
     out.number(entry.parent);
     write_optional(out, entry.layer);
     out.text(entry.name);
+    out.number(static_cast<std::uint64_t>(entry.kind));
   }
   return out.bytes();
 }
@@ -137,7 +146,8 @@ void decode_paths(std::string_view payload, PathList& into) {
     const PathId own = known_path(id, into);
     PathEntry entry{.parent = static_cast<PathId>(in.number_below(own, "a parent")),
                     .layer = read_optional(in, "a layer").value_or(kNoLayer),
-                    .name = read_name(in)};
+                    .name = read_name(in),
+                    .kind = read_kind(in)};
     if (depth_of(into, entry.parent) >= kMaxDepth) throw Malformed("a path is too deep");
     into[own] = std::move(entry);
   }
@@ -175,6 +185,9 @@ std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> 
   out.number(kDroppedFields.size());
   for (const DroppedField& field : kDroppedFields) out.number(ledger.dropped.*field.member);
   write_rates(out, ledger);
+  write_notes(out, ledger.profile);
+  out.number(ledger.own_cost_ns);
+  out.number(ledger.step_excess_ns);
   return out.bytes();
 }
 
@@ -212,6 +225,9 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
     if (kind < kDroppedFields.size()) ledger.dropped.*kDroppedFields[kind].member = count;
   }
   read_rates(in, ledger, paths);
+  ledger.profile = read_notes(in);
+  ledger.own_cost_ns = in.number();
+  ledger.step_excess_ns = in.number();
   return statistics;
 }
 

@@ -8,6 +8,7 @@
 #include "capture/run_file.hpp"
 #include "capture/run_folder.hpp"
 #include "record/merge.hpp"
+#include "record/profile_sums.hpp"
 #include "record/rate_sums.hpp"
 #include "record/text.hpp"
 
@@ -81,6 +82,8 @@ class RunBuilder {
     run_.processes.push_back(describe(path, file));
     if (file.identity && file.status) clock_.include(*file.identity, file.status->now_ns);
     detail::RatedProcess& rated = rated_.emplace_back(file.ledger, file.paths, file.basis);
+    profile_.add(file.ledger, file.paths, file.declared, file.basis);
+    if (const auto& thresholds = file.declared.of_recorder) run_.snapshot.thresholds = *thresholds;
     // One that has lost its start is taken to have begun with the first.
     if (file.identity) rated.zero_s = clock_.zero_s(*file.identity);
     if (rated.all.steps == 0) {
@@ -94,6 +97,7 @@ class RunBuilder {
     for (const RunFile& file : stepless_) add_figures(file, stepless_.size() < rated_.size());
     run_.snapshot.elapsed = clock_.length();
     set_rates(run_.snapshot, rated_);
+    if (!profile_.empty()) run_.snapshot.profile = profile_.finish(std::nullopt);
     std::ranges::stable_sort(run_.processes, {}, [](const Process& process) {
       return std::tuple(process.rank, process.started_unix_s);
     });
@@ -110,6 +114,7 @@ class RunBuilder {
   Run& run_;
   std::vector<RunFile> stepless_;
   std::vector<detail::RatedProcess> rated_;
+  detail::ProfileSums profile_;
   RunClock clock_;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "capture/bytes.hpp"
+#include "capture/profile_payloads.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch {
@@ -21,6 +22,8 @@ void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& other) {
     file.ledger.merge(statistics.ledger, statistics.settlements);
   } else if (chunk.type == kBasisChunk) {
     file.basis = decode_basis(chunk.payload);
+  } else if (chunk.type == kDeclarationsChunk) {
+    file.declared = decode_declarations(chunk.payload);
   } else if (chunk.type == kStatusChunk) {
     file.status = decode_status(chunk.payload, file.paths);
   } else if (other) {

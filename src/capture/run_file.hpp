@@ -15,6 +15,7 @@ struct RunFile {
   PathList paths = PathList(1);
   Ledger ledger;
   std::optional<ProcessBasis> basis;  // the last
+  Declarations declared;              // the last
   std::optional<Status> status;       // the last
   std::optional<std::string> damage;
   bool recognised = false;  // it has a run file's header or one of its chunks

@@ -11,6 +11,7 @@
 #include "capture/chunks.hpp"
 #include "capture/compaction.hpp"
 #include "capture/machine.hpp"
+#include "capture/profile_payloads.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -50,13 +51,17 @@ RunWriter::RunWriter(std::string path, const Identity& identity, std::uint64_t m
 }
 
 void RunWriter::append(const Delta& delta, const PathList& paths,
-                       const std::optional<ProcessBasis>& basis, const Status& status) {
+                       const std::optional<ProcessBasis>& basis, const Declarations& declared,
+                       const Status& status) {
   std::string bytes = opening_;
   if (paths_written_twice_ < paths.size()) {
     append_chunk(bytes, kPathsChunk, encode_paths(paths, paths_written_twice_));
   }
   if (basis && (basis != basis_written_once_ || basis != basis_written_twice_)) {
     append_chunk(bytes, kBasisChunk, encode_basis(*basis));
+  }
+  if (declared != declared_once_ || declared != declared_twice_) {
+    append_chunk(bytes, kDeclarationsChunk, encode_declarations(declared));
   }
   if (!delta.ledger.empty() || !delta.settlements.empty()) {
     append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.ledger, delta.settlements));
@@ -73,6 +78,7 @@ void RunWriter::append(const Delta& delta, const PathList& paths,
   size_ += bytes.size();
   opening_.clear();
   basis_written_twice_ = std::exchange(basis_written_once_, basis);
+  declared_twice_ = std::exchange(declared_once_, declared);
   paths_written_twice_ = std::exchange(paths_written_once_, paths.size());
 }
 

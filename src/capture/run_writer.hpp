@@ -20,7 +20,7 @@ class RunWriter {
 
   // All or nothing: after an Error, offer the same data again with the next flush's.
   void append(const Delta& delta, const PathList& paths, const std::optional<ProcessBasis>& basis,
-              const Status& status);
+              const Declarations& declared, const Status& status);
   // Throws Error, and loses nothing by it.
   void compact_if_due();
 
@@ -30,9 +30,11 @@ class RunWriter {
   std::uint64_t max_bytes_;
   std::uint64_t compact_at_;
   std::uint64_t size_ = 0;
-  // Each path and basis is written in two flushes, so that one damaged chunk loses neither.
+  // Each of these is written in two flushes, so that one damaged chunk loses none.
   std::optional<ProcessBasis> basis_written_once_;
   std::optional<ProcessBasis> basis_written_twice_;
+  Declarations declared_once_;
+  Declarations declared_twice_;
   std::size_t paths_written_once_ = 1;
   std::size_t paths_written_twice_ = 1;
 };

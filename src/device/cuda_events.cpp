@@ -55,11 +55,14 @@ class CudaEvents : public EventBackend {
       return reused;
     }
     std::unique_ptr<CudaEvent> event = context_.take_event(entered.life());
-    const CudaDriver::Result result = driver_.record_event(event->handle, stream_);
-    if (result != CudaDriver::kSuccess) context_.keep_event(std::move(event));
-    driver_.check(result, "cuEventRecord");
+    try {
+      driver_.check(driver_.record_event(event->handle, stream_), "cuEventRecord");
+    } catch (const Error&) {
+      context_.keep_event(std::move(event));
+      throw;
+    }
     delete reused;
-    return event.release();  // NOLINT(bugprone-use-after-move): check() has thrown if it was moved
+    return event.release();
   }
 
   bool is_done(Event event) override {

@@ -17,9 +17,12 @@ struct Launch {
   std::uint64_t step_token : 64 - kEventPathBits;
 };
 
-struct MeteredLaunch {
+// Of a section with a cost, or of a profiler's operation.
+struct DetailedLaunch {
   Launch launch;
   Cost cost;
+  Slot slot = 0;
+  std::uint64_t epoch = 0;
 };
 
 std::uint64_t whole_ns(Seconds time) {
@@ -30,19 +33,19 @@ class DeviceSections : public DeviceSource {
  public:
   explicit DeviceSections(SharedState& shared) : timer_(Measures::blocks, {}) {
     timer_.add_reporter([this, &shared](const FinishedInterval& interval) {
-      const auto* metered = std::any_cast<MeteredLaunch>(&interval.metadata);
+      const auto* detailed = std::any_cast<DetailedLaunch>(&interval.metadata);
       const Launch launch =
-          metered != nullptr ? metered->launch : std::any_cast<Launch>(interval.metadata);
-      if (metered != nullptr) {
-        shared.add_metered_call({.path = static_cast<PathId>(launch.path),
-                                 .cost = metered->cost,
-                                 .ns = whole_ns(interval.time)});
-      }
-      shared.steps.add(DeviceSample{.path = static_cast<PathId>(launch.path),
-                                    .step_token = launch.step_token,
-                                    .ns = whole_ns(interval.time),
-                                    .covered_ns = whole_ns(interval.covered),
-                                    .stream = bounded_label(interval.stream)});
+          detailed != nullptr ? detailed->launch : std::any_cast<Launch>(interval.metadata);
+      const DeviceSample sample{.path = static_cast<PathId>(launch.path),
+                                .step_token = launch.step_token,
+                                .ns = whole_ns(interval.time),
+                                .covered_ns = whole_ns(interval.covered),
+                                .stream = bounded_label(interval.stream)};
+      shared.steps.add(sample);
+      if (detailed == nullptr) return;
+      shared.add_metered_call({.path = sample.path, .cost = detailed->cost, .ns = sample.ns});
+      if (detailed->slot != 0)
+        shared.profiles.add_device_time(detailed->slot, detailed->epoch, sample);
     });
   }
 
@@ -99,9 +102,14 @@ OpenBlock begin_device_part(const Span& span, const Stream& stream, const Cost* 
   SharedState& shared = *ThreadTree::of(*span.thread).shared();
   shared.guarded([&] {
     const Launch launch{.path = span.node->path, .step_token = shared.step_token.load()};
+    const Slot slot = TreeNode::of(*span.node).tag.slot;
     block = DeviceSections::of(shared).begin(
-        stream, cost != nullptr ? std::any(MeteredLaunch{.launch = launch, .cost = *cost})
-                                : std::any(launch));
+        stream, cost == nullptr && slot == 0
+                    ? std::any(launch)
+                    : std::any(DetailedLaunch{.launch = launch,
+                                              .cost = cost != nullptr ? *cost : Cost(),
+                                              .slot = slot,
+                                              .epoch = shared.profiles.epoch()}));
   });
   return block;
 }

@@ -20,7 +20,7 @@ struct TimerState {
 
   explicit TimerState(std::shared_ptr<TimerOutlet> own_outlet) : outlet(std::move(own_outlet)) {}
 
-  std::shared_ptr<IntervalQueue> find(const Stream& stream) const {
+  [[nodiscard]] std::shared_ptr<IntervalQueue> find(const Stream& stream) const {
     const auto found = std::ranges::find(queues, stream, &IntervalQueue::stream);
     return found != queues.end() ? *found : nullptr;
   }
@@ -60,7 +60,7 @@ struct TimerState {
 namespace {
 
 void close_block(OpenBlock& block, bool cancelled) noexcept {
-  std::shared_ptr<IntervalQueue> queue = std::move(block.queue);
+  const std::shared_ptr<IntervalQueue> queue = std::move(block.queue);
   if (queue && !queue->outlet().is_inherited()) queue->end(block, cancelled);
 }
 

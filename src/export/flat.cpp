@@ -3,6 +3,7 @@
 #include <stepwatch/snapshot.hpp>
 
 #include "record/rate_figures.hpp"
+#include "record/request_figures.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
@@ -52,6 +53,19 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
     add(field.name, steps.work.*field.member);
 }
 
+void add_requests(std::map<std::string, double>& flat, const RequestStats& requests) {
+  for (const detail::RequestField& field : detail::kRequestFields) {
+    const Distribution& times = requests.*field.member;
+    if (times.count() == 0) continue;
+    const std::string prefix = std::string("request/") + field.name;
+    flat[prefix + "/count"] = static_cast<double>(times.count());
+    for (const int percent : {50, 90, 99}) {
+      flat[prefix + "/p" + std::to_string(percent) + "_s"] =
+          times.percentile(percent).value_or(Seconds{}).count();
+    }
+  }
+}
+
 }  // namespace
 
 std::map<std::string, double> as_dict(const Snapshot& snapshot) {
@@ -67,6 +81,7 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   for (const auto& [name, value] : snapshot.counters) flat["counter/" + name] = value.value();
   for (const auto& [name, rate] : snapshot.rates()) flat["rate/" + name] = rate;
   for (const auto& [name, value] : snapshot.gauges) flat["gauge/" + name] = value;
+  add_requests(flat, snapshot.requests);
   if (snapshot.steps.count() == 0) return flat;
   add_steps(flat, snapshot.steps);
   if (!snapshot.throughput.basis) return flat;

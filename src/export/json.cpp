@@ -3,45 +3,17 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
-#include "export/json_writer.hpp"
+#include "analysis/contracts.hpp"
+#include "export/json_parts.hpp"
 #include "record/drops.hpp"
 #include "record/rate_figures.hpp"
+#include "record/request_figures.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
 namespace {
 
 using detail::JsonWriter;
-
-constexpr int kSchema = 1;
-
-void write_totals(JsonWriter& json, const Distribution& timing) {
-  json.field("count", timing.count());
-  json.field("total_s", timing.total());
-}
-
-void write_distribution(JsonWriter& json, const Distribution& timing) {
-  json.field("mean_s", timing.mean());
-  json.field("min_s", timing.min());
-  json.field("p50_s", timing.percentile(50));
-  json.field("p90_s", timing.percentile(90));
-  json.field("p99_s", timing.percentile(99));
-  json.field("max_s", timing.max());
-}
-
-void write_rates(JsonWriter& json, const Rates& rates) {
-  for (const detail::WorkField& field : detail::kWorkFields)
-    json.field(field.name, rates.work.*field.member);
-  for (const detail::RateFigure& figure : detail::kRateFigures)
-    json.field(figure.name, (rates.*figure.get)());
-}
-
-// Null when it is absent.
-template <class Value, class Fields>
-void write_optional_object(JsonWriter& json, std::string_view key, const Value* value,
-                           Fields fields) {
-  value != nullptr ? json.key(key).object([&] { fields(*value); }) : json.key(key).null();
-}
 
 void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
   for (const detail::RateSpan& span : detail::kRateSpans) {
@@ -52,22 +24,7 @@ void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
       write_rates(json, rates);
     });
   }
-  const auto text = [&](const char* key, const std::string& value) {
-    value.empty() ? json.key(key).null() : json.field(key, value);
-  };
-  write_optional_object(json, "basis", stats.basis ? &*stats.basis : nullptr,
-                        [&](const Basis& basis) {
-                          text("device", basis.peak.device);
-                          json.field("devices", basis.devices);
-                          text("dtype", basis.peak.dtype);
-                          json.field("dtype_assumed", basis.dtype_assumed);
-                          json.field("peak_flops", basis.peak.flops);
-                          text("flops_source", basis.peak.flops_source);
-                          json.field("peak_bandwidth", basis.peak.bandwidth);
-                          text("bandwidth_source", basis.peak.bandwidth_source);
-                          text("convention", basis.convention);
-                          text("hint", basis.peak.hint);
-                        });
+  write_basis(json, stats.basis);
 }
 
 void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {
@@ -96,14 +53,6 @@ void write_steps(JsonWriter& json, const StepStats& steps) {
   });
 }
 
-template <class Layers>
-void write_layers(JsonWriter& json, const Layers& layers) {
-  json.key("layers").objects(layers, [&](const auto& entry) {
-    json.field("layer", entry.first);
-    write_totals(json, entry.second);
-  });
-}
-
 void write_streams(JsonWriter& json, const Snapshot& snapshot) {
   json.key("streams").objects(snapshot.streams, [&](const auto& entry) {
     json.field("label", entry.first);
@@ -116,19 +65,10 @@ void write_streams(JsonWriter& json, const Snapshot& snapshot) {
 
 void write_section(JsonWriter& json, const Path& path, const SectionStats& stats) {
   json.field("path", path);
-  write_totals(json, stats);
-  json.field("self_s", stats.self());
-  write_distribution(json, stats);
+  write_calls(json, stats);
   json.key("stepping_thread").object([&] { write_totals(json, stats.stepping_thread); });
   json.key("other_threads").object([&] { write_totals(json, stats.other_threads); });
   json.key("other_processes").object([&] { write_totals(json, stats.other_processes); });
-  write_layers(json, stats.per_layer);
-  write_optional_object(json, "device", stats.device.count() > 0 ? &stats.device : nullptr,
-                        [&](const DeviceStats& device) {
-                          write_totals(json, device);
-                          write_distribution(json, device);
-                          write_layers(json, device.per_layer);
-                        });
   write_optional_object(json, "throughput", stats.throughput ? &*stats.throughput : nullptr,
                         [&](const SectionThroughput& rates) { write_section_rates(json, rates); });
 }
@@ -148,6 +88,19 @@ void write_values(JsonWriter& json, const Snapshot& snapshot) {
   json.key("dropped").object([&] {
     for (const detail::DroppedField& field : detail::kDroppedFields) {
       json.field(field.name, snapshot.dropped.*field.member);
+    }
+  });
+}
+
+void write_inference(JsonWriter& json, const Snapshot& snapshot) {
+  write_optional_object(json, "profile", snapshot.profile ? &*snapshot.profile : nullptr,
+                        [&](const Profile& profile) { write_profile(json, checked(profile)); });
+  json.key("requests").object([&] {
+    for (const detail::RequestField& field : detail::kRequestFields) {
+      json.key(field.name).object([&] {
+        write_totals(json, snapshot.requests.*field.member);
+        write_distribution(json, snapshot.requests.*field.member);
+      });
     }
   });
 }
@@ -173,31 +126,27 @@ void write_process(JsonWriter& json, const Process& process) {
   });
 }
 
-void write_finding(JsonWriter& json, const Finding& finding) {
-  json.field("kind", finding.kind);
-  json.field("severity", to_string(finding.severity));
-  json.field("message", finding.message);
-  json.field("section", finding.section);
-  json.field("rank", finding.rank);
-  json.field("onset_step", finding.onset_step);
-}
-
 }  // namespace
 
 std::string to_json(const Run& run) {
   JsonWriter json;
   json.object([&] {
-    json.field("schema", kSchema);
+    json.field("schema", detail::kJsonSchema);
     json.field("run", run.id);
     json.field("complete", run.complete());
     json.field("elapsed_s", run.snapshot.elapsed);
-    json.key("steps").object([&] { write_steps(json, run.snapshot.steps); });
+    json.key("steps").object([&] {
+      write_steps(json, run.snapshot.steps);
+      write_checks(json, detail::check_steps(run.snapshot));
+    });
     json.key("throughput").object([&] { write_throughput(json, run.snapshot.throughput); });
     json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {
       write_section(json, entry.first, entry.second);
     });
     write_streams(json, run.snapshot);
     write_values(json, run.snapshot);
+    write_inference(json, run.snapshot);
+    json.field("own_cost_s", run.snapshot.own_cost);
     json.key("findings").objects(findings(run), [&](const Finding& finding) {
       write_finding(json, finding);
     });

@@ -10,11 +10,6 @@
 namespace stepwatch::detail {
 namespace {
 
-// An empty column is left out.
-std::string number_cell(std::optional<double> value) { return value ? format_number(*value) : ""; }
-
-std::string share_cell(std::optional<double> share) { return share ? format_percent(*share) : ""; }
-
 std::string step_rates(const ThroughputStats& stats, const TableStyle& style) {
   Grid grid({{.heading = "throughput", .left = true},
              {.heading = "steps", .drop_order = 3},
@@ -64,13 +59,19 @@ std::string section_rates(const Snapshot& snapshot, const TableStyle& style, Cos
   return any ? "\n" + grid.render(style) : "";
 }
 
-// `declared` tells which of the two peaks matter.
+}  // namespace
+
+std::string number_cell(std::optional<double> value) { return value ? format_number(*value) : ""; }
+
+std::string share_cell(std::optional<double> share) { return share ? format_percent(*share) : ""; }
+
 std::string basis_lines(const Basis& basis, const Cost& declared, const TableStyle& style) {
   const Peak& peak = basis.peak;
   std::string text = "basis: " + format_count(basis.devices) + (style.unicode ? " × " : " x ") +
                      printable(peak.device, !style.unicode);
   std::string rest;
-  if (!peak.dtype.empty()) rest += ", " + peak.dtype + (basis.dtype_assumed ? " (assumed)" : "");
+  if (declared.flops && !peak.dtype.empty())
+    rest += ", " + peak.dtype + (basis.dtype_assumed ? " (assumed)" : "");
   const auto add_peak = [&](std::optional<double> value, const std::string& unit,
                             const std::string& source) {
     rest += value ? ", peak " + format_number(*value) + " " + unit + " (" + source + ")"
@@ -85,8 +86,6 @@ std::string basis_lines(const Basis& basis, const Cost& declared, const TableSty
     text += wrapped(printable(peak.hint, !style.unicode), style.width);
   return text;
 }
-
-}  // namespace
 
 std::string format_rates(const Snapshot& snapshot, const TableStyle& style) {
   const Work& work = snapshot.steps.work;

@@ -6,6 +6,7 @@
 
 #include "analysis/units.hpp"
 #include "export/grid.hpp"
+#include "export/layer_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
 
@@ -67,6 +68,7 @@ std::string open_sections(const Run& run, const TableStyle& style) {
 std::string format_report(const Run& run, const TableStyle& style) {
   std::string text = run.processes.empty() ? "" : heading(run, style);
   text += detail::format_figures(run.snapshot, style);
+  text += detail::format_layers(run.snapshot, style);
   text += open_sections(run, style);
   text += detail::format_findings(findings(run), style);
   return text;

@@ -8,7 +8,9 @@
 #include "analysis/breakdown.hpp"
 #include "analysis/units.hpp"
 #include "export/grid.hpp"
+#include "export/profile_table.hpp"
 #include "export/rates_table.hpp"
+#include "record/request_figures.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch {
@@ -17,20 +19,6 @@ namespace {
 
 constexpr std::size_t kBarCells = 10;
 constexpr std::size_t kLongestName = 60;
-
-std::string shown_name(std::string_view name, const TableStyle& style) {
-  return shortened(printable(name, !style.unicode), kLongestName);
-}
-
-std::string bar(double share, bool unicode) {
-  constexpr std::array<const char*, 8> kEighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const auto eighths =
-      static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
-  std::string cells;
-  if (!unicode) return cells.append((eighths + 4) / 8, '#');
-  for (std::size_t cell = 0; cell < eighths / 8; ++cell) cells += "█";
-  return cells + kEighths[eighths % 8];
-}
 
 class SectionTable {
  public:
@@ -128,6 +116,26 @@ std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
   return text;
 }
 
+std::string request_table(const RequestStats& requests, const TableStyle& style) {
+  Grid grid({{.heading = "requests", .left = true},
+             {.heading = "count"},
+             {.heading = "mean", .drop_order = 1},
+             {.heading = "p50"},
+             {.heading = "p90", .drop_order = 3},
+             {.heading = "p99"},
+             {.heading = "max", .drop_order = 2}});
+  bool any = false;
+  for (const RequestField& field : kRequestFields) {
+    const Distribution& times = requests.*field.member;
+    if (times.count() == 0) continue;
+    any = true;
+    grid.add_row({field.label, format_count(times.count()), time_cell(times.mean(), style),
+                  time_cell(times.percentile(50), style), time_cell(times.percentile(90), style),
+                  time_cell(times.percentile(99), style), time_cell(times.max(), style)});
+  }
+  return any ? "\n" + grid.render(style) : "";
+}
+
 std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
   Grid grid({{.heading = "name", .left = true},
              {.heading = "value"},
@@ -148,6 +156,24 @@ std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
 
 }  // namespace
 
+std::string shown_name(std::string_view name, const TableStyle& style) {
+  return shortened(printable(name, !style.unicode), kLongestName);
+}
+
+std::string bar(double share, bool unicode) {
+  constexpr std::array<const char*, 8> kEighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths =
+      static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
+  std::string cells;
+  if (!unicode) return cells.append((eighths + 4) / 8, '#');
+  for (std::size_t cell = 0; cell < eighths / 8; ++cell) cells += "█";
+  return cells + kEighths[eighths % 8];
+}
+
+std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
+  return time ? format_time(*time, style.unicode) : "";
+}
+
 std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
   std::string text = snapshot.steps.count() > 0 ? step_summary(snapshot.steps, style) : "";
   const std::vector<BreakdownRow> roots = break_down(snapshot);
@@ -158,6 +184,8 @@ std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
   }
   if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
   text += format_rates(snapshot, style);
+  if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);
+  text += request_table(snapshot.requests, style);
   if (!snapshot.counters.empty() || !snapshot.gauges.empty())
     text += "\n" + value_table(snapshot, style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;

@@ -11,6 +11,13 @@ namespace stepwatch::detail {
 // Everything between the title and the findings.
 std::string format_figures(const Snapshot& snapshot, const TableStyle& style);
 
+// Safe to print, and not too long for a table.
+std::string shown_name(std::string_view name, const TableStyle& style);
+// Empty when absent.
+std::string time_cell(std::optional<Seconds> time, const TableStyle& style);
+// Ten cells for a share of 1.
+std::string bar(double share, bool unicode);
+
 // Empty when there are none; else it starts with an empty line.
 std::string format_findings(const std::vector<Finding>& found, const TableStyle& style);
 

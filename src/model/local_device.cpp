@@ -49,8 +49,8 @@ std::string cpu_share_id() {
 
 std::optional<std::string> cuda_device_name(std::optional<std::size_t> ordinal) {
   if (!ordinal) {
-    auto in_use = name_for_any(cuda_names_in_use());
-    return in_use ? in_use : name_for_any(cuda_names_by_ordinal());
+    const std::vector<std::string> in_use = cuda_names_in_use();
+    return name_for_any(in_use.empty() ? cuda_names_by_ordinal() : in_use);
   }
   const std::vector<std::string> names = cuda_names_by_ordinal();
   return *ordinal < names.size() ? std::optional(names[*ordinal]) : std::nullopt;

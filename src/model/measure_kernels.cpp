@@ -153,10 +153,10 @@ std::vector<CpuKernel> supported_cpu_kernels() {
 #ifdef __x86_64__
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512f")) {
-    kernels.push_back({"AVX-512", 2 * 16 * kX86Totals, multiply_add_avx512, read_avx512});
+    kernels.push_back({"AVX-512", kX86Totals * 2 * 16, multiply_add_avx512, read_avx512});
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    kernels.push_back({"AVX2", 2 * 8 * kX86Totals, multiply_add_avx2, read_avx2});
+    kernels.push_back({"AVX2", kX86Totals * 2 * 8, multiply_add_avx2, read_avx2});
   }
 #elif defined(__aarch64__)
   kernels.push_back({"NEON", 2 * 4 * kNeonTotals, multiply_add_neon, read_portable});

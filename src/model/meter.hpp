@@ -28,7 +28,7 @@ class ModelMeter final : public Meter {
 
  private:
   // Where FLOPs came from, as bits.
-  enum Source : std::uint16_t {
+  enum Source : unsigned {  // NOLINT(performance-enum-size): narrower ones combine as signed
     kGiven = 1U << 0U,
     kLengths = 1U << 1U,
     kMeanLength = 1U << 2U,

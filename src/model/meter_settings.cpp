@@ -17,6 +17,7 @@ void check_settings(const Settings& changes) {
   require_between("model_parallel", changes.model_parallel, 1, kMost);
   require_between("window", changes.window, 1, kRecentSteps);
   require_between("warmup", changes.warmup, 0, kMost);
+  if (changes.thresholds) check_thresholds(*changes.thresholds);
   const auto check_text = [](const char* name, const std::optional<std::string>& text) {
     if (const char* fault = text ? name_fault(*text) : nullptr)
       throw std::invalid_argument(std::string(name) + " " + fault);
@@ -45,7 +46,7 @@ Settings changed_settings(Settings settings, const Settings& changes) {
   };
   change(&Settings::attention, &Settings::seq_len, &Settings::convention, &Settings::device,
          &Settings::dtype, &Settings::peak_flops, &Settings::peak_bandwidth, &Settings::devices,
-         &Settings::model_parallel, &Settings::window, &Settings::warmup);
+         &Settings::model_parallel, &Settings::window, &Settings::warmup, &Settings::thresholds);
   return settings;
 }
 

@@ -7,6 +7,8 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "record/threshold_fields.hpp"
+
 namespace stepwatch::detail {
 
 template <class Value>
@@ -17,12 +19,12 @@ template <class Value>
 }
 
 inline void require_positive(const char* name, std::optional<double> value) {
-  if (value && !(*value > 0 && std::isfinite(*value)))
+  if (value && (*value <= 0 || !std::isfinite(*value)))
     refuse_argument(name, "a positive number", *value);
 }
 
 inline void require_amount(const char* name, std::optional<double> value) {
-  if (value && !(*value >= 0 && std::isfinite(*value)))
+  if (value && (*value < 0 || !std::isfinite(*value)))
     refuse_argument(name, "a number from 0", *value);
 }
 
@@ -30,6 +32,18 @@ inline void require_between(const char* name, std::optional<std::int64_t> value,
                             std::int64_t most) {
   if (value && (*value < least || *value > most))
     refuse_argument(name, "from " + std::to_string(least) + " to " + std::to_string(most), *value);
+}
+
+// Infinity turns an upper threshold off.
+inline void check_thresholds(const Thresholds& thresholds) {
+  for (const ThresholdField& field : kThresholdFields) {
+    const double value = thresholds.*field.member;
+    if (value < 0 || std::isnan(value)) refuse_argument(field.name, "a number from 0", value);
+  }
+  for (const auto& [name, share] : {std::pair("min_coverage", thresholds.min_coverage),
+                                    std::pair("min_matmul_share", thresholds.min_matmul_share)}) {
+    if (share > 1) refuse_argument(name, "a share from 0 to 1", share);
+  }
 }
 
 }  // namespace stepwatch::detail

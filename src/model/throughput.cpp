@@ -36,7 +36,7 @@ struct Throughput::State {
   [[nodiscard]] TickWork completed(const TickWork& given) const {
     TickWork work{.tokens = given.tokens ? given.tokens : usual.tokens,
                   .flops = given.flops ? given.flops : usual.flops};
-    if (given.tokens && !given.flops && usual.flops && usual.tokens > 0)
+    if (given.tokens && !given.flops && usual.flops && usual.tokens && *usual.tokens > 0)
       work.flops = *usual.flops * (*given.tokens / *usual.tokens);
     return work;
   }
@@ -115,8 +115,8 @@ void Throughput::pause() noexcept {
 }
 
 void Throughput::resume() noexcept {
-  if (state_->pauses > 0 && --state_->pauses == 0)
-    state_->time_paused += state_->now() - state_->paused_at;
+  if (state_->pauses == 0) return;
+  if (--state_->pauses == 0) state_->time_paused += state_->now() - state_->paused_at;
 }
 
 }  // namespace stepwatch

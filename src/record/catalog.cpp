@@ -9,14 +9,15 @@ namespace stepwatch::detail {
 
 Catalog::Catalog() : paths_(2) { paths_[kOverflowPath].name = kOverflowName; }
 
-std::optional<PathId> Catalog::path(PathId parent, std::string_view name, int layer) {
+std::optional<PathId> Catalog::path(PathId parent, std::string_view name, int layer,
+                                    PathKind kind) {
   const std::scoped_lock lock(mutex_);
-  const auto known = path_ids_.find({parent, layer, name});
+  const auto known = path_ids_.find({parent, layer, kind, name});
   if (known != path_ids_.end()) return known->second;
   if (path_ids_.size() >= kMaxPaths) return std::nullopt;
   const auto id = static_cast<PathId>(paths_.size());
-  paths_.push_back({.parent = parent, .layer = layer, .name = std::string(name)});
-  path_ids_.emplace(std::tuple(parent, layer, std::string_view(paths_.back().name)), id);
+  paths_.push_back({.parent = parent, .layer = layer, .name = std::string(name), .kind = kind});
+  path_ids_.emplace(std::tuple(parent, layer, kind, std::string_view(paths_.back().name)), id);
   return id;
 }
 
@@ -32,6 +33,11 @@ GaugeCell* Catalog::gauge(std::string_view name) {
   const auto known = gauges_.find(name);
   if (known != gauges_.end()) return &known->second;
   return has_room_for_counter() ? &gauges_[std::string(name)] : nullptr;
+}
+
+const PathEntry& Catalog::entry(PathId id) const {
+  const std::scoped_lock lock(mutex_);
+  return paths_.at(id);
 }
 
 void Catalog::update(PathList& copy) const {

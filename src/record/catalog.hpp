@@ -28,10 +28,12 @@ class Catalog {
   Catalog();
 
   // Each of these gives nothing when the name is new and there is no room for it.
-  std::optional<PathId> path(PathId parent, std::string_view name, int layer);
+  std::optional<PathId> path(PathId parent, std::string_view name, int layer, PathKind kind);
   const std::string* counter(std::string_view name);
   GaugeCell* gauge(std::string_view name);
 
+  // It stays where it is, and never changes.
+  [[nodiscard]] const PathEntry& entry(PathId id) const;
   // Appends the paths that `copy` lacks.
   void update(PathList& copy) const;
   // Writes the gauges that were set since the last call.
@@ -42,7 +44,7 @@ class Catalog {
 
   mutable std::mutex mutex_;
   std::deque<PathEntry> paths_;
-  std::map<std::tuple<PathId, int, std::string_view>, PathId> path_ids_;
+  std::map<std::tuple<PathId, int, PathKind, std::string_view>, PathId> path_ids_;
   std::set<std::string, std::less<>> counters_;
   std::map<std::string, GaugeCell, std::less<>> gauges_;
 };

@@ -37,6 +37,7 @@ class Clock {
     // Unlike scale_ticks, for any length of time.
     return static_cast<std::uint64_t>((static_cast<__uint128_t>(ticks) * scale()) >> kScaleBits);
   }
+  [[nodiscard]] bool is_manual() const noexcept { return manual_.has_value(); }
   [[nodiscard]] Ticks origin() const noexcept { return origin_; }
   [[nodiscard]] std::uint64_t since_origin_ns(Ticks moment) const noexcept {
     return ns_between(origin_, moment);

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "record/merge.hpp"
+#include "record/profile_sums.hpp"
 #include "record/rate_sums.hpp"
+#include "record/threads.hpp"
 
 namespace stepwatch::detail {
 
@@ -32,7 +34,7 @@ void Collector::admit_new_threads() {
 void Collector::collect_threads(Delta& delta, bool only_finished) {
   admit_new_threads();
   threads_.remove_if([&](ThreadReader& thread) {
-    return (!only_finished || thread.is_finished()) && thread.collect(delta);
+    return (!only_finished || thread.is_finished()) && thread.collect(delta, profilers_);
   });
 }
 
@@ -45,6 +47,8 @@ void Collector::collect() {
   collect_threads(delta, false);
   shared_->catalog.take_gauges(delta.ledger.gauges);
   merge(delta.ledger.dropped, shared_->drops.take());
+  delta.ledger.profile.merge(shared_->profiles.take_notes());
+  delta.ledger.step_excess_ns = shared_->step_excess_ns.exchange(0);
   distribute(std::move(delta));
 }
 
@@ -68,11 +72,61 @@ Snapshot Collector::snapshot(bool then_reset) {
   RatedProcess process(window_, paths_, shared_->meter->basis());
   process.pace = run_pace_;
   set_rates(snapshot, {&process, 1});
+  const Declarations declared = shared_->profiles.declarations();
+  snapshot.thresholds = declared.of_recorder.value_or(Thresholds());
+  ProfileSums sums;
+  sums.add(window_, paths_, declared, process.basis);
+  if (!sums.empty()) snapshot.profile = sums.finish(std::nullopt);
   if (then_reset) {
     window_ = {};
     window_start_ = now;
   }
   return snapshot;
+}
+
+void Collector::note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const {
+  ProfileNotes own;
+  if (ThreadTree* tree = find_own_tree(*shared_)) tree->operations().list_open(slot, own);
+  ProfileNotes others;
+  bool running = false;
+  for (const ThreadReader& thread : threads_) {
+    for (const TreeNode* node : thread.open_operations(slot)) {
+      running = running || node->tag.kind == PathKind::inference;
+      if (!thread.is_mine()) ++others.unbalanced[node->entry->name].starts;
+    }
+  }
+  notes.merge(own);
+  if (has_span && !running) notes.merge(others);
+}
+
+Profile Collector::profile(Slot slot, const Declarations& own) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  ProfileBook::Page page = shared_->profiles.page(slot);
+  shared_->catalog.update(paths_);
+  const ProfilerSamples& samples = profilers_[slot];
+  Ledger ledger = samples.ledger;
+  ledger.profile.merge(page.notes);
+  ledger.device = std::move(page.device);
+  const bool has_span = std::ranges::any_of(ledger.sections, [&](const auto& entry) {
+    return paths_[entry.first.path].kind == PathKind::inference;
+  });
+  note_open_operations(slot, has_span, ledger.profile);
+
+  std::uint64_t busiest_ns = samples.busiest_ns;
+  for (const auto& [stream, ns] : ledger.device.timed_ns) busiest_ns = std::max(busiest_ns, ns);
+  Declarations declared = own;
+  declared.of_recorder = shared_->profiles.declarations().of_recorder;
+  ProfileSums sums;
+  sums.add(ledger, paths_, declared, shared_->meter->basis());
+  return sums.finish(busiest_ns);
+}
+
+void Collector::clear_profile(Slot slot) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  profilers_.erase(slot);
+  shared_->profiles.clear(slot);
 }
 
 void Collector::reset() {

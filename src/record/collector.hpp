@@ -40,6 +40,11 @@ class Collector {
   std::vector<RecentEvent> recent_events();
   std::vector<OpenSpans> open_spans();
 
+  // One profiler's, with its own declarations. It includes the calling thread's open
+  // operations, as unbalanced, and once the inference is over those of other threads too.
+  Profile profile(Slot slot, const Declarations& own);
+  void clear_profile(Slot slot);
+
   // Null turns it off.
   void set_mirror(const RangeCalls* calls);
 
@@ -55,6 +60,7 @@ class Collector {
   void admit_new_threads();
   void collect_threads(Delta& delta, bool only_finished);
   void collect();
+  void note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const;
   void distribute(Delta delta);
 
   const std::shared_ptr<SharedState> shared_;
@@ -64,6 +70,7 @@ class Collector {
   Ledger window_;
   Ticks window_start_;
   Pace run_pace_;
+  SamplesBySlot profilers_;
   std::list<Delta> subscribers_;
 };
 

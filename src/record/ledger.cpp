@@ -5,6 +5,7 @@
 
 #include "record/drops.hpp"
 #include "record/merge.hpp"
+#include "record/request_figures.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -23,6 +24,12 @@ void settle(std::map<SectionKey, Tally>& sections, const Settlement& settlement)
   while (entry != sections.end() && entry->first.lane == settlement.from) {
     sections[{.lane = settlement.into, .path = entry->first.path}].merge(entry->second);
     entry = sections.erase(entry);
+  }
+}
+
+void add_request_figure(RequestStats& requests, const std::string& name, const Tally& tally) {
+  for (const RequestField& field : kRequestFields) {
+    if (name == field.name) (requests.*field.member).merge(tally);
   }
 }
 
@@ -56,6 +63,9 @@ void Ledger::merge(const Ledger& later, const std::vector<Settlement>& settlemen
   for (const auto& [path, totals] : later.metered) metered[path].merge(totals);
   device.merge(later.device);
   detail::merge(dropped, later.dropped);
+  profile.merge(later.profile);
+  accumulate(own_cost_ns, later.own_cost_ns);
+  accumulate(step_excess_ns, later.step_excess_ns);
 }
 
 bool Ledger::empty() const {
@@ -63,7 +73,8 @@ bool Ledger::empty() const {
     return dropped.*field.member == 0;
   };
   return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
-         metered.empty() && device.empty() && std::ranges::all_of(kDroppedFields, none_dropped);
+         metered.empty() && device.empty() && profile.empty() && step_excess_ns == 0 &&
+         std::ranges::all_of(kDroppedFields, none_dropped);
 }
 
 void Delta::merge(Delta later) {
@@ -79,6 +90,10 @@ void Delta::merge(Delta later) {
 void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
                      Seconds elapsed, bool helper) {
   for (const auto& [key, tally] : ledger.sections) {
+    if (const PathEntry& entry = paths.at(key.path); entry.kind == PathKind::request) {
+      add_request_figure(snapshot.requests, entry.name, tally);
+      continue;
+    }
     SectionStats& stats = snapshot.sections[names_of(paths, key.path)];
     stats.merge(tally);
     Timing& own = key.lane == kSteppingLane ? stats.stepping_thread : stats.other_threads;
@@ -90,6 +105,8 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
   merge_counters(snapshot.counters, ledger.counters);
   snapshot.gauges.insert(ledger.gauges.begin(), ledger.gauges.end());  // the first process wins
   merge(snapshot.dropped, ledger.dropped);
+  if (ledger.own_cost_ns > 0)
+    snapshot.own_cost = snapshot.own_cost.value_or(Seconds{}) + to_seconds(ledger.own_cost_ns);
 
   StepStats& steps = snapshot.steps;
   steps.merge(ledger.steps.durations);
@@ -97,6 +114,7 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
   add_split(steps.split, ledger.steps.sum.split, ledger.device.in_steps.shares, paths);
   steps.unattributed += to_seconds(ledger.steps.sum.unattributed_ns);
   steps.overlap += to_seconds(ledger.steps.sum.overlap_ns);
+  steps.excess += to_seconds(ledger.step_excess_ns);
 }
 
 }  // namespace stepwatch::detail

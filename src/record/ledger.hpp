@@ -13,6 +13,7 @@
 #include "record/limits.hpp"
 #include "record/pace.hpp"
 #include "record/paths.hpp"
+#include "record/profile_book.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch::detail {
@@ -45,6 +46,9 @@ struct Ledger {
   std::map<PathId, MeteredTotals> metered;
   DeviceTotals device;
   Dropped dropped;
+  ProfileNotes profile;
+  std::uint64_t own_cost_ns = 0;     // estimated
+  std::uint64_t step_excess_ns = 0;  // by which `add`s were longer than their steps
 
   [[nodiscard]] bool empty() const;
   void merge(const Ledger& later, const std::vector<Settlement>& settlements);

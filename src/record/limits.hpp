@@ -9,7 +9,9 @@ namespace stepwatch::detail {
 inline constexpr std::size_t kMaxNameBytes = 256;
 inline constexpr std::size_t kMaxPaths = 16384;  // each layer of a name is a path
 inline constexpr std::size_t kMaxDepth = 128;
-inline constexpr std::size_t kMaxCounters = 4096;  // counters and gauges together
+inline constexpr std::size_t kMaxCounters = 4096;        // counters and gauges together
+inline constexpr std::size_t kMaxOpenOperations = 4096;  // on one thread, besides its stack
+inline constexpr std::size_t kMaxUnbalancedNames = 64;
 inline constexpr std::size_t kMaxStreams = 256;
 inline constexpr double kMaxAddedSeconds = 1e9;
 inline constexpr std::int64_t kMaxSequenceLength = 1'000'000'000;

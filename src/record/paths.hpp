@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stepwatch/detail/profiling.hpp>
 #include <stepwatch/name.hpp>
 #include <stepwatch/timing.hpp>
 #include <string>
@@ -17,6 +18,7 @@ struct PathEntry {
   PathId parent = kRootPath;
   int layer = kNoLayer;
   std::string name;
+  PathKind kind = PathKind::section;
 };
 
 using PathList = std::vector<PathEntry>;

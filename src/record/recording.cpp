@@ -28,12 +28,6 @@ void drop_unless_amount(std::optional<double>& amount, const char* what, const c
   amount.reset();
 }
 
-Work valid_part(Work work, Drops& drops) {
-  for (const WorkField& field : kWorkFields)
-    drop_unless_amount(work.*field.member, "work", field.name, drops);
-  return work;
-}
-
 // Ends a span on whichever thread calls. Only the owner may touch its tree, so another thread makes
 // the sample in its own, without knowing of the span's children, and tells the owner.
 SpanTimes end_anywhere(const Span& span, Ending ending) noexcept {
@@ -53,9 +47,10 @@ SpanTimes end_anywhere(const Span& span, Ending ending) noexcept {
   const std::shared_ptr<ThreadTree> keep_alive = tree.weak_from_this().lock();
   shared.guarded([&] {
     const auto path = static_cast<PathId>(span.node->path);
+    const Slot slot = TreeNode::of(*span.node).tag.slot;
     tree.post_ending(span, now);
     ThreadTree* own = ending == Ending::sample ? own_tree(tree.shared()) : nullptr;
-    if (own != nullptr) own->record_detached(path, times);
+    if (own != nullptr) own->record_detached(path, slot, times);
   });
   return times;
 }
@@ -64,11 +59,8 @@ SpanTimes end_anywhere(const Span& span, Ending ending) noexcept {
 
 inline namespace layout1 {
 
-Span begin_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
-                  int layer) noexcept {
-  Span span;
-  with_tree(&thread, [&](ThreadTree& tree) { span = tree.begin(text, key, layer); });
-  return span;
+Span begin_slowly(ThreadState& thread, std::string_view text, int layer) noexcept {
+  return begin_tagged_slowly(thread, text, layer, {});
 }
 
 void end_slowly(ThreadState& thread, Node& node, Ticks start, std::uint64_t frame) noexcept {
@@ -91,6 +83,12 @@ void bump_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
 }
 
 }  // namespace layout1
+
+Work SharedState::valid_part(Work work) {
+  for (const WorkField& field : kWorkFields)
+    drop_unless_amount(work.*field.member, "work", field.name, drops);
+  return work;
+}
 
 void SharedState::add_metered_call(MeteredCall call) {
   drop_unless_amount(call.cost.flops, "cost", "flops", drops);
@@ -121,12 +119,14 @@ void end_slice(const Span& span, Slices& slices) noexcept {
   const std::shared_ptr<SharedState> shared = ThreadTree::of(*span.thread).shared();
   if (shared->closed.load()) return;
   const std::uint64_t path = span.node->path;
+  const Slot slot = TreeNode::of(*span.node).tag.slot;
   const SpanTimes times = end_anywhere(span, Ending::slice);
   // A call resumed under another parent is another path's sample.
   if (slices.engine != shared->serial || slices.path != path)
     finish_slices(own_tree(shared), slices);
   slices.engine = shared->serial;
   slices.path = path;
+  slices.slot = slot;
   slices.ns += times.ns;
   slices.self_ns += times.self_ns;
 }
@@ -136,19 +136,13 @@ void finish_slices(ThreadState* thread, Slices& slices) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
     if (whole.engine != tree.shared()->serial) return;
     const auto path = static_cast<PathId>(whole.path);
-    tree.record_detached(path, {.ns = whole.ns, .self_ns = whole.self_ns});
+    tree.record_detached(path, whole.slot, {.ns = whole.ns, .self_ns = whole.self_ns});
     tree.steps().count_call(path);
   });
 }
 
 void add_time(ThreadState* thread, const Name& name, double seconds, int layer) noexcept {
-  with_tree(thread, [&](ThreadTree& tree) {
-    if (is_amount(seconds) && seconds <= kMaxAddedSeconds) {
-      tree.add(name, layer, static_cast<std::uint64_t>(std::llround(seconds * 1e9)));
-    } else {
-      tree.shared()->drops.invalid_value("time", name.text(), seconds);
-    }
-  });
+  with_tree(thread, [&](ThreadTree& tree) { tree.add(name.text(), layer, seconds); });
 }
 
 void bump_real(ThreadState* thread, const Name& name, double amount) noexcept {
@@ -167,7 +161,7 @@ void set_gauge(ThreadState* thread, const Name& name, double value) noexcept {
 
 void add_work(ThreadState* thread, const Work& work) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
-    tree.shared()->open_work.add(valid_part(work, tree.shared()->drops));
+    tree.shared()->open_work.add(tree.shared()->valid_part(work));
   });
 }
 
@@ -175,7 +169,7 @@ void add_sequences(ThreadState* thread, Pass pass, std::span<const std::int64_t>
                    const Work& also) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
     SharedState& shared = *tree.shared();
-    Work work = valid_part(also, shared.drops);
+    Work work = shared.valid_part(also);
     const auto bad = std::ranges::find_if(
         lengths, [](auto length) { return length < 0 || length > kMaxSequenceLength; });
     if (bad == lengths.end()) {

@@ -13,6 +13,7 @@
 #include "record/mailbox.hpp"
 #include "record/meter.hpp"
 #include "record/mirror.hpp"
+#include "record/profile_book.hpp"
 #include "record/step_log.hpp"
 
 namespace stepwatch::detail {
@@ -41,7 +42,8 @@ struct SharedState {
     if (DeviceSource* source = device.load()) source->deliver(wait);
   }
 
-  // Drops an amount that is negative or not finite.
+  // These drop an amount that is negative or not finite.
+  Work valid_part(Work work);
   void add_metered_call(MeteredCall call);
 
   // Runs `action`, turning a failure into a counted drop.
@@ -61,6 +63,8 @@ struct SharedState {
   Drops drops;
   StepLog steps;
   OpenWork open_work;
+  ProfileBook profiles;
+  std::atomic<std::uint64_t> step_excess_ns{0};      // since the collector last took it
   std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
   // Names the open step. It moves on when a step closes, and when one is started over.
   std::atomic<std::uint64_t> step_token{0};

@@ -128,7 +128,7 @@ void StepLog::file_step(ClosedStep step) {
   steady_steps_ = warming_up ? 0 : steady_steps_ + 1;
   (warming_up ? pace_.warmup : pace_.run).merge(step.stretch());
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);
-  if (auto arrived = for_open_steps_.extract(step.token)) {
+  if (const auto arrived = for_open_steps_.extract(step.token)) {
     device_.in_steps.merge(arrived.mapped());
     row.device = std::move(arrived.mapped().shares);
   }

@@ -1,9 +1,12 @@
 #include "record/thread_reader.hpp"
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <thread>
 
 #include "record/merge.hpp"
+#include "record/own_cost.hpp"
 
 namespace stepwatch::detail {
 
@@ -42,7 +45,26 @@ bool ThreadReader::read_whole(const TreeNode& node, Tally& copy) const {
   return request.succeeded;
 }
 
-bool ThreadReader::collect(Delta& into) {
+void ThreadReader::add_samples(const TreeNode& node, const Tally& added, Ledger& into,
+                               SamplesBySlot& profilers) const {
+  const bool costs_time = !tree_->shared()->clock.is_manual() && node.tag.kind != PathKind::request;
+  const double each_ns = costs_time ? section_cost_ns(node.from_python.load()) : 0;
+  const auto cost_ns =
+      static_cast<std::uint64_t>(std::llround(each_ns * static_cast<double>(added.count)));
+  accumulate(into.own_cost_ns, cost_ns);
+  if (node.tag.slot == 0) return;
+
+  ProfilerSamples& samples = profilers[node.tag.slot];
+  samples.ledger.sections[{.path = node.path_id()}].merge(added);
+  accumulate(samples.ledger.profile.own_cost_ns, cost_ns);
+  accumulate(into.profile.own_cost_ns, cost_ns);
+  if (node.tag.kind != PathKind::operation || node.concurrent.load()) return;
+  std::uint64_t& own_ns = samples.ns_by_thread[tree_->serial()];
+  accumulate(own_ns, added.self_ns);
+  samples.busiest_ns = std::max(samples.busiest_ns, own_ns);
+}
+
+bool ThreadReader::collect(Delta& into, SamplesBySlot& profilers) {
   const bool finished = tree_->is_finished();
   if (finished) tree_->apply_posted_endings();
   const Lane lane = choose_lane(finished, into);
@@ -50,7 +72,9 @@ bool ThreadReader::collect(Delta& into) {
   Tally now;
   tree_->nodes().for_each([&](TreeNode& node) {
     if (node.count.load() == node.seen.count || !read_whole(node, now)) return;
-    into.ledger.sections[{.lane = lane, .path = node.path_id()}].merge(now.since(node.seen));
+    const Tally added = now.since(node.seen);
+    into.ledger.sections[{.lane = lane, .path = node.path_id()}].merge(added);
+    add_samples(node, added, into.ledger, profilers);
     node.seen = now;
     node.mark_collected(now.count);
   });
@@ -59,8 +83,20 @@ bool ThreadReader::collect(Delta& into) {
   const std::uint64_t overwritten = minus_or_zero(tree_->events(), kRingSize);
   into.ledger.dropped.overwritten_events +=
       overwritten - std::exchange(overwritten_events_, overwritten);
+  if (finished) {
+    for (auto& [slot, samples] : profilers) samples.ns_by_thread.erase(tree_->serial());
+  }
   // A span that moved to another thread still points into this tree.
   return finished && !tree_->has_open_spans();
+}
+
+std::vector<const TreeNode*> ThreadReader::open_operations(Slot slot) const {
+  std::vector<const TreeNode*> open;
+  for (Node* at = tree_->current.load(); at->parent != nullptr; at = at->parent) {
+    const TreeNode& node = TreeNode::of(*at);
+    if (node.tag.by_name && node.tag.slot == slot) open.push_back(&node);
+  }
+  return open;
 }
 
 void ThreadReader::list_open_spans(std::vector<OpenSpans>& into) const {

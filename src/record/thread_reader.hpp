@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -18,6 +19,14 @@ struct RecentEvent {
   std::uint64_t ns = 0;  // modulo 2^48, which is 78 hours
 };
 
+// One profiler's samples since it was cleared.
+struct ProfilerSamples {
+  Ledger ledger;
+  std::map<std::uint64_t, std::uint64_t> ns_by_thread;  // in operations, of the living threads
+  std::uint64_t busiest_ns = 0;
+};
+using SamplesBySlot = std::map<Slot, ProfilerSamples>;
+
 class ThreadReader {
  public:
   explicit ThreadReader(std::shared_ptr<ThreadTree> tree) : tree_(std::move(tree)) {}
@@ -26,12 +35,17 @@ class ThreadReader {
   // Makes the thread look at its recorder's settings again.
   void interrupt() const noexcept { tree_->leave_fast_path(); }
   // True when the thread will never have more to give.
-  bool collect(Delta& into);
+  bool collect(Delta& into, SamplesBySlot& profilers);
+  // A profiler's operations that were started by name and are on the thread's stack.
+  [[nodiscard]] std::vector<const TreeNode*> open_operations(Slot slot) const;
+  [[nodiscard]] bool is_mine() const noexcept { return tree_->is_mine(); }
   void list_open_spans(std::vector<OpenSpans>& into) const;
   void list_recent_events(std::vector<RecentEvent>& into) const;
 
  private:
   Lane choose_lane(bool finished, Delta& into);
+  void add_samples(const TreeNode& node, const Tally& added, Ledger& into,
+                   SamplesBySlot& profilers) const;
   bool read_whole(const TreeNode& node, Tally& copy) const;
 
   std::shared_ptr<ThreadTree> tree_;

@@ -86,6 +86,7 @@ void ThreadSteps::close() {
   row.total_ns = clock.ns_between(start, now);
   if (covered_ns > row.total_ns + kRoundingNs) {
     row.overlap_ns += covered_ns - row.total_ns;
+    shared_.step_excess_ns.fetch_add(covered_ns - row.total_ns);
   } else {
     row.total_ns = std::max(row.total_ns, covered_ns);
     row.unattributed_ns = row.total_ns - covered_ns;

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <utility>
 
 #include "record/limits.hpp"
@@ -33,47 +34,57 @@ ThreadTree::ThreadTree(std::shared_ptr<SharedState> shared)
   current.store(&root_);
 }
 
-TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key) {
-  return nodes_.emplace(parent, path, key, shared_->drops);
+TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key, Tag tag) {
+  return nodes_.emplace(parent, path, shared_->catalog.entry(path), key, tag, shared_->drops);
 }
 
-TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, std::uint64_t key,
-                               int layer) {
+TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int layer, Tag tag) {
+  std::uint64_t key = section_key(name, layer) + tag.salt();
   if (TreeNode* known = parent.find_child(key)) return known;
 
   if (const char* fault = name_fault(name)) {
     shared_->drops.invalid_name("section", name, fault);
     name = kInvalidName;
     layer = kNoLayer;
-    key = section_key(name, layer);
+    key = section_key(name, layer) + tag.salt();
     if (TreeNode* known = parent.find_child(key)) return known;
   }
+  if (tag.slot == 0 && parent.tag.slot != 0)
+    tag = {.slot = parent.tag.slot, .kind = PathKind::operation};
   if (parent.depth < kMaxDepth && !parent.is_overflow()) {
     if (const auto path =
-            shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer))) {
-      TreeNode& child = new_node(&parent, *path, key);
+            shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer), tag.kind)) {
+      TreeNode& child = new_node(&parent, *path, key, tag);
       parent.adopt(child);
       return &child;
     }
   }
   shared_->drops.section_over_limit(name);
+  if (tag.slot != 0) shared_->profiles.note_drop(tag.slot);
   if (parent.is_overflow()) return nullptr;
   if (parent.overflow_child == nullptr)
     parent.overflow_child = &new_node(&parent, kOverflowPath, 0);
   return parent.overflow_child;
 }
 
-Span ThreadTree::begin(std::string_view name, std::uint64_t key, int layer) {
+Span ThreadTree::begin(std::string_view name, int layer, Tag tag) {
   apply_posted_endings();
-  const TaskFrames::Place place = tasks_.locate(TreeNode::of(*current.load()));
+  const TaskFrames::Place place = locate();
   attend();
-  TreeNode* node = child_of(*place.parent, name, key, layer);
+  return open(place, name, layer, tag, std::nullopt);
+}
+
+Span ThreadTree::open(const TaskFrames::Place& place, std::string_view name, int layer, Tag tag,
+                      std::optional<Ticks> start) {
+  TreeNode* node = child_of(*place.parent, name, layer, tag);
   if (node == nullptr) return {};
   steps_.include(*node);
 
-  Span span{.thread = this, .node = node, .start = shared_->clock.now(), .frame = 0};
+  Span span{
+      .thread = this, .node = node, .start = start ? *start : shared_->clock.now(), .frame = 0};
   if (place.task != 0) {
     span.frame = tasks_.open(place, *node, span.start);
+    node->concurrent.store(true, std::memory_order_relaxed);
     increase(node->task_starts, span.start);
     increase(node->task_spans, 1);
     increase(off_stack_, 1);
@@ -113,6 +124,15 @@ std::uint64_t ThreadTree::close_frame(const Span& span, Ticks now) noexcept {
 }
 
 SpanTimes ThreadTree::end(const Span& span, Ticks now, Ending ending) noexcept {
+  if (span.frame != 0 || span.node == current.load()) return end_alone(span, now, ending);
+  std::vector<NamedSpans::Open> outliving;
+  shared_->guarded([&] { outliving = operations_.lift_above(TreeNode::of(*span.node), now); });
+  const SpanTimes times = end_alone(span, now, ending);
+  shared_->guarded([&] { operations_.put_back(std::move(outliving), now); });
+  return times;
+}
+
+SpanTimes ThreadTree::end_alone(const Span& span, Ticks now, Ending ending) noexcept {
   TreeNode& node = TreeNode::of(*span.node);
   const std::uint64_t ns = shared_->clock.ns_between(span.start, now);
   const std::uint64_t child_ns =
@@ -130,22 +150,48 @@ SpanTimes ThreadTree::end(const Span& span, Ticks now, Ending ending) noexcept {
   return times;
 }
 
-void ThreadTree::add(const Name& name, int layer, std::uint64_t ns) {
+void ThreadTree::add(std::string_view name, int layer, double seconds, Tag tag) {
+  const bool is_time = seconds >= 0 && seconds <= kMaxAddedSeconds;
+  if (!is_time) {
+    shared_->drops.invalid_value("time", name, seconds);
+    if (tag.slot != 0) shared_->profiles.note_drop(tag.slot);
+    return;
+  }
   apply_posted_endings();
-  const TaskFrames::Place place = tasks_.locate(TreeNode::of(*current.load()));
+  const TaskFrames::Place place = locate();
   attend();
-  TreeNode* node = child_of(*place.parent, name.text(), section_key(name, layer), layer);
+  TreeNode* node = child_of(*place.parent, name, layer, tag);
   if (node == nullptr) return;
+  const auto ns = static_cast<std::uint64_t>(std::llround(seconds * 1e9));
   steps_.include(*node);
   tasks_.credit_added_time(place, ns);
   record_times(*node, {.ns = ns, .self_ns = ns});
 }
 
-void ThreadTree::record_detached(PathId path, SpanTimes times) {
+void ThreadTree::record_detached(PathId path, Slot slot, SpanTimes times) {
   attend();
-  TreeNode*& node = detached_[path];
-  if (node == nullptr) node = &new_node(&root_, path, 0);
+  TreeNode*& node = detached_[(std::uint64_t{slot} << 32U) | path];
+  if (node == nullptr) {
+    node = &new_node(&root_, path, 0, {.slot = slot, .kind = shared_->catalog.entry(path).kind});
+    node->concurrent.store(true);
+  }
   record_times(*node, times);
+}
+
+void ThreadTree::record_sliced(TreeNode& node, SpanTimes times) noexcept {
+  record_times(node, times);
+  node.unsampled_ns -= times.ns;  // it may wrap: only its sum with the total is used
+}
+
+void ThreadTree::record_request(RequestFigure figure, std::uint64_t ns) {
+  const char* name = kRequestFields[static_cast<std::size_t>(figure)].name;
+  std::optional<PathId>& path = request_paths_[static_cast<std::size_t>(figure)];
+  if (!path) path = shared_->catalog.path(kRootPath, name, kNoLayer, PathKind::request);
+  if (path) {
+    record_detached(*path, 0, {.ns = ns, .self_ns = ns});
+  } else {
+    shared_->drops.section_over_limit(name);
+  }
 }
 
 void ThreadTree::attend() noexcept {
@@ -157,7 +203,7 @@ void ThreadTree::attend() noexcept {
     }
   }
   const auto mirrored = [this] { return shared_->mirror.load() != nullptr; };
-  if (tasks_.active() || mirrored() || mirror_.has_open_ranges() ||
+  if (tasks_.active() || operations_.has_unusual() || mirrored() || mirror_.has_open_ranges() ||
       !shared_->clock.allows_fast_path())
     return;
   scale = shared_->clock.scale();

@@ -1,6 +1,7 @@
 // One thread's call tree in one recorder, and every way of recording into it but the inline one.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -9,7 +10,9 @@
 #include <unordered_map>
 
 #include "record/mailbox.hpp"
+#include "record/named_spans.hpp"
 #include "record/published_list.hpp"
+#include "record/request_figures.hpp"
 #include "record/shared_state.hpp"
 #include "record/task_frames.hpp"
 #include "record/thread_counters.hpp"
@@ -45,12 +48,20 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
 
   static ThreadTree& of(ThreadState& thread) noexcept { return static_cast<ThreadTree&>(thread); }
 
-  // The owner's calls. `key` is the section's, with its layer.
-  Span begin(std::string_view name, std::uint64_t key, int layer);
+  // The owner's calls.
+  Span begin(std::string_view name, int layer, Tag tag = {});
+  // The two halves of `begin`. Without `start`, it reads the clock.
+  TaskFrames::Place locate() noexcept { return tasks_.locate(TreeNode::of(*current.load())); }
+  Span open(const TaskFrames::Place& place, std::string_view name, int layer, Tag tag,
+            std::optional<Ticks> start);
   SpanTimes end(const Span& span, Ticks now, Ending ending) noexcept;
-  void add(const Name& name, int layer, std::uint64_t ns);
+  // Drops a time that is negative or not finite.
+  void add(std::string_view name, int layer, double seconds, Tag tag = {});
   // A sample whose time was already counted, by a slice or on another thread.
-  void record_detached(PathId path, SpanTimes times);
+  void record_detached(PathId path, Slot slot, SpanTimes times);
+  // A sample whose slices this thread has just ended.
+  static void record_sliced(TreeNode& node, SpanTimes times) noexcept;
+  void record_request(RequestFigure figure, std::uint64_t ns);
   // Answers other threads' requests, and reopens the fast path if nothing stands against it.
   void attend() noexcept;
   void leave_fast_path() noexcept { fast_owner.store(0); }
@@ -61,6 +72,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   ThreadCounters& counter_table() noexcept { return counter_table_; }
   ThreadSteps& steps() noexcept { return steps_; }
   TaskFrames& tasks() noexcept { return tasks_; }
+  NamedSpans& operations() noexcept { return operations_; }
 
   // Any thread's calls.
   [[nodiscard]] const std::shared_ptr<SharedState>& shared() const noexcept { return shared_; }
@@ -88,8 +100,9 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   };
 
   // Null inside an overflow section, where sections are only counted.
-  TreeNode* child_of(TreeNode& parent, std::string_view name, std::uint64_t key, int layer);
-  TreeNode& new_node(TreeNode* parent, PathId path, std::uint64_t key);
+  TreeNode* child_of(TreeNode& parent, std::string_view name, int layer, Tag tag);
+  TreeNode& new_node(TreeNode* parent, PathId path, std::uint64_t key, Tag tag = {});
+  SpanTimes end_alone(const Span& span, Ticks now, Ending ending) noexcept;
   // Each closes a span and gives the time in its children.
   std::uint64_t pop(TreeNode& node, Ticks now, std::uint64_t parents_share_ns) noexcept;
   std::uint64_t close_frame(const Span& span, Ticks now) noexcept;
@@ -101,10 +114,12 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   PublishedList<TreeNode> nodes_;
   TreeNode& root_;
   Word off_stack_{0};  // open spans of tasks, and those that outlived a section round them
-  std::unordered_map<PathId, TreeNode*> detached_;
+  std::unordered_map<std::uint64_t, TreeNode*> detached_;  // by slot and path
+  std::array<std::optional<PathId>, kRequestFields.size()> request_paths_;
   ThreadCounters counter_table_;
   ThreadSteps steps_;
   TaskFrames tasks_;
+  NamedSpans operations_{*this};
   ThreadMirror mirror_;
   Mailbox<PostedEnding> posted_endings_;
   std::atomic<CopyRequest*> copy_request_{nullptr};

@@ -29,6 +29,8 @@ void finish_thread(void* /*marker*/) {
   const std::unique_ptr<OwnTrees> trees(std::exchange(own_trees, nullptr));
   if (!trees) return;
   for (const auto& tree : *trees) {
+    if (!tree->shared()->closed.load())
+      tree->shared()->guarded([&] { tree->operations().cancel_all(std::nullopt, true); });
     tree->end_mirrored_ranges();
     tree->finish();
     if (const auto collector = tree->shared()->collector.lock()) collector->try_retire_threads();

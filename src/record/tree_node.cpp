@@ -25,12 +25,19 @@ Value& made_on_demand(std::atomic<Value*>& slot) {
 
 }  // namespace
 
-TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, std::uint64_t lookup_key, Drops& drops)
+TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
+                   std::uint64_t lookup_key, Tag own_tag, Drops& drops)
     : filed_key(lookup_key),
       depth(parent_node != nullptr ? parent_node->depth + 1 : 0),
+      entry(&path_entry),
+      tag(own_tag),
       drops_(drops) {
   parent = parent_node;
   path = path_id;
+  if (tag.by_name) {
+    lap_salt = tag.salt();
+    stop_key = Name(entry->name).key() + lap_salt;
+  }
   set_dormant(true);
   for (auto& page : pages) page.store(missing_page.data(), std::memory_order_relaxed);
 }

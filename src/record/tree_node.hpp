@@ -16,7 +16,8 @@ namespace stepwatch::detail {
 
 class TreeNode : public Node {
  public:
-  TreeNode(TreeNode* parent_node, PathId path_id, std::uint64_t lookup_key, Drops& drops);
+  TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
+           std::uint64_t lookup_key, Tag own_tag, Drops& drops);
   TreeNode(const TreeNode&) = delete;
   TreeNode& operator=(const TreeNode&) = delete;
   TreeNode(TreeNode&&) = delete;
@@ -50,6 +51,9 @@ class TreeNode : public Node {
 
   const std::uint64_t filed_key;
   const std::size_t depth;
+  const PathEntry* const entry;
+  const Tag tag;
+  std::atomic<bool> concurrent{false};  // its calls may run beside the thread's others
 
   // Spans open in tasks, and the sum of their starts.
   Word task_spans{0};

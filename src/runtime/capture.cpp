@@ -121,7 +121,7 @@ void Capture::write(bool last) {
     identity.process.started_unix_s = started_unix_s_;
     writer_.emplace(file_, identity, plan_.options.max_file_bytes);
   }
-  writer_->append(unwritten_, paths_, collector_->basis(), status);
+  writer_->append(unwritten_, paths_, collector_->basis(), shared.profiles.declarations(), status);
   unwritten_ = {};
   writer_->compact_if_due();
 }

@@ -21,6 +21,8 @@ namespace {
 struct Sessions {
   std::mutex mutex;
   std::vector<Session*> all;
+  Slot slots = 0;
+  std::vector<Slot> free_slots;
 };
 
 // Never destroyed: other threads may record while the process exits.
@@ -71,6 +73,9 @@ void Session::make_collector() {
 
 void Session::apply_settings() {
   meter_->configure(settings_);
+  Declarations declared;
+  declared.of_recorder = settings_->thresholds;
+  collector_->shared()->profiles.declare(declared);
   collector_->shared()->steps.set_averaging(
       static_cast<std::uint64_t>(settings_->window.value_or(kUsualWindow)),
       static_cast<std::uint64_t>(settings_->warmup.value_or(kUsualWarmup)));
@@ -113,6 +118,20 @@ std::shared_ptr<Capture> Session::take_any_capture() noexcept {
     }
   }
   return nullptr;
+}
+
+Slot Session::take_slot() {
+  Sessions& every = sessions();
+  const std::scoped_lock lock(every.mutex);
+  if (every.free_slots.empty()) return ++every.slots;
+  const Slot slot = every.free_slots.back();
+  every.free_slots.pop_back();
+  return slot;
+}
+
+void Session::free_slot(Slot slot) {
+  const std::scoped_lock lock(sessions().mutex);
+  sessions().free_slots.push_back(slot);
 }
 
 void Session::finish_all_captures() noexcept {

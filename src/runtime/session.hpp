@@ -44,6 +44,10 @@ class Session {
   // The id of the run that STEPWATCH_DIR asked for; empty when there is none.
   [[nodiscard]] std::string environment_run_id();
 
+  // For profilers. A freed slot is used again, and with it the nodes that it had.
+  static Slot take_slot();
+  static void free_slot(Slot slot);
+
   // What the end of the process does.
   static void finish_all_captures() noexcept;
 

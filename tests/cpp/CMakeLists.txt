@@ -41,6 +41,7 @@ add_test(NAME CompiledOut.NeedsNoLibrary COMMAND compiled_out_alone)
 
 # Each public header compiles alone.
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/stepwatch/*.hpp)
+list(FILTER headers EXCLUDE REGEX "/llama\\.hpp$")
 if(NOT STEPWATCH_SANITIZE)
   add_test(NAME Headers.CompileAlone COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -w
     -I${PROJECT_SOURCE_DIR}/include -xc++ ${headers})

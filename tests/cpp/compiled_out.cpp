@@ -17,6 +17,10 @@ extern "C" int record_with_calls_compiled_out() {
     stepwatch::work({.tokens = 1});
     stepwatch::work(stepwatch::Pass::decode, {});
     stepwatch::step();
+    STEPWATCH_PROFILE_START("first", item);
+    STEPWATCH_PROFILE_LAP("second");
+    STEPWATCH_PROFILE_STOP("second");
+    STEPWATCH_PROFILE_CLEAR();
   }
-  return sum;
+  return STEPWATCH_PROFILE_REPORT().is_real_data ? 0 : sum;
 }

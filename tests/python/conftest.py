@@ -46,6 +46,26 @@ def spend(rec, clock):
 
 
 @pytest.fixture
+def profiler(rec):
+    return sw.Profiler(recorder=rec)
+
+
+@pytest.fixture
+def infer(profiler, clock):
+    """Record operations, given as name=seconds, in an inference of `span` seconds."""
+
+    def infer(span, into=profiler, **operations):
+        into.start_inference()
+        for name, seconds in operations.items():
+            into.record(name, seconds)
+        clock.advance(span)
+        into.stop_inference()
+        return into.report()
+
+    return infer
+
+
+@pytest.fixture
 def runs(tmp_path):
     return tmp_path / "runs"
 

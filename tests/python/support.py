@@ -68,6 +68,15 @@ def kinds(snapshot_or_run):
     return [finding.kind for finding in snapshot_or_run.findings]
 
 
+def violated(report):
+    return [finding.kind for finding in report.violations]
+
+
+def cmake_build(source, build, *options):
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
+    run("cmake", "--build", build, "--parallel", os.cpu_count(), timeout=1800)
+
+
 def row(table, name):
     """The one line of a table's tree that is about `name`."""
     (line,) = [line for line in table.splitlines() if line.lstrip("│├└|` ").startswith(f"{name}  ")]

@@ -19,7 +19,19 @@ def samples(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["recording", "capture", "devices", "benchmarking", "throughput", "models", "peaks"]
+    "page",
+    [
+        "recording",
+        "capture",
+        "devices",
+        "benchmarking",
+        "throughput",
+        "models",
+        "peaks",
+        "profiler",
+        "checks",
+        "engines",
+    ],
 )
 def test_a_pages_python_runs_from_top_to_bottom(python, page):
     saved_run = "sw.start('runs')\nsw.step()\nsw.stop()\n"
@@ -45,12 +57,17 @@ def test_every_link_leads_to_a_file():
 def test_a_file_of_format_1_opens_whole():
     saved = sw.read_run(FIXTURES / "format-1.stepwatch")
     snap = saved.snapshot
-    assert (saved.complete, kinds(saved)) == (True, ["invalid_value"])
+    assert (saved.complete, kinds(saved)) == (True, ["invalid_value", "wall_coverage", "overhead"])
     assert (snap.steps.count, snap.steps.work.tokens, snap.steps.total_s) == (4, 400, near(0.12))
     assert snap["forward", "attention"].per_layer[1].total_s == near(0.04)
     assert snap["forward"].device.total_s == 1
     assert snap["prefetch"].other_threads.count == 1
     assert (snap.counters, snap.gauges) == ({"cache_hit": 4, "cost": 2.0}, {"loss": 3})
+    assert snap.throughput.run.mfu == pytest.approx(300e9 / 0.09 / 312e12)
+    profile = snap.profile
+    assert (profile.total_s, profile.tokens_per_s, profile.num_layers) == (0.5, 4, 2)
+    assert (profile.hottest().role, profile.hottest().per_layer[1].count) == ("matmul", 1)
+    assert snap.requests.latency.total_s == 0.5
     (process,) = saved.processes
     assert (process.rank, process.world_size) == (3, 8)
     assert [open_section.path for open_section in process.open_sections] == [("save",)]
@@ -68,4 +85,4 @@ def test_the_framing_is_as_documented():
         at += 20 + length
         types.append(kind)
     assert (types[0], types[-1]) == (b"PROC", b"OPEN")
-    assert set(types) == {b"PROC", b"PATH", b"PEAK", b"STAT", b"STEP", b"OPEN"}
+    assert set(types) == {b"PROC", b"PATH", b"PEAK", b"DECL", b"STAT", b"STEP", b"OPEN"}

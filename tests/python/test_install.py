@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support import PYTHON, REPOSITORY, STEPWATCH, counts, run
+from support import PYTHON, REPOSITORY, STEPWATCH, cmake_build, counts, run
 
 import stepwatch as sw
 
@@ -25,11 +25,6 @@ def text_file(tmp_path):
     path = tmp_path / "text.txt"
     path.write_text("\n\n".join(PARAGRAPHS * 4))
     return path
-
-
-def cmake_build(source, build, *options):
-    run("cmake", "-S", source, "-B", build, "-G", "Ninja", *options)
-    run("cmake", "--build", build, "--parallel", os.cpu_count(), timeout=LONG)
 
 
 def test_finetune_example_records_a_real_training_loop(text_file, runs):
@@ -62,6 +57,9 @@ def test_find_package_builds_a_model_whose_loss_falls(tmp_path, text_file, runs)
     assert losses[-1] < losses[0] / 2
     snapshot = sw.read_run(runs).snapshot
     assert snapshot.steps.count == snapshot["data"].count == 200
+    assert "it writes: A traini" in done.stdout
+    assert set(snapshot.profile.operations) == {"embedding", "mlp", "lm_head", "sample"}
+    assert snapshot.profile.checks["token_accounting"] == "passed"
 
 
 def test_add_subdirectory_needs_no_python(tmp_path, runs):

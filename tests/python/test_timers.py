@@ -212,6 +212,7 @@ def test_a_device_section_returns_at_once_and_is_credited_to_its_step(device, re
         clock.advance(0.001)
         device.launch(seconds)
 
+    rec.configure(thresholds=sw.Thresholds(min_coverage=0))
     for seconds in (0.02, 0.04):
         forward(seconds)
         clock.advance(0.049)

@@ -78,6 +78,10 @@ struct Node {
   // to have the extremes started afresh.
   Word min_ns{0};
   Word usual_range{0};
+  // Both are 0 unless it is an operation that is stopped by name.
+  std::uint64_t stop_key = 0;
+  std::uint64_t lap_salt = 0;
+  std::atomic<bool> from_python{false};  // for the estimate of its cost
   std::array<std::atomic<Cell*>, kPageCount> pages{};
 };
 
@@ -125,8 +129,7 @@ STEPWATCH_API extern __thread ThreadState* process_thread;
 #endif
 
 STEPWATCH_API ThreadState* join_process_recorder() noexcept;
-STEPWATCH_API Span begin_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
-                                int layer) noexcept;
+STEPWATCH_API Span begin_slowly(ThreadState& thread, std::string_view text, int layer) noexcept;
 STEPWATCH_API void end_slowly(ThreadState& thread, Node& node, Ticks start,
                               std::uint64_t frame) noexcept;
 STEPWATCH_API bool count_slowly(Node& node, unsigned bucket) noexcept;
@@ -190,13 +193,22 @@ STEPWATCH_ALWAYS_INLINE void push(ThreadState& thread, Node& node, Ticks start) 
   thread.current.store(&node, std::memory_order_release);
 }
 
+// For a call that has just left the stack.
+STEPWATCH_ALWAYS_INLINE void credit_call(ThreadState& thread, Node& node, Ticks start,
+                                         Ticks ticks) noexcept {
+  const std::uint64_t ns = scale_ticks(ticks, thread.scale);
+  node.parent->child_ns += ns;
+  record_event(thread, node, start, ns);
+  record_sample(node, ns, node.child_ns);
+}
+
 STEPWATCH_ALWAYS_INLINE Span begin_span(ThreadState* thread, const Name& name, int layer) noexcept {
   if (thread == nullptr) return {};
   const std::uint64_t key = section_key(name, layer);
   Node* node = thread->current.load(std::memory_order_relaxed)->children.find(key);
   if (node == nullptr || glance(thread->fast_owner) == 0) [[unlikely]] {
     // Field by field, or GCC keeps the span in memory on the fast path too.
-    const Span slow = begin_slowly(*thread, name.text(), key, layer);
+    const Span slow = begin_slowly(*thread, name.text(), layer);
     return {.thread = thread, .node = slow.node, .start = slow.start, .frame = slow.frame};
   }
   const Ticks start = read_counter();
@@ -214,12 +226,8 @@ STEPWATCH_ALWAYS_INLINE void end_span(const Span& span) noexcept {
     end_slowly(thread, node, span.start, span.frame);
     return;
   }
-  const std::uint64_t ns = scale_ticks(ticks, thread.scale);
-  Node* parent = node.parent;
-  thread.current.store(parent, std::memory_order_release);
-  parent->child_ns += ns;
-  record_event(thread, node, span.start, ns);
-  record_sample(node, ns, node.child_ns);
+  thread.current.store(node.parent, std::memory_order_release);
+  credit_call(thread, node, span.start, ticks);
 }
 
 STEPWATCH_ALWAYS_INLINE void bump_whole(ThreadState& thread, const Name& name,

@@ -40,6 +40,7 @@ STEPWATCH_API void cancel_span(const Span& span) noexcept;
 struct Slices {
   std::uint64_t engine = 0;  // 0 until the first slice
   std::uint64_t path = 0;
+  std::uint32_t slot = 0;
   std::uint64_t ns = 0;
   std::uint64_t self_ns = 0;
 };

@@ -1,0 +1,36 @@
+// Requests, and their latencies.
+#include <stepwatch/recorder.hpp>
+
+#include "bindings.hpp"
+#include "record/request_figures.hpp"
+
+namespace stepwatch::python {
+
+using nb::literals::operator""_a;
+
+void bind_request(nb::module_& module) {
+  nb::class_<RequestStats> stats(module, "RequestStats",
+                                 "The latencies of requests, from their arrival.");
+  for (const detail::RequestField& field : detail::kRequestFields)
+    stats.def_ro(field.name, field.member);
+
+  nb::class_<Request>(module, "Request",
+                      "A request that arrives now, or arrived `waited_s` ago. As a context "
+                      "manager it finishes at the end, or is cancelled by an exception.")
+      .def(
+          "__init__",
+          [](Request* self, double waited_s, detail::RecorderBase* recorder) {
+            new (self) Request(detail::RecorderAccess::thread(recorder), Seconds(waited_s));
+          },
+          nb::kw_only(), "waited_s"_a = 0.0, "recorder"_a = nb::none())
+      .def("start", &Request::start, "It leaves the queue.")
+      .def("chunk", &Request::chunk, "tokens"_a = 1, "Output reaches the client.")
+      .def("finish", &Request::finish)
+      .def("cancel", &Request::cancel, "It will not finish. Dropping it does the same.")
+      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
+      .def("__exit__", [](Request& self, const nb::args& exception) {
+        exception[0].is_none() ? self.finish() : self.cancel();
+      });
+}
+
+}  // namespace stepwatch::python

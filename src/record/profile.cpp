@@ -1,0 +1,48 @@
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <stepwatch/profile.hpp>
+
+namespace stepwatch {
+
+Seconds OperationTable::covered() const noexcept {
+  Seconds sum{};
+  for (const auto& [name, operation] : operations) sum += operation.own;
+  return sum;
+}
+
+std::vector<const Operation*> OperationTable::sorted_by_time() const {
+  std::vector<const Operation*> sorted;
+  sorted.reserve(operations.size());
+  for (const auto& [name, operation] : operations) sorted.push_back(&operation);
+  std::ranges::stable_sort(sorted, std::greater(), &Operation::own);
+  return sorted;
+}
+
+const Operation* OperationTable::hottest() const {
+  return operations.empty() ? nullptr : sorted_by_time().front();
+}
+
+std::optional<double> Profile::tokens_per_s() const noexcept {
+  const std::optional<double> rate = decode.rates.tokens_per_s();
+  return rate ? rate : forward.rates.tokens_per_s();
+}
+
+std::map<std::string, double> Profile::percentage_breakdown() const {
+  std::map<std::string, double> percentages;
+  if (!total || *total <= Seconds{}) return percentages;
+  for (const auto& [name, operation] : operations) percentages[name] = 100 * operation.own / *total;
+  return percentages;
+}
+
+std::string_view to_string(TotalSource source) noexcept {
+  constexpr std::array<std::string_view, 3> kNames{"span", "passes", "operations"};
+  return kNames[static_cast<std::size_t>(source)];
+}
+
+std::string_view to_string(Outcome outcome) noexcept {
+  constexpr std::array<std::string_view, 3> kNames{"passed", "violated", "not_applicable"};
+  return kNames[static_cast<std::size_t>(outcome)];
+}
+
+}  // namespace stepwatch

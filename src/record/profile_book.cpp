@@ -1,0 +1,97 @@
+#include "record/profile_book.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "record/limits.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+bool ProfileNotes::empty() const {
+  return !tokens && unbalanced.empty() && dropped == 0 && own_cost_ns == 0 &&
+         std::ranges::all_of(passes, [](const Work& work) { return work == Work(); });
+}
+
+void ProfileNotes::merge(const ProfileNotes& later) {
+  accumulate(tokens, later.tokens);
+  for (std::size_t pass = 0; pass < passes.size(); ++pass)
+    detail::merge(passes[pass], later.passes[pass]);
+  for (const auto& [name, more] : later.unbalanced) {
+    const bool has_room = unbalanced.size() < kMaxUnbalancedNames || unbalanced.contains(name);
+    Imbalance& sum = unbalanced[has_room ? name : kOverflowName];
+    accumulate(sum.stops, more.stops);
+    accumulate(sum.starts, more.starts);
+  }
+  accumulate(dropped, later.dropped);
+  accumulate(own_cost_ns, later.own_cost_ns);
+}
+
+void Declarations::merge(const Declarations& later) {
+  for (const auto& [name, role] : later.roles) {
+    if (roles.size() < kMaxPaths || roles.contains(name)) roles[name] = role;
+  }
+  if (later.layers) layers = later.layers;
+  if (later.call_cost_s) call_cost_s = later.call_cost_s;
+  if (later.of_profile) of_profile = later.of_profile;
+  if (later.of_recorder) of_recorder = later.of_recorder;
+}
+
+void ProfileBook::note(Slot slot, const ProfileNotes& notes) {
+  const std::scoped_lock lock(mutex_);
+  pages_[slot].notes.merge(notes);
+  untaken_.merge(notes);
+}
+
+void ProfileBook::note_drop(Slot slot) {
+  ProfileNotes notes;
+  notes.dropped = 1;
+  note(slot, notes);
+}
+
+void ProfileBook::note_imbalance(Slot slot, std::string_view operation, Imbalance imbalance) {
+  ProfileNotes notes;
+  notes.unbalanced.emplace(operation, imbalance);
+  note(slot, notes);
+}
+
+void ProfileBook::set_tokens(Slot slot, double tokens) {
+  const std::scoped_lock lock(mutex_);
+  accumulate(untaken_.tokens,
+             tokens - std::exchange(pages_[slot].notes.tokens, tokens).value_or(0));
+}
+
+void ProfileBook::add_device_time(Slot slot, std::uint64_t launch_epoch,
+                                  const DeviceSample& sample) {
+  const std::scoped_lock lock(mutex_);
+  Page& page = pages_[slot];
+  if (launch_epoch >= page.cleared_in) page.device.add(sample);
+}
+
+void ProfileBook::declare(const Declarations& declared) {
+  const std::scoped_lock lock(mutex_);
+  declared_.merge(declared);
+}
+
+ProfileBook::Page ProfileBook::page(Slot slot) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = pages_.find(slot);
+  return found != pages_.end() ? found->second : Page();
+}
+
+void ProfileBook::clear(Slot slot) {
+  const std::scoped_lock lock(mutex_);
+  pages_[slot] = {.notes = {}, .device = {}, .cleared_in = ++epoch_};
+}
+
+ProfileNotes ProfileBook::take_notes() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(untaken_, {});
+}
+
+Declarations ProfileBook::declarations() const {
+  const std::scoped_lock lock(mutex_);
+  return declared_;
+}
+
+}  // namespace stepwatch::detail

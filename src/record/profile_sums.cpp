@@ -1,0 +1,229 @@
+#include "record/profile_sums.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// By `Pass`.
+constexpr std::array kPhaseMembers{&Profile::forward, &Profile::prefill, &Profile::decode};
+
+std::size_t index_of_pass(Pass pass) { return static_cast<std::size_t>(pass); }
+
+bool is_pass(PathKind kind) { return kind == PathKind::pass || kind == PathKind::unsampled_pass; }
+
+bool is_profiled(PathKind kind) {
+  return kind == PathKind::operation || kind == PathKind::inference || is_pass(kind);
+}
+
+Pass pass_named(std::string_view name) {
+  for (const Pass pass : {Pass::training, Pass::prefill}) {
+    if (name.starts_with(kPassNames[index_of_pass(pass)])) return pass;
+  }
+  return Pass::decode;
+}
+
+bool has_unsampled_passes(const Profile& profile) {
+  return std::ranges::any_of(kPhaseMembers,
+                             [&](auto phase) { return (profile.*phase).unsampled.count() > 0; });
+}
+
+// What breaking passes down adds to them. Prompts differ too much in length to be compared.
+Seconds cost_of_sampling(const Profile& profile) {
+  constexpr std::uint64_t kFewest = 3;
+  Seconds cost{};
+  for (const Phase* phase : {&profile.forward, &profile.decode}) {
+    if (std::min(phase->sampled.count(), phase->unsampled.count()) < kFewest) continue;
+    const Seconds extra = phase->sampled.percentile(50).value_or(Seconds{}) -
+                          phase->unsampled.percentile(50).value_or(Seconds{});
+    cost += extra * static_cast<double>(phase->sampled.count());
+  }
+  return cost;
+}
+
+}  // namespace
+
+ProfileSums::Key ProfileSums::key_of(const PathList& paths, PathId id) {
+  Key key{.kind = paths[id].kind, .name = paths[id].name, .layer = layer_of(paths, id)};
+  std::optional<Pass> phase;
+  PathId outermost_prefill = kRootPath;
+  for (PathId at = id; at != kRootPath; at = paths[at].parent) {
+    const PathEntry& entry = paths[at];
+    if (is_profiled(entry.kind) && entry.name == kPassNames[index_of_pass(Pass::prefill)]) {
+      outermost_prefill = at;
+      phase = phase.value_or(Pass::prefill);
+    }
+    if (is_pass(entry.kind)) phase = phase.value_or(pass_named(entry.name));
+    if (at == id) continue;
+    if (entry.kind == PathKind::unsampled_pass) key.within = Within::unsampled_pass;
+    if (key.within != Within::nothing) continue;
+    if (entry.kind == PathKind::pass) key.within = Within::pass;
+    if (entry.kind == PathKind::inference) key.within = Within::inference;
+  }
+  key.phase = phase.value_or(Pass::decode);
+  key.opens_prefill = outermost_prefill == id;
+  return key;
+}
+
+void ProfileSums::add(const Ledger& ledger, const PathList& paths, const Declarations& declared,
+                      const std::optional<ProcessBasis>& basis) {
+  std::map<PathId, Row> by_path;
+  for (const auto& [key, tally] : ledger.sections) {
+    if (is_profiled(paths.at(key.path).kind)) by_path[key.path].host.merge(tally);
+  }
+  std::map<PathId, std::uint64_t> device_inside_ns;
+  for (const auto& [path, tally] : ledger.device.sections) {
+    if (!is_profiled(paths.at(path).kind)) continue;
+    by_path[path].device.merge(tally);
+    accumulate(device_inside_ns[paths[path].parent], tally.total_ns);
+  }
+  for (const auto& [path, own] : by_path) {
+    const Key key = key_of(paths, path);
+    Row& row = rows_[key];
+    row.host.merge(own.host);
+    row.device.merge(own.device);
+    accumulate(row.own_ns, own.device.count > 0
+                               ? minus_or_zero(own.device.total_ns, device_inside_ns[path])
+                               : own.host.self_ns);
+    if (!is_pass(key.kind) || !basis) continue;
+    const double device_s =
+        to_seconds(own.time().total_ns).count() * static_cast<double>(basis->basis.devices);
+    const Peak& peak = basis->basis.peak;
+    Cost& capacity = capacity_[index_of_pass(key.phase)];
+    if (peak.flops) accumulate(capacity.flops, *peak.flops * device_s);
+    if (peak.bandwidth) accumulate(capacity.bytes, *peak.bandwidth * device_s);
+    if (!basis_) basis_ = basis->basis;
+  }
+  notes_.merge(ledger.profile);
+  declared_.merge(declared);
+}
+
+template <class Pick>
+std::uint64_t ProfileSums::sum_over(Pick pick) const {
+  std::uint64_t sum = 0;
+  for (const auto& [key, row] : rows_) accumulate(sum, pick(key, row));
+  return sum;
+}
+
+void ProfileSums::add_operations(Profile& profile) const {
+  // What runs between passes was timed every time, and cannot be set beside a sample.
+  const bool only_in_passes = has_unsampled_passes(profile);
+  std::uint64_t head_calls_in_span = 0;
+  for (const auto& [key, row] : rows_) {
+    if (key.kind != PathKind::operation || key.within == Within::unsampled_pass ||
+        (only_in_passes && key.within != Within::pass))
+      continue;
+    const auto declared = declared_.roles.find(key.name);
+    const Role role = declared != declared_.roles.end() ? declared->second : role_by_name(key.name);
+    Phase& phase = profile.*kPhaseMembers[index_of_pass(key.phase)];
+    for (Operation* operation : {&profile.operations[key.name], &phase.operations[key.name]}) {
+      operation->name = key.name;
+      operation->role = role;
+      operation->merge(row.host);
+      operation->device.merge(row.device);
+      operation->own += to_seconds(row.own_ns);
+      if (key.layer == kNoLayer) continue;
+      operation->per_layer[key.layer].merge(row.host);
+      if (row.device.count > 0) operation->device.per_layer[key.layer].merge(row.device);
+      operation->own_per_layer[key.layer] += to_seconds(row.own_ns);
+    }
+    if (row.device.count > 0) profile.dropped += minus_or_zero(row.host.count, row.device.count);
+    if (role != Role::head || key.phase != Pass::decode) continue;
+    profile.head_calls += row.host.count;
+    if (key.within != Within::nothing) head_calls_in_span += row.host.count;
+  }
+  // Those outside it are then of a warm-up.
+  if (head_calls_in_span > 0) profile.head_calls = head_calls_in_span;
+}
+
+void ProfileSums::set_rates(Profile& profile) const {
+  for (std::size_t pass = 0; pass < kPhaseMembers.size(); ++pass) {
+    Phase& phase = profile.*kPhaseMembers[pass];
+    phase.rates = {.steps = phase.sampled.count() + phase.unsampled.count(),
+                   .wall = phase.sampled.total() + phase.unsampled.total(),
+                   .work = notes_.passes[pass],
+                   .capacity = capacity_[pass]};
+    if (phase.rates.work.flops || phase.rates.work.bytes) profile.basis = basis_;
+  }
+  Rates& prefill = profile.prefill.rates;
+  if (prefill.steps == 0) {
+    prefill.wall = to_seconds(sum_over([](const Key& key, const Row& row) {
+      return key.opens_prefill ? row.time().total_ns : 0;
+    }));
+  }
+  Rates& decode = profile.decode.rates;
+  if (const auto tokens = notes_.tokens ? notes_.tokens : decode.work.tokens)
+    profile.tokens = static_cast<std::uint64_t>(std::llround(std::clamp(*tokens, 0.0, 1e18)));
+  if (decode.steps > 0 || !profile.total || has_unsampled_passes(profile)) return;
+  decode.wall = std::max(*profile.total - prefill.wall - profile.forward.rates.wall, Seconds{});
+  if (!profile.tokens) return;
+  // Each inference's first token may have come from its prefill.
+  const bool first_from_prefill =
+      prefill.wall > Seconds{} && profile.head_calls > 0 &&
+      profile.head_calls + std::max<std::uint64_t>(profile.inferences, 1) == *profile.tokens;
+  decode.work.tokens =
+      static_cast<double>(first_from_prefill ? profile.head_calls : *profile.tokens);
+}
+
+std::optional<double> ProfileSums::overhead(const Profile& profile) const {
+  if (profile.total_source == TotalSource::operations || !profile.total) return std::nullopt;
+  const std::uint64_t calls = sum_over([](const Key& key, const Row& row) {
+    return key.kind == PathKind::operation ? row.host.count : 0;
+  });
+  const Seconds of_calls = declared_.call_cost_s
+                               ? Seconds(*declared_.call_cost_s * static_cast<double>(calls))
+                               : to_seconds(notes_.own_cost_ns);
+  const Seconds cost = std::max(of_calls, cost_of_sampling(profile));
+  if (cost == Seconds{} && !declared_.call_cost_s) return std::nullopt;
+  Seconds whole = *profile.total;
+  for (const auto phase : kPhaseMembers) whole += (profile.*phase).unsampled.total();
+  return ratio(cost.count(), whole.count());
+}
+
+Profile ProfileSums::finish(std::optional<std::uint64_t> busiest_ns) const {
+  Profile profile;
+  profile.is_real_data = !rows_.empty();
+  profile.num_layers = declared_.layers;
+  profile.thresholds = declared_.of_profile.value_or(declared_.of_recorder.value_or(Thresholds()));
+  profile.unbalanced = notes_.unbalanced;
+  profile.dropped = notes_.dropped;
+  Distribution spans;
+  for (const auto& [key, row] : rows_) {
+    Phase& phase = profile.*kPhaseMembers[index_of_pass(key.phase)];
+    if (key.kind == PathKind::inference && key.within == Within::nothing) spans.merge(row.host);
+    if (key.kind == PathKind::pass) phase.sampled.merge(row.time());
+    if (key.kind == PathKind::unsampled_pass) phase.unsampled.merge(row.time());
+  }
+  profile.inferences = spans.count();
+  add_operations(profile);
+
+  const auto own_ns_within = [&](Within within) {
+    return sum_over([&](const Key& key, const Row& row) {
+      return key.kind == PathKind::operation && key.within == within ? row.own_ns : 0;
+    });
+  };
+  const std::uint64_t in_passes_ns = own_ns_within(Within::pass);
+  const std::uint64_t passes_ns = sum_over([](const Key& key, const Row& row) {
+    return key.kind == PathKind::pass && key.within != Within::pass ? row.time().total_ns : 0;
+  });
+  if (spans.count() > 0 && !has_unsampled_passes(profile)) {
+    profile.total_source = TotalSource::span;
+    profile.total = spans.total();
+    profile.busiest =
+        to_seconds(busiest_ns.value_or(in_passes_ns + own_ns_within(Within::inference)));
+  } else if (passes_ns > 0) {
+    profile.total_source = TotalSource::passes;
+    profile.total = to_seconds(passes_ns) + (profile.covered() - to_seconds(in_passes_ns));
+    profile.busiest = profile.covered();
+  } else if (!profile.operations.empty()) {
+    profile.total = profile.covered();
+  }
+  set_rates(profile);
+  profile.overhead = overhead(profile);
+  return profile;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,64 @@
+// Turns the samples of one profiler, or of all those of a run, into a `Profile`.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <stepwatch/profile.hpp>
+#include <string>
+
+#include "record/ledger.hpp"
+#include "record/meter.hpp"
+
+namespace stepwatch::detail {
+
+class ProfileSums {
+ public:
+  // Takes the paths that belong to profilers.
+  void add(const Ledger& ledger, const PathList& paths, const Declarations& declared,
+           const std::optional<ProcessBasis>& basis);
+
+  [[nodiscard]] bool empty() const { return rows_.empty() && notes_.unbalanced.empty(); }
+  // `busiest_ns` is known only where each thread and stream was followed, which a file does not do.
+  [[nodiscard]] Profile finish(std::optional<std::uint64_t> busiest_ns) const;
+
+ private:
+  // The innermost measured span round an operation.
+  enum class Within : std::uint8_t { nothing, inference, pass, unsampled_pass };
+
+  struct Key {
+    PathKind kind = PathKind::operation;
+    std::string name;
+    int layer = kNoLayer;
+    Pass phase = Pass::decode;
+    Within within = Within::nothing;
+    bool opens_prefill = false;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  struct Row {
+    Tally host;
+    Tally device;
+    std::uint64_t own_ns = 0;
+
+    [[nodiscard]] const Tally& time() const { return device.count > 0 ? device : host; }
+  };
+
+  static Key key_of(const PathList& paths, PathId id);
+  void add_operations(Profile& profile) const;
+  void set_rates(Profile& profile) const;
+  [[nodiscard]] std::optional<double> overhead(const Profile& profile) const;
+  template <class Pick>
+  std::uint64_t sum_over(Pick pick) const;
+
+  std::map<Key, Row> rows_;
+  ProfileNotes notes_;
+  Declarations declared_;
+  std::optional<Basis> basis_;
+  std::array<Cost, kPassNames.size()> capacity_;
+};
+
+}  // namespace stepwatch::detail
