@@ -93,5 +93,7 @@ int main() {  // NOLINT(bugprone-exception-escape): a benchmark may just end
   // An interval that was lost would have been cheap.
   const bool whole =
       timer.counts() == stepwatch::TimerCounts{.delivered = timer.counts().delivered};
-  return whole && stepwatch::findings(stepwatch::snapshot()).empty() ? 0 : 1;
+  const stepwatch::Snapshot snapshot = stepwatch::snapshot();
+  const stepwatch::SectionStats& kernel = snapshot.at({"kernel"});
+  return whole && kernel.device.count() == kernel.count() ? 0 : 1;
 }
