@@ -11,6 +11,8 @@ PACKAGE_FILES := CMakeLists.txt pyproject.toml \
   $(shell find bindings cmake include python src -type f -not -name '*.pyc')
 NATIVE_FILES = $(shell find bench bindings examples include src tests \
   -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu')
+LLAMA_FILES := bench/llama.cpp examples/llama/% tests/python/programs/llama_cases.cpp
+TIDY_FILES = $(filter-out $(if $(wildcard $(LLAMA_PREFIX)/include/llama.h),,$(LLAMA_FILES)),$(NATIVE_FILES))
 OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
 BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcivetweb-dev \
@@ -82,7 +84,7 @@ lint: .venv/build.stamp .venv/lint.stamp
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DSTEPWATCH_UNITY=OFF -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
 	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_EXAMPLES=ON $(FIND_LLAMA)
-	@printf '%s\n' $(filter %.c %.cpp,$(NATIVE_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
+	@printf '%s\n' $(filter %.c %.cpp,$(TIDY_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
 
 format: .venv/lint.stamp
 	@$(BIN)/clang-format -i $(NATIVE_FILES)

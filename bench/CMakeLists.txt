@@ -23,6 +23,7 @@ foreach(target bench_library bench_sections bench_device)
   target_compile_options(${target} PRIVATE -O2)
 endforeach()
 
+enable_language(C)  # llama.cpp's package asks for it
 find_package(llama QUIET)
 if(llama_FOUND)
   add_executable(bench_llama llama.cpp)

@@ -1,5 +1,6 @@
 """gpt2's `generate`: the share of its large modules against torch.profiler's, and what it costs."""
 
+import copy
 import statistics
 import time
 
@@ -15,11 +16,9 @@ model = AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
 prompt = torch.arange(100, 116)[None]
 
 
-def generate(tokens: int = 20) -> float:
-    start = time.perf_counter()
-    options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
+def generate() -> None:
+    options = {"min_new_tokens": 20, "max_new_tokens": 20, "pad_token_id": 0}
     model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
-    return time.perf_counter() - start
 
 
 def own_shares() -> list[float]:
@@ -37,10 +36,10 @@ def torch_shares() -> list[float]:
         if label not in (*LARGE, "root"):
             continue
 
-        def enter(*_, label=label):
+        def enter(*_: object, label: str = label) -> None:
             ranges.append(torch.profiler.record_function(label).__enter__())
 
-        def leave(*_):
+        def leave(*_: object) -> None:
             ranges.pop().__exit__(None, None, None)
 
         hooks += [module.register_forward_pre_hook(enter), module.register_forward_hook(leave)]
@@ -52,10 +51,18 @@ def torch_shares() -> list[float]:
     return [totals[name] / totals["root"] for name in LARGE]
 
 
+@torch.inference_mode()
 def speed_ratio() -> float:
-    plain_s = generate(40)
-    with sw.profile_module(model):
-        return plain_s / generate(40)
+    """Of one-token passes, by two models that share their weights and take turns."""
+    twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    spent = {model: 0.0, twin: 0.0}
+    with sw.profile_module(twin):
+        for number in range(100):
+            for one in (model, twin) if number % 2 else (twin, model):
+                start = time.perf_counter()
+                one(prompt[:, :1])
+                spent[one] += time.perf_counter() - start
+    return spent[model] / spent[twin]
 
 
 def main() -> None:

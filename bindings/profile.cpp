@@ -50,9 +50,9 @@ void bind_operations(nb::module_& module) {
   nb::class_<OperationTable>(module, "OperationTable")
       .def_ro("operations", &OperationTable::operations)
       .def_prop_ro("covered_s", [](const OperationTable& self) { return self.covered().count(); })
-      .def("hottest", &OperationTable::hottest, nb::rv_policy::reference_internal,
+      .def("hottest", &OperationTable::hottest,
            "The operation with the most time of its own, or None.")
-      .def("sorted_by_time", &OperationTable::sorted_by_time, nb::rv_policy::reference_internal,
+      .def("sorted_by_time", &OperationTable::sorted_by_time,
            "The operations by their own time, longest first.");
 
   nb::class_<Phase, OperationTable>(module, "Phase", "Prefill, decode, or other forward passes.")
@@ -86,6 +86,10 @@ void bind_profile(nb::module_& module) {
       .def_ro("basis", &Profile::basis)
       .def_ro("overhead", &Profile::overhead)
       .def_ro("dropped", &Profile::dropped)
+      .def_ro("thresholds", &Profile::thresholds)
+      .def(
+          "as_dict", [](const Profile& self) { return as_dict(self); },
+          "Flat metrics, ready for W&B or TensorBoard.")
       .def("percentage_breakdown", &Profile::percentage_breakdown,
            "Each operation's own time, in percent of the total.");
 

@@ -108,6 +108,7 @@ class PythonProfiler : public Profiler {
     const int own_layer = layer_or_current(layer);
     detail::ThreadState* own = in_task();
     if (own == nullptr) return;
+    watch_for_end_of_task(*own);
     Begin(*this, name, own_layer);
     own->current.load()->from_python.store(true, std::memory_order_relaxed);
   }
@@ -148,8 +149,6 @@ void add_python_check(PythonProfiler& self, const std::string& kind, nb::handle 
 template <class Scope>
 nb::class_<Scope> bind_scope(nb::module_& module, const char* name, const char* doc) {
   return nb::class_<Scope>(module, name, doc)
-      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
-      .def("__exit__", [](Scope& self, const nb::args& /*exception*/) { self.end(); })
       .def("end", &Scope::end)
       .def("cancel", &Scope::cancel, "End it without a sample.");
 }
@@ -159,6 +158,7 @@ nb::class_<Scope> bind_scope(nb::module_& module, const char* name, const char* 
 void bind_profiler(nb::module_& module) {
   bind_scope<OpenOperation>(module, "OpenOperation", "An operation that has begun.");
   bind_scope<ProfiledPass>(module, "ProfiledPass", "A forward pass that has begun.")
+      .def("fail", &ProfiledPass::fail, "End it with its time, and without its work.")
       .def_prop_ro("sampled", &ProfiledPass::sampled, "Whether to time the operations in it.");
 
   nb::class_<PythonProfiler>(module, "Profiler")
@@ -204,7 +204,7 @@ void bind_profiler(nb::module_& module) {
       .def(
           "start_inference",
           [](PythonProfiler& self) {
-            self.in_task();
+            if (detail::ThreadState* own = self.in_task()) watch_for_end_of_task(*own);
             self.start_inference();
           },
           "Start the span that the operations should cover.")
@@ -225,8 +225,7 @@ void bind_profiler(nb::module_& module) {
                 op, named_value("role", role, Role::head, Role::norm, Role::matmul, Role::other));
           },
           "op"_a, "role"_a, "Say what the checks should take an operation for.")
-      .def("enabled", &PythonProfiler::enabled)
-      .def("set_enabled", &PythonProfiler::set_enabled, "enabled"_a)
+      .def_prop_rw("enabled", &PythonProfiler::enabled, &PythonProfiler::set_enabled)
       .def("report", &PythonProfiler::report, "Everything since the last clear, checked.")
       .def("clear", &PythonProfiler::clear, "Forget the samples, the tokens and the current layer.")
       .def("_add_check", add_python_check)

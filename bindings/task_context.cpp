@@ -1,6 +1,9 @@
 #include "task_context.hpp"
 
+#include <nanobind/nanobind.h>
+
 #include <array>
+#include <map>
 #include <utility>
 
 #include "record/tasks.hpp"
@@ -62,6 +65,22 @@ void announce_task(detail::ThreadState& thread) noexcept {
   const TaskLink* link = innermost_open_link();
   while (link != nullptr && !detail::frame_is_open(thread, link->frame)) link = link->outer;
   detail::expect_task(thread, running_task, link != nullptr ? link->frame : 0);
+}
+
+void watch_for_end_of_task(detail::ThreadState& thread) {
+  namespace nb = nanobind;
+  using Key = std::pair<std::uintptr_t, const detail::ThreadState*>;
+  // Never destroyed, as Python is gone by then. The GIL guards it.
+  static auto* const watches = new std::map<Key, nb::object>;
+  const PyThreadState* state = PyThreadState_Get();
+  const Key key(task_of(state), &thread);
+  if (key.first == 0 || watches->contains(key)) return;
+  const nb::object ended =
+      nb::cpp_function([key, end = detail::task_ender(thread, key.first)](nb::handle /*watch*/) {
+        end();
+        watches->erase(key);
+      });
+  (*watches)[key] = nb::weakref(state->context, ended);
 }
 
 TaskLink* push_task_link(std::uint64_t frame) noexcept {

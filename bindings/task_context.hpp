@@ -22,6 +22,9 @@ bool init_task_context();
 // Call before a section or an `add` in a task.
 void announce_task(detail::ThreadState& thread) noexcept;
 
+// Call when a task starts an operation by name: it may end, as when cancelled, without the stop.
+void watch_for_end_of_task(detail::ThreadState& thread);
+
 // Null when out of memory; the section then only lacks children in other tasks.
 TaskLink* push_task_link(std::uint64_t frame) noexcept;
 void close_task_link(TaskLink* link) noexcept;

@@ -11,6 +11,7 @@
 
 namespace stepwatch {
 
+struct Profile;
 struct ProfileReport;
 struct Run;
 struct Snapshot;
@@ -32,6 +33,8 @@ STEPWATCH_API std::string to_json(const Run& run);
 
 STEPWATCH_API std::string format_report(const ProfileReport& report, const TableStyle& style = {});
 STEPWATCH_API std::string to_json(const ProfileReport& report);
+// Keys such as "decode/tokens_per_s" and "decode/own_s/lm_head".
+STEPWATCH_API std::map<std::string, double> as_dict(const Profile& profile);
 
 // Keys such as "time_s/forward/attention", "calls/forward" and "counter/cache_hit", for loggers.
 STEPWATCH_API std::map<std::string, double> as_dict(const Snapshot& snapshot);

@@ -17,6 +17,7 @@
 #include <stepwatch/profiler.hpp>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace stepwatch::inline STEPWATCH_SWITCHED {
 
@@ -38,55 +39,60 @@ class LlamaProfiler : public Profiler {
     return parameters;
   }
 
-  // llama_decode, and a wait for its end. A batch that adds one token to each of its sequences is
-  // decode, and any other prefill.
-  std::int32_t decode(llama_context* context, const llama_batch& batch) {
+  // llama_decode, and a wait for its end. Unless you say which it is, a batch that adds one token
+  // to each of its sequences is decode, and any other prefill.
+  std::int32_t decode(llama_context* context, const llama_batch& batch,
+                      std::optional<Pass> kind = std::nullopt) {
     if (thread() == nullptr) return llama_decode(context, batch);
-    const std::int64_t cells = context_of_decode(context, batch);
-    return decode(context, batch, cells > 0 ? Pass::decode : Pass::prefill, cells);
-  }
-
- private:
-  static ProfilerOptions with_sampling(ProfilerOptions options) noexcept {
-    options.sample_every = options.sample_every.value_or(kUsualSampling);
-    return options;
-  }
-
-  // The positions that the batch attends to, or 0 if it is not decode.
-  static std::int64_t context_of_decode(llama_context* context, const llama_batch& batch) {
-    llama_memory_t memory = llama_get_memory(context);
-    const auto sequence_of = [&](std::int32_t token) {
-      return batch.seq_id != nullptr ? batch.seq_id[token][0] : 0;
-    };
-    std::int64_t cells = 0;
-    for (std::int32_t token = 0; memory != nullptr && token < batch.n_tokens; ++token) {
-      const llama_seq_id sequence = sequence_of(token);
-      for (std::int32_t other = 0; other < token; ++other) {
-        if (sequence_of(other) == sequence) return 0;
-      }
-      // llama.cpp would abort on the question, where llama_decode only refuses the batch.
-      if (sequence < 0 || static_cast<std::uint32_t>(sequence) >= llama_n_seq_max(context))
-        return 0;
-      const llama_pos last = llama_memory_seq_pos_max(memory, sequence);
-      if (last < 0) return 0;
-      cells += last + 2;
-    }
-    return cells;
-  }
-
-  std::int32_t decode(llama_context* context, const llama_batch& batch, Pass kind,
-                      std::int64_t cells) {
     if (!knows_layers_) set_num_layers(llama_model_n_layer(llama_get_model(context)));
     knows_layers_ = true;
-    ProfiledPass timed = pass(kind, {.tokens = std::max(batch.n_tokens, 0)});
-    graph_ = {.sampled = timed.sampled(), .cells = cells};
+    const Positions positions = positions_of(context, batch);
+    const Pass own_kind = kind.value_or(positions.one_token_each ? Pass::decode : Pass::prefill);
+    ProfiledPass timed = pass(own_kind, {.tokens = std::max(batch.n_tokens, 0)});
+    graph_ = {.sampled = timed.sampled(), .cells = own_kind == Pass::decode ? positions.cells : 0};
     const std::int32_t status = llama_decode(context, batch);
     llama_synchronize(context);
     if (graph_.timing) stop();
     if (graph_.bytes > 0) timed.add_work({.bytes = graph_.bytes});
     if (status != 0) timed.cancel();
+    if (status == 0 && !graph_.called) complain_of_no_callback();
     graph_ = {};
     return status;
+  }
+
+ private:
+  struct Positions {
+    std::int64_t cells = 0;  // of the KV cache, that the batch attends to
+    bool one_token_each = true;
+  };
+
+  static ProfilerOptions with_sampling(ProfilerOptions options) noexcept {
+    options.sample_every = options.sample_every.value_or(kUsualSampling);
+    return options;
+  }
+
+  static Positions positions_of(llama_context* context, const llama_batch& batch) {
+    llama_memory_t memory = llama_get_memory(context);
+    Positions positions{.cells = batch.n_tokens, .one_token_each = memory != nullptr};
+    std::vector<llama_seq_id> seen;
+    for (std::int32_t token = 0; memory != nullptr && token < batch.n_tokens; ++token) {
+      const llama_seq_id sequence = batch.seq_id != nullptr ? batch.seq_id[token][0] : 0;
+      // llama.cpp would abort on a question about a sequence that llama_decode only refuses.
+      const bool askable = sequence >= 0 && std::cmp_less(sequence, llama_n_seq_max(context));
+      const bool first = askable && std::ranges::count(seen, sequence) == 0;
+      const llama_pos earlier = first ? llama_memory_seq_pos_max(memory, sequence) + 1 : 0;
+      if (first) seen.push_back(sequence);
+      positions.cells += earlier;
+      positions.one_token_each = positions.one_token_each && earlier > 0;
+    }
+    return positions;
+  }
+
+  void complain_of_no_callback() {
+    const auto complaint = [](const Profile& /*profile*/) {
+      return "The context never called the profiler. Make it from attach(parameters).";
+    };
+    add_check("llama_callback", complaint, Severity::error);
   }
 
   // ggml asks of each node whether to stop after it. After a yes it computes up to that node, waits
@@ -97,6 +103,7 @@ class LlamaProfiler : public Profiler {
   }
 
   bool before(ggml_tensor* node) {
+    graph_.called = true;
     graph_.earlier_asked = earlier_ != nullptr && earlier_(node, true, earlier_data_);
     if (graph_.cells > 0) graph_.bytes += detail::ggml_bytes_read(*node, graph_.cells);
     if (!graph_.sampled || detail::ggml_does_nothing(*node)) return graph_.earlier_asked;
@@ -119,6 +126,7 @@ class LlamaProfiler : public Profiler {
     std::int64_t cells = 0;
     double bytes = 0;
     int layer = kNoLayer;
+    bool called = false;
     bool timing = false;
     bool earlier_asked = false;
   };

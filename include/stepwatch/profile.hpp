@@ -1,7 +1,7 @@
 // Time by operation and layer, and the checks on it:
 //
 //   const stepwatch::ProfileReport report = profiler.report();
-//   if (const auto* hottest = report.hottest()) std::cout << hottest->name << '\n';
+//   if (const auto hottest = report.hottest()) std::cout << hottest->name << '\n';
 #pragma once
 
 #include <stepwatch/detail/api.h>
@@ -38,9 +38,9 @@ struct Operation : CallStats {
 struct STEPWATCH_API OperationTable {
   std::map<std::string, Operation> operations;
 
-  [[nodiscard]] Seconds covered() const noexcept;                      // their own times together
-  [[nodiscard]] std::vector<const Operation*> sorted_by_time() const;  // longest first
-  [[nodiscard]] const Operation* hottest() const;                      // null when there is none
+  [[nodiscard]] Seconds covered() const noexcept;               // their own times together
+  [[nodiscard]] std::vector<Operation> sorted_by_time() const;  // longest first
+  [[nodiscard]] std::optional<Operation> hottest() const;
 };
 
 struct Phase : OperationTable {
@@ -63,27 +63,32 @@ struct Imbalance {
 };
 
 struct STEPWATCH_API Profile : OperationTable {
-  bool is_real_data = false;  // the profiler is on, and recorded something
+  bool is_real_data = false;  // something was recorded
   std::optional<Seconds> total;
   TotalSource total_source = TotalSource::operations;
   std::optional<std::uint64_t> tokens;  // generated
   std::optional<int> num_layers;
 
-  Phase prefill;               // in prefill passes, or in an operation named "prefill"
+  Phase prefill;               // in prefill passes, or inside something named "prefill"
   Phase forward;               // in passes that are neither prefill nor decode
   Phase decode;                // all the rest
   std::optional<Basis> basis;  // once a pass has FLOPs or bytes
 
   // What the checks go by.
   Thresholds thresholds;
+  // Of the total, in operations. Other threads may have worked side by side, or outside the span.
+  Seconds covered_at_least{};
+  Seconds covered_at_most{};
   Seconds busiest{};               // the operations' time on the thread or stream with the most
+  Seconds products{};              // in matrix products, and what is inside them
+  std::uint64_t left_out = 0;      // calls outside the sampled passes
   std::uint64_t inferences = 0;    // spans
   std::uint64_t head_calls = 0;    // in decode
   std::optional<double> overhead;  // stepwatch's own estimated share of the time
   std::uint64_t dropped = 0;       // samples
   std::map<std::string, Imbalance> unbalanced;
 
-  // Of decode, so without the time of prefill; or else of the other passes.
+  // Of decode, so without the time of prefill.
   [[nodiscard]] std::optional<double> tokens_per_s() const noexcept;
   // Each operation's own time, in percent of the total.
   [[nodiscard]] std::map<std::string, double> percentage_breakdown() const;

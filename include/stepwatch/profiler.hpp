@@ -50,8 +50,6 @@ using Check = std::function<std::optional<std::string>(const Profile&)>;
 class STEPWATCH_API ProfiledPass {
  public:
   ProfiledPass() = default;
-  ProfiledPass(detail::Span span, detail::OpenBlock block, bool sampled) noexcept
-      : span_(span), block_(std::move(block)), sampled_(sampled) {}
   ProfiledPass(ProfiledPass&& other) noexcept;
   ProfiledPass(const ProfiledPass&) = delete;
   ProfiledPass& operator=(const ProfiledPass&) = delete;
@@ -63,11 +61,16 @@ class STEPWATCH_API ProfiledPass {
   // Adds to the pass's tokens, FLOPs and bytes.
   void add_work(const Work& done) noexcept;
   void end() noexcept;
-  // Ends it without a sample or its work, as when the pass failed.
+  // Ends it with its time and without its work, as when it threw.
+  void fail() noexcept;
+  // Ends it without either, as when nothing ran.
   void cancel() noexcept;
 
  private:
   friend class detail::ProfilerBase;
+
+  ProfiledPass(detail::Span span, detail::OpenBlock block, bool sampled) noexcept
+      : span_(span), block_(std::move(block)), sampled_(sampled) {}
 
   detail::Span span_;
   detail::OpenBlock block_;
@@ -91,7 +94,8 @@ class STEPWATCH_API ProfilerBase {
 
   // Its own switch. It also does nothing while its recorder is off.
   [[nodiscard]] bool enabled() const noexcept { return enabled_.load(std::memory_order_relaxed); }
-  void set_enabled(bool enabled) noexcept { enabled_.store(enabled); }
+  // Turning it off forgets this thread's open operations, and keeps the samples.
+  void set_enabled(bool enabled) noexcept;
 
   // The layer of the operations that give none, on every thread.
   void set_current_layer(int layer) noexcept { layer_.store(layer, std::memory_order_relaxed); }
@@ -207,11 +211,15 @@ class Profiler : public detail::ProfilerBase {
   }
 };
 
-// The calling thread's own profiler, which the macros use.
+// The calling thread's own profiler, which the macros use. The main thread's is never destroyed.
+#ifdef STEPWATCH_DISABLE
 inline Profiler& thread_profiler() {
-  thread_local Profiler profiler;
-  return profiler;
+  static auto* const idle = new Profiler;
+  return *idle;
 }
+#else
+STEPWATCH_API Profiler& thread_profiler();
+#endif
 
 }  // namespace STEPWATCH_SWITCHED
 }  // namespace stepwatch

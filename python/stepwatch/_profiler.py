@@ -16,6 +16,38 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 
+class _OperationBlock:
+    __slots__ = ("_begin", "_open")
+
+    def __init__(self, begin: Callable[[], _core.OpenOperation]) -> None:
+        self._begin = begin
+        self._open: list[_core.OpenOperation] = []
+
+    def __enter__(self) -> _core.OpenOperation:
+        self._open.append(self._begin())
+        return self._open[-1]
+
+    def __exit__(self, *exception: object) -> None:
+        self._open.pop().end()
+
+
+class _PassBlock:
+    __slots__ = ("_begin", "_open")
+
+    def __init__(self, begin: Callable[[], _core.ProfiledPass]) -> None:
+        self._begin = begin
+
+    def __enter__(self) -> _core.ProfiledPass:
+        self._open = self._begin()
+        return self._open
+
+    def __exit__(self, error_type: object, *error: object) -> None:
+        if error_type is None:
+            self._open.end()
+        else:
+            self._open.fail()
+
+
 class Profiler(_core.Profiler):
     """Times operations by name and layer. They are sections of `recorder`, or of the process.
 
@@ -38,16 +70,25 @@ class Profiler(_core.Profiler):
         )
         self._checks: list[Check] = []  # the core only borrows them
 
-    def section(
-        self, op: str, *, layer: int | None = None, device: Any = None
-    ) -> _core.OpenOperation:
-        """Begin an operation that ends with a `with` block, on `device` too if one is given."""
-        return self._begin(op, layer, self._stream(device))
+    def section(self, op: str, *, layer: int | None = None, device: Any = None) -> _OperationBlock:
+        """Time a `with` block as an operation, on `device` too if one is given."""
+        return _OperationBlock(lambda: self._begin(op, layer, self._stream(device)))
 
     def measure(self, op: str, fn: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Return `fn(*args, **kwargs)`, timed as the operation `op`."""
-        with self._begin(op, None, None):
-            return fn(*args, **kwargs)
+        """Return `fn(*args, **kwargs)`, timed as `op`. A coroutine is timed when it is awaited."""
+        operation = self._begin(op, None, None)
+        try:
+            result = fn(*args, **kwargs)
+            if hasattr(type(result), "cr_await"):
+                operation.cancel()
+                return self._measure_coroutine(op, result)  # type: ignore[return-value]
+            return result
+        finally:
+            operation.end()
+
+    async def _measure_coroutine(self, op: str, coroutine: Any) -> Any:
+        with self.section(op):
+            return await coroutine
 
     def forward_pass(
         self,
@@ -57,9 +98,11 @@ class Profiler(_core.Profiler):
         flops: float | None = None,
         bytes: float | None = None,
         device: Any = None,
-    ) -> _core.ProfiledPass:
-        """Begin a pass that ends with a `with` block. Time its operations if it is `sampled`."""
-        return self._begin_pass(kind, self._stream(device), tokens, flops, bytes)
+    ) -> _PassBlock:
+        """Time a `with` block as one pass. Time its operations if it is `sampled`."""
+        return _PassBlock(
+            lambda: self._begin_pass(kind, self._stream(device), tokens, flops, bytes)
+        )
 
     def add_check(
         self, kind: str, check: Check, severity: Literal["info", "warning", "error"] = "warning"
@@ -75,7 +118,7 @@ class Profiler(_core.Profiler):
         return self
 
     def _stream(self, device: Any) -> _core.Stream | None:
-        if device is None or not self.enabled():
+        if device is None or not self.enabled:
             return None
         from stepwatch._streams import resolve
 

@@ -1,6 +1,7 @@
 #include "analysis/contracts.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "analysis/units.hpp"
@@ -67,6 +68,24 @@ Violation check_overhead(std::optional<double> share, std::uint64_t dropped,
   return text.empty() ? Violation() : text;
 }
 
+void check_span(ProfileReport& report) {
+  const Seconds whole = report.total.value_or(Seconds{});
+  if (report.total_source == TotalSource::operations || whole <= Seconds{}) return;
+  const Violation violation = check_coverage(
+      {.parts = "Operations",
+       .span = report.total_source == TotalSource::span ? "the inference" : "the sampled passes",
+       .whole = whole,
+       .covered = report.covered_at_most,
+       .busiest = report.busiest,
+       .remedy_if_under = "Time what runs between them, such as sampling or copies.",
+       .remedy_if_over = "Clear after the warm-up, record each time once, and wait for the device "
+                         "before the inference stops."},
+      report.thresholds);
+  // Between the two bounds there is no telling.
+  if (violation || !is_under(report.covered_at_least / whole, report.thresholds.min_coverage))
+    add_verdict(report, "wall_coverage", Severity::error, violation);
+}
+
 // Those of a role together, on the device where they have device time.
 Distribution calls_of(const OperationTable& table, Role role) {
   Distribution calls;
@@ -94,6 +113,17 @@ void check_sync(ProfileReport& report) {
   add_verdict(report, "sync_fidelity", Severity::warning, violation);
 }
 
+// Each sequence's first token may have come from its prefill.
+Violation check_declared_tokens(const Profile& profile, double declared) {
+  const double decoded = profile.decode.rates.work.tokens.value_or(0);
+  const double sequences = std::max({profile.prefill.rates.work.tokens.value_or(0),
+                                     static_cast<double>(profile.prefill.rates.steps),
+                                     static_cast<double>(profile.inferences), 1.0});
+  if (declared >= std::floor(decoded) && declared <= decoded + sequences) return std::nullopt;
+  return "The count is set to " + format_number(declared) + " tokens, but the decode passes have " +
+         format_number(decoded) + ". Give each pass its tokens, and leave the count unset.";
+}
+
 void check_tokens(ProfileReport& report) {
   const Phase& decode = report.decode;
   if (!report.tokens || calls_of(decode, Role::head).count() == 0) return;
@@ -106,25 +136,22 @@ void check_tokens(ProfileReport& report) {
     violation = "Decode has " + counted(report.head_calls, "call") + " of the output head for " +
                 (by_passes ? counted(most, "sampled pass") : counted(most, "token")) +
                 ". Check the count, and that the head is timed once for each.";
+  } else if (by_passes) {
+    violation = check_declared_tokens(report, static_cast<double>(*report.tokens));
   }
   add_verdict(report, "token_accounting", Severity::warning, violation);
 }
 
 void check_matmuls(ProfileReport& report) {
   if (calls_of(report, Role::matmul).count() == 0 || report.covered() <= Seconds{}) return;
-  Seconds products{};
-  const Operation* longest_other = nullptr;
-  for (const Operation* operation : report.sorted_by_time()) {
-    if (operation->role == Role::matmul || operation->role == Role::head) {
-      products += operation->own;
-    } else if (longest_other == nullptr) {
-      longest_other = operation;
-    }
-  }
-  const double share = products / report.covered();
+  const std::vector<Operation> sorted = report.sorted_by_time();
+  const auto longest_other = std::ranges::find_if(sorted, [](const Operation& one) {
+    return one.role != Role::matmul && one.role != Role::head;
+  });
+  const double share = report.products / report.covered();
   const double least = report.thresholds.min_matmul_share;
   Violation violation;
-  if (is_under(share, least) && longest_other != nullptr) {
+  if (is_under(share, least) && longest_other != sorted.end()) {
     violation = "Matrix products take " + percent_against(share, least) +
                 " of the operations' time, under " + plain_percent(least) + ". Look at \"" +
                 printable(longest_other->name) + "\" (" +
@@ -226,20 +253,7 @@ ProfileReport checked(Profile profile) {
                 check_overhead(report.overhead, report.dropped, report.thresholds));
   }
   if (report.operations.empty()) return report;
-  if (report.total_source != TotalSource::operations && report.total > Seconds{}) {
-    add_verdict(report, "wall_coverage", Severity::error,
-                check_coverage(
-                    {.parts = "Operations",
-                     .span = report.total_source == TotalSource::span ? "the inference"
-                                                                      : "the sampled passes",
-                     .whole = report.total.value_or(Seconds{}),
-                     .covered = report.covered(),
-                     .busiest = report.busiest,
-                     .remedy_if_under = "Time what runs between them, such as sampling or copies.",
-                     .remedy_if_over = "Clear after the warm-up, record each time once, and wait "
-                                       "for the device before the inference stops."},
-                    report.thresholds));
-  }
+  check_span(report);
   check_sync(report);
   check_tokens(report);
   check_matmuls(report);

@@ -2,6 +2,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "export/profile_table.hpp"
 #include "record/rate_figures.hpp"
 #include "record/request_figures.hpp"
 #include "record/step_rows.hpp"
@@ -67,6 +68,17 @@ void add_requests(std::map<std::string, double>& flat, const RequestStats& reque
 }
 
 }  // namespace
+
+std::map<std::string, double> as_dict(const Profile& profile) {
+  std::map<std::string, double> flat;
+  if (profile.total) flat["total_s"] = profile.total->count();
+  for (const auto& [name, phase] : detail::phases_of(profile)) {
+    add_rates(flat, name + "/", phase->rates);
+    for (const auto& [operation, stats] : phase->operations)
+      flat[name + "/own_s" + joined({operation})] = stats.own.count();
+  }
+  return flat;
+}
 
 std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   std::map<std::string, double> flat;

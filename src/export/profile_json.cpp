@@ -8,11 +8,11 @@ namespace detail {
 namespace {
 
 void write_operations(JsonWriter& json, const OperationTable& table) {
-  json.key("operations").objects(table.sorted_by_time(), [&](const Operation* operation) {
-    json.field("name", operation->name);
-    json.field("role", to_string(operation->role));
-    json.field("own_s", operation->own);
-    write_calls(json, *operation);
+  json.key("operations").objects(table.sorted_by_time(), [&](const Operation& operation) {
+    json.field("name", operation.name);
+    json.field("role", to_string(operation.role));
+    json.field("own_s", operation.own);
+    write_calls(json, operation);
   });
 }
 

@@ -14,6 +14,13 @@ namespace stepwatch {
 namespace detail {
 namespace {
 
+std::string covered_share(const Profile& profile, Seconds total) {
+  const double least = profile.covered_at_least / total;
+  const double most = std::max(least, std::min(profile.covered_at_most / total, 1.0));
+  const std::string text = format_percent(least);
+  return text == format_percent(most) ? text : text + " to " + format_percent(most);
+}
+
 std::string total_line(const Profile& profile, const TableStyle& style) {
   if (!profile.total) return "profile: no pass was sampled, and no operation has finished\n";
   std::string text = "profile: " + time_cell(profile.total, style);
@@ -22,13 +29,15 @@ std::string total_line(const Profile& profile, const TableStyle& style) {
   } else {
     text += profile.total_source == TotalSource::span ? " in the inference span"
                                                       : " in the sampled passes";
-    if (const auto share = ratio(profile.covered().count(), profile.total->count()))
-      text += ", " + format_percent(*share) + " of it in operations";
+    if (*profile.total > Seconds{})
+      text += ", " + covered_share(profile, *profile.total) + " of it in operations";
   }
   if (const auto rate = profile.tokens_per_s()) text += "; " + format_number(*rate) + " tokens/s";
   if (profile.overhead)
     text += "; overhead " +
             (*profile.overhead < 0.001 ? "under 0.1%" : format_percent(*profile.overhead));
+  if (profile.left_out > 0)
+    text += "; " + counted(profile.left_out, "call") + " outside them left out";
   return wrapped(text, style.width);
 }
 
@@ -96,19 +105,19 @@ std::string operation_table(const std::string& heading, const Phase& phase,
   const Seconds measured = phase.rates.steps > 0 ? phase.sampled.total() : phase.rates.wall;
   const Seconds whole = std::max(measured, phase.covered());
   const auto share_of = [&](Seconds time) { return whole > Seconds{} ? time / whole : 0; };
-  for (const Operation* operation : phase.sorted_by_time()) {
-    const bool on_device = operation->device.count() > 0;
-    const Distribution* times = operation;
-    if (on_device) times = &operation->device;
-    const bool holds_others = times->total() - operation->own > Seconds(1e-9);
-    const double share = share_of(operation->own);
-    grid.add_row({shown_name(operation->name, style), format_percent(share),
-                  bar(share, style.unicode), time_cell(operation->own, style),
+  for (const Operation& operation : phase.sorted_by_time()) {
+    const bool on_device = operation.device.count() > 0;
+    const Distribution* times = &operation;
+    if (on_device) times = &operation.device;
+    const bool holds_others = times->total() - operation.own > Seconds(1e-9);
+    const double share = share_of(operation.own);
+    grid.add_row({shown_name(operation.name, style), format_percent(share),
+                  bar(share, style.unicode), time_cell(operation.own, style),
                   holds_others ? time_cell(times->total(), style) : "",
-                  format_count(operation->count()), time_cell(times->mean(), style),
+                  format_count(operation.count()), time_cell(times->mean(), style),
                   time_cell(times->percentile(50), style), time_cell(times->percentile(99), style),
                   time_cell(times->max(), style),
-                  operation->role != Role::other ? std::string(to_string(operation->role)) : "",
+                  operation.role != Role::other ? std::string(to_string(operation.role)) : "",
                   on_device ? "device" : ""});
   }
   if (const Seconds rest = whole - phase.covered(); rest > Seconds(1e-9)) {

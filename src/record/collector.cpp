@@ -105,7 +105,7 @@ Profile Collector::profile(Slot slot, const Declarations& own) {
   ProfileBook::Page page = shared_->profiles.page(slot);
   shared_->catalog.update(paths_);
   const ProfilerSamples& samples = profilers_[slot];
-  Ledger ledger = samples.ledger;
+  Ledger ledger = samples.ledger();
   ledger.profile.merge(page.notes);
   ledger.device = std::move(page.device);
   const bool has_span = std::ranges::any_of(ledger.sections, [&](const auto& entry) {
@@ -113,20 +113,25 @@ Profile Collector::profile(Slot slot, const Declarations& own) {
   });
   note_open_operations(slot, has_span, ledger.profile);
 
-  std::uint64_t busiest_ns = samples.busiest_ns;
-  for (const auto& [stream, ns] : ledger.device.timed_ns) busiest_ns = std::max(busiest_ns, ns);
+  ThreadFigures figures = samples.thread_figures();
+  for (const auto& [stream, ns] : ledger.device.timed_ns)
+    figures.busiest_ns = std::max(figures.busiest_ns, ns);
+  PathList paths = paths_;
+  samples.skip_other_profilers(paths);
   Declarations declared = own;
   declared.of_recorder = shared_->profiles.declarations().of_recorder;
   ProfileSums sums;
-  sums.add(ledger, paths_, declared, shared_->meter->basis());
-  return sums.finish(busiest_ns);
+  sums.add(ledger, paths, declared, shared_->meter->basis());
+  return sums.finish(figures);
 }
 
-void Collector::clear_profile(Slot slot) {
+bool Collector::clear_profile(Slot slot) {
   const std::scoped_lock lock(mutex_);
   collect();
   profilers_.erase(slot);
   shared_->profiles.clear(slot);
+  return std::ranges::all_of(
+      threads_, [&](const ThreadReader& thread) { return thread.open_operations(slot).empty(); });
 }
 
 void Collector::reset() {

@@ -43,7 +43,8 @@ class Collector {
   // One profiler's, with its own declarations. It includes the calling thread's open
   // operations, as unbalanced, and once the inference is over those of other threads too.
   Profile profile(Slot slot, const Declarations& own);
-  void clear_profile(Slot slot);
+  // False when another thread still has one of its operations open.
+  bool clear_profile(Slot slot);
 
   // Null turns it off.
   void set_mirror(const RangeCalls* calls);

@@ -11,6 +11,7 @@ inline constexpr std::size_t kMaxPaths = 16384;  // each layer of a name is a pa
 inline constexpr std::size_t kMaxDepth = 128;
 inline constexpr std::size_t kMaxCounters = 4096;        // counters and gauges together
 inline constexpr std::size_t kMaxOpenOperations = 4096;  // on one thread, besides its stack
+inline constexpr std::size_t kMaxOverlapNodes = 2048;    // on one thread
 inline constexpr std::size_t kMaxUnbalancedNames = 64;
 inline constexpr std::size_t kMaxStreams = 256;
 inline constexpr double kMaxAddedSeconds = 1e9;

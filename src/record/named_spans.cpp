@@ -21,6 +21,16 @@ auto is_call_of(std::string_view name, Tag tag) {
   };
 }
 
+// What is inside a prefill must stay there.
+bool can_step_aside(const TreeNode& node, Tag child) {
+  return node.lap_salt == child.salt() && child.kind == PathKind::operation &&
+         !names_prefill(node.entry->name);
+}
+
+bool is_known_child(const TreeNode& parent, const NamedSpans::Open& open) {
+  return parent.find_child(section_key(open.name, open.layer) + open.tag.salt()) != nullptr;
+}
+
 }  // namespace
 
 // `match(name, tag)`
@@ -82,19 +92,33 @@ void NamedSpans::lift(Open& open, Ticks now) {
   open.sliced = true;
 }
 
+// A forgotten stop in a loop, or overlaps in ever new orders, would use up every path.
+bool NamedSpans::must_not_nest(const Open& open, const TreeNode& parent, bool in_task) const {
+  if (!can_step_aside(parent, open.tag) || is_known_child(parent, open)) return false;
+  for (const TreeNode* at = &parent; can_step_aside(*at, open.tag);
+       at = &TreeNode::of(*at->parent)) {
+    if (at->entry->name == open.name) return true;
+  }
+  return nested_nodes_ >= kMaxOverlapNodes && (has_overlapped_ || in_task);
+}
+
 void NamedSpans::place(Open open, std::optional<Ticks> now) {
   TaskFrames::Place where = tree_.locate();
-  // Nesting a name under itself would let a forgotten stop in a loop use up every path.
-  for (Node* at = where.parent; where.task == 0 && TreeNode::of(*at).tag.by_name; at = at->parent) {
-    if (at->stop_key != Name(open.name).key() + open.tag.salt()) continue;
+  while (must_not_nest(open, *where.parent, where.task != 0)) {
+    if (open.layer == kNoLayer) open.layer = where.parent->entry->layer;
+    if (where.task != 0) {
+      if (!tree_.tasks().step_out(where)) break;
+      continue;
+    }
     now = now.value_or(tree_.shared()->clock.now());
-    Open earlier = take(TreeNode::of(*at));
+    Open earlier = take(*where.parent);
     lift(earlier, *now);
     earlier.waiting = true;
     keep(std::move(earlier));
     where = tree_.locate();
-    break;
   }
+  if (can_step_aside(*where.parent, open.tag) && !is_known_child(*where.parent, open))
+    ++nested_nodes_;
   open.span = tree_.open(where, open.name, open.layer, open.tag, now);
   open.task = where.task;
   open.waiting = false;
@@ -113,6 +137,13 @@ void NamedSpans::start(std::string_view name, int layer, Tag tag, std::optional<
 }
 
 void NamedSpans::finish(Open open, Ticks now) {
+  if (open.waiting) {  // it needs a node for its sample
+    place(open, now);
+    auto placed = take_unusual([&](const Open& one) {
+      return !one.waiting && is_call_of(open.name, open.tag)(one.name, one.tag);
+    });
+    if (placed) open = std::move(*placed);
+  }
   if (Node* node = open.span.node; node != nullptr && !open.sliced) {
     tree_.end(open.span, now, Ending::sample);
   } else if (node != nullptr) {
@@ -121,10 +152,10 @@ void NamedSpans::finish(Open open, Ticks now) {
     ThreadTree::record_sliced(TreeNode::of(*node),
                               {.ns = ns, .self_ns = std::min(open.self_ns, ns)});
   }
-  const auto same = is_call_of(open.name, open.tag);
-  if (!has_unusual() || on_stack(same) != nullptr) return;
-  auto outer =
-      take_unusual([&](const Open& one) { return one.waiting && same(one.name, one.tag); });
+  auto outer = take_unusual([&](const Open& one) {
+    return one.waiting && one.tag.slot == open.tag.slot &&
+           on_stack(is_call_of(one.name, one.tag)) == nullptr;
+  });
   if (outer) place(std::move(*outer), now);
 }
 
@@ -138,14 +169,17 @@ void NamedSpans::stop(std::string_view name, Tag tag, Ticks now) {
 }
 
 bool NamedSpans::stop_innermost(Tag tag, Ticks now) {
-  // It looks no further than the section, pass or task that it is in.
+  // It looks no further than the section, pass or task that it is in, unless that is another
+  // profiler's.
   const TaskFrames::Place where = tree_.locate();
+  TreeNode* top = where.parent;
+  while (top->tag.slot != 0 && top->tag.slot != tag.slot) top = &TreeNode::of(*top->parent);
   std::optional<Open> open = take_unusual([&](const Open& one) {
     const bool past_the_limits = one.span.node == nullptr && !one.waiting;
     return one.tag.salt() == tag.salt() && one.task == where.task &&
-           (past_the_limits || one.span.node == where.parent);
+           (past_the_limits || one.span.node == top);
   });
-  if (!open && where.task == 0 && where.parent->lap_salt == tag.salt()) open = take(*where.parent);
+  if (!open && where.task == 0 && top->lap_salt == tag.salt()) open = take(*top);
   if (open) finish(std::move(*open), now);
   return open.has_value();
 }
@@ -161,9 +195,17 @@ void NamedSpans::cancel_all(std::optional<Slot> slot, bool as_unbalanced) {
   while (const std::optional<Open> open = take_latest(chosen)) cancel(*open, as_unbalanced);
 }
 
+void NamedSpans::disown(std::uintptr_t task) noexcept {
+  constexpr std::uintptr_t kEndedTask = 1;
+  for (Open& open : unusual_) {
+    if (open.task == task) open.task = kEndedTask;
+  }
+}
+
 void NamedSpans::list_open(Slot slot, ProfileNotes& into) const {
   const auto count = [&](std::string_view name, Tag tag) {
-    if (tag.slot == slot) ++into.unbalanced[std::string(name)].starts;
+    if (tag.slot == slot && tag.kind != PathKind::inference)
+      ++into.unbalanced[std::string(name)].starts;
     return false;
   };
   on_stack(count);
@@ -182,6 +224,7 @@ std::vector<NamedSpans::Open> NamedSpans::lift_above(const TreeNode& node, Ticks
 }
 
 void NamedSpans::put_back(std::vector<Open> lifted, Ticks now) {
+  has_overlapped_ = has_overlapped_ || !lifted.empty();
   for (Open& open : std::views::reverse(lifted)) place(std::move(open), now);
 }
 

@@ -31,7 +31,7 @@ class NamedSpans {
     Ticks first_start = 0;
     std::uint64_t self_ns = 0;  // of its finished slices
     bool sliced = false;
-    bool waiting = false;  // for a later start of the same name to stop
+    bool waiting = false;  // off the stack until a later one stops
   };
 
   explicit NamedSpans(ThreadTree& tree) : tree_(tree) {}
@@ -44,7 +44,9 @@ class NamedSpans {
   // Ends those of a profiler, or with no slot of all, without a sample.
   void cancel_all(std::optional<Slot> slot, bool as_unbalanced);
 
-  // Counts a profiler's open ones as starts with no stop.
+  // The task's identity may be given to another. Its operations stay open.
+  void disown(std::uintptr_t task) noexcept;
+  // Counts a profiler's open ones as starts with no stop. An inference may still be running.
   void list_open(Slot slot, ProfileNotes& into) const;
 
   // Round the end of a section that is not on top of the stack.
@@ -63,6 +65,7 @@ class NamedSpans {
   std::optional<Open> take_latest(Match match);
   Open take(TreeNode& node);
 
+  [[nodiscard]] bool must_not_nest(const Open& open, const TreeNode& parent, bool in_task) const;
   void place(Open open, std::optional<Ticks> now);
   void keep(Open open);
   void lift(Open& open, Ticks now);
@@ -71,6 +74,8 @@ class NamedSpans {
 
   ThreadTree& tree_;
   std::vector<Open> unusual_;  // oldest first
+  std::size_t nested_nodes_ = 0;
+  bool has_overlapped_ = false;
 };
 
 }  // namespace stepwatch::detail

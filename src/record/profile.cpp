@@ -11,22 +11,21 @@ Seconds OperationTable::covered() const noexcept {
   return sum;
 }
 
-std::vector<const Operation*> OperationTable::sorted_by_time() const {
-  std::vector<const Operation*> sorted;
+std::vector<Operation> OperationTable::sorted_by_time() const {
+  std::vector<Operation> sorted;
   sorted.reserve(operations.size());
-  for (const auto& [name, operation] : operations) sorted.push_back(&operation);
+  for (const auto& [name, operation] : operations) sorted.push_back(operation);
   std::ranges::stable_sort(sorted, std::greater(), &Operation::own);
   return sorted;
 }
 
-const Operation* OperationTable::hottest() const {
-  return operations.empty() ? nullptr : sorted_by_time().front();
+std::optional<Operation> OperationTable::hottest() const {
+  const auto longest =
+      std::ranges::max_element(operations, {}, [](const auto& entry) { return entry.second.own; });
+  return longest != operations.end() ? std::optional(longest->second) : std::nullopt;
 }
 
-std::optional<double> Profile::tokens_per_s() const noexcept {
-  const std::optional<double> rate = decode.rates.tokens_per_s();
-  return rate ? rate : forward.rates.tokens_per_s();
-}
+std::optional<double> Profile::tokens_per_s() const noexcept { return decode.rates.tokens_per_s(); }
 
 std::map<std::string, double> Profile::percentage_breakdown() const {
   std::map<std::string, double> percentages;

@@ -8,6 +8,14 @@
 
 namespace stepwatch::detail {
 
+bool names_prefill(std::string_view name) noexcept {
+  constexpr std::string_view kPrefill = "prefill";
+  const auto same_letter = [](char given, char lower) {
+    return given == lower || given == lower - 'a' + 'A';
+  };
+  return std::ranges::equal(name.substr(0, kPrefill.size()), kPrefill, same_letter);
+}
+
 bool ProfileNotes::empty() const {
   return !tokens && unbalanced.empty() && dropped == 0 && own_cost_ns == 0 &&
          std::ranges::all_of(passes, [](const Work& work) { return work == Work(); });
@@ -71,6 +79,12 @@ void ProfileBook::add_device_time(Slot slot, std::uint64_t launch_epoch,
 void ProfileBook::declare(const Declarations& declared) {
   const std::scoped_lock lock(mutex_);
   declared_.merge(declared);
+}
+
+void ProfileBook::declare_options(const Declarations& declared) {
+  const std::scoped_lock lock(mutex_);
+  declared_.call_cost_s = declared.call_cost_s;
+  declared_.of_profile = declared.of_profile;
 }
 
 ProfileBook::Page ProfileBook::page(Slot slot) const {

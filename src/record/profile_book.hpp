@@ -21,6 +21,9 @@ inline constexpr std::array<std::string_view, 3> kPassNames{"forward", "prefill"
 inline constexpr std::array<std::string_view, 3> kUnsampledPassNames{
     "forward (not sampled)", "prefill (not sampled)", "decode (not sampled)"};
 
+// "prefill", "Prefill" or "prefill_attention"
+bool names_prefill(std::string_view name) noexcept;
+
 struct ProfileNotes {
   std::optional<double> tokens;  // a change, so it may be negative
   std::array<Work, kPassNames.size()> passes;
@@ -59,6 +62,8 @@ class ProfileBook {
   void set_tokens(Slot slot, double tokens);
   void add_device_time(Slot slot, std::uint64_t launch_epoch, const DeviceSample& sample);
   void declare(const Declarations& declared);
+  // A new profiler's options replace those of earlier ones, even where it has none.
+  void declare_options(const Declarations& declared);
 
   [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_.load(); }
   [[nodiscard]] Page page(Slot slot) const;

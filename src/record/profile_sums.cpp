@@ -26,6 +26,12 @@ Pass pass_named(std::string_view name) {
   return Pass::decode;
 }
 
+bool names_more(std::string_view name) {
+  return name.size() > kPassNames[index_of_pass(Pass::prefill)].size();
+}
+
+bool is_product(Role role) { return role == Role::matmul || role == Role::head; }
+
 bool has_unsampled_passes(const Profile& profile) {
   return std::ranges::any_of(kPhaseMembers,
                              [&](auto phase) { return (profile.*phase).unsampled.count() > 0; });
@@ -46,18 +52,25 @@ Seconds cost_of_sampling(const Profile& profile) {
 
 }  // namespace
 
-ProfileSums::Key ProfileSums::key_of(const PathList& paths, PathId id) {
+Role ProfileSums::role_of(const std::string& name) const {
+  const auto declared = declared_.roles.find(name);
+  return declared != declared_.roles.end() ? declared->second : role_by_name(name);
+}
+
+ProfileSums::Key ProfileSums::key_of(const PathList& paths, PathId id) const {
   Key key{.kind = paths[id].kind, .name = paths[id].name, .layer = layer_of(paths, id)};
   std::optional<Pass> phase;
   PathId outermost_prefill = kRootPath;
   for (PathId at = id; at != kRootPath; at = paths[at].parent) {
     const PathEntry& entry = paths[at];
-    if (is_profiled(entry.kind) && entry.name == kPassNames[index_of_pass(Pass::prefill)]) {
-      outermost_prefill = at;
+    // A plain section may be named for much more, as "prefill_and_decode" is.
+    if (names_prefill(entry.name) && (is_profiled(entry.kind) || !names_more(entry.name))) {
+      if (is_profiled(entry.kind)) outermost_prefill = at;
       phase = phase.value_or(Pass::prefill);
     }
     if (is_pass(entry.kind)) phase = phase.value_or(pass_named(entry.name));
     if (at == id) continue;
+    if (entry.kind == PathKind::operation && is_product(role_of(entry.name))) key.in_product = true;
     if (entry.kind == PathKind::unsampled_pass) key.within = Within::unsampled_pass;
     if (key.within != Within::nothing) continue;
     if (entry.kind == PathKind::pass) key.within = Within::pass;
@@ -70,6 +83,8 @@ ProfileSums::Key ProfileSums::key_of(const PathList& paths, PathId id) {
 
 void ProfileSums::add(const Ledger& ledger, const PathList& paths, const Declarations& declared,
                       const std::optional<ProcessBasis>& basis) {
+  notes_.merge(ledger.profile);
+  declared_.merge(declared);
   std::map<PathId, Row> by_path;
   for (const auto& [key, tally] : ledger.sections) {
     if (is_profiled(paths.at(key.path).kind)) by_path[key.path].host.merge(tally);
@@ -97,8 +112,6 @@ void ProfileSums::add(const Ledger& ledger, const PathList& paths, const Declara
     if (peak.bandwidth) accumulate(capacity.bytes, *peak.bandwidth * device_s);
     if (!basis_) basis_ = basis->basis;
   }
-  notes_.merge(ledger.profile);
-  declared_.merge(declared);
 }
 
 template <class Pick>
@@ -108,16 +121,25 @@ std::uint64_t ProfileSums::sum_over(Pick pick) const {
   return sum;
 }
 
+std::uint64_t ProfileSums::own_ns_within(Within within) const {
+  return sum_over([&](const Key& key, const Row& row) {
+    return key.kind == PathKind::operation && key.within == within ? row.own_ns : 0;
+  });
+}
+
 void ProfileSums::add_operations(Profile& profile) const {
   // What runs between passes was timed every time, and cannot be set beside a sample.
-  const bool only_in_passes = has_unsampled_passes(profile);
+  const bool only_in_passes = has_unsampled_passes(profile) && own_ns_within(Within::pass) > 0;
   std::uint64_t head_calls_in_span = 0;
   for (const auto& [key, row] : rows_) {
-    if (key.kind != PathKind::operation || key.within == Within::unsampled_pass ||
-        (only_in_passes && key.within != Within::pass))
+    if (key.kind != PathKind::operation || key.within == Within::unsampled_pass) continue;
+    if (only_in_passes && key.within != Within::pass) {
+      profile.left_out += row.host.count;
       continue;
-    const auto declared = declared_.roles.find(key.name);
-    const Role role = declared != declared_.roles.end() ? declared->second : role_by_name(key.name);
+    }
+    const Role role = role_of(key.name);
+    if (is_product(role) || (role == Role::other && key.in_product))
+      profile.products += to_seconds(row.own_ns);
     Phase& phase = profile.*kPhaseMembers[index_of_pass(key.phase)];
     for (Operation* operation : {&profile.operations[key.name], &phase.operations[key.name]}) {
       operation->name = key.name;
@@ -139,6 +161,20 @@ void ProfileSums::add_operations(Profile& profile) const {
   if (head_calls_in_span > 0) profile.head_calls = head_calls_in_span;
 }
 
+Seconds ProfileSums::prefill_in_total(const Profile& profile) const {
+  // Beside a span with operations of its own, one outside it is of a warm-up.
+  const bool only_inside = profile.total_source == TotalSource::span &&
+                           own_ns_within(Within::inference) + own_ns_within(Within::pass) > 0;
+  std::uint64_t opened = 0;
+  const std::uint64_t ns = sum_over([&](const Key& key, const Row& row) -> std::uint64_t {
+    opened += key.opens_prefill ? 1 : 0;
+    return key.opens_prefill && (!only_inside || key.within != Within::nothing)
+               ? row.time().total_ns
+               : 0;
+  });
+  return opened > 0 ? to_seconds(ns) : profile.prefill.covered();
+}
+
 void ProfileSums::set_rates(Profile& profile) const {
   for (std::size_t pass = 0; pass < kPhaseMembers.size(); ++pass) {
     Phase& phase = profile.*kPhaseMembers[pass];
@@ -149,16 +185,14 @@ void ProfileSums::set_rates(Profile& profile) const {
     if (phase.rates.work.flops || phase.rates.work.bytes) profile.basis = basis_;
   }
   Rates& prefill = profile.prefill.rates;
-  if (prefill.steps == 0) {
-    prefill.wall = to_seconds(sum_over([](const Key& key, const Row& row) {
-      return key.opens_prefill ? row.time().total_ns : 0;
-    }));
-  }
+  const Seconds in_prefill = prefill_in_total(profile);
+  if (prefill.steps == 0) prefill.wall = in_prefill;
   Rates& decode = profile.decode.rates;
-  if (const auto tokens = notes_.tokens ? notes_.tokens : decode.work.tokens)
+  // A window can hold a change of nothing, or less.
+  if (const auto tokens = notes_.tokens > 0 ? notes_.tokens : decode.work.tokens)
     profile.tokens = static_cast<std::uint64_t>(std::llround(std::clamp(*tokens, 0.0, 1e18)));
   if (decode.steps > 0 || !profile.total || has_unsampled_passes(profile)) return;
-  decode.wall = std::max(*profile.total - prefill.wall - profile.forward.rates.wall, Seconds{});
+  decode.wall = std::max(*profile.total - in_prefill - profile.forward.rates.wall, Seconds{});
   if (!profile.tokens) return;
   // Each inference's first token may have come from its prefill.
   const bool first_from_prefill =
@@ -183,7 +217,35 @@ std::optional<double> ProfileSums::overhead(const Profile& profile) const {
   return ratio(cost.count(), whole.count());
 }
 
-Profile ProfileSums::finish(std::optional<std::uint64_t> busiest_ns) const {
+void ProfileSums::set_total(Profile& profile, Seconds spans,
+                            const std::optional<ThreadFigures>& threads) const {
+  const ThreadFigures figures = threads.value_or(ThreadFigures());
+  const std::uint64_t passes_ns = sum_over([](const Key& key, const Row& row) {
+    return key.kind == PathKind::pass && key.within != Within::pass ? row.time().total_ns : 0;
+  });
+  const Seconds covered = profile.covered();
+  const Seconds stray = profile.left_out == 0 ? to_seconds(figures.stray_ns) : Seconds{};
+  Seconds inside = to_seconds(own_ns_within(Within::pass));
+  profile.covered_at_most = covered;
+  if (profile.inferences > 0 && !has_unsampled_passes(profile)) {
+    profile.total_source = TotalSource::span;
+    profile.total = spans;
+    inside += to_seconds(own_ns_within(Within::inference));
+    profile.busiest = threads ? to_seconds(figures.busiest_ns) : inside;
+    profile.covered_at_most -= stray;
+  } else if (passes_ns > 0) {
+    profile.total_source = TotalSource::passes;
+    profile.total = to_seconds(passes_ns) + stray;
+    inside += stray;
+    profile.busiest = inside;
+  } else if (!profile.operations.empty()) {
+    profile.total = inside = covered;
+  }
+  const Seconds on_one_worker = std::min(to_seconds(figures.busiest_worker_ns), covered);
+  profile.covered_at_least = std::max(inside, on_one_worker);
+}
+
+Profile ProfileSums::finish(const std::optional<ThreadFigures>& threads) const {
   Profile profile;
   profile.is_real_data = !rows_.empty();
   profile.num_layers = declared_.layers;
@@ -199,28 +261,7 @@ Profile ProfileSums::finish(std::optional<std::uint64_t> busiest_ns) const {
   }
   profile.inferences = spans.count();
   add_operations(profile);
-
-  const auto own_ns_within = [&](Within within) {
-    return sum_over([&](const Key& key, const Row& row) {
-      return key.kind == PathKind::operation && key.within == within ? row.own_ns : 0;
-    });
-  };
-  const std::uint64_t in_passes_ns = own_ns_within(Within::pass);
-  const std::uint64_t passes_ns = sum_over([](const Key& key, const Row& row) {
-    return key.kind == PathKind::pass && key.within != Within::pass ? row.time().total_ns : 0;
-  });
-  if (spans.count() > 0 && !has_unsampled_passes(profile)) {
-    profile.total_source = TotalSource::span;
-    profile.total = spans.total();
-    profile.busiest =
-        to_seconds(busiest_ns.value_or(in_passes_ns + own_ns_within(Within::inference)));
-  } else if (passes_ns > 0) {
-    profile.total_source = TotalSource::passes;
-    profile.total = to_seconds(passes_ns) + (profile.covered() - to_seconds(in_passes_ns));
-    profile.busiest = profile.covered();
-  } else if (!profile.operations.empty()) {
-    profile.total = profile.covered();
-  }
+  set_total(profile, spans.total(), threads);
   set_rates(profile);
   profile.overhead = overhead(profile);
   return profile;

@@ -11,6 +11,7 @@
 
 #include "record/ledger.hpp"
 #include "record/meter.hpp"
+#include "record/profiler_samples.hpp"
 
 namespace stepwatch::detail {
 
@@ -21,8 +22,7 @@ class ProfileSums {
            const std::optional<ProcessBasis>& basis);
 
   [[nodiscard]] bool empty() const { return rows_.empty() && notes_.unbalanced.empty(); }
-  // `busiest_ns` is known only where each thread and stream was followed, which a file does not do.
-  [[nodiscard]] Profile finish(std::optional<std::uint64_t> busiest_ns) const;
+  [[nodiscard]] Profile finish(const std::optional<ThreadFigures>& threads) const;
 
  private:
   // The innermost measured span round an operation.
@@ -35,6 +35,7 @@ class ProfileSums {
     Pass phase = Pass::decode;
     Within within = Within::nothing;
     bool opens_prefill = false;
+    bool in_product = false;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -47,7 +48,12 @@ class ProfileSums {
     [[nodiscard]] const Tally& time() const { return device.count > 0 ? device : host; }
   };
 
-  static Key key_of(const PathList& paths, PathId id);
+  [[nodiscard]] Role role_of(const std::string& name) const;
+  [[nodiscard]] Key key_of(const PathList& paths, PathId id) const;
+  [[nodiscard]] std::uint64_t own_ns_within(Within within) const;
+  void set_total(Profile& profile, Seconds spans,
+                 const std::optional<ThreadFigures>& threads) const;
+  [[nodiscard]] Seconds prefill_in_total(const Profile& profile) const;
   void add_operations(Profile& profile) const;
   void set_rates(Profile& profile) const;
   [[nodiscard]] std::optional<double> overhead(const Profile& profile) const;

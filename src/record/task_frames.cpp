@@ -38,6 +38,14 @@ TaskFrames::Place TaskFrames::locate(TreeNode& thread_section) noexcept {
   return place;
 }
 
+bool TaskFrames::step_out(Place& place) noexcept {
+  const Frame* parent = find(place.parent_frame);
+  if (parent == nullptr || siblings_at(parent->place) == nullptr) return false;
+  place.parent_frame = parent->place.parent_frame;
+  place.parent = parent->place.parent;
+  return true;
+}
+
 std::uint64_t TaskFrames::open(const Place& place, TreeNode& node, Ticks now) {
   const std::uint64_t frame = next_serial();
   innermost_[place.task] = frame;

@@ -25,6 +25,10 @@ class TaskFrames {
   [[nodiscard]] bool is_open(std::uint64_t frame) const noexcept { return frames_.contains(frame); }
 
   Place locate(TreeNode& thread_section) noexcept;
+  // Moves a place to beside its parent. False when that is no open frame.
+  bool step_out(Place& place) noexcept;
+  // Its identity may be given to another, while a frame of its own is still open.
+  void forget(std::uintptr_t task) noexcept { innermost_.erase(task); }
   std::uint64_t open(const Place& place, TreeNode& node, Ticks now);
   // Gives the time in the frame's children. Those that ran side by side count once.
   std::uint64_t close(std::uint64_t frame, Ticks now, const Clock& clock) noexcept;

@@ -5,6 +5,7 @@
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
+#include <functional>
 #include <stepwatch/detail/hot_path.hpp>
 
 namespace stepwatch::detail {
@@ -18,5 +19,9 @@ using TaskProbe = std::uintptr_t (*)() noexcept;
 STEPWATCH_API void expect_task(ThreadState& thread, TaskProbe probe,
                                std::uint64_t inherited_frame) noexcept;
 STEPWATCH_API bool frame_is_open(ThreadState& thread, std::uint64_t frame) noexcept;
+
+// A task can end with an operation open. Call the result then, from any thread, before its identity
+// is given to another.
+STEPWATCH_API std::function<void()> task_ender(ThreadState& thread, std::uintptr_t task);
 
 }  // namespace stepwatch::detail

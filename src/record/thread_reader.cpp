@@ -1,6 +1,5 @@
 #include "record/thread_reader.hpp"
 
-#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <thread>
@@ -53,15 +52,8 @@ void ThreadReader::add_samples(const TreeNode& node, const Tally& added, Ledger&
       static_cast<std::uint64_t>(std::llround(each_ns * static_cast<double>(added.count)));
   accumulate(into.own_cost_ns, cost_ns);
   if (node.tag.slot == 0) return;
-
-  ProfilerSamples& samples = profilers[node.tag.slot];
-  samples.ledger.sections[{.path = node.path_id()}].merge(added);
-  accumulate(samples.ledger.profile.own_cost_ns, cost_ns);
   accumulate(into.profile.own_cost_ns, cost_ns);
-  if (node.tag.kind != PathKind::operation || node.concurrent.load()) return;
-  std::uint64_t& own_ns = samples.ns_by_thread[tree_->serial()];
-  accumulate(own_ns, added.self_ns);
-  samples.busiest_ns = std::max(samples.busiest_ns, own_ns);
+  ProfilerSamples::add(profilers, tree_->serial(), node, added, cost_ns);
 }
 
 bool ThreadReader::collect(Delta& into, SamplesBySlot& profilers) {
@@ -84,7 +76,7 @@ bool ThreadReader::collect(Delta& into, SamplesBySlot& profilers) {
   into.ledger.dropped.overwritten_events +=
       overwritten - std::exchange(overwritten_events_, overwritten);
   if (finished) {
-    for (auto& [slot, samples] : profilers) samples.ns_by_thread.erase(tree_->serial());
+    for (auto& [slot, samples] : profilers) samples.retire(tree_->serial());
   }
   // A span that moved to another thread still points into this tree.
   return finished && !tree_->has_open_spans();

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "record/ledger.hpp"
+#include "record/profiler_samples.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -18,14 +18,6 @@ struct RecentEvent {
   std::uint64_t start_ns = 0;
   std::uint64_t ns = 0;  // modulo 2^48, which is 78 hours
 };
-
-// One profiler's samples since it was cleared.
-struct ProfilerSamples {
-  Ledger ledger;
-  std::map<std::uint64_t, std::uint64_t> ns_by_thread;  // in operations, of the living threads
-  std::uint64_t busiest_ns = 0;
-};
-using SamplesBySlot = std::map<Slot, ProfilerSamples>;
 
 class ThreadReader {
  public:

@@ -228,6 +228,10 @@ void ThreadTree::post_copy_request(CopyRequest& request) noexcept {
 }
 
 void ThreadTree::apply_posted_endings() noexcept {
+  ended_tasks_.drain([this](std::uintptr_t task) {
+    tasks_.forget(task);
+    operations_.disown(task);
+  });
   posted_endings_.drain(
       [this](const PostedEnding& posted) { end(posted.span, posted.now, Ending::elsewhere); });
 }

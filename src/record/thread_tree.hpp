@@ -86,6 +86,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   [[nodiscard]] const PublishedList<TreeNode>& nodes() const noexcept { return nodes_; }
   // Tells the owner that one of its spans ended on the calling thread.
   void post_ending(const Span& span, Ticks now);
+  void post_ended_task(std::uintptr_t task) { ended_tasks_.post(task); }
   void post_copy_request(CopyRequest& request) noexcept;
   // False when the owner has already taken the request.
   bool withdraw_copy_request() noexcept { return copy_request_.exchange(nullptr) != nullptr; }
@@ -122,6 +123,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   NamedSpans operations_{*this};
   ThreadMirror mirror_;
   Mailbox<PostedEnding> posted_endings_;
+  Mailbox<std::uintptr_t> ended_tasks_;
   std::atomic<CopyRequest*> copy_request_{nullptr};
 };
 

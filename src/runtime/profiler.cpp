@@ -47,7 +47,7 @@ struct ProfilerBase::State {
     if (options.call_cost) declared.call_cost_s = options.call_cost->count();
     require_amount("call_cost", declared.call_cost_s);
     declared.of_profile = options.thresholds;
-    shared().profiles.declare(declared);
+    shared().profiles.declare_options(declared);
     slot = Session::take_slot();
   }
 
@@ -65,10 +65,9 @@ struct ProfilerBase::State {
     shared().profiles.declare(more);
   }
 
-  void forget(bool as_unbalanced) const {
+  void cancel_own_operations(bool as_unbalanced) const {
     if (ThreadTree* tree = find_own_tree(shared()))
       tree->operations().cancel_all(slot, as_unbalanced);
-    session.collector().clear_profile(slot);
   }
 
   void print_new(const std::vector<Finding>& violations) {
@@ -101,9 +100,15 @@ ProfilerBase::ProfilerBase(const ProfilerOptions& options)
 
 ProfilerBase::~ProfilerBase() {
   state_->shared().guarded([this] {
-    state_->forget(true);
-    Session::free_slot(state_->slot);
+    state_->cancel_own_operations(true);
+    // Or the next profiler would inherit what another thread has open.
+    if (state_->session.collector().clear_profile(state_->slot)) Session::free_slot(state_->slot);
   });
+}
+
+void ProfilerBase::set_enabled(bool enabled) noexcept {
+  enabled_.store(enabled);
+  if (!enabled) state_->shared().guarded([this] { state_->cancel_own_operations(false); });
 }
 
 void ProfilerBase::set_tokens(std::int64_t generated) {
@@ -141,13 +146,12 @@ bool ProfilerBase::samples_next(Pass kind) const noexcept {
 
 ProfileReport ProfilerBase::report() {
   State& state = *state_;
-  if (!enabled()) return checked({});
   std::unique_lock lock(state.mutex);
   const Declarations declared = state.declared;
   const auto checks = state.checks;
   lock.unlock();
 
-  state.shared().deliver_device_time(true);
+  if (enabled()) state.shared().deliver_device_time(true);
   ProfileReport report = checked(state.session.collector().profile(state.slot, declared));
   for (const auto& [kind, own] : checks) {
     report.checks[kind] = Outcome::not_applicable;
@@ -158,7 +162,8 @@ ProfileReport ProfilerBase::report() {
 }
 
 void ProfilerBase::clear() {
-  state_->forget(false);
+  state_->cancel_own_operations(false);
+  state_->session.collector().clear_profile(state_->slot);
   set_current_layer(kNoLayer);
   for (auto& count : state_->passes) count.store(0);
 }
@@ -215,6 +220,12 @@ void ProfiledPass::end() noexcept {
     notes.passes[static_cast<std::size_t>(kind_)] = work_;
     shared->profiles.note(slot, notes);
   });
+}
+
+void ProfiledPass::fail() noexcept {
+  work_ = {};
+  if (kind_ == Pass::decode) work_.tokens = 0;
+  end();
 }
 
 void ProfiledPass::cancel() noexcept {

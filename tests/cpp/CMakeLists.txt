@@ -46,3 +46,12 @@ if(NOT STEPWATCH_SANITIZE)
   add_test(NAME Headers.CompileAlone COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -w
     -I${PROJECT_SOURCE_DIR}/include -xc++ ${headers})
 endif()
+
+# The Python tests build their own programs; this is for the linter.
+add_library(python_programs OBJECT EXCLUDE_FROM_ALL ../python/programs/engine.cpp ../python/programs/loop.c)
+target_link_libraries(python_programs PRIVATE stepwatch)
+if(EXISTS "${llama_DIR}")
+  find_package(llama REQUIRED)
+  target_sources(python_programs PRIVATE ../python/programs/llama_cases.cpp)
+  target_link_libraries(python_programs PRIVATE llama)
+endif()

@@ -30,7 +30,7 @@ TEST_F(Profiling, MeasureGivesWhateverItsCallableDoes) {
   EXPECT_EQ(error_of([&] { profiler.measure("thrown", [] { throw Error("own"); }); }), "own");
   const ProfileReport report = profiler.report();
   EXPECT_EQ(report.operations.size(), 4);
-  EXPECT_EQ(report.hottest()->name, "nothing");
+  EXPECT_EQ(report.hottest().value_or(Operation()).name, "nothing");
   EXPECT_EQ(ms(report.total), 2);
 }
 
@@ -133,6 +133,26 @@ TEST(InlineProfiling, EachThreadHasItsOwnForTheMacros) {
     const std::jthread second(work, 200);
   }
   EXPECT_EQ(snapshot().at({"mlp"}).count(), 900);
+}
+
+TEST(ThreadProfilerDeathTest, StillReportsWhileTheProcessExits) {
+  const auto report_at_exit = [] {
+    const auto report = [] { _exit(STEPWATCH_PROFILE_REPORT().operations.contains("a") ? 7 : 1); };
+    if (std::atexit(report) != 0) return;
+    STEPWATCH_PROFILE_START("a");
+    STEPWATCH_PROFILE_STOP("a");
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe): there is one thread
+  };
+  EXPECT_EXIT(report_at_exit(), ::testing::ExitedWithCode(7), "");
+}
+
+TEST(InlineProfiling, ANewProfilerDoesNotInheritWhatAWorkerHasOpen) {
+  auto first = std::make_unique<Profiler>();
+  first->start("old");
+  std::thread([&] { first.reset(); }).join();
+  Profiler second;
+  add("unrelated", 1s);
+  EXPECT_FALSE(second.report().is_real_data);
 }
 
 TEST(InlineProfiling, ReportsWhileThreadsRecordLoseNothing) {

@@ -35,6 +35,40 @@ def test_nested_time_counts_once(profiler, clock):
     assert "cover 50.0%" in only(profiler.report()).message
 
 
+def test_operations_before_the_span_do_not_cover_it(profiler, infer):
+    profiler.record("warm_up", 0.09)
+    assert "cover 1.0%" in only(infer(0.1, a=0.001)).message
+
+
+@pytest.mark.parametrize(
+    ("each", "outcome"), [(0.2, "violated"), (0.25, "not_applicable"), (0.85, "passed")]
+)
+def test_worker_threads_may_have_run_side_by_side(profiler, infer, each, outcome):
+    in_threads(lambda: profiler.record("a", each), 4)
+    report = infer(1)
+    assert report.checks["wall_coverage"] == outcome
+    assert f"{each:.1%} to {min(4 * each, 1):.1%}" in str(report)
+
+
+def test_a_running_inference_is_not_unbalanced(profiler):
+    profiler.start_inference()
+    profiler.record("a", 1)
+    assert (violated(profiler.report()), profiler.report().total_source) == ([], "operations")
+
+
+def test_what_is_inside_a_matrix_product_is_part_of_it(profiler, spend):
+    with profiler.section("q_proj"):
+        spend("kernel", 1)
+    assert profiler.report().checks["gemm_dominance"] == "passed"
+
+
+def test_a_count_that_the_passes_do_not_bear_out_is_a_violation(profiler):
+    with profiler.forward_pass("decode"):
+        profiler.record("lm_head", 0)
+    profiler.set_tokens(500)
+    assert "set to 500 tokens, but the decode passes have 1" in only(profiler.report()).message
+
+
 def test_one_thread_over_the_span_is_an_error_though_it_has_ended(profiler, infer):
     in_threads(lambda: profiler.record("a", 0.9), 3)
     assert violated(infer(1)) == []

@@ -74,8 +74,12 @@ def test_the_example_profiles_gpt2_and_leaves_its_text_unchanged(programs, model
 
 
 def test_batches_refusals_and_an_earlier_callback(programs, model):
-    counts, report = run(programs / "llama_cases", model).stdout.split("\n", 1)
-    profile = json.loads(report)
+    counts, *reports = run(programs / "llama_cases", model).stdout.splitlines()
+    profile, unattached = map(json.loads, reports)
+    assert (unattached["decode"]["tokens"], unattached["checks"]["llama_callback"]) == (
+        3,
+        "violated",
+    )
     assert counts == "5 -1"
     assert (profile["prefill"]["passes"], profile["prefill"]["tokens"]) == (1, 2)
     decode = profile["decode"]

@@ -2,12 +2,14 @@
 
 import copy
 import functools
+import inspect
 import pickle
+import threading
 
 import pytest
 import torch
 from doubles import ScriptedEvents
-from support import PYTHON, REPOSITORY, STEPWATCH, run, violated
+from support import PYTHON, REPOSITORY, STEPWATCH, in_threads, run, violated
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -160,6 +162,41 @@ def test_generate_is_split_into_prefill_and_decode():
     assert report.checks["token_accounting"] == "passed"
 
 
+def test_a_second_turn_on_a_cache_is_prefill(rec):
+    model, ids = tiny("gpt2", bos_token_id=0, eos_token_id=0), torch.ones(1, 9, dtype=torch.long)
+    import transformers
+
+    cache = transformers.DynamicCache(config=model.config)
+    keyword = {"cache", "past_key_values"} & set(inspect.signature(model.forward).parameters)
+    with sw.profile_module(model, recorder=rec) as profiler:
+        for length in (4, 9, 1):
+            model(ids[:, :length], **{min(keyword): cache})
+    report = profiler.report()
+    assert (report.prefill.rates.work.tokens, report.decode.rates.work.tokens) == (13, 1)
+
+
+def test_another_threads_unsampled_pass_leaves_a_sampled_one_its_hooks(rec):
+    def let_another_thread_run(_seconds):
+        if threading.current_thread() is threading.main_thread():
+            in_threads(lambda: model(None))
+
+    model = Net(let_another_thread_run)
+    with sw.profile_module(model, recorder=rec) as profiler:
+        model(None)
+    operations = profiler.report().operations
+    assert [operations[name].count for name in ("mlp", "last")] == [2, 1]
+
+
+def test_a_pass_that_raises_has_no_tokens(rec):
+    model = nn.Embedding(4, 2)
+    with sw.profile_module(model, recorder=rec) as profiler:
+        try:
+            model(torch.full((1, 100), 9))
+        except IndexError:
+            model(torch.ones(1, 3, dtype=torch.long))
+    assert profiler.report().forward.rates.work.tokens == 3
+
+
 def test_names_are_as_short_as_tells_them_apart(rec):
     model = nn.Transformer(8, 2, 1, 1, 8, batch_first=True)
     pipeline = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Sequential(nn.Linear(8, 8), nn.Tanh()))
@@ -172,11 +209,12 @@ def test_names_are_as_short_as_tells_them_apart(rec):
     assert names[1] == {"Sequential", "0", "1", "2", "2.0", "2.1"}
 
 
-def test_a_copy_is_not_profiled_and_the_model_pickles_once_it_is_removed(rec):
+def test_a_copy_is_not_profiled_and_a_pickle_is_clean_once_it_is_removed(rec):
     model = nn.Sequential(nn.Linear(2, 2), nn.ReLU())
     with sw.profile_module(model, recorder=rec) as profiler:
         model(torch.ones(2))
-        copy.deepcopy(model)(torch.ones(2))
+        for other in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+            other(torch.ones(2))
     assert profiler.report().operations["0"].count == 1
     assert b"stepwatch" not in pickle.dumps(model)
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import random
 import threading
 import weakref
 
@@ -123,6 +124,90 @@ def test_in_any_order_totals_are_exact_and_each_moment_counts_once(moves):
     assert (steps.unattributed_s, steps.overlap_s) == (now - busy, 0)
 
 
+def test_overlaps_in_ever_new_orders_do_not_use_up_the_paths(rec, clock, profiler):
+    choose, now, starts, total = random.Random(0).choice, 0, {}, 0
+    for name in [*(choose("abcdefghij") for _ in range(60_000)), *"abcdefghij" * 2]:
+        if name in starts:
+            profiler.stop(name)
+            total += now - starts.pop(name)
+        else:
+            profiler.start(name)
+            starts[name] = now
+        clock.advance(1)
+        now += 1
+    report = profiler.report()
+    assert sum(op.total_s for op in report.operations.values()) == total
+    assert (report.dropped, len(rec.snapshot()) < 2100) == (0, True)
+
+
+def test_a_block_is_timed_from_each_entry_and_a_coroutine_until_its_end(profiler, clock):
+    block = profiler.section("block")
+    for _ in range(2):
+        clock.advance(10)
+        with block:
+            clock.advance(1)
+
+    async def fetch():
+        await asyncio.sleep(0)
+        clock.advance(4)
+        return 7
+
+    assert asyncio.run(profiler.measure("fetch", fetch)) == 7
+    assert times(profiler.report()) == {"block": (2, 2, 2), "fetch": (1, 4, 4)}
+
+
+def test_profilers_inside_each_other_keep_their_own_figures(rec, clock, profiler):
+    inner = sw.Profiler(recorder=rec)
+    profiler.start_inference()
+    profiler.start("model")
+    inner.start_inference()
+    inner.start("mlp")
+    profiler.measure("copy", clock.advance, 1)
+    clock.advance(2)
+    inner.stop("mlp")
+    inner.stop_inference()
+    inner.start("idle")
+    profiler.lap("sample")
+    inner.stop("idle")
+    clock.advance(4)
+    profiler.stop()
+    profiler.stop_inference()
+    outer = profiler.report()
+    assert times(outer) == {"model": (1, 3, 2), "copy": (1, 1, 1), "sample": (1, 4, 4)}
+    assert times(inner.report()) == {"mlp": (1, 3, 3), "idle": (1, 0, 0)}
+    assert (inner.report().total_source, violated(outer), violated(inner.report())) == (
+        "span",
+        [],
+        [],
+    )
+
+
+def test_an_operation_of_a_cancelled_task_catches_no_later_task(rec, profiler):
+    async def stuck():
+        profiler.start("abandoned")
+        await asyncio.Event().wait()
+
+    async def handler():
+        with rec.section("handler"):
+            await asyncio.sleep(0)
+
+    async def main():
+        for _ in range(20):
+            task = asyncio.create_task(stuck())
+            await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+            del task
+            gc.collect(0)
+        await asyncio.gather(*(handler() for _ in range(100)))
+        for _ in range(200):
+            profiler.start("forgotten")
+
+    asyncio.run(main())
+    assert (counts(rec.snapshot()), profiler.report().dropped) == ({("handler",): 100}, 0)
+    assert '"abandoned" had 20 starts' in profiler.report().violations[0].message
+
+
 def test_an_operation_may_outlive_the_section_round_its_start(rec, clock, profiler):
     with rec.section("launch"):
         profiler.start("copy")
@@ -154,9 +239,13 @@ def test_a_disabled_profiler_does_nothing_and_says_so(rec, capfd):
     assert (report.total_s, report.tokens_per_s, report.hottest()) == (None, None, None)
     assert "No real data" in str(report)
     assert (len(rec.snapshot()), capfd.readouterr().err) == (0, "")
-    profiler.set_enabled(True)
+    profiler.enabled = True
     profiler.record("b", 1)
-    assert profiler.report().is_real_data
+    profiler.start("open")
+    profiler.enabled = False
+    rec.add("later", 1)
+    assert (list(profiler.report().operations), violated(profiler.report())) == (["b"], [])
+    assert ("later",) in rec.snapshot()
 
 
 def test_operations_are_sections_and_sections_inside_are_operations(rec, profiler, spend):
@@ -292,6 +381,39 @@ def test_prefill_is_not_charged_to_decode(profiler, clock):
     assert [phase.operations["mlp"].count for phase in (report.prefill, report.decode)] == [1, 10]
 
 
+def test_prefill_goes_by_any_spelling_and_a_warm_up_is_not_in_it(rec, profiler, infer):
+    profiler.record("prefill", 0.08)
+    profiler.set_tokens(10)
+    assert infer(0.2, Prefill=0.1, decode=0.1).tokens_per_s == pytest.approx(100)
+    profiler.clear()
+    with rec.section("prefill"):
+        profiler.record("mlp", 0.1)
+    profiler.record("mlp", 0.1)
+    profiler.set_tokens(10)
+    assert profiler.report().as_dict()["decode/tokens_per_s"] == pytest.approx(100)
+
+
+def test_a_pass_that_raises_has_its_time_and_no_tokens(profiler, clock):
+    with profiler.forward_pass("decode", tokens=8):
+        clock.advance(1)
+    with pytest.raises(MemoryError), profiler.forward_pass("decode", tokens=8):
+        raise MemoryError(clock.advance(1))
+    assert profiler.report().tokens_per_s == 4
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_a_worker_threads_operations_belong_to_the_sampled_passes(rec, clock, every):
+    profiler = sw.Profiler(recorder=rec, sample_every=every)
+    for _ in range(4):
+        with profiler.forward_pass("decode") as one:
+            if one.sampled:
+                in_threads(lambda: profiler.measure("lm_head", clock.advance, 1))
+            else:
+                clock.advance(1)
+    report = profiler.report()
+    assert (report.total_s, report.covered_s, violated(report)) == (4 / every, 4 / every, [])
+
+
 def test_a_first_token_that_came_from_prefill_is_not_decoded(profiler):
     profiler.record("prefill", 0.1)
     for _ in range(10):
@@ -314,6 +436,7 @@ def test_passes_give_rates_from_all_and_operations_from_a_sample(rec, clock):
     assert (report.decode.rates.mbu, report.basis.peak.bandwidth) == (pytest.approx(0.5), 1e9)
     assert (report.decode.sampled.count, report.decode.unsampled.count) == (2, 8)
     assert times(report.decode) == {"lm_head": (2, 0.02, 0.02)}
+    assert "10 calls outside them left out" in " ".join(str(report).split())
     assert (report.total_s, report.total_source, violated(report)) == (near(0.12), "passes", [])
     assert row(str(report).split("basis")[0], "decode").split()[3:7] == [
         "10",
@@ -381,7 +504,7 @@ def test_names_past_the_limit_are_dropped_and_still_balance(profiler):
         (lambda p: p.set_tokens(-1), ValueError, "tokens"),
         (lambda p: p.set_num_layers(-1), ValueError, "layers"),
         (lambda p: p.set_role("a", "gemm"), ValueError, '"matmul"'),
-        (lambda p: p.forward_pass("generate"), ValueError, '"decode"'),
+        (lambda p: p.forward_pass("generate").__enter__(), ValueError, '"decode"'),
         (lambda p: p.add_check("mine", 3), TypeError, "callable"),
         (lambda p: p.add_check("overhead", str), ValueError, "built-in"),
         (lambda p: sw.Profiler(sample_every=0), ValueError, "sample_every"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 import time
@@ -24,13 +25,34 @@ class _Calls(threading.local):
     def __init__(self) -> None:
         self.current: _core.ProfiledPass | None = None
         self.open: list[tuple[Part, _core.OpenOperation]] = []
+        self.handling: BaseException | None = None  # what the caller was, before the pass
 
-    def cancel(self) -> None:
-        while self.open:
-            self.open.pop()[1].cancel()
-        if self.current is not None:
-            self.current.cancel()
-        self.current = None
+
+class _Hook:
+    """A copy or pickle of a module gets one that does nothing."""
+
+    __slots__ = ("_action", "_on_error")
+
+    def __init__(
+        self,
+        action: Callable[..., None] | None = None,
+        on_error: Callable[[Exception], None] | None = None,
+    ) -> None:
+        self._action = action
+        self._on_error = on_error
+
+    def __call__(self, _module: Any, *arguments: Any) -> None:
+        if torch.compiler.is_compiling() or self._action is None:
+            return
+        try:
+            self._action(*arguments)
+        except Exception as error:
+            if self._on_error is None:
+                raise
+            self._on_error(error)
+
+    def __reduce__(self) -> tuple[type[_Hook], tuple[()]]:
+        return _Hook, ()
 
 
 class ModuleProfiler(Profiler):
@@ -53,16 +75,19 @@ class ModuleProfiler(Profiler):
         self._root, *self._parts = parts_of(module)
         self._declare_parts()
         self._part_hooks: list[Any] = []
+        self._sampling: set[int] = set()  # the threads that need them
+        self._lock = threading.RLock()
         self._root_hooks = [
-            module.register_forward_pre_hook(self._guarded(self._enter_root), with_kwargs=True),
-            module.register_forward_hook(self._guarded(self._leave_root), always_call=True),
+            module.register_forward_pre_hook(self._hook(self._enter_root), with_kwargs=True),
+            module.register_forward_hook(self._hook(self._leave_root), always_call=True),
         ]
 
     def remove(self) -> None:
         """Take every hook off the module. What was recorded stays."""
-        self._calls.cancel()
-        _remove_all(self._root_hooks)
-        _remove_all(self._part_hooks)
+        self._cancel_pass()
+        with self._lock:
+            _remove_all(self._root_hooks)
+            _remove_all(self._part_hooks)
 
     def __enter__(self) -> ModuleProfiler:
         return self
@@ -79,17 +104,8 @@ class ModuleProfiler(Profiler):
         if layers:
             self.set_num_layers(max(layers) + 1)
 
-    def _guarded(self, action: Callable[..., None]) -> Callable[..., None]:
-        def hook(module: Any, *arguments: Any) -> None:
-            # A copy of the module has copies of the hooks.
-            if torch.compiler.is_compiling() or module is not self._root.module:
-                return
-            try:
-                action(*arguments)
-            except Exception as error:
-                self._give_up(error)
-
-        return hook
+    def _hook(self, action: Callable[..., None]) -> _Hook:
+        return _Hook(action, self._give_up)
 
     def _give_up(self, error: Exception) -> None:
         self.remove()
@@ -104,14 +120,18 @@ class ModuleProfiler(Profiler):
 
     def _enter_root(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         calls = self._calls
-        calls.cancel()  # what Ctrl-C left open
-        kind = _kind_of(self._root.module, kwargs)
-        if not self._samples_next(kind):
-            _remove_all(self._part_hooks)
-        elif not self._part_hooks:
-            self._part_hooks = [hook for part in self._parts for hook in self._hook(part)]
-        stream = self._stream_of(self._root)
-        calls.current = self._begin_pass(kind, stream, _tokens_of(kind, args, kwargs), None, None)
+        self._cancel_pass()  # what Ctrl-C left open
+        ids = _token_ids(args, kwargs)
+        kind = _kind_of(self._root.module, ids, kwargs)
+        stream, tokens = self._stream_of(self._root), _tokens_of(kind, ids, kwargs)
+        with self._lock:
+            if self._samples_next(kind) and self._root_hooks:
+                self._sampling.add(threading.get_ident())
+                self._part_hooks = self._part_hooks or self._hook_parts()
+            elif not self._sampling:
+                _remove_all(self._part_hooks)
+            calls.current = self._begin_pass(kind, stream, tokens, None, None)
+        calls.handling = sys.exc_info()[1]
         if calls.current.sampled:
             calls.open.append((self._root, self._begin(self._root.name, None, stream)))
 
@@ -119,29 +139,38 @@ class ModuleProfiler(Profiler):
         calls = self._calls
         while calls.open:
             calls.open.pop()[1].end()
-        if calls.current is not None:
+        if calls.current is not None and sys.exc_info()[1] is calls.handling:
             calls.current.end()
-        calls.current = None
+        elif calls.current is not None:
+            calls.current.fail()
+        self._cancel_pass()
 
-    def _hook(self, part: Part) -> tuple[Any, Any]:
+    def _cancel_pass(self) -> None:
         calls = self._calls
+        while calls.open:
+            calls.open.pop()[1].cancel()
+        if calls.current is not None:
+            calls.current.cancel()
+        calls.current = calls.handling = None
+        self._sampling.discard(threading.get_ident())
 
-        def enter(_module: Any, _args: object) -> None:
-            if torch.compiler.is_compiling() or not calls.open:
-                return
-            try:
-                calls.open.append((part, self._begin(part.name, part.layer, self._stream_of(part))))
-            except Exception as error:
-                self._give_up(error)
+    def _hook_parts(self) -> list[Any]:
+        hooks = []
+        for part in self._parts:
+            enter = self._hook(functools.partial(self._enter_part, part))
+            leave = self._hook(functools.partial(self._leave_part, part))
+            hooks.append(part.module.register_forward_pre_hook(enter))
+            hooks.append(part.module.register_forward_hook(leave, always_call=True))
+        return hooks
 
-        def leave(_module: Any, _args: object, _output: object) -> None:
-            if not torch.compiler.is_compiling() and calls.open and calls.open[-1][0] is part:
-                calls.open.pop()[1].end()
+    def _enter_part(self, part: Part, _args: object) -> None:
+        if opened := self._calls.open:
+            opened.append((part, self._begin(part.name, part.layer, self._stream_of(part))))
 
-        return (
-            part.module.register_forward_pre_hook(enter),
-            part.module.register_forward_hook(leave, always_call=True),
-        )
+    def _leave_part(self, part: Part, _args: object, _output: object) -> None:
+        opened = self._calls.open
+        if opened and opened[-1][0] is part:
+            opened.pop()[1].end()
 
 
 def _remove_all(hooks: list[Any]) -> None:
@@ -149,7 +178,13 @@ def _remove_all(hooks: list[Any]) -> None:
         hooks.pop().remove()
 
 
-def _kind_of(module: Any, kwargs: dict[str, Any]) -> Kind:
+def _token_ids(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    candidates = kwargs.get("decoder_input_ids"), kwargs.get("input_ids"), *args[:1]
+    ids = next((each for each in candidates if isinstance(each, torch.Tensor)), None)
+    return None if ids is None or ids.ndim != 2 or ids.is_floating_point() else ids
+
+
+def _kind_of(module: Any, ids: Any, kwargs: dict[str, Any]) -> Kind:
     if module.training and torch.is_grad_enabled():
         return "forward"
     # The cache's keyword differs between releases of transformers.
@@ -158,24 +193,26 @@ def _kind_of(module: Any, kwargs: dict[str, Any]) -> Kind:
     if cache is None:
         return "prefill" if kwargs.get("use_cache") else "forward"
     length = cache.get_seq_length() if hasattr(cache, "get_seq_length") else len(cache)
-    if isinstance(length, torch.Tensor) and not length.is_cpu:
-        # Reading it would wait for the device.
-        ids = kwargs.get("input_ids")
-        length = ids is not None and ids.shape[-1] == 1
-    return "decode" if length else "prefill"
+    # Reading a length on a device would wait for it.
+    continues = (isinstance(length, torch.Tensor) and not length.is_cpu) or bool(length)
+    given = kwargs.get("inputs_embeds") if ids is None else ids
+    return "decode" if continues and (given is None or given.shape[1] == 1) else "prefill"
 
 
-def _tokens_of(kind: Kind, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
+def _tokens_of(kind: Kind, ids: Any, kwargs: dict[str, Any]) -> int | None:
     """Count a batch's real tokens, where that needs no wait for a device."""
-    candidates = kwargs.get("decoder_input_ids"), kwargs.get("input_ids"), *args[:1]
-    ids = next((each for each in candidates if isinstance(each, torch.Tensor)), None)
-    if ids is None or ids.ndim != 2 or ids.is_floating_point():
+    if ids is None:
         return None
     mask = kwargs.get("attention_mask")
-    if kind == "decode" or not isinstance(mask, torch.Tensor) or mask.shape != ids.shape:
+    if (
+        kind == "decode"
+        or "decoder_input_ids" in kwargs
+        or not isinstance(mask, torch.Tensor)
+        or mask.ndim != 2
+    ):
         return int(ids.numel())
     if mask.is_cpu:
-        return int(mask.count_nonzero())
+        return int(mask[:, -ids.shape[1] :].count_nonzero())
     return int(ids.numel()) if len(ids) == 1 else None
 
 

@@ -42,5 +42,11 @@ int main(int /*argc*/, char** argv) {  // NOLINT(bugprone-exception-escape): a t
   for (llama_pos position = 0; position < 5; ++position)
     decode_one_each(profiler, *context, {0, 1}, position);
   const std::int32_t refused = decode_one_each(profiler, *context, {9999}, 0);
-  std::cout << outputs << ' ' << refused << '\n' << stepwatch::to_json(profiler.report());
+  std::cout << outputs << ' ' << refused << '\n' << stepwatch::to_json(profiler.report()) << '\n';
+
+  // Three drafted tokens are verified at once, by a profiler that this context does not call.
+  stepwatch::LlamaProfiler unattached({.print_violations = false});
+  std::vector<llama_token> draft(3, 464);
+  unattached.decode(context.get(), engine::batch_of(draft), stepwatch::Pass::decode);
+  std::cout << stepwatch::to_json(unattached.report());
 }
