@@ -96,6 +96,7 @@ class PythonProfiler : public Profiler {
   }
 
   // Before any call that begins something.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): often called only to announce the task
   detail::ThreadState* in_task() const noexcept {
     detail::ThreadState* own = thread();
     if (own != nullptr && task_of(PyThreadState_Get()) != 0) announce_task(*own);

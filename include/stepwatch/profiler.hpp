@@ -226,8 +226,7 @@ STEPWATCH_API Profiler& thread_profiler();
 
 // START and LAP take a name and perhaps a layer. REPORT gives a ProfileReport.
 #ifdef STEPWATCH_DISABLE
-#define STEPWATCH_DETAIL_PROFILE(call) \
-  static_cast<void>(sizeof((::stepwatch::thread_profiler().call, 0)))
+#define STEPWATCH_DETAIL_PROFILE(call) static_cast<decltype(::stepwatch::thread_profiler().call)>(0)
 #define STEPWATCH_PROFILE_REPORT() ::stepwatch::ProfileReport()
 #else
 #define STEPWATCH_DETAIL_PROFILE(call) ::stepwatch::thread_profiler().call

@@ -127,6 +127,18 @@ std::uint64_t ProfileSums::own_ns_within(Within within) const {
   });
 }
 
+void ProfileSums::Row::add_to(Operation& operation, const Key& key, Role role) const {
+  operation.name = key.name;
+  operation.role = role;
+  operation.merge(host);
+  operation.device.merge(device);
+  operation.own += to_seconds(own_ns);
+  if (key.layer == kNoLayer) return;
+  operation.per_layer[key.layer].merge(host);
+  if (device.count > 0) operation.device.per_layer[key.layer].merge(device);
+  operation.own_per_layer[key.layer] += to_seconds(own_ns);
+}
+
 void ProfileSums::add_operations(Profile& profile) const {
   // What runs between passes was timed every time, and cannot be set beside a sample.
   const bool only_in_passes = has_unsampled_passes(profile) && own_ns_within(Within::pass) > 0;
@@ -141,17 +153,8 @@ void ProfileSums::add_operations(Profile& profile) const {
     if (is_product(role) || (role == Role::other && key.in_product))
       profile.products += to_seconds(row.own_ns);
     Phase& phase = profile.*kPhaseMembers[index_of_pass(key.phase)];
-    for (Operation* operation : {&profile.operations[key.name], &phase.operations[key.name]}) {
-      operation->name = key.name;
-      operation->role = role;
-      operation->merge(row.host);
-      operation->device.merge(row.device);
-      operation->own += to_seconds(row.own_ns);
-      if (key.layer == kNoLayer) continue;
-      operation->per_layer[key.layer].merge(row.host);
-      if (row.device.count > 0) operation->device.per_layer[key.layer].merge(row.device);
-      operation->own_per_layer[key.layer] += to_seconds(row.own_ns);
-    }
+    row.add_to(profile.operations[key.name], key, role);
+    row.add_to(phase.operations[key.name], key, role);
     if (row.device.count > 0) profile.dropped += minus_or_zero(row.host.count, row.device.count);
     if (role != Role::head || key.phase != Pass::decode) continue;
     profile.head_calls += row.host.count;

@@ -46,6 +46,7 @@ class ProfileSums {
     std::uint64_t own_ns = 0;
 
     [[nodiscard]] const Tally& time() const { return device.count > 0 ? device : host; }
+    void add_to(Operation& operation, const Key& key, Role role) const;
   };
 
   [[nodiscard]] Role role_of(const std::string& name) const;

@@ -14,12 +14,15 @@ const TreeNode& own_parent_of(const TreeNode& node) {
   return *at;
 }
 
+// 63 years, so that a sum of two cannot overflow.
+constexpr std::int64_t kLongestNs = 2'000'000'000'000'000'000;
+
 std::int64_t signed_ns(std::uint64_t ns) {
-  return static_cast<std::int64_t>(std::min(ns, std::uint64_t{1} << 61U));
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(ns, kLongestNs));
 }
 
 void add_signed(std::int64_t& total, std::int64_t amount) {
-  total = std::clamp(total + amount, -(std::int64_t{1} << 61U), std::int64_t{1} << 61U);
+  total = std::clamp(total + amount, -kLongestNs, kLongestNs);
 }
 
 std::uint64_t at_least_zero(std::int64_t ns) { return ns > 0 ? static_cast<std::uint64_t>(ns) : 0; }

@@ -112,7 +112,7 @@ void ProfilerBase::set_enabled(bool enabled) noexcept {
 }
 
 void ProfilerBase::set_tokens(std::int64_t generated) {
-  require_between("tokens", generated, 0, std::int64_t{1} << 53U);
+  require_between("tokens", generated, 0, 1'000'000'000'000'000);
   if (enabled()) state_->shared().profiles.set_tokens(state_->slot, static_cast<double>(generated));
 }
 

@@ -125,8 +125,8 @@ def test_in_any_order_totals_are_exact_and_each_moment_counts_once(moves):
 
 
 def test_overlaps_in_ever_new_orders_do_not_use_up_the_paths(rec, clock, profiler):
-    choose, now, starts, total = random.Random(0).choice, 0, {}, 0
-    for name in [*(choose("abcdefghij") for _ in range(60_000)), *"abcdefghij" * 2]:
+    starts, total = {}, 0
+    for now, name in enumerate(random.Random(0).choices("abcdefghij", k=60_000)):
         if name in starts:
             profiler.stop(name)
             total += now - starts.pop(name)
@@ -134,7 +134,6 @@ def test_overlaps_in_ever_new_orders_do_not_use_up_the_paths(rec, clock, profile
             profiler.start(name)
             starts[name] = now
         clock.advance(1)
-        now += 1
     report = profiler.report()
     assert sum(op.total_s for op in report.operations.values()) == total
     assert (report.dropped, len(rec.snapshot()) < 2100) == (0, True)
