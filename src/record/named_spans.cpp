@@ -1,7 +1,6 @@
 #include "record/named_spans.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "record/limits.hpp"
@@ -225,7 +224,7 @@ std::vector<NamedSpans::Open> NamedSpans::lift_above(const TreeNode& node, Ticks
 
 void NamedSpans::put_back(std::vector<Open> lifted, Ticks now) {
   has_overlapped_ = has_overlapped_ || !lifted.empty();
-  for (Open& open : std::views::reverse(lifted)) place(std::move(open), now);
+  for (; !lifted.empty(); lifted.pop_back()) place(std::move(lifted.back()), now);
 }
 
 }  // namespace stepwatch::detail

@@ -76,7 +76,10 @@ def test_a_reporter_that_raises_costs_no_other_report(device, reports, capfd):
     assert capfd.readouterr().err.count("ZeroDivisionError") == 1
 
 
-def test_ctrl_c_in_a_reporter_is_not_swallowed(device, reports):
+def test_ctrl_c_in_a_reporter_is_not_swallowed(device, reports, request):
+    # A background job starts with it ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     timer = sw.DeviceTimer(lambda t: signal.raise_signal(signal.SIGINT), device)
     timer.add_reporter(reports)
     with timer.wrap():
