@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <climits>
-#include <new>
 #include <utility>
 
 #include "bindings.hpp"
+#include "interpreter.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -112,20 +112,18 @@ bool read_amount(PyObject* value, const char* what, std::optional<double>& amoun
 }
 
 bool read_lengths(PyObject* value, const char* what, std::vector<std::int64_t>& lengths) {
-  try {
+  return or_python_error([&] {
+    const auto append = [&](nb::handle item) {
+      if (!append_length(item.ptr(), what, lengths)) throw nb::python_error();
+    };
     nb::object items = nb::borrow(value);
     if (!PyList_Check(value) && nb::hasattr(items, "tolist")) items = items.attr("tolist")();
-    if (!nb::isinstance<nb::iterable>(items)) return append_length(items.ptr(), what, lengths);
-    for (const nb::handle item : items) {
-      if (!append_length(item.ptr(), what, lengths)) return false;
+    if (nb::isinstance<nb::iterable>(items)) {
+      for (const nb::handle item : items) append(item);
+    } else {
+      append(items);
     }
-    return true;
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  }
-  return false;
+  });
 }
 
 }  // namespace stepwatch::python

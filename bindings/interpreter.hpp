@@ -1,9 +1,10 @@
-// Crossing between the core's device code and Python, on any thread and at any time.
+// Crossing between the core and Python, on any thread and at any time.
 #pragma once
 
 #include <cxxabi.h>
 #include <unistd.h>
 
+#include <new>
 #include <stepwatch/error.hpp>
 #include <string>
 #include <utility>
@@ -40,6 +41,20 @@ auto call_python(Action action) {
     if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
     throw Error(message);
   }
+}
+
+// For calls on the CPython API: false, with Python's error set, when `action` throws.
+template <class Action>
+bool or_python_error(Action action) {
+  try {
+    action();
+    return true;
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  }
+  return false;
 }
 
 // Drops a reference from any thread; after the interpreter is gone, leaks it.

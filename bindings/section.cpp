@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <memory>
-#include <new>
 #include <optional>
 #include <stepwatch/device_section.hpp>
 #include <utility>
 #include <vector>
 
 #include "bindings.hpp"
+#include "interpreter.hpp"
 #include "task_context.hpp"
 
 namespace stepwatch::python {
@@ -57,19 +57,6 @@ std::uintptr_t flow_of(const PyThreadState* state) {
 Rarities& rarities_of(Section& section) {
   if (section.rarities == nullptr) section.rarities = new Rarities;
   return *section.rarities;
-}
-
-template <class Action>
-bool or_python_error(Action action) {
-  try {
-    action();
-    return true;
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::bad_alloc&) {
-    PyErr_NoMemory();
-  }
-  return false;
 }
 
 nb::object python_function(const char* module, const char* name) {

@@ -1,7 +1,6 @@
 #include "model/meter.hpp"
 #include "model/require.hpp"
 #include "record/limits.hpp"
-#include "record/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -18,13 +17,9 @@ void check_settings(const Settings& changes) {
   require_between("window", changes.window, 1, kRecentSteps);
   require_between("warmup", changes.warmup, 0, kMost);
   if (changes.thresholds) check_thresholds(*changes.thresholds);
-  const auto check_text = [](const char* name, const std::optional<std::string>& text) {
-    if (const char* fault = text ? name_fault(*text) : nullptr)
-      throw std::invalid_argument(std::string(name) + " " + fault);
-  };
-  check_text("device", changes.device);
-  check_text("dtype", changes.dtype);
-  check_text("convention", changes.convention);
+  require_name("device", changes.device);
+  require_name("dtype", changes.dtype);
+  require_name("convention", changes.convention);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Checks of numeric arguments. Each throws std::invalid_argument, naming the argument.
+// Checks of arguments. Each throws std::invalid_argument, naming the argument.
 #pragma once
 
 #include <cmath>
@@ -7,6 +7,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "record/text.hpp"
 #include "record/threshold_fields.hpp"
 
 namespace stepwatch::detail {
@@ -32,6 +33,11 @@ inline void require_between(const char* name, std::optional<std::int64_t> value,
                             std::int64_t most) {
   if (value && (*value < least || *value > most))
     refuse_argument(name, "from " + std::to_string(least) + " to " + std::to_string(most), *value);
+}
+
+inline void require_name(const char* what, const std::optional<std::string>& text) {
+  if (const char* fault = text ? name_fault(*text) : nullptr)
+    throw std::invalid_argument(std::string(what) + " " + fault);
 }
 
 // Infinity turns an upper threshold off.

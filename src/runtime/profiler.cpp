@@ -14,14 +14,6 @@
 
 namespace stepwatch {
 namespace detail {
-namespace {
-
-void require_name(const char* what, const std::string& name) {
-  if (const char* fault = name_fault(name))
-    throw std::invalid_argument(std::string(what) + " " + fault);
-}
-
-}  // namespace
 
 struct ProfilerBase::State {
   struct OwnCheck {
