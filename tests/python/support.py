@@ -64,6 +64,12 @@ def totals(snapshot):
     return {path: stats.total_s for path, stats in snapshot.sections.items()}
 
 
+def times(table):
+    return {
+        name: (op.count, near(op.total_s), near(op.own_s)) for name, op in table.operations.items()
+    }
+
+
 def kinds(snapshot_or_run):
     return [finding.kind for finding in snapshot_or_run.findings]
 

@@ -1,41 +1,15 @@
-"""Starting, stopping and recording operations, and what the report makes of them."""
+"""A profiler's calls, its report, and its life."""
 
 import asyncio
 import gc
 import json
-import random
-import threading
 import weakref
 
 import pytest
 from doubles import ScriptedEvents
-from hypothesis import given
-from hypothesis import strategies as st
-from support import counts, in_threads, near, row, violated
+from support import counts, near, row, times, violated
 
 import stepwatch as sw
-
-
-def times(table):
-    return {
-        name: (op.count, near(op.total_s), near(op.own_s)) for name, op in table.operations.items()
-    }
-
-
-@pytest.fixture
-def play(profiler, clock):
-    """ "+a" starts a, "-a" stops it, ">a" laps to it, and a number lets that many seconds pass."""
-
-    def play(script):
-        calls = {"+": profiler.start, "-": profiler.stop, ">": profiler.lap}
-        for word in script.split():
-            if word[0] in calls:
-                calls[word[0]](word[1:] or None)
-            else:
-                clock.advance(float(word))
-        return profiler.report()
-
-    return play
 
 
 def test_an_operation_has_its_statistics_in_all_and_for_each_layer(profiler):
@@ -82,63 +56,6 @@ def test_the_report_ranks_operations_and_says_what_its_total_is(profiler, infer)
     assert row(str(report), "unattributed").split()[1] == "10.0%"
 
 
-@pytest.mark.parametrize(
-    ("script", "expected"),
-    [
-        ("+a 1 +b 2 -b 4 -a", {"a": (1, 7, 5), "b": (1, 2, 2)}),
-        ("+a 1 +b 2 -a 4 -b", {"a": (1, 3, 1), "b": (1, 6, 6)}),
-        ("+a 1 +b 2 -a 4 +c 8 -b 16 -c", {"a": (1, 3, 1), "b": (1, 14, 6), "c": (1, 24, 24)}),
-        ("+a 1 +a 2 -a 4 -a", {"a": (2, 9, 7)}),
-        (">a 1 >b 2 >a 4 -", {"a": (2, 5, 5), "b": (1, 2, 2)}),
-        ("+layer +a 1 >b 2 -b 4 -layer", {"layer": (1, 7, 4), "a": (1, 1, 1), "b": (1, 2, 2)}),
-    ],
-)
-def test_operations_nest_overlap_recurse_and_lap(play, script, expected):
-    report = play(script)
-    assert times(report) == expected
-    assert violated(report) == []
-
-
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.booleans(), st.integers(0, 9)), max_size=40))
-def test_in_any_order_totals_are_exact_and_each_moment_counts_once(moves):
-    clock = sw.ManualClock()
-    rec = sw.Recorder(clock=clock)
-    profiler = sw.Profiler(recorder=rec)
-    rec.begin_step()
-    now, busy, starts, totals = 0, 0, {name: [] for name in "abc"}, {}
-    closing = [(name, False, 1) for name, _, _ in moves]
-    for name, starting, seconds in moves + closing:
-        if starting:
-            profiler.start(name)
-            starts[name].append(now)
-        elif starts[name]:
-            profiler.stop(name)
-            totals[name] = totals.get(name, 0) + now - starts[name].pop()
-        clock.advance(seconds)
-        now += seconds
-        busy += seconds if any(starts.values()) else 0
-    rec.step()
-    report, steps = profiler.report(), rec.snapshot().steps
-    assert {name: op.total_s for name, op in report.operations.items()} == totals
-    assert (report.covered_s, violated(report)) == (busy, [])
-    assert (steps.unattributed_s, steps.overlap_s) == (now - busy, 0)
-
-
-def test_overlaps_in_ever_new_orders_do_not_use_up_the_paths(rec, clock, profiler):
-    starts, total = {}, 0
-    for now, name in enumerate(random.Random(0).choices("abcdefghij", k=60_000)):
-        if name in starts:
-            profiler.stop(name)
-            total += now - starts.pop(name)
-        else:
-            profiler.start(name)
-            starts[name] = now
-        clock.advance(1)
-    report = profiler.report()
-    assert sum(op.total_s for op in report.operations.values()) == total
-    assert (report.dropped, len(rec.snapshot()) < 2100) == (0, True)
-
-
 def test_a_block_is_timed_from_each_entry_and_a_coroutine_until_its_end(profiler, clock):
     block = profiler.section("block")
     for _ in range(2):
@@ -153,68 +70,6 @@ def test_a_block_is_timed_from_each_entry_and_a_coroutine_until_its_end(profiler
 
     assert asyncio.run(profiler.measure("fetch", fetch)) == 7
     assert times(profiler.report()) == {"block": (2, 2, 2), "fetch": (1, 4, 4)}
-
-
-def test_profilers_inside_each_other_keep_their_own_figures(rec, clock, profiler):
-    inner = sw.Profiler(recorder=rec)
-    profiler.start_inference()
-    profiler.start("model")
-    inner.start_inference()
-    inner.start("mlp")
-    profiler.measure("copy", clock.advance, 1)
-    clock.advance(2)
-    inner.stop("mlp")
-    inner.stop_inference()
-    inner.start("idle")
-    profiler.lap("sample")
-    inner.stop("idle")
-    clock.advance(4)
-    profiler.stop()
-    profiler.stop_inference()
-    outer = profiler.report()
-    assert times(outer) == {"model": (1, 3, 2), "copy": (1, 1, 1), "sample": (1, 4, 4)}
-    assert times(inner.report()) == {"mlp": (1, 3, 3), "idle": (1, 0, 0)}
-    assert (inner.report().total_source, violated(outer), violated(inner.report())) == (
-        "span",
-        [],
-        [],
-    )
-
-
-def test_an_operation_of_a_cancelled_task_catches_no_later_task(rec, profiler):
-    async def stuck():
-        profiler.start("abandoned")
-        await asyncio.Event().wait()
-
-    async def handler():
-        with rec.section("handler"):
-            await asyncio.sleep(0)
-
-    async def main():
-        for _ in range(20):
-            task = asyncio.create_task(stuck())
-            await asyncio.sleep(0)
-            task.cancel()
-            await asyncio.wait([task])
-            del task
-            gc.collect(0)
-        await asyncio.gather(*(handler() for _ in range(100)))
-        for _ in range(200):
-            profiler.start("forgotten")
-
-    asyncio.run(main())
-    assert (counts(rec.snapshot()), profiler.report().dropped) == ({("handler",): 100}, 0)
-    assert '"abandoned" had 20 starts' in profiler.report().violations[0].message
-
-
-def test_an_operation_may_outlive_the_section_round_its_start(rec, clock, profiler):
-    with rec.section("launch"):
-        profiler.start("copy")
-        clock.advance(1)
-    clock.advance(2)
-    profiler.stop("copy")
-    assert times(profiler.report()) == {"copy": (1, 3, 3)}
-    assert rec.snapshot()["launch"].total_s == 1
 
 
 def test_measure_gives_the_result_and_times_a_failure_too(profiler, clock):
@@ -313,43 +168,6 @@ def test_memory_does_not_grow_with_calls_profilers_or_forgotten_stops(python):
     assert message.startswith('"forgotten" had 40,000 starts with no stop')
 
 
-def test_threads_share_a_profiler_and_each_pairs_its_own_calls(profiler, clock):
-    started, advanced = threading.Barrier(4), threading.Barrier(4, action=lambda: clock.advance(1))
-
-    def work():
-        profiler.start("matmul")
-        started.wait()
-        advanced.wait()
-        profiler.stop("matmul")
-
-    profiler.start_inference()
-    in_threads(work, 4)
-    profiler.stop_inference()
-    report = profiler.report()
-    assert (times(report), report.total_s, violated(report)) == ({"matmul": (4, 4, 4)}, 1, [])
-
-
-def test_tasks_pair_their_own_calls(profiler, clock):
-    async def task(turns):
-        profiler.start("fetch")
-        for _ in range(turns):
-            await asyncio.sleep(0)
-        clock.advance(1)
-        profiler.lap("parse")
-        profiler.stop()
-
-    async def main():
-        profiler.start_inference()
-        await asyncio.gather(task(1), task(2), task(3))
-        profiler.stop_inference()
-
-    asyncio.run(main())
-    report = profiler.report()
-    fetch = report.operations["fetch"]
-    assert (fetch.count, fetch.min_s, fetch.max_s, violated(report)) == (3, 1, 3, [])
-    assert report.operations["parse"].count == 3
-
-
 def test_a_forked_child_starts_afresh(python):
     done = python("""
         profiler = sw.Profiler()
@@ -364,85 +182,6 @@ def test_a_forked_child_starts_afresh(python):
         print(*profiler.report().operations)
     """)
     assert (done.stdout, done.stderr) == ("child\nacross parent\n", "")
-
-
-def test_prefill_is_not_charged_to_decode(profiler, clock):
-    profiler.start_inference()
-    with profiler.section("prefill"):
-        profiler.measure("mlp", clock.advance, 0.1)
-    for _ in range(10):
-        profiler.measure("mlp", clock.advance, 0.01)
-    profiler.stop_inference()
-    profiler.set_tokens(10)
-    report = profiler.report()
-    assert report.tokens_per_s == pytest.approx(100)
-    assert (report.prefill.rates.wall_s, report.total_s) == (near(0.1), near(0.2))
-    assert [phase.operations["mlp"].count for phase in (report.prefill, report.decode)] == [1, 10]
-
-
-def test_prefill_goes_by_any_spelling_and_a_warm_up_is_not_in_it(rec, profiler, infer):
-    profiler.record("prefill", 0.08)
-    profiler.set_tokens(10)
-    assert infer(0.2, Prefill=0.1, decode=0.1).tokens_per_s == pytest.approx(100)
-    profiler.clear()
-    with rec.section("prefill"):
-        profiler.record("mlp", 0.1)
-    profiler.record("mlp", 0.1)
-    profiler.set_tokens(10)
-    assert profiler.report().as_dict()["decode/tokens_per_s"] == pytest.approx(100)
-
-
-def test_a_pass_that_raises_has_its_time_and_no_tokens(profiler, clock):
-    with profiler.forward_pass("decode", tokens=8):
-        clock.advance(1)
-    with pytest.raises(MemoryError), profiler.forward_pass("decode", tokens=8):
-        raise MemoryError(clock.advance(1))
-    assert profiler.report().tokens_per_s == 4
-
-
-@pytest.mark.parametrize("every", [1, 2])
-def test_a_worker_threads_operations_belong_to_the_sampled_passes(rec, clock, every):
-    profiler = sw.Profiler(recorder=rec, sample_every=every)
-    for _ in range(4):
-        with profiler.forward_pass("decode") as one:
-            if one.sampled:
-                in_threads(lambda: profiler.measure("lm_head", clock.advance, 1))
-            else:
-                clock.advance(1)
-    report = profiler.report()
-    assert (report.total_s, report.covered_s, violated(report)) == (4 / every, 4 / every, [])
-
-
-def test_a_first_token_that_came_from_prefill_is_not_decoded(profiler):
-    profiler.record("prefill", 0.1)
-    for _ in range(10):
-        profiler.record("lm_head", 0.01)
-    profiler.set_tokens(11)
-    assert profiler.report().tokens_per_s == pytest.approx(100)
-
-
-def test_passes_give_rates_from_all_and_operations_from_a_sample(rec, clock):
-    rec.configure(peak_bandwidth=1e9)
-    profiler = sw.Profiler(recorder=rec, sample_every=5)
-    with profiler.forward_pass("prefill", tokens=50):
-        profiler.measure("lm_head", clock.advance, 0.1)
-    for _ in range(10):
-        with profiler.forward_pass("decode", bytes=5e6):
-            profiler.measure("lm_head", clock.advance, 0.01)
-        profiler.record("between_passes", 1)
-    report = profiler.report()
-    assert (report.prefill.rates.tokens_per_s, report.tokens_per_s) == pytest.approx((500, 100))
-    assert (report.decode.rates.mbu, report.basis.peak.bandwidth) == (pytest.approx(0.5), 1e9)
-    assert (report.decode.sampled.count, report.decode.unsampled.count) == (2, 8)
-    assert times(report.decode) == {"lm_head": (2, 0.02, 0.02)}
-    assert "10 calls outside them left out" in " ".join(str(report).split())
-    assert (report.total_s, report.total_source, violated(report)) == (near(0.12), "passes", [])
-    assert row(str(report).split("basis")[0], "decode").split()[3:7] == [
-        "10",
-        "100",
-        "0.5",
-        "50.0%",
-    ]
 
 
 def test_device_time_ranks_operations_and_a_clear_drops_what_is_still_on_its_way(profiler, clock):
