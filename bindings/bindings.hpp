@@ -8,10 +8,8 @@
 #include <stepwatch/timing.hpp>
 
 namespace stepwatch {
+struct Settings;
 struct Verdicts;
-namespace detail {
-class RecorderBase;
-}
 }  // namespace stepwatch
 
 namespace stepwatch::python {
@@ -32,12 +30,13 @@ void bind_throughput(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_request(nb::module_& module);
+void bind_stages(nb::module_& module);
 
 // Each check's kind, and how it came out.
 nb::dict outcomes_of(const Verdicts& verdicts);
 
-// `given` has every setting, as None where it is to stay.
-void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given);
+// A setting that is missing or None is to stay.
+Settings read_settings(const nb::dict& given);
 
 inline std::optional<double> in_seconds(std::optional<Seconds> time) {
   return time ? std::optional(time->count()) : std::nullopt;

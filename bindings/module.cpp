@@ -45,4 +45,5 @@ NB_MODULE(_core, module) {
   bind_profile(module);
   bind_profiler(module);
   bind_request(module);
+  bind_stages(module);
 }

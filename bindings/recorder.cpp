@@ -3,13 +3,16 @@
 // Only a wait for a device releases the GIL. The rest is short, and the core's own
 // thread never needs it.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
+#include "export/step_figures.hpp"
 #include "record/own_cost.hpp"
 #include "runtime/embedding.hpp"
 
@@ -57,7 +60,15 @@ void bind_recorder(nb::module_& module) {
              return self.start(directory, {.flush_interval = Seconds(flush_interval_s),
                                            .max_file_bytes = max_file_bytes});
            })
-      .def("_configure", configure_recorder)
+      .def("_configure",
+           [](RecorderBase& self, const nb::dict& given) { self.configure(read_settings(given)); })
+      .def("_suggest", [](RecorderBase& self,
+                          const nb::dict& found) { detail::suggest(self, read_settings(found)); })
+      .def("_has_own_flops", &detail::has_own_flops)
+      .def("_figures_since",
+           [](RecorderBase& self, std::uint64_t first) {
+             return detail::step_figures(self.recent_steps(), first, detail::basis_of(self));
+           })
       .def("_stop", &RecorderBase::stop)
       .def("_begin_loop",
            [](RecorderBase& self) { return detail::begin_loop(RecorderAccess::thread(&self)); })
@@ -73,6 +84,14 @@ void bind_recorder(nb::module_& module) {
   module.def("set_python_cost", [](double seconds) { detail::set_python_cost(Seconds(seconds)); });
   module.def("make_run_id", &detail::make_run_id);
   module.def("environment_run_id", &detail::environment_run_id);
+  module.def("capture_place", [] {
+    const auto [directory, run_id] = detail::capture_place();
+    return nb::make_tuple(std::filesystem::path(directory), run_id);
+  });
+  module.def("window_as_run_file", [](const std::string& run_id) {
+    const auto [name, bytes] = detail::window_as_run_file(run_id);
+    return nb::make_tuple(name, nb::bytes(bytes.data(), bytes.size()));
+  });
   module.def("finish_all_captures", &detail::finish_all_captures);
   module.def("describe_machine", &detail::describe_machine);
 }

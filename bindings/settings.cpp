@@ -1,7 +1,7 @@
 // A recorder's settings, from keyword arguments.
 #include <nanobind/stl/string.h>
 
-#include <stepwatch/recorder.hpp>
+#include <stepwatch/settings.hpp>
 
 #include "bindings.hpp"
 
@@ -14,7 +14,7 @@ class SettingsReader {
 
   template <class Value>
   void read(const char* name, std::optional<Value>& into, const char* expected) const {
-    const nb::object value = given_[name];
+    const nb::object value = given_.get(name, nb::none());
     if (value.is_none()) return;
     try {
       into = nb::cast<Value>(value);
@@ -36,7 +36,7 @@ class SettingsReader {
 
 }  // namespace
 
-void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given) {
+Settings read_settings(const nb::dict& given) {
   const SettingsReader reader(given);
   Settings changes;
   std::optional<std::string> attention;
@@ -56,7 +56,7 @@ void configure_recorder(detail::RecorderBase& recorder, const nb::dict& given) {
   reader.read("warmup", changes.warmup);
   reader.read("thresholds", changes.thresholds, "a Thresholds");
   if (attention) changes.attention = parse_attention(*attention);
-  recorder.configure(changes);
+  return changes;
 }
 
 }  // namespace stepwatch::python

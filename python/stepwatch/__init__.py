@@ -12,6 +12,7 @@ print(sw.snapshot())
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
 from stepwatch import _capture, _import_hook, _own_cost, _settings
+from stepwatch._auto import AutoRecording, auto
 from stepwatch._backend import EventBackend
 from stepwatch._bench import bench, compare
 from stepwatch._capture import start, stop
@@ -63,6 +64,7 @@ from stepwatch._core import (
 )
 from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
+from stepwatch._gather import gather
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._peaks import find_peak, measure_peak, peak_tflops
@@ -90,6 +92,7 @@ def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> st
 
 
 __all__ = [
+    "AutoRecording",
     "Basis",
     "BenchStats",
     "Comparison",
@@ -134,6 +137,7 @@ __all__ = [
     "Work",
     "__version__",
     "add",
+    "auto",
     "begin_step",
     "bench",
     "bump",
@@ -145,6 +149,7 @@ __all__ = [
     "flops_per_token",
     "flush",
     "format_table",
+    "gather",
     "gauge",
     "iterate",
     "measure_peak",
@@ -172,4 +177,8 @@ __all__ = [
 
 _capture.follow_environment()
 _own_cost.measure()
-_import_hook.import_after("torch._dynamo", "stepwatch.integrations._dynamo")
+_import_hook.call_after(
+    "torch._dynamo",
+    lambda: __import__("stepwatch.integrations._dynamo"),
+    "the adapter for torch.compile",
+)

@@ -25,7 +25,7 @@ def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
         raise ImportError(f"count_flops needs torch 2.6 or later: {error}") from error
 
     aten = torch.ops.aten
-    formulas = {getattr(aten, name): f for name, f in _FORMULAS.items() if hasattr(aten, name)}
+    formulas = {getattr(aten, name): f for name, f in FORMULAS.items() if hasattr(aten, name)}
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     with torch.compiler.set_stance("force_eager"), _unfused(torch), counter:
         fn(*args, **kwargs)
@@ -80,7 +80,7 @@ def _vector_product(left: Shape, *_: Any, **__: Any) -> int:
     return 2 * _product(left)
 
 
-_FORMULAS: dict[str, Callable[..., int]] = {
+FORMULAS: dict[str, Callable[..., int]] = {
     "_grouped_mm": _grouped_product,
     "dot": _vector_product,
     "mv": _vector_product,
@@ -91,5 +91,5 @@ for _kernel in (
     "efficient_attention",
     "cudnn_attention",
 ):
-    _FORMULAS[f"_scaled_dot_product_{_kernel}"] = _attention
-    _FORMULAS[f"_scaled_dot_product_{_kernel}_backward"] = _attention_backward
+    FORMULAS[f"_scaled_dot_product_{_kernel}"] = _attention
+    FORMULAS[f"_scaled_dot_product_{_kernel}_backward"] = _attention_backward

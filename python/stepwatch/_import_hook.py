@@ -1,4 +1,7 @@
-"""Imports an adapter once the package it adapts has been imported, in whichever order."""
+"""Starts an adapter once the package it adapts has been imported, in whichever order.
+
+`_boot/sitecustomize.py` loads this file alone, so it imports nothing of stepwatch.
+"""
 
 from __future__ import annotations
 
@@ -7,25 +10,30 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
 
 
-def import_after(package: str, adapter: str) -> None:
+def call_after(package: str, adapt: Callable[[], object], what: str) -> None:
+    """If `adapt` raises, one warning says that `what` is off."""
+
+    def attempt() -> None:
+        try:
+            adapt()
+        except Exception as error:
+            warn_off(what, error)
+
     if package in sys.modules:
-        _import_adapter(adapter)
+        attempt()
     else:
-        sys.meta_path.insert(0, _Watcher(package, adapter))
+        sys.meta_path.insert(0, _Watcher(package, attempt))
 
 
-def _import_adapter(adapter: str) -> None:
-    try:
-        __import__(adapter)
-    except Exception as error:
-        if not os.environ.get("STEPWATCH_QUIET"):
-            print(f"stepwatch: {adapter} is off: {error!r}", file=sys.stderr)
+def warn_off(what: str, error: Exception) -> None:
+    if not os.environ.get("STEPWATCH_QUIET") and sys.stderr is not None:
+        print(f"stepwatch: {what} is off: {error!r}", file=sys.stderr)
 
 
 class _Watcher:
@@ -34,9 +42,9 @@ class _Watcher:
     It is never removed: another thread may be walking `sys.meta_path`.
     """
 
-    def __init__(self, package: str, adapter: str) -> None:
+    def __init__(self, package: str, adapt: Callable[[], None]) -> None:
         self._package = package
-        self._adapter = adapter
+        self._adapt = adapt
         self._searching = False
 
     def find_spec(
@@ -52,14 +60,14 @@ class _Watcher:
         finally:
             self._searching = False
         if spec is not None and spec.loader is not None:
-            spec.loader = _ThenImport(spec.loader, self._adapter)  # type: ignore[assignment]
+            spec.loader = _ThenAdapt(spec.loader, self._adapt)  # type: ignore[assignment]
         return spec
 
 
-class _ThenImport:
-    def __init__(self, loader: Any, adapter: str) -> None:
+class _ThenAdapt:
+    def __init__(self, loader: Any, adapt: Callable[[], None]) -> None:
         self._loader = loader
-        self._adapter = adapter
+        self._adapt = adapt
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -67,4 +75,4 @@ class _ThenImport:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _import_adapter(self._adapter)
+        self._adapt()

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cstdio>
 #include <ctime>
@@ -43,6 +44,12 @@ void find_rank(Process& process) {
   }
 }
 
+struct RankOverride {
+  int rank = -1;
+  int world_size = 0;
+};
+constinit std::atomic<RankOverride> rank_override{RankOverride{}};
+
 // From files alone: this may run on any thread, and before `main`.
 std::string device_name() { return name_for_any(visible_gpu_names()).value_or(cpu_name()); }
 
@@ -54,6 +61,7 @@ Process describe_this_process() {
   process.pid = ::getpid();
   process.parent_pid = ::getppid();
   find_rank(process);
+  apply_rank_override(process);
   process.device = device_name();
   std::ifstream arguments("/proc/self/cmdline");
   constexpr std::size_t kMaxCommandBytes = 4096;
@@ -63,6 +71,17 @@ Process describe_this_process() {
     bytes += argument.size() + 1;
   }
   return process;
+}
+
+void override_rank(int rank, int world_size) noexcept {
+  rank_override.store({.rank = rank, .world_size = world_size});
+}
+
+void apply_rank_override(Process& process) noexcept {
+  const RankOverride given = rank_override.load();
+  if (given.rank < 0) return;
+  process.rank = given.rank;
+  process.world_size = given.world_size;
 }
 
 std::string file_name_part(std::string_view text) {
@@ -84,6 +103,11 @@ std::string new_run_id() {
                                  utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday, utc.tm_hour,
                                  utc.tm_min, utc.tm_sec, std::random_device()() & 0xFFFFFFU);
   return {id.data(), static_cast<std::size_t>(size)};
+}
+
+bool is_made_up_id(std::string_view id) {
+  return id.size() == 22 && id[8] == '-' && id[15] == '-' &&
+         id.find_first_not_of("0123456789abcdef-") == std::string_view::npos;
 }
 
 }  // namespace stepwatch::detail

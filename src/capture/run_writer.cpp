@@ -29,12 +29,15 @@ void append_steps(std::string& bytes, std::span<const StepRow> rows) {
 
 }  // namespace
 
+std::string run_file_stem(const std::string& run_id) {
+  return run_id + "." + file_name_part(host_name()) + "." + std::to_string(::getpid());
+}
+
 std::string create_run_file(const std::string& directory, const std::string& run_id) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) throw Error("cannot create the folder " + directory + ": " + error.message());
-  const std::string stem = directory + "/" + run_id + "." + file_name_part(host_name()) + "." +
-                           std::to_string(::getpid());
+  const std::string stem = directory + "/" + run_file_stem(run_id);
   for (unsigned taken = 0;; ++taken) {
     std::string path = stem + (taken == 0 ? "" : "-" + std::to_string(taken));
     path += kFileSuffix;
@@ -42,44 +45,47 @@ std::string create_run_file(const std::string& directory, const std::string& run
   }
 }
 
-RunWriter::RunWriter(std::string path, const Identity& identity, std::uint64_t max_bytes)
-    : path_(std::move(path)),
-      opening_(file_header()),
-      max_bytes_(max_bytes),
-      compact_at_(max_bytes) {
-  append_chunk(opening_, kProcessChunk, encode_identity(identity));
+void FlushEncoder::Repeated::append_if_new(std::string& bytes, std::string_view type,
+                                           std::string payload) {
+  if (payload != once_ || payload != twice_) append_chunk(bytes, type, payload);
+  twice_ = std::exchange(once_, std::move(payload));
 }
 
-void RunWriter::append(const Delta& delta, const PathList& paths,
-                       const std::optional<ProcessBasis>& basis, const Declarations& declared,
-                       const Status& status) {
-  std::string bytes = opening_;
-  if (paths_written_twice_ < paths.size()) {
-    append_chunk(bytes, kPathsChunk, encode_paths(paths, paths_written_twice_));
+std::string FlushEncoder::encode(const Flush& flush) {
+  std::string bytes = identity_.empty() ? file_header() : "";
+  if (std::string identity = encode_identity(flush.identity); identity != identity_) {
+    append_chunk(bytes, kProcessChunk, identity);
+    identity_ = std::move(identity);
   }
-  if (basis && (basis != basis_written_once_ || basis != basis_written_twice_)) {
-    append_chunk(bytes, kBasisChunk, encode_basis(*basis));
-  }
-  if (declared != declared_once_ || declared != declared_twice_) {
-    append_chunk(bytes, kDeclarationsChunk, encode_declarations(declared));
-  }
-  if (!delta.ledger.empty() || !delta.settlements.empty()) {
+  if (paths_written_twice_ < flush.paths.size())
+    append_chunk(bytes, kPathsChunk, encode_paths(flush.paths, paths_written_twice_));
+  paths_written_twice_ = std::exchange(paths_written_once_, flush.paths.size());
+  if (flush.basis) basis_.append_if_new(bytes, kBasisChunk, encode_basis(*flush.basis));
+  if (flush.declared != Declarations())
+    declared_.append_if_new(bytes, kDeclarationsChunk, encode_declarations(flush.declared));
+
+  const Delta& delta = flush.delta;
+  if (!delta.ledger.empty() || !delta.settlements.empty())
     append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.ledger, delta.settlements));
-  }
   append_steps(bytes, delta.rows.credits());
   append_steps(bytes, delta.rows.rows());
-  append_chunk(bytes, kStatusChunk, encode_status(status));
+  append_chunk(bytes, kStatusChunk, encode_status(flush.status));
+  return bytes;
+}
 
+RunWriter::RunWriter(std::string path, std::uint64_t max_bytes)
+    : path_(std::move(path)), max_bytes_(max_bytes), compact_at_(max_bytes) {}
+
+void RunWriter::append(const Flush& flush) {
+  FlushEncoder encoder = encoder_;
+  const std::string bytes = encoder.encode(flush);
   File file = File::for_writing(path_);
   // Removes what a failed write left behind, whose data is in `bytes` again.
   if (file.size() > size_) file.truncate(size_);
   file.write(size_, bytes);
   file.close();
   size_ += bytes.size();
-  opening_.clear();
-  basis_written_twice_ = std::exchange(basis_written_once_, basis);
-  declared_twice_ = std::exchange(declared_once_, declared);
-  paths_written_twice_ = std::exchange(paths_written_once_, paths.size());
+  encoder_ = std::move(encoder);
 }
 
 void RunWriter::compact_if_due() {

@@ -9,34 +9,63 @@
 
 namespace stepwatch::detail {
 
+// "RUN.HOST.PID", which the suffix follows.
+std::string run_file_stem(const std::string& run_id);
 // Makes the folder and a new, empty file in it. Throws Error.
 std::string create_run_file(const std::string& directory, const std::string& run_id);
+
+// What a process says of itself at a flush.
+struct Flush {
+  const Identity& identity;
+  const Delta& delta;
+  const PathList& paths;
+  std::optional<ProcessBasis> basis;
+  Declarations declared;
+  Status status;
+};
+
+// Turns flushes into chunks. What later chunks rely on is written in two flushes, so that one
+// damaged chunk loses none of it.
+class FlushEncoder {
+ public:
+  // The first begins with the file's header. Drop the copy that it was called on if the bytes are
+  // not written.
+  [[nodiscard]] std::string encode(const Flush& flush);
+
+ private:
+  class Repeated {
+   public:
+    void append_if_new(std::string& bytes, std::string_view type, std::string payload);
+
+   private:
+    std::string once_;
+    std::string twice_;
+  };
+
+  std::string identity_;
+  Repeated basis_;
+  Repeated declared_;
+  std::size_t paths_written_once_ = 1;
+  std::size_t paths_written_twice_ = 1;
+};
 
 // Holds no descriptor between flushes: the host may close or reuse descriptors it does not know,
 // and a network file system shows other hosts what was written only on close.
 class RunWriter {
  public:
-  RunWriter(std::string path, const Identity& identity, std::uint64_t max_bytes);
+  RunWriter(std::string path, std::uint64_t max_bytes);
 
   // All or nothing: after an Error, offer the same data again with the next flush's.
-  void append(const Delta& delta, const PathList& paths, const std::optional<ProcessBasis>& basis,
-              const Declarations& declared, const Status& status);
+  void append(const Flush& flush);
   // Throws Error, and loses nothing by it.
   void compact_if_due();
 
  private:
   std::string path_;
-  std::string opening_;  // until it has been written
   std::uint64_t max_bytes_;
   std::uint64_t compact_at_;
   std::uint64_t size_ = 0;
-  // Each of these is written in two flushes, so that one damaged chunk loses none.
-  std::optional<ProcessBasis> basis_written_once_;
-  std::optional<ProcessBasis> basis_written_twice_;
-  Declarations declared_once_;
-  Declarations declared_twice_;
-  std::size_t paths_written_once_ = 1;
-  std::size_t paths_written_twice_ = 1;
+  FlushEncoder encoder_;
 };
 
 }  // namespace stepwatch::detail

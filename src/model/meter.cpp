@@ -110,6 +110,11 @@ Work ModelMeter::count(Pass pass, std::span<const std::int64_t> lengths, Work gi
   return given;
 }
 
+void ModelMeter::note_found_flops() {
+  sources_.fetch_or(kFound);
+  open_step_counted_.store(true);
+}
+
 void ModelMeter::derive_flops(const Settings& settings, Work& step) {
   if (settings.flops_per_step) {
     step.flops = settings.flops_per_step;
@@ -172,6 +177,7 @@ std::string ModelMeter::convention(const Settings& settings) const {
   add(kPrefill | kDecode, "2M + exact attention, for inference");
   if (settings.model && !knows_widths(*settings.model))
     add(kDecode, "no bytes, for want of the model's weight_bits and kv_bits");
+  add(kFound, "of matrix products and convolutions, counted once and scaled by the input's size");
   if (settings.convention) {
     add(kGiven | kPerToken | kPerStep, *settings.convention);
   } else {

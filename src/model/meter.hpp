@@ -24,6 +24,7 @@ class ModelMeter final : public Meter {
   Work count(Pass pass, std::span<const std::int64_t> lengths, Work given) override;
   void complete(Work& step) override;
   void note_metered_section() override { note_use(); }
+  void note_found_flops() override;
   std::optional<ProcessBasis> basis() override;
 
  private:
@@ -38,6 +39,7 @@ class ModelMeter final : public Meter {
     kDecode = 1U << 6U,
     kPerToken = 1U << 7U,
     kPerStep = 1U << 8U,
+    kFound = 1U << 9U,
   };
 
   std::shared_ptr<const Settings> settings();

@@ -153,6 +153,18 @@ std::optional<ProcessBasis> Collector::basis() {
   return shared_->meter->basis();
 }
 
+std::pair<Delta, Ticks> Collector::window() {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  Delta copy;
+  copy.ledger = window_;
+  const std::uint64_t start_ns = shared_->clock.since_origin_ns(window_start_);
+  for (StepRow& row : shared_->steps.recent()) {
+    if (row.start_ns + row.total_ns > start_ns) copy.rows.add(std::move(row));
+  }
+  return {std::move(copy), window_start_};
+}
+
 StepSeries Collector::recent_steps() {
   auto table = std::make_shared<StepTable>();
   for (StepRow& row : shared_->steps.recent()) table->rows.add(std::move(row));

@@ -36,6 +36,8 @@ class Collector {
   // Starts the throughput's run over, with a warm-up.
   void begin_run();
   std::optional<ProcessBasis> basis();
+  // The window with its last steps, and when it began.
+  std::pair<Delta, Ticks> window();
   StepSeries recent_steps();
   std::vector<RecentEvent> recent_events();
   std::vector<OpenSpans> open_spans();

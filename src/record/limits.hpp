@@ -16,6 +16,7 @@ inline constexpr std::size_t kMaxUnbalancedNames = 64;
 inline constexpr std::size_t kMaxStreams = 256;
 inline constexpr double kMaxAddedSeconds = 1e9;
 inline constexpr std::int64_t kMaxSequenceLength = 1'000'000'000;
+inline constexpr std::size_t kMaxFoundSequences = std::size_t{1} << 20U;  // in one step
 inline constexpr std::size_t kRecentSteps = 1024;
 inline constexpr std::size_t kUsualWindow = 50;
 inline constexpr std::size_t kUsualWarmup = 10;

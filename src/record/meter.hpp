@@ -26,12 +26,14 @@ class Meter {
   Meter& operator=(Meter&&) = delete;
   virtual ~Meter() = default;
 
-  // These three are for the application's own threads, and never read a file.
+  // These four are for the application's own threads, and never read a file.
   // `given`, with what it lacks worked out from the sequences' lengths.
   virtual Work count(Pass pass, std::span<const std::int64_t> lengths, Work given) = 0;
   // Gives a closing step the FLOPs that it lacks.
   virtual void complete(Work& step) = 0;
   virtual void note_metered_section() = 0;
+  // The closing step's FLOPs, or some of them, are an adapter's count.
+  virtual void note_found_flops() = 0;
 
   // The collector's. Absent until there are FLOPs or bytes.
   virtual std::optional<ProcessBasis> basis() = 0;

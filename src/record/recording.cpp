@@ -185,7 +185,6 @@ void close_step(ThreadState* thread) noexcept {
   with_tree(thread, [](ThreadTree& tree) {
     tree.apply_posted_endings();
     tree.steps().close();
-    tree.shared()->deliver_device_time(false);
   });
 }
 

@@ -69,6 +69,7 @@ struct SharedState {
   // Names the open step. It moves on when a step closes, and when one is started over.
   std::atomic<std::uint64_t> step_token{0};
   std::atomic<bool> has_steps{false};
+  std::atomic<bool> program_steps{false};      // it has called step(), so adapters do not
   std::atomic<DeviceSource*> device{nullptr};  // owned; made by the first device section
   std::atomic<const RangeCalls*> mirror{nullptr};
 

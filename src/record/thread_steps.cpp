@@ -64,20 +64,19 @@ StepRow ThreadSteps::take_split(Ticks now) {
     }
     return false;
   });
+  paused_.mark(*thread_.current.load(), now);
   row.overlap_ns =
       std::min(shared_.clock.to_ns(root_.task_children.take(now).excess), row.total_ns);
   return row;
 }
 
-void ThreadSteps::close() {
+void ThreadSteps::take_part() {
   const Clock& clock = shared_.clock;
   const Ticks now = clock.now();
   const Ticks start = start_.value_or(shared_.last_step_end.load());
   start_ = now;
   shared_.last_step_end.store(now, std::memory_order_relaxed);
-  increase(closed_, 1);
-  shared_.has_steps.store(true, std::memory_order_relaxed);
-  between_loops_ = false;
+  paused_.settle(Until::step_ends);
 
   StepRow row = take_split(now);
   const std::uint64_t covered_ns = row.total_ns - row.overlap_ns;
@@ -91,15 +90,62 @@ void ThreadSteps::close() {
     row.total_ns = std::max(row.total_ns, covered_ns);
     row.unattributed_ns = row.total_ns - covered_ns;
   }
-  row.slowest_ns = row.total_ns;
   row.work = shared_.open_work.take();
-  shared_.guarded([&] { shared_.meter->complete(row.work); });
+  found_work_.hold();
+  if (held_.count == 0) {
+    held_ = std::move(row);
+  } else {
+    held_.merge(row);
+    held_.count = 1;
+  }
+}
+
+void ThreadSteps::commit() {
+  if (held_.count == 0) return;
+  increase(closed_, 1);
+  shared_.has_steps.store(true, std::memory_order_relaxed);
+  between_loops_ = false;
+  StepRow row = std::exchange(held_, {});
+  row.slowest_ns = row.total_ns;
+  shared_.guarded([&] {
+    found_work_.fill_in(row.work, *shared_.meter);
+    shared_.meter->complete(row.work);
+  });
   shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1), .row = std::move(row)});
+  shared_.deliver_device_time(false);
+}
+
+void ThreadSteps::close() {
+  shared_.program_steps.store(true, std::memory_order_relaxed);
+  take_part();
+  commit();
+}
+
+void ThreadSteps::hold(bool complete) {
+  if (shared_.program_steps.load()) return;
+  take_part();
+  held_is_complete_ = complete;
+  // After the first step it is known whether the program ends steps itself.
+  if (complete && has_stepped()) commit();
+}
+
+void ThreadSteps::settle() {
+  paused_.settle(Until::settled);
+  if (held_is_complete_) commit();
+}
+
+void ThreadSteps::skip_time() {
+  const bool program_began_it = !shared_.open_work.empty() || (loop_depth_ > 0 && !has_stepped());
+  if (shared_.program_steps.load() || program_began_it) return;
+  commit();
+  discard_time(true);
 }
 
 void ThreadSteps::discard_time(bool for_all_threads) {
   const Ticks now = shared_.clock.now();
   take_split(now);
+  paused_.leave_step();
+  found_work_.drop_unheld();
   start_ = now;
   if (!for_all_threads) return;
   shared_.step_token.fetch_add(1);
@@ -107,6 +153,7 @@ void ThreadSteps::discard_time(bool for_all_threads) {
 }
 
 void ThreadSteps::restart() {
+  commit();
   discard_time(true);
   shared_.open_work.take();
   between_loops_ = false;

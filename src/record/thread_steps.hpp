@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "record/found_work.hpp"
+#include "record/paused_calls.hpp"
 #include "record/shared_state.hpp"
 #include "record/tree_node.hpp"
 
@@ -13,8 +15,8 @@ namespace stepwatch::detail {
 
 class ThreadSteps {
  public:
-  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root)
-      : shared_(shared), thread_(thread), root_(root) {}
+  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root, PausedCalls& paused)
+      : shared_(shared), thread_(thread), root_(root), paused_(paused) {}
 
   // Wakes a dormant node that is about to be used. A thread's first section starts its first step.
   void include(TreeNode& node);
@@ -28,6 +30,14 @@ class ThreadSteps {
   // As restart, but the step starts as a thread's first does: with its first loop or section.
   void start_over();
 
+  // An adapter's calls, as `Stages` describes them.
+  void hold(bool complete);
+  void commit();
+  void skip_time();
+  FoundWork& found_work() noexcept { return found_work_; }
+  // Before this thread reads its recorder: brings in what only waits for a sign that it is over.
+  void settle();
+
   // Gives the number of steps so far, for end_loop.
   std::uint64_t begin_loop();
   void end_loop(std::uint64_t steps_before) noexcept;
@@ -40,6 +50,8 @@ class ThreadSteps {
   // step costs what it used and not what the thread has ever used.
   StepRow take_split(Ticks now);
 
+  // Adds the time since the last call to the held step.
+  void take_part();
   void discard_time(bool for_all_threads);
   Share take_share(TreeNode& node, Ticks now) const;
   // True when it now sleeps.
@@ -48,6 +60,10 @@ class ThreadSteps {
   SharedState& shared_;
   const ThreadState& thread_;
   TreeNode& root_;
+  PausedCalls& paused_;
+  FoundWork found_work_;
+  StepRow held_;  // with a count of 1 while there is one
+  bool held_is_complete_ = false;
   std::vector<TreeNode*> active_;
   bool sorted_ = true;
   std::optional<Ticks> start_;

@@ -11,6 +11,7 @@
 
 #include "record/mailbox.hpp"
 #include "record/named_spans.hpp"
+#include "record/paused_calls.hpp"
 #include "record/published_list.hpp"
 #include "record/request_figures.hpp"
 #include "record/shared_state.hpp"
@@ -26,11 +27,6 @@ enum class Ending : std::uint8_t {
   slice,      // counts as time spent, but its sample is made later
   elsewhere,  // a whole call, whose sample another thread makes
   cancel,
-};
-
-struct SpanTimes {
-  std::uint64_t ns = 0;
-  std::uint64_t self_ns = 0;
 };
 
 // Asks the owner to copy a node that changes faster than the collector can read it.
@@ -54,6 +50,10 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   TaskFrames::Place locate() noexcept { return tasks_.locate(TreeNode::of(*current.load())); }
   Span open(const TaskFrames::Place& place, std::string_view name, int layer, Tag tag,
             std::optional<Ticks> start);
+  // The node that a section begun now would have.
+  TreeNode* next_child(std::string_view name) {
+    return child_of(*locate().parent, name, kNoLayer, {});
+  }
   SpanTimes end(const Span& span, Ticks now, Ending ending) noexcept;
   // Drops a time that is negative or not finite.
   void add(std::string_view name, int layer, double seconds, Tag tag = {});
@@ -71,6 +71,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
 
   ThreadCounters& counter_table() noexcept { return counter_table_; }
   ThreadSteps& steps() noexcept { return steps_; }
+  PausedCalls& paused() noexcept { return paused_; }
   TaskFrames& tasks() noexcept { return tasks_; }
   NamedSpans& operations() noexcept { return operations_; }
 
@@ -118,6 +119,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   std::unordered_map<std::uint64_t, TreeNode*> detached_;  // by slot and path
   std::array<std::optional<PathId>, kRequestFields.size()> request_paths_;
   ThreadCounters counter_table_;
+  PausedCalls paused_;
   ThreadSteps steps_;
   TaskFrames tasks_;
   NamedSpans operations_{*this};

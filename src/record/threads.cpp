@@ -30,7 +30,10 @@ void finish_thread(void* /*marker*/) {
   if (!trees) return;
   for (const auto& tree : *trees) {
     if (!tree->shared()->closed.load())
-      tree->shared()->guarded([&] { tree->operations().cancel_all(std::nullopt, true); });
+      tree->shared()->guarded([&] {
+        tree->operations().cancel_all(std::nullopt, true);
+        tree->paused().settle(Until::settled);
+      });
     tree->end_mirrored_ranges();
     tree->finish();
     if (const auto collector = tree->shared()->collector.lock()) collector->try_retire_threads();

@@ -115,13 +115,19 @@ void Capture::write(bool last) {
 
   if (!writer_) {
     if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id);
-    Identity identity{.run_id = plan_.run_id,
-                      .process = describe_this_process(),
-                      .start_ns = shared.clock.since_origin_ns(started_)};
-    identity.process.started_unix_s = started_unix_s_;
-    writer_.emplace(file_, identity, plan_.options.max_file_bytes);
+    identity_ = {.run_id = plan_.run_id,
+                 .process = describe_this_process(),
+                 .start_ns = shared.clock.since_origin_ns(started_)};
+    identity_.process.started_unix_s = started_unix_s_;
+    writer_.emplace(file_, plan_.options.max_file_bytes);
   }
-  writer_->append(unwritten_, paths_, collector_->basis(), shared.profiles.declarations(), status);
+  apply_rank_override(identity_.process);
+  writer_->append({.identity = identity_,
+                   .delta = unwritten_,
+                   .paths = paths_,
+                   .basis = collector_->basis(),
+                   .declared = shared.profiles.declarations(),
+                   .status = status});
   unwritten_ = {};
   writer_->compact_if_due();
 }

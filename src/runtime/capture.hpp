@@ -64,6 +64,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
   // The thread's.
   std::string file_;
+  Identity identity_;
   std::optional<RunWriter> writer_;
   Delta unwritten_;
   PathList paths_;

@@ -4,7 +4,9 @@
 #include <stepwatch/detail/api.h>
 
 #include <stepwatch/peaks.hpp>
+#include <stepwatch/recorder.hpp>
 #include <string>
+#include <utility>
 
 namespace stepwatch::detail {
 
@@ -13,6 +15,17 @@ STEPWATCH_API std::string make_run_id();
 STEPWATCH_API std::string environment_run_id();
 // Takes in the device time that is ready, which the exit itself may not ask the driver for.
 STEPWATCH_API void poll_devices();
+// As the `Session`'s own.
+STEPWATCH_API void suggest(RecorderBase& recorder, const Settings& changes);
+STEPWATCH_API bool has_own_flops(RecorderBase& recorder);
+STEPWATCH_API std::optional<Basis> basis_of(RecorderBase& recorder);
+// For a process that learns its rank from its framework, and not from its launcher.
+STEPWATCH_API void set_rank(int rank, int world_size) noexcept;
+STEPWATCH_API std::optional<int> launcher_rank();
+// The name and bytes of a run file that holds the process-wide recorder's window.
+STEPWATCH_API std::pair<std::string, std::string> window_as_run_file(const std::string& run_id);
+// The folder and id of the run that is being saved; empty when there is none.
+STEPWATCH_API std::pair<std::string, std::string> capture_place();
 // For an exit that skips the C library's handlers.
 STEPWATCH_API void finish_all_captures() noexcept;
 

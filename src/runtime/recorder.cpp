@@ -1,10 +1,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/recorder.hpp>
 
-#include "capture/machine.hpp"
 #include "record/environment.hpp"
-#include "runtime/capture_plans.hpp"
-#include "runtime/embedding.hpp"
 #include "runtime/session.hpp"
 
 namespace stepwatch::detail {
@@ -93,15 +90,5 @@ bool make_process_recorder() noexcept {
 [[maybe_unused]] const bool made_at_load = make_process_recorder();
 
 }  // namespace
-
-std::string make_run_id() { return run_id_from_environment().value_or(new_run_id()); }
-
-std::string environment_run_id() {
-  return RecorderAccess::session(process_recorder()).environment_run_id();
-}
-
-void poll_devices() { RecorderAccess::session(process_recorder()).poll_devices(); }
-
-void finish_all_captures() noexcept { Session::finish_all_captures(); }
 
 }  // namespace stepwatch::detail

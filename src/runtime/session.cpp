@@ -81,11 +81,26 @@ void Session::apply_settings() {
       static_cast<std::uint64_t>(settings_->warmup.value_or(kUsualWarmup)));
 }
 
-void Session::configure(const Settings& changes) {
+void Session::change_settings(Settings& layer, const Settings& changes) {
   const std::scoped_lock lock(sessions().mutex);
-  settings_ =
-      std::make_shared<Settings>(changed_settings(settings_ ? *settings_ : Settings(), changes));
+  layer = changed_settings(layer, changes);
+  settings_ = std::make_shared<Settings>(changed_settings(suggested_, given_));
   apply_settings();
+}
+
+void Session::configure(const Settings& changes) { change_settings(given_, changes); }
+
+void Session::suggest(const Settings& changes) { change_settings(suggested_, changes); }
+
+bool Session::has_own_flops() {
+  const std::scoped_lock lock(sessions().mutex);
+  return given_.model || given_.flops_per_token || given_.flops_per_step;
+}
+
+void Session::poll_devices() const noexcept {
+  SharedState& shared = *collector_->shared();
+  if (ThreadTree* tree = find_own_tree(shared)) shared.guarded([&] { tree->steps().settle(); });
+  shared.deliver_device_time(false);
 }
 
 Snapshot Session::snapshot(bool then_reset) {
@@ -246,6 +261,12 @@ bool Session::flush() noexcept {
   Captures running = captures();
   for (const auto* slot : running.all()) succeeded = (!*slot || (*slot)->flush()) && succeeded;
   return succeeded;
+}
+
+std::optional<CapturePlan> Session::capture_plan() {
+  const Captures running = captures();
+  const auto& capture = running.started ? running.started : running.from_environment;
+  return capture ? std::optional(capture->plan()) : std::nullopt;
 }
 
 std::string Session::environment_run_id() {

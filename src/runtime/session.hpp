@@ -23,14 +23,19 @@ class Session {
   ~Session();
 
   [[nodiscard]] Collector& collector() const noexcept { return *collector_; }
-  // Takes in the device time that is ready. Only on the application's own threads.
-  void poll_devices() const noexcept { collector_->shared()->deliver_device_time(false); }
+  // Takes in the device time that is ready, and what the calling thread has held back. Only on the
+  // application's own threads.
+  void poll_devices() const noexcept;
   [[nodiscard]] Collector& polled_collector() const noexcept {
     poll_devices();
     return *collector_;
   }
   Snapshot snapshot(bool then_reset);
   void configure(const Settings& changes);
+  // Settings that an adapter found. Those that are configured come first, in whichever order.
+  void suggest(const Settings& changes);
+  // Whether the program has configured what a step computes.
+  bool has_own_flops();
   bool mirror_to_nvtx(bool mirrored);
   // Null while it is off.
   ThreadState* this_thread() noexcept;
@@ -43,6 +48,9 @@ class Session {
   bool flush() noexcept;
   // The id of the run that STEPWATCH_DIR asked for; empty when there is none.
   [[nodiscard]] std::string environment_run_id();
+
+  // That of the capture which stop() would end.
+  [[nodiscard]] std::optional<CapturePlan> capture_plan();
 
   // For profilers. A freed slot is used again, and with it the nodes that it had.
   static Slot take_slot();
@@ -65,6 +73,7 @@ class Session {
   static void watch_fork_and_exit() noexcept;
   static std::shared_ptr<Capture> take_any_capture() noexcept;
   void make_collector();
+  void change_settings(Settings& layer, const Settings& changes);
   void apply_settings();
   void plan_from_variables() noexcept;
   Captures captures() noexcept;
@@ -85,6 +94,8 @@ class Session {
 
   // Under the lock of all sessions.
   std::shared_ptr<const Settings> settings_;  // null until there are any
+  Settings given_;
+  Settings suggested_;
   Captures captures_;
   bool called_start_ = false;
 };

@@ -13,6 +13,7 @@ from stepwatch import Error, _core, read_run
 from stepwatch._capture import JOIN_VARIABLE
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, print_report
 
+_BOOT = Path(__file__).parents[1] / "_boot"
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
@@ -28,8 +29,13 @@ _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
     show_default=True,
     help="The folder to save the run in.",
 )
+@click.option(
+    "--auto/--no-auto",
+    default=True,
+    help="Find the steps and stages of a PyTorch program. On by default.",
+)
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(folder: Path, command: tuple[str, ...]) -> None:
+def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
     """Run COMMAND, record it, and print the report.
 
     The report goes to standard error, and the exit status is the command's.
@@ -41,9 +47,17 @@ def run(folder: Path, command: tuple[str, ...]) -> None:
     run_id = _core.make_run_id()
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
-    status = _run_to_its_end(command, environment)
+    with tempfile.TemporaryDirectory(prefix="stepwatch-", ignore_cleanup_errors=True) as notes:
+        if auto and _core.process_recorder.enabled():
+            paths = [str(_BOOT), *filter(None, [environment.get("PYTHONPATH")])]
+            environment |= {"PYTHONPATH": os.pathsep.join(paths), "STEPWATCH_NOTES": notes}
+        status = _run_to_its_end(command, environment)
+        reached = set(os.listdir(notes)) if auto and os.path.isdir(notes) else None
     try:
-        _print_outcome(folder, run_id)
+        if rank := _core.launcher_rank():  # its launcher starts this command for each rank
+            click.echo(f"stepwatch: rank {rank} is saved in {folder}", err=True)
+        else:
+            _print_outcome(folder, run_id, reached)
     finally:
         # Also when the report cannot be printed: the status is the job's.
         sys.exit(status if status >= 0 else 128 - status)
@@ -93,15 +107,29 @@ def _in_the_foreground() -> bool:
         return False
 
 
-def _print_outcome(folder: Path, run_id: str) -> None:
+def _why_nothing(reached: set[str] | None) -> str:
+    """`reached` is how far automatic recording got, or None when it was off."""
+    if not _core.process_recorder.enabled():
+        return "STEPWATCH_DISABLE is set"
+    if reached is None:
+        cause = "--no-auto was given"
+    elif "torch" in reached:
+        cause = "it imported torch, but called no module, optimizer or DataLoader"
+    elif "unloadable" in reached:
+        return "the job's Python could not load stepwatch. Install it in that environment"
+    elif "python" in reached:
+        cause = "it never imported torch"
+    else:
+        cause = "it started no Python here, or one that ignores PYTHONPATH (-I, -E or -S)"
+    return (
+        f"the program has no sections or steps, and {cause}. "
+        "Add `with stepwatch.section(...)` or STEPWATCH_SECTION(...) to it"
+    )
+
+
+def _print_outcome(folder: Path, run_id: str, reached: set[str] | None) -> None:
     if not any(folder.glob(f"{run_id}.*")):
-        reason = (
-            "the program has no sections or steps. Add `with stepwatch.section(...)` or "
-            "STEPWATCH_SECTION(...) to it"
-            if _core.process_recorder.enabled()
-            else "STEPWATCH_DISABLE is set"
-        )
-        click.echo(f"stepwatch: nothing was recorded: {reason}.", err=True)
+        click.echo(f"stepwatch: nothing was recorded: {_why_nothing(reached)}.", err=True)
         return
     try:
         recorded = read_run(folder, run_id)

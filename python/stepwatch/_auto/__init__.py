@@ -1,0 +1,74 @@
+"""Records a PyTorch program that has no sections of its own. docs/auto.md describes what it finds."""
+
+from __future__ import annotations
+
+from stepwatch import _core
+from stepwatch._import_hook import call_after
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stepwatch._auto._session import Session
+
+_running: AutoRecording | None = None
+
+
+class AutoRecording:
+    """What `auto` returns. As a context manager, it removes itself at the end."""
+
+    def __init__(self, recorder: _core.Recorder) -> None:
+        self._recorder = recorder
+        self._session: Session | None = None
+        self._measures_peak = False
+
+    def remove(self) -> None:
+        """Stop recording, and put back everything that was hooked. What was recorded stays."""
+        global _running
+        if _running is self:
+            _running = None
+            if self._session is not None:
+                self._session.close()
+
+    def __enter__(self) -> AutoRecording:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+    def _install(self) -> None:
+        if _running is self and self._session is None and self._recorder.enabled():
+            from stepwatch._auto._install import install
+
+            self._session = install(self._recorder, measures_peak=self._measures_peak)
+
+
+def auto(*, recorder: _core.Recorder | None = None) -> AutoRecording:
+    """Find the steps of this PyTorch program, split them, and count their tokens and FLOPs.
+
+    It may come before or after `import torch`, and a second call changes nothing.
+    """
+    if recorder is not None and not isinstance(recorder, _core.Recorder):
+        raise TypeError(f"recorder must be a Recorder, not {type(recorder).__name__}")
+    if _running is None:
+        return _start(AutoRecording(recorder or _core.process_recorder))
+    if recorder is not None and recorder is not _running._recorder:
+        raise ValueError("auto() already records into another recorder: remove() that first")
+    return _running
+
+
+def start_for_the_command() -> None:
+    """As `stepwatch run` starts it."""
+    if _running is None:
+        recording = AutoRecording(_core.process_recorder)
+        recording._measures_peak = True
+        _start(recording)
+
+
+def running_session() -> Session | None:
+    return None if _running is None else _running._session
+
+
+def _start(recording: AutoRecording) -> AutoRecording:
+    global _running
+    _running = recording
+    call_after("torch", recording._install, "automatic recording")
+    return recording

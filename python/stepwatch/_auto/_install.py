@@ -1,0 +1,113 @@
+"""Hooks torch, and the frameworks on it as each is imported."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import gc
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from stepwatch import _core
+from stepwatch._auto import _data, _distributed, _frameworks, _generate, _optimizers, _passes
+from stepwatch._auto._models import measure_missing_peak
+from stepwatch._auto._patching import Adapter, hide_from_compiler
+from stepwatch._auto._session import Session
+from stepwatch._import_hook import call_after
+
+
+def install(recorder: _core.Recorder, *, measures_peak: bool) -> Session:
+    session = Session(recorder)
+
+    def adapt_after(package: str, name: str, adapt: Callable[[Session, Adapter], Any]) -> None:
+        call_after(package, functools.partial(session.adapt, name, adapt), name)
+
+    session.adapt("the process", functools.partial(_follow_process, measures_peak=measures_peak))
+    session.adapt("forward and backward passes", _passes.adapt)
+    session.adapt("data loaders", _data.adapt_loaders)
+    session.adapt("transfers", _data.adapt_transfers)
+    session.adapt("optimizers", _optimizers.adapt)
+    session.adapt("collectives", _distributed.adapt)
+    session.adapt("garbage collection", _adapt_gc)
+    for package, adapt in _frameworks.BY_PACKAGE.items():
+        adapt_after(package, f"checkpoints and evaluation in {package}", adapt)
+    adapt_after("transformers.generation.utils", "generate", _generate.adapt)
+    call_after("torch._dynamo", functools.partial(_follow_compiler, session), "torch.compile")
+    return session
+
+
+def _follow_process(session: Session, adapter: Adapter, *, measures_peak: bool) -> None:
+    def at_exit() -> None:
+        adapter.attempt(session.finish)
+        if measures_peak:
+            adapter.attempt(measure_missing_peak, session)
+
+    def in_child(reference: weakref.ref[Session] = weakref.ref(session)) -> None:  # noqa: B008
+        if inherited := reference():
+            inherited.active, inherited.in_pass = False, None
+
+    atexit.register(at_exit)
+    adapter.on_removal(lambda: atexit.unregister(at_exit))
+    os.register_at_fork(after_in_child=in_child)
+
+
+def _adapt_gc(session: Session, adapter: Adapter) -> None:
+    section = session.recorder.section("gc")
+    running = False
+
+    def on_collection(phase: str, _figures: object) -> None:
+        nonlocal running
+        if phase == "start" and session.active:
+            running = True
+            section.__enter__()
+        elif running:
+            running = False
+            section.__exit__(None, None, None)
+
+    gc.callbacks.append(on_collection)
+    adapter.on_removal(lambda: gc.callbacks.remove(on_collection))
+
+
+def _follow_compiler(session: Session) -> None:
+    try:
+        hide_from_compiler()
+    except Exception:
+        session.close()  # the compiler would trace the hooks, and recompile
+        raise
+    session.adapt("compilation", _adapt_compiler)
+
+
+def _adapt_compiler(session: Session, adapter: Adapter) -> None:
+    handler, gate = torch._dynamo.callback_handler, session.gate
+    was_busy: list[bool] = []
+
+    def start(*_cause: object) -> None:
+        session.has_compiled = True
+        if adapter.on:
+            gate.tracker.stages.begin("compile", None, "")
+            was_busy.append(gate.busy)
+            gate.busy = True
+
+    def end(*_cause: object) -> None:
+        if was_busy:
+            gate.busy = was_busy.pop()
+            gate.tracker.stages.end()
+
+    def register() -> None:
+        if start not in handler.start_callbacks:
+            handler.register_start_callback(start)
+            handler.register_end_callback(end)
+
+    def unregister() -> None:
+        if start in handler.start_callbacks:
+            handler.remove_start_callback(start)
+            handler.remove_end_callback(end)
+
+    register()
+    adapter.on_removal(unregister)
+    # `torch.compiler.reset` clears the callbacks.
+    adapter.wrap(handler, "clear", lambda *_: lambda _result: register())

@@ -1,0 +1,204 @@
+"""The stages `forward`, `backward` and `eval`, and the work that they do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+
+from stepwatch._auto import _batches
+from stepwatch._auto._models import KnownModel
+from stepwatch._auto._patching import FAILED, Adapter, Leave, named_as
+from stepwatch._auto._session import Session
+from stepwatch._auto._tracker import Tracker
+
+_MOST_DATASETS = 1024
+
+
+def adapt(session: Session, adapter: Adapter) -> None:
+    """Module hooks would be the public way. But global ones make `torch.compile` warn and slow
+    every submodule, and a module's own break `torch.jit.script` and end up in its pickle."""
+    passes = _Passes(session)
+    original, gate = torch.nn.Module.__call__, session.gate
+    recorded = adapter.recorded(original, passes.enter_module)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling() or gate.busy:
+            return original(*args, **kwargs)
+        return recorded(args, kwargs)
+
+    adapter.replace(torch.nn.Module, "__call__", named_as(original, call, torch.nn.Module))
+    adapter.wrap(torch.autograd, "backward", passes.enter_backward)
+    adapter.wrap(torch.autograd, "grad", passes.enter_backward)
+
+
+class _Passes:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def enter_module(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
+        session = self._session
+        tracker = session.idle_tracker()
+        if tracker is None or session.in_pass or _is_tracing():
+            return None
+        module = args[0]
+        model = session.models.get(id(module)) or session.recogniser.meet(module)
+        if not model.has_weights:
+            # A loss's time on the host is bridged anyway. On a device it needs events of its own.
+            on_device = tracker.flow == "forward" and tracker.device is not None
+            return _enter_piece(tracker) if on_device else None
+        tracker.device = model.accelerator()
+        if tracker.generation is not None:
+            return tracker.generation.enter_module(module, args[1:], kwargs)
+        if self._is_eval(tracker, model, module):
+            return self._enter_eval(tracker)
+        if torch.is_grad_enabled() and (tracker.has_trained or session.optimizers.alive):
+            return self._enter_training(tracker, model, args, kwargs)
+        if not (tracker.in_step and session.optimizers.alive):
+            tracker.open("forward")
+            return tracker.close
+        return _enter_piece(tracker)  # of a teacher, or of a frozen encoder
+
+    def _is_eval(self, tracker: Tracker, model: KnownModel, module: Any) -> bool:
+        if tracker.aside:
+            return True
+        if torch.is_grad_enabled():
+            return not tracker.in_step and model.has_left_training()
+        if tracker.flow == "eval":
+            return True
+        if tracker.in_step and tracker.has_trained and module.training:
+            return False  # as when a GAN makes its fakes
+        return model.trained_mode is not None or self._session.optimizers.hold_weights_of(module)
+
+    def _enter_eval(self, tracker: Tracker) -> Leave:
+        _learn_dataset(tracker, self._session.evaluated_on)
+        tracker.open_in_eval("forward")
+        return tracker.close_in_eval
+
+    def _enter_training(
+        self, tracker: Tracker, model: KnownModel, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Leave:
+        session, module = self._session, args[0]
+        if not tracker.in_step and not tracker.has_trained:
+            tracker.start_over()
+        tracker.in_step = True
+        tracker.last_rows = None
+        tracker.bridge()
+        tracker.open("forward")
+        if tracker.last_dataset is not None:
+            _learn_dataset(tracker, session.trained_on)
+        model.trained_mode = module.training
+        session.last_trained = model
+        tracker.reduces = tracker.reduces or model.reduces_gradients()
+        batch = _batches.describe(args[1:], kwargs, model.token_parameters)
+        tracker.forwards.append((model, batch))
+        finish_counting = (
+            None if model.examined else session.recogniser.examine(model, batch, args[1:], kwargs)
+        )
+        session.in_pass = tracker
+
+        def leave(output: Any) -> None:
+            session.in_pass = None
+            if finish_counting is not None:
+                finish_counting(output is not FAILED)
+            tracker.pause("forward")
+
+        return leave
+
+    def enter_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
+        session = self._session
+        tracker = session.idle_tracker()
+        if tracker is None or session.in_pass or _is_tracing():
+            return None
+        loss = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
+        if isinstance(loss, tuple | list) and loss:
+            loss = loss[0]
+        if tracker.flow == "forward" or tracker.last_rows is not None:
+            # With no module call in sight, as in a compiled step, all since the fetch is forward.
+            tracker.stages.claim("forward")
+            tracker.flow = "forward"
+        if isinstance(loss, torch.Tensor) and not tracker.forwards:
+            tracker.device = None if loss.is_cpu or loss.is_meta else loss.device
+        if not tracker.in_step and not tracker.has_trained:
+            tracker.start_over()
+        tracker.in_step = tracker.has_trained = True
+        _learn_dataset(tracker, session.trained_on)
+
+        reduces, tracker.reduces = tracker.reduces and isinstance(loss, torch.Tensor), False
+        tracker.open("backward", then="communication" if reduces else "")
+        hook = _hand_over_at_the_end(tracker, loss) if reduces and loss.requires_grad else None
+        _count_work(tracker)
+        session.in_pass = tracker
+
+        def leave(_result: Any) -> None:
+            session.in_pass = None
+            if hook is not None:
+                hook.remove()
+            tracker.close()
+            if session.stepped_in_backward:
+                session.stepped_in_backward = False
+                tracker.stages.commit_step()
+                tracker.hold_step(complete=True)
+
+        return leave
+
+
+def _is_tracing() -> bool:
+    return bool(torch.compiler.is_compiling() or torch._C._get_tracing_state())
+
+
+def _enter_piece(tracker: Tracker) -> Leave:
+    tracker.bridge()
+    tracker.open("forward")
+    return lambda _output: tracker.pause("forward")
+
+
+def _learn_dataset(tracker: Tracker, datasets: set[int]) -> None:
+    if tracker.last_dataset is not None:
+        if len(datasets) >= _MOST_DATASETS:
+            datasets.clear()
+        datasets.add(tracker.last_dataset)
+        tracker.last_dataset = None
+
+
+def _hand_over_at_the_end(tracker: Tracker, loss: Any) -> Any:
+    """DDP waits for its reduction in a callback that it queues late in the pass. One that is queued
+    first runs just before it, and leaves the reduction and the user's own hook as they are."""
+
+    def hand_over() -> None:
+        tracker.stages.hand_over(tracker.stream())
+
+    def queue(_gradient: Any) -> None:
+        torch.autograd.Variable._execution_engine.queue_callback(hand_over)
+
+    return loss.register_hook(queue)
+
+
+def _count_work(tracker: Tracker) -> None:
+    """Only now, because a forward pass with no backward pass has trained nothing."""
+    stages = tracker.stages
+    if tracker.last_rows is not None:
+        stages.work("training", (), None, None, _samples(tracker, tracker.last_rows), None)
+        tracker.last_rows = None
+    while tracker.forwards:
+        model, batch = tracker.forwards.popleft()
+        lengths, flops = model.cost_of(batch)
+        if tracker.lead is None:
+            tracker.lead = model
+        if model is not tracker.lead:
+            stages.work("training", lengths, None, None, None, flops)
+            continue
+        tokens = None if batch.lengths is None else sum(batch.lengths)
+        stages.work(
+            "training", lengths, tokens, batch.positions, _samples(tracker, batch.rows), flops
+        )
+
+
+def _samples(tracker: Tracker, rows: int | None) -> int | None:
+    """A batch that goes through the model twice still has only its own samples."""
+    if rows is None or tracker.unspent_rows is None:
+        return rows
+    rows = min(rows, tracker.unspent_rows)
+    tracker.unspent_rows -= rows
+    return rows

@@ -1,0 +1,65 @@
+"""`stepwatch run` puts this folder on PYTHONPATH, so that every Python of the job starts here.
+
+That Python may be any version, and may not have stepwatch: nothing is loaded until it imports torch.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from types import ModuleType
+
+_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_PACKAGE = os.path.dirname(_FOLDER)
+
+
+def _note(event: str) -> None:
+    """Tell `stepwatch run` how far this got, for when nothing is recorded."""
+    try:
+        open(os.path.join(os.environ["STEPWATCH_NOTES"], event), "w").close()
+    except (KeyError, OSError):
+        return  # on another host, or after the command has ended
+
+
+def _load(name: str, path: str, *, keep: bool) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"cannot load {path}")
+    module = importlib.util.module_from_spec(spec)
+    if keep:
+        sys.modules[name] = module
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        sys.modules.pop(name, None)
+        raise
+    return module
+
+
+def _record_torch() -> None:
+    _note("unloadable")
+    if "stepwatch" not in sys.modules and importlib.util.find_spec("stepwatch") is None:
+        _load("stepwatch", os.path.join(_PACKAGE, "__init__.py"), keep=True)
+    from stepwatch._auto import start_for_the_command
+
+    start_for_the_command()
+    _note("torch")
+
+
+def _run_the_programs_own() -> None:
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+_note("python")
+_hook = _load("_stepwatch_import_hook", os.path.join(_PACKAGE, "_import_hook.py"), keep=False)
+_hook.call_after("torch", _record_torch, "automatic recording")
+_run_the_programs_own()

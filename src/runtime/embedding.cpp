@@ -1,0 +1,67 @@
+#include "runtime/embedding.hpp"
+
+#include "capture/chunks.hpp"
+#include "capture/machine.hpp"
+#include "record/merge.hpp"
+#include "runtime/capture_plans.hpp"
+#include "runtime/session.hpp"
+
+namespace stepwatch::detail {
+
+std::string make_run_id() { return run_id_from_environment().value_or(new_run_id()); }
+
+std::string environment_run_id() {
+  return RecorderAccess::session(process_recorder()).environment_run_id();
+}
+
+void poll_devices() { RecorderAccess::session(process_recorder()).poll_devices(); }
+
+void suggest(RecorderBase& recorder, const Settings& changes) {
+  RecorderAccess::session(recorder).suggest(changes);
+}
+
+bool has_own_flops(RecorderBase& recorder) {
+  return RecorderAccess::session(recorder).has_own_flops();
+}
+
+std::optional<Basis> basis_of(RecorderBase& recorder) {
+  const auto found = RecorderAccess::session(recorder).collector().basis();
+  return found ? std::optional(found->basis) : std::nullopt;
+}
+
+void set_rank(int rank, int world_size) noexcept { override_rank(rank, world_size); }
+
+std::optional<int> launcher_rank() { return describe_this_process().rank; }
+
+std::pair<std::string, std::string> window_as_run_file(const std::string& run_id) {
+  Collector& collector = RecorderAccess::session(process_recorder()).polled_collector();
+  SharedState& shared = *collector.shared();
+  const auto [window, start] = collector.window();
+  PathList paths;
+  shared.catalog.update(paths);
+  const Status status{.unix_s = unix_seconds(),
+                      .now_ns = shared.clock.since_origin_ns(shared.clock.now()),
+                      .ended = true,
+                      .open = {}};
+  Identity identity{.run_id = file_name_part(run_id),
+                    .process = describe_this_process(),
+                    .start_ns = shared.clock.since_origin_ns(start)};
+  identity.process.started_unix_s =
+      status.unix_s - to_seconds(minus_or_zero(status.now_ns, identity.start_ns)).count();
+  return {run_file_stem(identity.run_id).append(kFileSuffix),
+          FlushEncoder().encode({.identity = identity,
+                                 .delta = window,
+                                 .paths = paths,
+                                 .basis = collector.basis(),
+                                 .declared = shared.profiles.declarations(),
+                                 .status = status})};
+}
+
+std::pair<std::string, std::string> capture_place() {
+  const auto plan = RecorderAccess::session(process_recorder()).capture_plan();
+  return plan ? std::pair(plan->directory, plan->run_id) : std::pair<std::string, std::string>();
+}
+
+void finish_all_captures() noexcept { Session::finish_all_captures(); }
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,143 @@
+#include "runtime/stages.hpp"
+
+#include <utility>
+
+#include "record/thread_tree.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+bool is_open(const ThreadTree& tree, std::string_view name) {
+  for (Node* node = tree.current.load(); node->parent != nullptr; node = node->parent) {
+    if (TreeNode::of(*node).entry->name == name) return true;
+  }
+  return false;
+}
+
+// Null for a span that records nothing, or that the process inherited through a fork.
+ThreadTree* own_tree_of(const Span& span) {
+  if (span.node == nullptr) return nullptr;
+  ThreadTree& tree = ThreadTree::of(*span.thread);
+  return tree.is_mine() ? &tree : nullptr;
+}
+
+void mark_now(ThreadTree& tree, Ticks now) { tree.paused().mark(*tree.current.load(), now); }
+
+}  // namespace
+
+template <class Action>
+void Stages::with_tree(Action action) noexcept {
+  ThreadState* thread = RecorderAccess::thread(recorder_);
+  if (thread == nullptr) return;
+  ThreadTree& tree = ThreadTree::of(*thread);
+  tree.shared()->guarded([&] { action(tree); });
+}
+
+void Stages::begin(std::string_view name, const Stream* stream, std::string_view then) noexcept {
+  try {
+    open_.emplace_back();
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  with_tree([&](ThreadTree& tree) {
+    Open open;
+    if (!then.empty()) open.next = {.thread = &tree, .node = tree.next_child(then)};
+    if (!is_open(tree, name)) open.span = begin_span(&tree, name, kNoLayer);
+    if (open.span.node != nullptr) open.span.node->from_python.store(true);
+    // A back end may run Python, and so the collector's callback, which begins a section too.
+    const std::size_t place = open_.size() - 1;
+    if (stream != nullptr) open.block = begin_device_part(open.span, *stream);
+    open_[place] = std::move(open);
+  });
+}
+
+void Stages::hand_over(const Stream* stream) noexcept {
+  if (open_.empty() || open_.back().next.node == nullptr || open_.back().next.start != 0) return;
+  OpenBlock block = std::move(open_.back().block);
+  Span next = open_.back().next;
+  IntervalTimer::end(block);
+  next.start = ThreadTree::of(*next.thread).shared()->clock.now();
+  if (stream != nullptr) block = begin_device_part(next, *stream);
+  open_.back().next = next;
+  open_.back().block = std::move(block);
+}
+
+template <class Finish>
+void Stages::close(Finish finish) noexcept {
+  if (open_.empty()) return;
+  Open open = std::move(open_.back());
+  open_.pop_back();
+  IntervalTimer::end(open.block);
+  ThreadTree* handed_to = open.next.start != 0 ? own_tree_of(open.next) : nullptr;
+  if (ThreadTree* tree = own_tree_of(open.span)) {
+    const Ticks now = handed_to != nullptr ? open.next.start : tree->shared()->clock.now();
+    tree->shared()->guarded([&] { finish(*tree, open.span, now); });
+    mark_now(*tree, now);
+  }
+  if (handed_to == nullptr) return;
+  handed_to->shared()->guarded([&] {
+    const std::string& name = TreeNode::of(*open.next.node).entry->name;
+    end_span(handed_to->open(handed_to->locate(), name, kNoLayer, {}, open.next.start));
+    mark_now(*handed_to, handed_to->shared()->clock.now());
+  });
+}
+
+void Stages::end() noexcept {
+  close([](ThreadTree& tree, const Span& span, Ticks now) { tree.end(span, now, Ending::sample); });
+}
+
+void Stages::cancel() noexcept {
+  if (!open_.empty()) IntervalTimer::cancel(open_.back().block);
+  close([](ThreadTree& tree, const Span& span, Ticks now) { tree.end(span, now, Ending::cancel); });
+}
+
+void Stages::pause(bool until_step_ends) noexcept {
+  close([=](ThreadTree& tree, const Span& span, Ticks now) {
+    tree.paused().add(TreeNode::of(*span.node), tree.end(span, now, Ending::slice),
+                      until_step_ends ? Until::step_ends : Until::settled);
+  });
+}
+
+void Stages::settle() noexcept {
+  with_tree([](ThreadTree& tree) { tree.paused().settle(Until::settled); });
+}
+
+void Stages::claim(std::string_view name) noexcept {
+  with_tree([&](ThreadTree& tree) {
+    const Clock& clock = tree.shared()->clock;
+    const Ticks now = clock.now();
+    Node& parent = *tree.current.load();
+    const std::uint64_t ns = tree.paused().unclaimed_ns(parent, now, clock);
+    if (ns == 0 || tree.tasks().active() || is_open(tree, name)) return;
+    TreeNode* node = tree.next_child(name);
+    if (node == nullptr) return;
+    tree.steps().include(*node);
+    tree.paused().add(*node, {.ns = ns, .self_ns = ns}, Until::settled);
+    node->unsampled_ns += ns;
+    parent.child_ns += ns;
+    // With other sections in it, the piece has no one place on a timeline.
+    if (ns == clock.ns_between(tree.paused().marked_at(), now))
+      record_event(tree, *node, tree.paused().marked_at(), ns);
+    mark_now(tree, now);
+  });
+}
+
+void Stages::work(Pass pass, std::span<const std::int64_t> lengths, const Work& found) noexcept {
+  with_tree([&](ThreadTree& tree) {
+    tree.steps().found_work().add(pass, lengths, tree.shared()->valid_part(found));
+  });
+}
+
+void Stages::hold_step(bool complete) noexcept {
+  with_tree([=](ThreadTree& tree) { tree.steps().hold(complete); });
+}
+
+void Stages::commit_step() noexcept {
+  with_tree([](ThreadTree& tree) { tree.steps().commit(); });
+}
+
+void Stages::skip_time() noexcept {
+  with_tree([](ThreadTree& tree) { tree.steps().skip_time(); });
+}
+
+}  // namespace stepwatch::detail

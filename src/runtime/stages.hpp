@@ -1,0 +1,62 @@
+// What a framework adapter records with: sections, steps and work that it found in a program, and
+// that give way to the program's own. One object serves one thread. No call throws.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <span>
+#include <stepwatch/recorder.hpp>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch::detail {
+
+class STEPWATCH_API Stages {
+ public:
+  // Null stands for the process-wide recorder.
+  explicit Stages(RecorderBase* recorder) noexcept : recorder_(recorder) {}
+
+  // Records nothing while a section of that name is open. `then` names the section that
+  // hand_over() begins.
+  void begin(std::string_view name, const Stream* stream, std::string_view then = {}) noexcept;
+  // From any thread, while the owner waits: from now on the innermost section's time is `then`'s.
+  void hand_over(const Stream* stream) noexcept;
+  void end() noexcept;
+  void cancel() noexcept;
+  [[nodiscard]] std::size_t depth() const noexcept { return open_.size(); }
+
+  // Ends a piece of a call. The pieces make one sample at settle(), or else when the step ends.
+  void pause(bool until_step_ends) noexcept;
+  void settle() noexcept;
+  // Makes the time since the last section of this object ended a piece of `name`, but for what the
+  // program's own sections took.
+  void claim(std::string_view name) noexcept;
+
+  void work(Pass pass, std::span<const std::int64_t> lengths, const Work& found) noexcept;
+
+  // These three do nothing once the program has called step().
+  // The step may end here. A `complete` one does, unless the program's own step() follows.
+  void hold_step(bool complete) noexcept;
+  // It did end at the last hold.
+  void commit_step() noexcept;
+  // The time since then belongs to no step.
+  void skip_time() noexcept;
+
+ private:
+  struct Open {
+    Span span;
+    OpenBlock block;
+    Span next;  // of `then`; it has a start once it is handed over
+  };
+
+  template <class Action>
+  void with_tree(Action action) noexcept;
+  template <class Finish>
+  void close(Finish finish) noexcept;
+
+  RecorderBase* recorder_;
+  std::vector<Open> open_;
+};
+
+}  // namespace stepwatch::detail
