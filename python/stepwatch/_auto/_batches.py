@@ -23,7 +23,9 @@ class Batch(NamedTuple):
 
 
 def remember_source(moved: Any, source: Any) -> None:
-    if source.ndim == 2 and source.is_cpu and source.numel() <= _LARGEST_KEPT:
+    """Not of floats, or a loaded optimizer's state would stay in host memory too."""
+    may_be_mask = source.ndim == 2 and not source.is_floating_point()
+    if may_be_mask and source.is_cpu and source.numel() <= _LARGEST_KEPT:
         key = id(moved)
         _sources[key] = weakref.ref(moved, lambda _gone: _sources.pop(key, None)), source
 

@@ -9,6 +9,7 @@ import torch
 from torch.utils.data import dataloader
 
 from stepwatch._auto import _batches
+from stepwatch._auto._loaders import key_of
 from stepwatch._auto._patching import FAILED, Adapter, Leave
 from stepwatch._auto._session import Session
 from stepwatch._auto._tracker import Tracker
@@ -19,7 +20,7 @@ def adapt_loaders(session: Session, adapter: Adapter) -> None:
         tracker = session.idle_tracker()
         if tracker is None:
             return None
-        if _is_for_eval(session, tracker, id(args[0].dataset)):
+        if _is_for_eval(session, tracker, session.loaders.meet(args[0])):
             tracker.open_in_eval("data", on_device=False)
             return lambda _iterator: tracker.close_in_eval(cancel=True)
         tracker.commit_step()
@@ -30,27 +31,28 @@ def adapt_loaders(session: Session, adapter: Adapter) -> None:
 
     def fetch(args: tuple[Any, ...], _kwargs: dict[str, Any]) -> Leave | None:
         tracker = session.idle_tracker()
-        return None if tracker is None else begin_fetch(session, tracker, id(args[0]._dataset))
+        return None if tracker is None else _begin_fetch(session, tracker, key_of(args[0]))
 
     adapter.wrap(dataloader.DataLoader, "__iter__", begin_pass)
     # The public way, an iterator round the loader's, would change its type.
     adapter.wrap(dataloader._BaseDataLoaderIter, "__next__", fetch)
 
 
-def begin_fetch(session: Session, tracker: Tracker, dataset: int) -> Leave:
-    if _is_for_eval(session, tracker, dataset):
+def _begin_fetch(session: Session, tracker: Tracker, loader: int) -> Leave:
+    if _is_for_eval(session, tracker, loader):
         tracker.open_in_eval("data", on_device=False)
         return lambda batch: tracker.close_in_eval(cancel=batch is FAILED)
 
     def leave(batch: Any) -> None:
         if batch is FAILED:  # the loader has run out
             tracker.gate.busy = False
+            tracker.last_loader = None
             tracker.stages.cancel()
             return
         tracker.pause("data")
         tracker.end_flow()
-        tracker.last_dataset = dataset
-        if dataset in session.trained_on or not session.trained_on:
+        tracker.last_loader = loader
+        if loader in session.loaders.trained_on or not session.loaders.trained_on:
             tracker.in_step = True
         tracker.last_rows = rows = _batches.rows_of(batch)
         tracker.unspent_rows = None if rows is None else (tracker.unspent_rows or 0) + rows
@@ -60,22 +62,41 @@ def begin_fetch(session: Session, tracker: Tracker, dataset: int) -> Leave:
     return leave
 
 
+def begin_announced_fetch(tracker: Tracker) -> Leave:
+    """Of a framework's training batch, from any iterable. A DataLoader inside is still seen."""
+    tracker.commit_step()
+    if not (tracker.has_trained or tracker.in_step or tracker.flow == "data"):
+        tracker.start_over()
+    tracker.open("data", on_device=False)
+    tracker.gate.busy = False
+
+    def leave(batch: Any) -> None:
+        if batch is FAILED:
+            tracker.stages.cancel()
+            return
+        tracker.pause("data")
+        tracker.end_flow()
+        tracker.in_step = True
+
+    return leave
+
+
 def _may_step(session: Session, tracker: Tracker) -> bool:
     """A thread that only loads data must leave the steps of another alone."""
-    return tracker.has_trained or session.last_trained is None
+    return tracker.has_trained or bool(tracker.forwards) or session.last_trained is None
 
 
-def _is_for_eval(session: Session, tracker: Tracker, dataset: int) -> bool:
+def _is_for_eval(session: Session, tracker: Tracker, loader: int) -> bool:
     if tracker.aside:
         return True
     model = session.last_trained
     if model is None or not tracker.has_trained:
-        return dataset in session.evaluated_on and tracker.flow == "eval"
+        return loader in session.loaders.evaluated_on and tracker.flow == "eval"
     if not torch.is_grad_enabled():
         return True
-    if dataset in session.trained_on:
+    if loader in session.loaders.trained_on:
         return False
-    return dataset in session.evaluated_on or model.has_left_training()
+    return loader in session.loaders.evaluated_on or model.has_left_training()
 
 
 def adapt_transfers(session: Session, adapter: Adapter) -> None:

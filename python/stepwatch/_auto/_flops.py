@@ -7,10 +7,13 @@ import copy
 import io
 import random
 import sys
+import warnings
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree, flop_counter
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -52,25 +55,36 @@ def _is_compiled(module: Any) -> bool:
 
 
 def _watch_a_copy(module: Any, args: Any, kwargs: dict[str, Any]) -> _Watch:
+    fakes = FakeTensorMode(allow_non_fake_inputs=True)
+
     def without_data(tensor: Any) -> Any:
-        return torch.empty_like(tensor, device="meta", requires_grad=tensor.requires_grad)
+        """Unlike one on the meta device, it can be moved, and autocast applies to it."""
+        with fakes:
+            empty = torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+            return empty.requires_grad_(tensor.requires_grad)
 
     module = unwrapped(module)
-    memo = {
-        id(each): torch.nn.Parameter(without_data(each), each.requires_grad)
-        for each in module.parameters()
-    }
-    memo |= {id(each): without_data(each) for each in module.buffers()}
+    memo = {id(each): without_data(each) for each in (*module.parameters(), *module.buffers())}
     args, kwargs = _pytree.tree_map_only(torch.Tensor, without_data, (args, kwargs))
-    state = random.getstate()
-    try:
-        with contextlib.redirect_stdout(io.StringIO()), torch.random.fork_rng(devices=[]):
-            twin = copy.deepcopy(module, memo)
-            with torch.compiler.set_stance("force_eager"), _Watch() as watch:
-                twin.forward(*args, **kwargs)  # without its hooks, which are the program's
-    finally:
-        random.setstate(state)
+    with _unnoticed():
+        twin = copy.deepcopy(module, memo)
+        with torch.compiler.set_stance("force_eager"), fakes, _Watch() as watch:
+            twin.forward(*args, **kwargs)  # without its hooks, which are the program's
     return watch  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def _unnoticed() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        undo.enter_context(torch.random.fork_rng(devices=[]))
+        undo.callback(random.setstate, random.getstate())
+        if numpy_random := sys.modules.get("numpy.random"):
+            undo.callback(numpy_random.set_state, numpy_random.get_state(legacy=False))
+        # `catch_warnings` would have those that are shown only once shown again.
+        undo.callback(setattr, warnings, "filters", warnings.filters)
+        warnings.filters = [("ignore", None, Warning, None, 0)]
+        yield
 
 
 class _Watch(TorchDispatchMode):  # type: ignore[misc]
@@ -92,7 +106,9 @@ class _Watch(TorchDispatchMode):  # type: ignore[misc]
         try:
             if flops := _forward_flops(op, args, kwargs or {}, result):
                 factors = [each for each in args if getattr(each, "ndim", 0) > 1]
-                self.flops[factors[0].dtype] += flops * _passes(op.__name__, factors)
+                passes = _passes(op.__name__, factors)
+                spared = _spared_at_the_start(args) if "rnn" in op.__name__ and passes > 1 else 0
+                self.flops[factors[0].dtype] += flops * passes - spared
         except Exception as error:
             self.error = error
         return result
@@ -109,6 +125,13 @@ def _forward_flops(op: Any, args: Any, kwargs: dict[str, Any], result: Any) -> i
         return FORMULAS[name](*(getattr(each, "shape", each) for each in args))
     formula = flop_counter.flop_registry.get(packet)
     return 0 if formula is None else int(formula(*args, **kwargs, out_val=result))
+
+
+def _spared_at_the_start(args: Any) -> int:
+    """A recurrent kernel's inputs and first state may need no gradient."""
+    is_one_layer = not isinstance(args[1], list)
+    uses = [(args[0], args[1]), (args[5], args[2])] if is_one_layer else [(args[0], args[1][0])]
+    return sum(2 * each.numel() * len(weight) for each, weight in uses if not each.requires_grad)
 
 
 def _passes(name: str, factors: list[Any]) -> int:

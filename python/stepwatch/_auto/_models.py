@@ -86,7 +86,12 @@ class Recogniser:
 
     def meet(self, module: Any) -> KnownModel:
         models, key = self._session.models, id(module)
-        models[key] = KnownModel(module, lambda _gone: models.pop(key, None))
+
+        def forget(_gone: object) -> None:
+            if known := models.pop(key, None):
+                known.weight = None  # a tracker may still hold the rest
+
+        models[key] = KnownModel(module, forget)
         return models[key]
 
     def examine(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from stepwatch._auto._patching import FAILED, Adapter, Leave, named_as
 from stepwatch._auto._session import Session
 from stepwatch._auto._tracker import Tracker
 
-_MOST_DATASETS = 1024
+_HOOKED_STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 
 
 def adapt(session: Session, adapter: Adapter) -> None:
@@ -40,7 +41,7 @@ class _Passes:
     def enter_module(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
         session = self._session
         tracker = session.idle_tracker()
-        if tracker is None or session.in_pass or _is_tracing():
+        if tracker is None or session.in_pass or _is_tracing() or _is_updating(tracker):
             return None
         module = args[0]
         model = session.models.get(id(module)) or session.recogniser.meet(module)
@@ -67,12 +68,17 @@ class _Passes:
             return not tracker.in_step and model.has_left_training()
         if tracker.flow == "eval":
             return True
-        if tracker.in_step and tracker.has_trained and module.training:
+        if tracker.in_step and module.training:
             return False  # as when a GAN makes its fakes
         return model.trained_mode is not None or self._session.optimizers.hold_weights_of(module)
 
     def _enter_eval(self, tracker: Tracker) -> Leave:
-        _learn_dataset(tracker, self._session.evaluated_on)
+        loaders = self._session.loaders
+        if tracker.last_loader is not None:
+            loaders.evaluated_on.add(tracker.last_loader)
+            # Until one is known for training it may be this, as with pseudo-labels.
+            if loaders.trained_on:
+                tracker.last_loader = None
         tracker.open_in_eval("forward")
         return tracker.close_in_eval
 
@@ -86,8 +92,6 @@ class _Passes:
         tracker.last_rows = None
         tracker.bridge()
         tracker.open("forward")
-        if tracker.last_dataset is not None:
-            _learn_dataset(tracker, session.trained_on)
         model.trained_mode = module.training
         session.last_trained = model
         tracker.reduces = tracker.reduces or model.reduces_gradients()
@@ -109,7 +113,7 @@ class _Passes:
     def enter_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
         session = self._session
         tracker = session.idle_tracker()
-        if tracker is None or session.in_pass or _is_tracing():
+        if tracker is None or session.in_pass or _is_tracing() or _is_updating(tracker):
             return None
         loss = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
         if isinstance(loss, tuple | list) and loss:
@@ -123,7 +127,9 @@ class _Passes:
         if not tracker.in_step and not tracker.has_trained:
             tracker.start_over()
         tracker.in_step = tracker.has_trained = True
-        _learn_dataset(tracker, session.trained_on)
+        if tracker.last_loader is not None:
+            session.loaders.trained_on.add(tracker.last_loader)
+            tracker.last_loader = None
 
         reduces, tracker.reduces = tracker.reduces and isinstance(loss, torch.Tensor), False
         tracker.open("backward", then="communication" if reduces else "")
@@ -136,6 +142,8 @@ class _Passes:
             if hook is not None:
                 hook.remove()
             tracker.close()
+            if kwargs.get("create_graph"):
+                tracker.flow = "forward"  # a penalty on these gradients is part of the loss
             if session.stepped_in_backward:
                 session.stepped_in_backward = False
                 tracker.stages.commit_step()
@@ -148,18 +156,17 @@ def _is_tracing() -> bool:
     return bool(torch.compiler.is_compiling() or torch._C._get_tracing_state())
 
 
+def _is_updating(tracker: Tracker) -> bool:
+    """An optimizer's step that is open may also have raised: torch then calls no hook."""
+    if not tracker.optimizer_open:
+        return False
+    return any(frame.f_code is _HOOKED_STEP for frame, _line in traceback.walk_stack(None))
+
+
 def _enter_piece(tracker: Tracker) -> Leave:
     tracker.bridge()
     tracker.open("forward")
     return lambda _output: tracker.pause("forward")
-
-
-def _learn_dataset(tracker: Tracker, datasets: set[int]) -> None:
-    if tracker.last_dataset is not None:
-        if len(datasets) >= _MOST_DATASETS:
-            datasets.clear()
-        datasets.add(tracker.last_dataset)
-        tracker.last_dataset = None
 
 
 def _hand_over_at_the_end(tracker: Tracker, loss: Any) -> Any:

@@ -36,6 +36,9 @@ class Adapter:
         except Exception as error:
             self.fail(error)
             return None
+        except BaseException:
+            self._recover()
+            raise
 
     def fail(self, error: Exception) -> None:
         if self.on:
@@ -71,6 +74,9 @@ class Adapter:
             except Exception as error:
                 leave = None
                 self.fail(error)
+            except BaseException:  # Ctrl-C, with a stage half begun
+                self._recover()
+                raise
             if leave is None:
                 return original(*args, **kwargs)
             result = FAILED
@@ -82,6 +88,9 @@ class Adapter:
                     leave(result)
                 except Exception as error:
                     self.fail(error)
+                except BaseException:
+                    self._recover()
+                    raise
 
         return call
 

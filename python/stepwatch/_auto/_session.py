@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from stepwatch import _core
+from stepwatch._auto._loaders import Loaders
 from stepwatch._auto._models import KnownModel, Recogniser
 from stepwatch._auto._patching import Adapter
 from stepwatch._auto._rounds import Optimizers
@@ -28,8 +29,7 @@ class Session:
         self.stepped_in_backward = False
         self.has_compiled = False
         self.models: dict[int, KnownModel] = {}
-        self.trained_on: set[int] = set()
-        self.evaluated_on: set[int] = set()
+        self.loaders = Loaders()
         self.last_trained: KnownModel | None = None
         self._adapters: list[Adapter] = []
         self.recogniser = Recogniser(self)

@@ -29,7 +29,7 @@ class Tracker:
         self.flow = ""  # the stage whose next piece may follow: "data", "forward" or "eval"
         self.aside = 0  # evaluations that a framework has announced
 
-        self.last_dataset: int | None = None  # fetched from since the last model ran
+        self.last_loader: int | None = None  # fetched from, for a purpose not yet known
         self.unspent_rows: int | None = None  # fetched, and not yet counted as samples
         self.last_rows: int | None = None  # of a batch that no model has been seen to take
         self.forwards: deque[tuple[KnownModel, Batch]] = deque(maxlen=_MOST_FORWARDS)

@@ -49,14 +49,8 @@ def _record_torch() -> None:
 
 def _run_the_programs_own() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _FOLDER]
-    this = sys.modules.pop(__name__)
-    try:
-        __import__(__name__)
-    except ImportError as error:
-        if error.name != __name__:
-            raise
-    finally:
-        sys.modules.setdefault(__name__, this)
+    del sys.modules[__name__]
+    __import__(__name__)  # if there is none, `site` expects the error
 
 
 _note("python")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch import _auto
-from stepwatch._auto._data import begin_fetch
+from stepwatch._auto._data import begin_announced_fetch
 from stepwatch._auto._frameworks import begin_eval
 from stepwatch._auto._patching import FAILED
 from stepwatch.integrations._figures import FigureFeed
@@ -111,7 +111,7 @@ class StepwatchProfiler(lightning.profilers.Profiler):  # type: ignore[misc]
     def _begin_fetch(self, action_name: str) -> None:
         session = _auto.running_session()
         if session is not None and (tracker := session.idle_tracker()):
-            leave = begin_fetch(session, tracker, id(self))
+            leave = begin_announced_fetch(tracker)
             self._open[action_name] = lambda: leave(FAILED if sys.exc_info()[0] else None)
 
 

@@ -1,0 +1,304 @@
+"""The tokens, samples and FLOPs that automatic recording finds."""
+
+import peft
+import pytest
+import torch
+import transformers
+from auto_doubles import (
+    hide_other_tests_objects,  # noqa: F401
+    recording,
+    splits,
+    toy_llama,
+    work,
+)
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+import stepwatch as sw
+
+LENGTHS = [6, 3]
+IDS = torch.arange(3, 15).reshape(2, 6)
+MASK = (torch.arange(6) < torch.tensor(LENGTHS)[:, None]).long()
+
+
+def train(rec, model, loss_of, steps=2):
+    with recording(rec):
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(steps):
+            loss_of(model).backward()
+            optimizer.step()
+
+
+def language_loss(model):
+    return model(input_ids=IDS, attention_mask=MASK, labels=IDS).loss
+
+
+class Tagger(nn.Embedding):
+    def forward(self, ids, attention_mask=None, position_ids=None):
+        return super().forward(ids)
+
+
+@pytest.mark.parametrize(
+    ("call", "tokens"),
+    [
+        (lambda model: model(IDS), 12),
+        (lambda model: model(IDS, MASK), 9),
+        (lambda model: model(IDS, attention_mask=MASK.bool()), 9),
+        (lambda model: model(ids=IDS, position_ids=torch.arange(12).reshape(2, 6) % 3), 12),
+    ],
+    ids=["no mask", "by position", "by name", "packed"],
+)
+def test_tokens_and_padding(rec, call, tokens):
+    train(rec, Tagger(16, 4), lambda model: call(model).sum())
+    assert work(rec, "tokens") == [tokens] * 2
+    assert (work(rec, "padded_tokens"), work(rec, "samples")) == ([12] * 2, [2] * 2)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda batch: {name: value.to("meta") for name, value in batch.items()},
+        lambda batch: transformers.BatchEncoding(batch).to("meta"),
+    ],
+    ids=["tensors", "BatchEncoding"],
+)
+def test_a_mask_on_a_device_is_counted_from_its_source(rec, move):
+    batch = {"ids": IDS, "attention_mask": MASK}
+    train(rec, Tagger(16, 4, device="meta"), lambda model: model(**move(batch)).sum())
+    assert work(rec, "tokens") == [9] * 2
+
+
+def test_a_mask_made_on_a_device_is_not_read(rec):
+    ids, mask = IDS.to("meta"), MASK.to("meta")
+    train(rec, Tagger(16, 4, device="meta"), lambda model: model(ids, mask).sum())
+    assert (work(rec, "tokens"), work(rec, "padded_tokens")) == ([None] * 2, [12] * 2)
+
+
+def test_a_hugging_face_model_gets_its_flops_from_its_shape(rec):
+    model = toy_llama()
+    train(rec, model, language_loss)
+    assert work(rec, "flops") == [sw.Model.from_config(model).train_flops(LENGTHS)] * 2
+
+
+def test_packed_documents_attend_only_to_themselves(rec):
+    model, places = toy_llama(), torch.tensor([[0, 1, 2, 3, 0, 1], [0, 1, 2, 3, 4, 5]])
+    train(rec, model, lambda model: model(IDS, position_ids=places, labels=IDS).loss)
+    assert work(rec, "flops") == [sw.Model.from_config(model).train_flops([4, 2, 6])] * 2
+
+
+@pytest.mark.parametrize(
+    ("weights", "autocast", "dtype"),
+    [(torch.float32, False, "fp32"), (torch.bfloat16, False, "bf16"), (torch.float32, True, "bf16")],
+)
+def test_mfu_is_against_the_dtype_of_the_products(rec, clock, monkeypatch, weights, autocast, dtype):
+    monkeypatch.setenv("STEPWATCH_PEAK_TFLOPS", "1e-6")
+    rec = sw.Recorder(clock=clock)
+    model = toy_llama().to(weights)
+    model.register_forward_hook(lambda *_: clock.advance(1))
+    with torch.autocast("cpu", enabled=autocast, cache_enabled=False):
+        train(rec, model, language_loss)
+    snap = rec.snapshot()
+    assert snap.throughput.basis.peak.dtype == dtype
+    assert snap.steps.mfu == pytest.approx(sw.Model.from_config(model).train_flops(LENGTHS) / 1e6)
+
+
+def test_frozen_weights_need_no_gradient(rec):
+    model = toy_llama()
+    model.lm_head.requires_grad_(False)
+    train(rec, model, language_loss)
+    whole = sw.Model.from_config(model).train_flops(LENGTHS)
+    assert work(rec, "flops") == [whole - 2 * model.lm_head.weight.numel() * sum(LENGTHS)] * 2
+
+
+def test_lora_through_peft(rec):
+    targets = ["q_proj", "v_proj"]
+    shape = sw.Model.from_config(toy_llama(), frozen=1.0, lora_rank=2, lora_targets=targets)
+    model = peft.get_peft_model(toy_llama(), peft.LoraConfig(r=2, target_modules=targets))
+    train(rec, model, language_loss)
+    assert work(rec, "flops") == [shape.train_flops(LENGTHS)] * 2
+
+
+def test_activation_checkpointing_is_in_hfu_and_not_in_mfu(rec):
+    model = toy_llama().train()
+    model.gradient_checkpointing_enable()
+    train(rec, model, language_loss)
+    shape = sw.Model.from_config(model, recompute=True)
+    assert work(rec, "flops") == [shape.train_flops(LENGTHS)] * 2
+    assert work(rec, "hardware_flops") == [shape.hardware_flops(LENGTHS)] * 2
+
+
+def test_the_programs_settings_win(rec):
+    own = sw.Model.from_config(toy_llama(num_hidden_layers=5))
+    rec.configure(own, device="A100", dtype="bf16")
+    train(rec, toy_llama(), language_loss)
+    assert work(rec, "flops") == [own.train_flops(LENGTHS)] * 2
+    assert rec.snapshot().throughput.basis.peak.flops == 312e12
+
+
+class Checkpointed(nn.Sequential):
+    reentrant = None
+
+    def forward(self, inputs):
+        if self.reentrant is None:
+            return super().forward(inputs)
+        return checkpoint(self[1], self[0](inputs), use_reentrant=self.reentrant)
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Dropout(), nn.Linear(32, 8))
+
+
+def frozen_backbone():
+    return nn.Sequential(mlp().requires_grad_(False), nn.Linear(8, 3))
+
+
+def convolutions():
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 8, 3)
+    return nn.Sequential(*layers, nn.ConvTranspose2d(8, 2, 2, stride=2))
+
+
+MODELS = {
+    "mlp": (mlp, [(4, 8)]),
+    "convolutions": (convolutions, [(2, 3, 9, 9)]),
+    "transformer": (lambda: nn.Transformer(8, 2, 1, 1, 16, batch_first=True), [(2, 5, 8)] * 2),
+    "fused attention": (lambda: nn.TransformerEncoderLayer(8, 2, 16, 0.0), [(5, 2, 8)]),
+    "lstm": (lambda: nn.LSTM(8, 16, 2, batch_first=True), [(2, 20, 8)]),
+    "two-way lstm": (lambda: nn.LSTM(8, 16, 2, bidirectional=True), [(4, 3, 8)]),
+    "gru": (lambda: nn.GRU(8, 16), [(5, 2, 8)]),
+    "frozen backbone": (frozen_backbone, [(4, 8)]),
+}
+
+
+def summed(model, inputs):
+    output = model(*inputs)
+    return (output[0] if isinstance(output, tuple) else output).sum()
+
+
+def counted(model, inputs):
+    return pytest.approx(sw.count_flops(lambda: summed(model, inputs).backward()), rel=0.01)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_other_models_are_counted(rec, name):
+    make, shapes = MODELS[name]
+    model, inputs = make(), [torch.ones(shape) for shape in shapes]
+    train(rec, model, lambda model: summed(model, inputs))
+    assert work(rec, "flops") == [counted(model, inputs)] * 2
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_count_leaves_recomputation_out(rec, reentrant):
+    model, inputs = Checkpointed(mlp(), mlp()), [torch.ones(4, 8)]
+    expected = counted(model, inputs)
+    model.reentrant = reentrant
+    train(rec, model, lambda model: summed(model, inputs))
+    assert work(rec, "flops") == [expected] * 2
+
+
+@pytest.mark.parametrize("name", ["mlp", "convolutions", "lstm"])
+def test_a_compiled_model_is_counted(rec, name):
+    make, shapes = MODELS[name]
+    model, inputs = make(), [torch.ones(shape) for shape in shapes]
+    train(rec, torch.compile(model, backend="eager"), lambda model: summed(model, inputs))
+    assert work(rec, "flops") == [counted(model, inputs)] * 2
+
+
+def test_a_grouped_convolution_multiplies_within_its_groups(rec):
+    inputs = torch.ones(1, 8, 5, requires_grad=True)
+    train(rec, nn.Conv1d(8, 8, 1, groups=4), lambda model: model(inputs).sum())
+    assert work(rec, "flops") == [3 * 2 * (8 * 5) * 2] * 2
+
+
+def test_a_count_scales_with_the_batch(rec):
+    sizes = iter([4, 2])
+    train(rec, mlp(), lambda model: model(torch.ones(next(sizes), 8)).sum())
+    first, second = work(rec, "flops")
+    assert first == 2 * second > 0
+
+
+def test_a_lazy_model_is_counted(rec):
+    model, inputs = nn.Sequential(nn.LazyLinear(4), nn.LazyLinear(2)), [torch.ones(4, 8)]
+    train(rec, model, lambda model: summed(model, inputs))
+    assert work(rec, "flops") == [counted(model, inputs)] * 2
+
+
+@pytest.fixture
+def generator(clock):
+    """A prompt takes 5 s, a later pass 2 s."""
+    model = toy_llama(eos_token_id=None, pad_token_id=0).eval()
+    model.lm_head.register_forward_hook(lambda *_: clock.advance(2))
+    model.model.embed_tokens.register_forward_hook(
+        lambda _module, ids, _output: clock.advance(3 if ids[0].shape[1] > 1 else 0)
+    )
+    return model
+
+
+def test_each_generated_token_is_a_step(rec, clock, generator):
+    def choose(_ids, scores):
+        clock.advance(1)
+        return scores
+
+    options = {"attention_mask": MASK.flip(1), "max_new_tokens": 3, "logits_processor": [choose]}
+    expected = generator.generate(IDS, **options)
+    with recording(rec):
+        for _ in range(2):
+            clock.advance(60)
+            assert generator.generate(IDS, **options).equal(expected)
+    prefill = {"forward": 5, "forward/prefill": 5, "sample": 1}
+    decode = {"forward": 2, "forward/decode": 2, "sample": 1}
+    assert splits(rec, depth=2) == [prefill, decode, decode] * 2
+    assert work(rec, "tokens") == [2] * 6
+    shape = sw.Model.from_config(generator)
+    assert work(rec, "flops")[:2] == [
+        sum(shape.prefill_flops(length) for length in LENGTHS),
+        sum(shape.decode_flops(length + 1) for length in LENGTHS),
+    ]
+    requests = rec.snapshot().requests
+    assert (requests.first_token.mean_s, requests.per_token.mean_s) == (6, 3)
+    assert requests.latency.count == 2
+
+
+def test_a_row_that_has_ended_generates_no_tokens(rec, generator):
+    def end_the_first_row(_ids, scores):
+        return torch.eye(32)[[7, 8]]
+
+    with recording(rec):
+        generator.generate(
+            IDS, max_new_tokens=3, eos_token_id=7, logits_processor=[end_the_first_row]
+        )
+    assert work(rec, "tokens") == [2, 1, 1]
+
+
+def test_beams_count_once(rec, generator):
+    with recording(rec):
+        generator.generate(IDS, max_new_tokens=3, num_beams=2)
+    assert work(rec, "tokens") == [2, 2, 2]
+
+
+def test_a_draft_models_tokens_all_count(rec, generator):
+    with recording(rec):
+        generator.generate(IDS[:1], max_new_tokens=6, assistant_model=toy_llama(eos_token_id=None))
+    assert rec.snapshot().steps.work.tokens == 6
+
+
+def test_an_interrupted_generation_is_a_cancelled_request(rec, spend, generator):
+    def interrupt(_ids, _scores):
+        raise KeyboardInterrupt
+
+    with recording(rec):
+        with pytest.raises(KeyboardInterrupt):
+            generator.generate(IDS, max_new_tokens=2, logits_processor=[interrupt])
+        generator.generate(IDS, max_new_tokens=2)
+    assert work(rec, "tokens") == [2, 2]
+    assert rec.snapshot().requests.cancelled.count == 1
+
+
+def test_in_a_training_job_generation_is_evaluation(rec, generator):
+    with recording(rec):
+        optimizer = torch.optim.SGD(generator.parameters())
+        for _ in range(2):
+            language_loss(generator.train()).backward()
+            optimizer.step()
+            generator.eval().generate(IDS, max_new_tokens=3)
+    assert work(rec, "tokens") == [9, 9]
+    assert rec.snapshot()["eval", "generate"].count == 2
