@@ -1,4 +1,5 @@
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -44,7 +45,9 @@ def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
     stepwatch run -- python train.py --epochs 3
     """
     _check_writable(folder)
-    run_id = _core.make_run_id()
+    # A given id makes one run of a job's commands on several hosts.
+    given_id = re.sub(r"[^A-Za-z0-9-]", "_", os.environ.get("STEPWATCH_RUN_ID", ""))
+    run_id = given_id or _core.make_run_id()
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
     with tempfile.TemporaryDirectory(prefix="stepwatch-", ignore_cleanup_errors=True) as notes:
