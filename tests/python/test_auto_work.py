@@ -88,9 +88,15 @@ def test_packed_documents_attend_only_to_themselves(rec):
 
 @pytest.mark.parametrize(
     ("weights", "autocast", "dtype"),
-    [(torch.float32, False, "fp32"), (torch.bfloat16, False, "bf16"), (torch.float32, True, "bf16")],
+    [
+        (torch.float32, False, "fp32"),
+        (torch.bfloat16, False, "bf16"),
+        (torch.float32, True, "bf16"),
+    ],
 )
-def test_mfu_is_against_the_dtype_of_the_products(rec, clock, monkeypatch, weights, autocast, dtype):
+def test_mfu_is_against_the_dtype_of_the_products(
+    rec, clock, monkeypatch, weights, autocast, dtype
+):
     monkeypatch.setenv("STEPWATCH_PEAK_TFLOPS", "1e-6")
     rec = sw.Recorder(clock=clock)
     model = toy_llama().to(weights)

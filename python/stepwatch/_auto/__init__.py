@@ -1,4 +1,4 @@
-"""Records a PyTorch program that has no sections of its own. docs/auto.md describes what it finds."""
+"""Records a PyTorch program that has no sections of its own. docs/auto.md says what it finds."""
 
 from __future__ import annotations
 

@@ -1,12 +1,13 @@
-"""Counts a batch's samples and tokens from shapes and host memory, so that no device is waited for."""
+"""Counts a batch's samples and tokens from shapes and host memory, and waits for no device."""
 
 from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-import torch
+from torch import Tensor
 
 _LARGEST_KEPT = 1 << 22  # elements
 _SEARCH_DEPTH = 3
@@ -15,11 +16,13 @@ _SEARCH_DEPTH = 3
 _sources: dict[int, tuple[weakref.ref[Any], Any]] = {}
 
 
-class Batch(NamedTuple):
+@dataclass(slots=True)
+class Batch:
     rows: int | None = None
     size: int = 0  # the elements of its first input
     positions: int | None = None  # with padding; None unless it is of tokens
     lengths: Sequence[int] | None = None  # None when the mask is only on a device
+    tokens: int | None = None  # their sum
 
 
 def remember_source(moved: Any, source: Any) -> None:
@@ -38,11 +41,11 @@ def on_host(tensor: Any) -> Any:
 
 
 def first_tensor(value: Any, depth: int = _SEARCH_DEPTH) -> Any:
-    if isinstance(value, torch.Tensor):
+    if isinstance(value, Tensor):
         return value if value.ndim > 0 else None
     if depth == 0:
         return None
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, (tuple, list)):
         if not isinstance(value, Mapping):
             return None
         value = list(value.values())
@@ -53,10 +56,12 @@ def first_tensor(value: Any, depth: int = _SEARCH_DEPTH) -> Any:
 
 
 def rows_of(batch: Any) -> int | None:
-    tensor = first_tensor(batch)
-    if isinstance(batch, list | tuple) and batch and isinstance(batch[0], list | tuple):
-        return None  # a list of samples, or of views of them
-    return None if tensor is None or tensor.is_nested else int(tensor.shape[0])
+    tensor = batch[0] if type(batch) in (list, tuple) and batch else batch
+    if type(tensor) is not Tensor or not tensor.ndim:
+        if tensor is not batch and isinstance(tensor, (list, tuple)):
+            return None  # a list of samples, or of views of them
+        tensor = first_tensor(batch)
+    return None if tensor is None or tensor.is_nested else tensor.shape[0]
 
 
 def named_inputs(
@@ -74,12 +79,14 @@ def describe(args: Sequence[Any], kwargs: Mapping[str, Any], names: Sequence[str
         ids = inputs.get("input_ids")
         if ids is None:
             ids = inputs.get("inputs_embeds")
-        if isinstance(ids, torch.Tensor) and ids.ndim >= 2:
+        if isinstance(ids, Tensor) and ids.ndim >= 2:
             return _of_tokens(ids, inputs)
         ids = first_tensor(args or kwargs)
         if ids is not None and ids.ndim == 2 and not ids.is_floating_point():
             return _of_tokens(ids, inputs)
-    first = first_tensor(args or kwargs)
+    first: Any = args[0] if args else None
+    if type(first) is not Tensor or not first.ndim:
+        first = first_tensor(args or kwargs)
     if first is None or first.is_nested:
         return Batch()
     return Batch(first.shape[0], first.numel())
@@ -94,11 +101,13 @@ def _of_tokens(ids: Any, inputs: Mapping[str, Any]) -> Batch:
         lengths = None if mask is None else mask.count_nonzero(1).tolist()
     elif _has_shape(places, rows, width) and (places := on_host(places)) is not None:
         lengths = _packed_lengths(places)
-    return Batch(rows, rows * width, rows * width, lengths)
+    return Batch(
+        rows, rows * width, rows * width, lengths, None if lengths is None else sum(lengths)
+    )
 
 
 def _has_shape(value: Any, rows: int, width: int) -> bool:
-    return isinstance(value, torch.Tensor) and value.shape == (rows, width)
+    return isinstance(value, Tensor) and value.shape == (rows, width)
 
 
 def _packed_lengths(places: Any) -> list[int]:

@@ -14,6 +14,9 @@ from stepwatch._auto._patching import FAILED, Adapter, Leave
 from stepwatch._auto._session import Session
 from stepwatch._auto._tracker import Tracker
 
+_PLACES = (str, torch.device)
+_CPU = ("cpu", torch.device("cpu"))
+
 
 def adapt_loaders(session: Session, adapter: Adapter) -> None:
     def begin_pass(args: tuple[Any, ...], _kwargs: dict[str, Any]) -> Leave | None:
@@ -29,37 +32,41 @@ def adapt_loaders(session: Session, adapter: Adapter) -> None:
         tracker.open("data", on_device=False)
         return lambda _iterator: tracker.pause("data")  # starting workers is part of the first wait
 
-    def fetch(args: tuple[Any, ...], _kwargs: dict[str, Any]) -> Leave | None:
+    def begin_fetch(args: tuple[Any, ...], _kwargs: dict[str, Any]) -> Leave | None:
         tracker = session.idle_tracker()
-        return None if tracker is None else _begin_fetch(session, tracker, key_of(args[0]))
+        if tracker is None:
+            return None
+        loader = key_of(args[0])
+        if _is_for_eval(session, tracker, loader):
+            tracker.open_in_eval("data", on_device=False)
+            return lambda batch: tracker.close_in_eval(cancel=batch is FAILED)
+        if tracker.round:
+            tracker.commit_step()
+        tracker.last_loader = loader
+        tracker.open("data", on_device=False)
+        return end_fetch
 
-    adapter.wrap(dataloader.DataLoader, "__iter__", begin_pass)
-    # The public way, an iterator round the loader's, would change its type.
-    adapter.wrap(dataloader._BaseDataLoaderIter, "__next__", fetch)
-
-
-def _begin_fetch(session: Session, tracker: Tracker, loader: int) -> Leave:
-    if _is_for_eval(session, tracker, loader):
-        tracker.open_in_eval("data", on_device=False)
-        return lambda batch: tracker.close_in_eval(cancel=batch is FAILED)
-
-    def leave(batch: Any) -> None:
+    def end_fetch(batch: Any) -> None:
+        gate, trained_on = session.gate, session.loaders.trained_on
+        tracker = gate.tracker
+        gate.busy = False
         if batch is FAILED:  # the loader has run out
-            tracker.gate.busy = False
             tracker.last_loader = None
             tracker.stages.cancel()
             return
-        tracker.pause("data")
-        tracker.end_flow()
-        tracker.last_loader = loader
-        if loader in session.loaders.trained_on or not session.loaders.trained_on:
+        if tracker.flow:  # the start of the pass
+            tracker.stages.pause(False)
+            tracker.end_flow()
+        else:
+            tracker.stages.end()
+        if tracker.last_loader in trained_on or not trained_on:
             tracker.in_step = True
         tracker.last_rows = rows = _batches.rows_of(batch)
         tracker.unspent_rows = None if rows is None else (tracker.unspent_rows or 0) + rows
 
-    tracker.commit_step()
-    tracker.open("data", on_device=False)
-    return leave
+    adapter.wrap(dataloader.DataLoader, "__iter__", begin_pass)
+    # The public way, an iterator round the loader's, would change its type.
+    adapter.wrap(dataloader._BaseDataLoaderIter, "__next__", begin_fetch)
 
 
 def begin_announced_fetch(tracker: Tracker) -> Leave:
@@ -134,7 +141,7 @@ def adapt_transfers(session: Session, adapter: Adapter) -> None:
 
 def _leaves_its_device(tensor: Any, target: Any) -> bool:
     if isinstance(target, str):
-        return target.partition(":")[0] != tensor.device.type
+        return bool(target.partition(":")[0] != tensor.device.type)
     if isinstance(target, torch.device):
         return not (tensor.is_cpu and target.type == "cpu") and (
             target.type != tensor.device.type or target.index not in (None, tensor.device.index)
@@ -152,8 +159,10 @@ class _TensorMethod:
         self._original = original
         self._gate = session.gate
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return recorded(args, kwargs)
+        def call(tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+            target = args[0] if args and type(tensor) is torch.Tensor else None
+            stays = type(target) in _PLACES and target in _CPU and tensor.is_cpu
+            return (original if stays else recorded)(tensor, *args, **kwargs)
 
         self._call = call
 

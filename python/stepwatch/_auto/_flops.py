@@ -88,7 +88,7 @@ def _unnoticed() -> Iterator[None]:
 
 
 class _Watch(TorchDispatchMode):  # type: ignore[misc]
-    """Unlike torch's own counter it takes no operation apart, so results stay the same bit for bit."""
+    """Unlike torch's own counter it takes no operation apart, so no bit of a result changes."""
 
     supports_higher_order_operators = True
 

@@ -25,9 +25,9 @@ class KnownModel:
         self.module = weakref.ref(module, forget)
         weight = next(module.parameters(), None)
         self.has_weights = weight is not None
-        self.weight = weight
+        self.weight: Any = weight
         reducers = (part for part in module.modules() if isinstance(part, _DDP))
-        self._reducer = next(map(weakref.ref, reducers), None)
+        self.reducer: Any = next(map(weakref.ref, reducers), None)
         self.token_parameters = _token_parameters(module) if self.has_weights else None
         self.trained_mode: bool | None = None  # its `training` in its last training pass
         self.examined = False
@@ -37,12 +37,6 @@ class KnownModel:
     def accelerator(self) -> Any:
         weight = self.weight
         return None if weight.is_cpu or weight.is_meta else weight.device
-
-    def reducer(self) -> Any:
-        return None if self._reducer is None else self._reducer()
-
-    def reduces_gradients(self) -> bool:
-        return self._reducer is not None and bool(self.reducer().require_backward_grad_sync)
 
     def has_left_training(self) -> bool:
         module = self.module()
@@ -56,7 +50,7 @@ class KnownModel:
             return batch.lengths or (), None
         if self.flops_per_element is None:
             return (), None
-        return (), self.flops_per_element * (sum(batch.lengths) if batch.lengths else batch.size)
+        return (), self.flops_per_element * (batch.tokens or batch.size)
 
 
 def unwrapped(module: Any) -> Any:
@@ -100,8 +94,7 @@ class Recogniser:
         """At a model's first training pass. What it returns is to be called after that pass."""
         model.examined = True
         self._session.learn_rank()
-        finish = self._adapter.attempt(self._examine, model, batch, args, kwargs)
-        return finish  # type: ignore[no-any-return]
+        return self._adapter.attempt(self._examine, model, batch, args, kwargs)  # type: ignore[no-any-return]
 
     def examine_generator(self, model: KnownModel) -> None:
         if self._configured is not model:
@@ -111,7 +104,7 @@ class Recogniser:
         self, model: KnownModel, batch: Batch, args: Any, kwargs: dict[str, Any]
     ) -> Callable[[bool], None] | None:
         recorder = self._session.recorder
-        ranks = _distributed.ranks_to_a_batch(model.module(), model.reducer())
+        ranks = _distributed.ranks_to_a_batch(model.module(), model.reducer and model.reducer())
         if ranks > 1:
             recorder._suggest({"model_parallel": ranks})
         if batch.positions is not None and self._configure(model, True):

@@ -1,4 +1,4 @@
-"""The stage `optimizer`, and the end of a step: a round in which each optimizer steps at most once."""
+"""The stage `optimizer`, and the end of a step: a round in which no optimizer steps twice."""
 
 from __future__ import annotations
 
@@ -50,7 +50,9 @@ class _Steps:
         return self._adapter.attempt(self._enter_step, optimizer, args, kwargs)
 
     def after_step(self, optimizer: Any, _args: object, _kwargs: object) -> None:
-        if not is_dynamo_compiling():
+        if is_dynamo_compiling():
+            self._session.stepped_in_compiled_code = True  # which replays this with no graph break
+        else:
             self._adapter.attempt(self._leave_step, optimizer)
 
     def enter_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave:
@@ -67,20 +69,25 @@ class _Steps:
         return leave
 
     def part(self, name: str) -> Enter:
+        gate = self._session.gate
+
         def enter(_args: object, _kwargs: object) -> Leave | None:
             tracker = self._session.idle_tracker()
             if tracker is None or not tracker.has_trained or tracker.optimizer_open:
                 return None
-            tracker.bridge()
-            tracker.stages.begin("optimizer", tracker.stream(), "")
-            tracker.stages.begin(name, None, "")
-            tracker.gate.busy = True
-
-            def leave(_result: object) -> None:
-                tracker.close()
-                tracker.stages.pause(True)
-
+            if tracker.flow:
+                tracker.bridge()
+            stages = tracker.stages
+            stages.begin("optimizer", tracker.device and tracker.stream(), "")
+            stages.begin(name, None, "")
+            gate.busy = True
             return leave
+
+        def leave(_result: object) -> None:
+            gate.busy = False
+            stages = gate.tracker.stages
+            stages.end()
+            stages.pause(True)
 
         return enter
 
@@ -128,15 +135,14 @@ class _Steps:
         if tracker.optimizer_depth > 0:
             return
         _pause(tracker)
-        tracker.has_trained = True
-        tracker.round.add(id(optimizer))
-        tracker.hold_step(complete=session.optimizers.completes(tracker.round, optimizer))
+        tracker.end_update(optimizer)
 
 
 def _open(tracker: Tracker) -> None:
     if not tracker.optimizer_open:
-        tracker.end_flow()
-        tracker.stages.begin("optimizer", tracker.stream(), "")
+        if tracker.flow:
+            tracker.end_flow()
+        tracker.stages.begin("optimizer", tracker.device and tracker.stream(), "")
         tracker.optimizer_open = True
 
 

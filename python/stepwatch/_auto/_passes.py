@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.compiler import is_dynamo_compiling
+from torch import Tensor, is_grad_enabled
+from torch._C import _get_tracing_state
+from torch.compiler import is_compiling
 
 from stepwatch._auto import _batches
 from stepwatch._auto._models import KnownModel
-from stepwatch._auto._patching import FAILED, Adapter, Leave, named_as
+from stepwatch._auto._patching import FAILED, Adapter, Leave
 from stepwatch._auto._session import Session
 from stepwatch._auto._tracker import Tracker
 
@@ -21,15 +24,7 @@ def adapt(session: Session, adapter: Adapter) -> None:
     """Module hooks would be the public way. But global ones make `torch.compile` warn and slow
     every submodule, and a module's own break `torch.jit.script` and end up in its pickle."""
     passes = _Passes(session)
-    original, gate = torch.nn.Module.__call__, session.gate
-    recorded = adapter.recorded(original, passes.enter_module)
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if is_dynamo_compiling() or gate.busy:
-            return original(*args, **kwargs)
-        return recorded(args, kwargs)
-
-    adapter.replace(torch.nn.Module, "__call__", named_as(original, call, torch.nn.Module))
+    adapter.wrap(torch.nn.Module, "__call__", passes.enter_module, unless=session.gate)
     adapter.wrap(torch.autograd, "backward", passes.enter_backward)
     adapter.wrap(torch.autograd, "grad", passes.enter_backward)
 
@@ -37,14 +32,17 @@ def adapt(session: Session, adapter: Adapter) -> None:
 class _Passes:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._finish_counting: Callable[[bool], None] | None = None
 
     def enter_module(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
-        session = self._session
-        tracker = session.idle_tracker()
-        if tracker is None or session.in_pass or _is_tracing() or _is_updating(tracker):
+        session, module = self._session, args[0]
+        model = session.models.get(id(module))
+        if model is not None and not model.has_weights and session.gate.tracker.device is None:
             return None
-        module = args[0]
-        model = session.models.get(id(module)) or session.recogniser.meet(module)
+        tracker = session.idle_tracker()
+        if tracker is None or session.in_pass or _is_traced_or_updating(tracker):
+            return None
+        model = model or session.recogniser.meet(module)
         if not model.has_weights:
             # A loss's time on the host is bridged anyway. On a device it needs events of its own.
             on_device = tracker.flow == "forward" and tracker.device is not None
@@ -52,9 +50,12 @@ class _Passes:
         tracker.device = model.accelerator()
         if tracker.generation is not None:
             return tracker.generation.enter_module(module, args[1:], kwargs)
-        if self._is_eval(tracker, model, module):
+        has_grad = is_grad_enabled()
+        if (tracker.aside or not (has_grad and tracker.in_step)) and self._is_eval(
+            tracker, model, module
+        ):
             return self._enter_eval(tracker)
-        if torch.is_grad_enabled() and (tracker.has_trained or session.optimizers.alive):
+        if has_grad and (tracker.has_trained or session.optimizers.alive):
             return self._enter_training(tracker, model, args, kwargs)
         if not (tracker.in_step and session.optimizers.alive):
             tracker.open("forward")
@@ -64,8 +65,8 @@ class _Passes:
     def _is_eval(self, tracker: Tracker, model: KnownModel, module: Any) -> bool:
         if tracker.aside:
             return True
-        if torch.is_grad_enabled():
-            return not tracker.in_step and model.has_left_training()
+        if is_grad_enabled():
+            return model.has_left_training()
         if tracker.flow == "eval":
             return True
         if tracker.in_step and module.training:
@@ -90,39 +91,41 @@ class _Passes:
             tracker.start_over()
         tracker.in_step = True
         tracker.last_rows = None
-        tracker.bridge()
+        if tracker.flow:
+            tracker.bridge()
         tracker.open("forward")
         model.trained_mode = module.training
         session.last_trained = model
-        tracker.reduces = tracker.reduces or model.reduces_gradients()
+        if model.reducer is not None and model.reducer().require_backward_grad_sync:
+            tracker.reduces = True
         batch = _batches.describe(args[1:], kwargs, model.token_parameters)
         tracker.forwards.append((model, batch))
-        finish_counting = (
-            None if model.examined else session.recogniser.examine(model, batch, args[1:], kwargs)
-        )
+        if not model.examined:
+            self._finish_counting = session.recogniser.examine(model, batch, args[1:], kwargs)
         session.in_pass = tracker
+        return self._leave_training
 
-        def leave(output: Any) -> None:
-            session.in_pass = None
-            if finish_counting is not None:
-                finish_counting(output is not FAILED)
-            tracker.pause("forward")
-
-        return leave
+    def _leave_training(self, output: Any) -> None:
+        session = self._session
+        session.in_pass = None
+        if self._finish_counting is not None:
+            finish, self._finish_counting = self._finish_counting, None
+            finish(output is not FAILED)
+        session.gate.tracker.pause("forward")
 
     def enter_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
         session = self._session
         tracker = session.idle_tracker()
-        if tracker is None or session.in_pass or _is_tracing() or _is_updating(tracker):
+        if tracker is None or session.in_pass or _is_traced_or_updating(tracker):
             return None
-        loss = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
-        if isinstance(loss, tuple | list) and loss:
+        loss: Any = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
+        if isinstance(loss, (tuple, list)) and loss:
             loss = loss[0]
         if tracker.flow == "forward" or tracker.last_rows is not None:
             # With no module call in sight, as in a compiled step, all since the fetch is forward.
             tracker.stages.claim("forward")
             tracker.flow = "forward"
-        if isinstance(loss, torch.Tensor) and not tracker.forwards:
+        if not tracker.forwards and isinstance(loss, Tensor):
             tracker.device = None if loss.is_cpu or loss.is_meta else loss.device
         if not tracker.in_step and not tracker.has_trained:
             tracker.start_over()
@@ -131,7 +134,7 @@ class _Passes:
             session.loaders.trained_on.add(tracker.last_loader)
             tracker.last_loader = None
 
-        reduces, tracker.reduces = tracker.reduces and isinstance(loss, torch.Tensor), False
+        reduces, tracker.reduces = tracker.reduces and isinstance(loss, Tensor), False
         tracker.open("backward", then="communication" if reduces else "")
         hook = _hand_over_at_the_end(tracker, loss) if reduces and loss.requires_grad else None
         _count_work(tracker)
@@ -152,14 +155,14 @@ class _Passes:
         return leave
 
 
-def _is_tracing() -> bool:
-    return bool(torch.compiler.is_compiling() or torch._C._get_tracing_state())
+def _is_traced_or_updating(tracker: Tracker) -> bool:
+    if is_compiling() or _get_tracing_state():
+        return True
+    return tracker.optimizer_open and _is_inside_optimizer_step()
 
 
-def _is_updating(tracker: Tracker) -> bool:
-    """An optimizer's step that is open may also have raised: torch then calls no hook."""
-    if not tracker.optimizer_open:
-        return False
+def _is_inside_optimizer_step() -> bool:
+    """One that is open may also have raised: torch then calls no hook."""
     return any(frame.f_code is _HOOKED_STEP for frame, _line in traceback.walk_stack(None))
 
 
@@ -196,10 +199,8 @@ def _count_work(tracker: Tracker) -> None:
         if model is not tracker.lead:
             stages.work("training", lengths, None, None, None, flops)
             continue
-        tokens = None if batch.lengths is None else sum(batch.lengths)
-        stages.work(
-            "training", lengths, tokens, batch.positions, _samples(tracker, batch.rows), flops
-        )
+        samples = _samples(tracker, batch.rows)
+        stages.work("training", lengths, batch.tokens, batch.positions, samples, flops)
 
 
 def _samples(tracker: Tracker, rows: int | None) -> int | None:

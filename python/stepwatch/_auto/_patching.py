@@ -21,6 +21,10 @@ FAILED = object()
 _INHERITED = object()
 
 
+class _NeverBusy:
+    busy = False
+
+
 class Adapter:
     """Hooks that are turned off together, by the first error in any of them."""
 
@@ -54,21 +58,19 @@ class Adapter:
         while self._undo:
             self._undo.pop()()
 
-    def wrap(self, owner: Any, name: str, enter: Enter) -> None:
+    def wrap(self, owner: Any, name: str, enter: Enter, unless: Any = _NeverBusy) -> None:
+        """While `unless.busy`, a call goes straight through."""
         original = getattr(owner, name)
-        recorded = self.recorded(original, enter)
-
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling():
-                return original(*args, **kwargs)
-            return recorded(args, kwargs)
-
-        self.replace(owner, name, named_as(original, wrapper, owner))
+        self.replace(
+            owner, name, _named_as(original, self.recorded(original, enter, unless), owner)
+        )
 
     def recorded(
-        self, original: Callable[..., Any], enter: Enter
-    ) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
-        def call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self, original: Callable[..., Any], enter: Enter, unless: Any = _NeverBusy
+    ) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or unless.busy:
+                return original(*args, **kwargs)
             try:
                 leave = enter(args, kwargs) if self.on else None
             except Exception as error:
@@ -109,7 +111,7 @@ class Adapter:
         self.on_removal(restore)
 
 
-def named_as(original: Any, wrapper: Callable[..., Any], owner: Any) -> Callable[..., Any]:
+def _named_as(original: Any, wrapper: Callable[..., Any], owner: Any) -> Callable[..., Any]:
     functools.update_wrapper(wrapper, original)
     if isinstance(owner, ModuleType):
         wrapper.__module__ = owner.__name__  # where pickle will find this very function

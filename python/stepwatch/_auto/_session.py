@@ -27,6 +27,7 @@ class Session:
         # under DataParallel, and recomputation on autograd's device threads.
         self.in_pass: Tracker | None = None
         self.stepped_in_backward = False
+        self.stepped_in_compiled_code = False
         self.has_compiled = False
         self.models: dict[int, KnownModel] = {}
         self.loaders = Loaders()
@@ -48,6 +49,8 @@ class Session:
         gate = self.gate
         if gate.busy or not (self.active or self._activate()):
             return None
+        if self.stepped_in_compiled_code:
+            self._end_compiled_step(gate.tracker)
         return gate.tracker
 
     def learn_rank(self) -> None:
@@ -59,6 +62,8 @@ class Session:
 
     def finish(self) -> None:
         tracker = self.gate.tracker
+        if self.stepped_in_compiled_code:
+            self._end_compiled_step(tracker)
         if self.active:
             tracker.end_flow()
             tracker.stages.commit_step()
@@ -75,6 +80,14 @@ class Session:
             self.learn_rank()
             self.active = True
         return self.active
+
+    def _end_compiled_step(self, tracker: Tracker) -> None:
+        """No hook ran at the optimizer's step, so all since the last stage is taken for that."""
+        if tracker.has_trained:
+            self.stepped_in_compiled_code = False
+            tracker.stages.claim("optimizer")
+            tracker.hold_step(complete=True)
+            tracker.stages.commit_step()
 
     def _recover(self) -> None:
         self.in_pass = None

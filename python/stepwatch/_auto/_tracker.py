@@ -39,6 +39,7 @@ class Tracker:
         self.optimizer_depth = 0
         self.optimizer_open = False
         self.round: set[int] = set()  # the optimizers that have stepped in this step
+        self._has_completed_a_round = False
         self.generation: Generation | None = None
 
     def stream(self) -> _core.Stream | None:
@@ -49,9 +50,11 @@ class Tracker:
         if self.optimizer_open:  # its step raised, and torch then calls no hook
             self.optimizer_open, self.optimizer_depth = False, 0
             self.stages.end()
-        if self.flow != name:
-            self.end_flow()
-        self.stages.begin(name, self.stream() if on_device else None, then)
+        if self.flow and self.flow != name:
+            self.flow = ""
+            self.stages.settle()
+        device = self.device
+        self.stages.begin(name, resolve(device) if device is not None and on_device else None, then)
         self.gate.busy = True
 
     def close(self, _result: object = None) -> None:
@@ -129,6 +132,16 @@ class Tracker:
         self.in_step = False
         if complete:
             self.lead = None
+
+    def end_update(self, optimizer: Any) -> None:
+        self.has_trained = True
+        self.round.add(id(optimizer))
+        complete = self._optimizers.completes(self.round, optimizer)
+        self.hold_step(complete=complete)
+        if complete:
+            if self._has_completed_a_round:  # so the step is closed, and nothing waits for a batch
+                self.round.clear()
+            self._has_completed_a_round = True
 
     def commit_step(self) -> None:
         if self.round:

@@ -1,6 +1,6 @@
 """`stepwatch run` puts this folder on PYTHONPATH, so that every Python of the job starts here.
 
-That Python may be any version, and may not have stepwatch: nothing is loaded until it imports torch.
+That Python may be any version, and may not have stepwatch: nothing loads until it imports torch.
 """
 
 from __future__ import annotations
