@@ -132,3 +132,27 @@ def test_every_gpu_has_its_own_stream_and_peak(torch):
         assert sw.peak_memory(device) == torch.cuda.max_memory_allocated(device) >= 64 << 20
     rec.wait_for_devices()
     assert len(rec.snapshot().streams) == torch.cuda.device_count()
+
+
+@pytest.mark.gpu
+def test_automatic_recording_times_the_device_and_counts_tokens_without_waiting(torch):
+    class Spinning(torch.nn.Embedding):
+        def forward(self, input_ids, attention_mask):
+            torch.cuda._sleep(SPIN_CYCLES)
+            return super().forward(input_ids) * attention_mask[..., None]
+
+    rec, model = sw.Recorder(), Spinning(8, 8, device="cuda")
+    optimizer = torch.optim.SGD(model.parameters())
+    rows = [{"input_ids": torch.arange(4), "attention_mask": torch.tensor([1, 1, 1, 0])}] * 10
+    with sw.auto(recorder=rec):
+        for batch in torch.utils.data.DataLoader(rows, 2, pin_memory=True):
+            batch = {name: each.to("cuda", non_blocking=True) for name, each in batch.items()}
+            model(**batch).sum().backward()
+            optimizer.step()
+    rec.wait_for_devices()
+    snap = rec.snapshot()
+    assert (snap.steps.count, snap.steps.work.tokens, snap.steps.work.padded_tokens) == (5, 30, 40)
+    assert (snap["transfer"].count, snap["transfer"].device.count) == (10, 10)
+    assert snap["backward"].device.count == snap["optimizer"].device.count == 5
+    # A wait for the device would put the spin in the host's time too.
+    assert snap["forward"].device.p50_s > 2 * snap["forward"].p50_s
