@@ -15,6 +15,7 @@ LLAMA_FILES := bench/llama.cpp examples/llama/% tests/python/programs/llama_case
 TIDY_FILES = $(filter-out $(if $(wildcard $(LLAMA_PREFIX)/include/llama.h),,$(LLAMA_FILES)),$(NATIVE_FILES))
 OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
+PYTHON_TEST_PACKAGES := chromium openmpi-bin prometheus tmux
 BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcivetweb-dev \
   libcurl4-openssl-dev zlib1g-dev
 
@@ -42,7 +43,7 @@ test-cpp: .venv/build.stamp
 	$(call ctest,dev)
 
 test-python: .venv/package.stamp .venv/test.stamp
-	scripts/system-packages $(TEST_PACKAGES)
+	scripts/system-packages $(TEST_PACKAGES) $(PYTHON_TEST_PACKAGES)
 	scripts/llama-cpp $(LLAMA_PREFIX)
 	$(BIN)/pytest
 
@@ -65,6 +66,10 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@$(BIN)/python bench/python_import.py
 	@build/bench/bench/bench_memory
 	@build/bench/bench/bench_device
+	@$(BIN)/python bench/auto_step.py
+	@$(BIN)/python bench/many_ranks.py build/bench/bench/bench_write_ranks
+	@build/bench/bench/bench_slowdowns
+	@$(BIN)/python bench/fault_trials.py
 	@$(BIN)/python bench/compare_trials.py
 	@$(BIN)/python bench/peak_against_torch.py
 	@$(BIN)/python bench/modules_against_torch.py

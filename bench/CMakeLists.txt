@@ -18,6 +18,12 @@ target_link_libraries(bench_device PRIVATE stepwatch bench_ratios OpenCL::OpenCL
 add_executable(bench_memory memory.cpp)
 target_link_libraries(bench_memory PRIVATE stepwatch)
 
+add_executable(bench_slowdowns slowdown_trials.cpp)
+target_link_libraries(bench_slowdowns PRIVATE stepwatch)
+
+add_executable(bench_write_ranks write_ranks.cpp)
+target_link_libraries(bench_write_ranks PRIVATE stepwatch)
+
 # What most users compile with, and no kinder to the inline path than Release's -O3.
 foreach(target bench_library bench_sections bench_device)
   target_compile_options(${target} PRIVATE -O2)

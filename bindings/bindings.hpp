@@ -10,6 +10,9 @@
 namespace stepwatch {
 struct Settings;
 struct Verdicts;
+namespace detail {
+class RecorderBase;
+}
 }  // namespace stepwatch
 
 namespace stepwatch::python {
@@ -31,6 +34,11 @@ void bind_profile(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_request(nb::module_& module);
 void bind_stages(nb::module_& module);
+void bind_findings(nb::module_& module);
+void bind_history(nb::module_& module);
+
+// `listener` is a callable, or None.
+void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener);
 
 // Each check's kind, and how it came out.
 nb::dict outcomes_of(const Verdicts& verdicts);

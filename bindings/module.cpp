@@ -34,6 +34,8 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = STEPWATCH_VERSION;
 
   bind_snapshot(module);
+  bind_findings(module);
+  bind_history(module);
   bind_run(module);
   bind_recorder(module);
   bind_stream(module);

@@ -8,6 +8,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <stepwatch/recorder.hpp>
 
@@ -46,6 +47,12 @@ void bind_recorder(nb::module_& module) {
       .def("report_and_reset", &RecorderBase::report_and_reset, "title"_a = "timings",
            "Return the window's table, and start a new window.")
       .def("recent_steps", &RecorderBase::recent_steps, "The last 1,024 steps, oldest first.")
+      .def("diagnose", &RecorderBase::diagnose, "Why this process's steps are slow, so far.")
+      .def(
+          "on_finding", set_finding_listener, "listener"_a.none(),
+          "Have each new slowdown, spike and stall told to `listener`, on a thread of stepwatch's.")
+      .def("save_trace", &RecorderBase::save_trace, "reason"_a = "call",
+           "Save the last steps' events in the run's file. False with no capture, or too often.")
       .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
       .def("wait_for_devices", &RecorderBase::wait_for_devices,
            "Wait until the time of every device section has arrived.")

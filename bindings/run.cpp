@@ -1,8 +1,8 @@
-// Saved runs, and findings.
+// Saved runs.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <stepwatch/finding.hpp>
@@ -16,19 +16,6 @@ namespace stepwatch::python {
 using nb::literals::operator""_a;
 
 void bind_run(nb::module_& module) {
-  nb::class_<Finding>(module, "Finding", "Something worth knowing about a measurement.")
-      .def_ro("kind", &Finding::kind)
-      .def_prop_ro("severity", [](const Finding& self) { return to_string(self.severity); })
-      .def_ro("message", &Finding::message)
-      .def_prop_ro("section",
-                   [](const Finding& self) {
-                     return self.section ? nb::object(as_tuple(*self.section)) : nb::none();
-                   })
-      .def_ro("rank", &Finding::rank)
-      .def_ro("onset_step", &Finding::onset_step)
-      .def("__repr__",
-           [](const Finding& self) { return "<" + self.kind + ": " + self.message + ">"; });
-
   nb::class_<OpenSection>(module, "OpenSection", "A section that was open at the last flush.")
       .def_prop_ro("path", [](const OpenSection& self) { return as_tuple(self.path); })
       .def_ro("thread", &OpenSection::thread)
@@ -49,7 +36,14 @@ void bind_run(nb::module_& module) {
       .def_ro("ended", &Process::ended)
       .def_ro("step_count", &Process::step_count)
       .def_ro("open_sections", &Process::open_sections)
-      .def("read_steps", &read_steps, "Read this process's steps from its file.");
+      .def_ro("first_step", &Process::first_step)
+      .def_ro("trace_count", &Process::trace_count)
+      .def_prop_ro("clock_zero_s", seconds_member(&Process::clock_zero))
+      .def("read_steps", nb::overload_cast<const Process&>(&read_steps),
+           "Read its steps from its file.")
+      .def("read_traces", &read_traces, "Read its saved traces from its file.")
+      .def("read_sensors", &read_sensors, "most"_a = 4096,
+           "Read its sensors, thinned to `most` samples.");
 
   const TableStyle usual;
   nb::class_<Run>(module, "Run", "A saved run: finished, crashed or still going.")
@@ -57,9 +51,28 @@ void bind_run(nb::module_& module) {
       .def_ro("snapshot", &Run::snapshot)
       .def_ro("processes", &Run::processes)
       .def_ro("other_runs", &Run::other_runs)
+      .def_ro("ranks", &Run::ranks)
+      .def_ro("missing_ranks", &Run::missing_ranks)
+      .def_ro("timeline", &Run::timeline)
+      .def_ro("goodput", &Run::goodput)
+      .def_prop_ro("spread",
+                   [](const Run& self) {
+                     nb::dict spread;
+                     for (const auto& [path, own] : self.spread)
+                       spread[as_tuple(path)] = nb::cast(own, nb::rv_policy::copy);
+                     return spread;
+                   })
+      .def("read_steps", nb::overload_cast<const Run&, const Rank&>(&read_steps), "rank"_a,
+           "Read a rank's steps, numbered through its restarts.")
       .def_prop_ro("complete", &Run::complete)
       .def_prop_ro(
           "findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
+      .def(
+          "to_html",
+          [](nb::handle self) {
+            return nb::module_::import_("stepwatch._report").attr("page")(self);
+          },
+          "The page that `stepwatch report --html` writes.")
       .def("to_json", [](const Run& self) { return to_json(self); })
       .def(
           "format_report",
@@ -72,10 +85,9 @@ void bind_run(nb::module_& module) {
 
   module.def(
       "read_run",
-      [](const std::filesystem::path& path, const std::optional<std::string>& run_id) {
-        return read_run(path, run_id.value_or(""));
-      },
-      "path"_a, "run_id"_a = nb::none(),
+      [](const std::filesystem::path& path, const std::optional<std::string>& run_id,
+         const Progress& progress) { return read_run(path, run_id.value_or(""), progress); },
+      "path"_a, "run_id"_a = nb::none(), nb::kw_only(), "progress"_a.none() = nb::none(),
       "Read a run from a folder, by default the newest; or read one run file.");
 }
 

@@ -55,6 +55,9 @@ Settings read_settings(const nb::dict& given) {
   reader.read("window", changes.window);
   reader.read("warmup", changes.warmup);
   reader.read("thresholds", changes.thresholds, "a Thresholds");
+  std::optional<double> stall_after_s;
+  reader.read("stall_after_s", stall_after_s);
+  if (stall_after_s) changes.stall_after = Seconds(*stall_after_s);
   if (attention) changes.attention = parse_attention(*attention);
   return changes;
 }

@@ -10,6 +10,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
+#include "analysis/breakdown.hpp"
 #include "analysis/contracts.hpp"
 #include "analysis/units.hpp"
 #include "bindings.hpp"
@@ -115,6 +116,8 @@ void bind_steps(nb::module_& module) {
       .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
       .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
       .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
+      .def_prop_ro("communication_s",
+                   [](const StepStats& self) { return in_seconds(self.communication()); })
       .def_prop_ro("data_wait_s",
                    [](const StepStats& self) { return in_seconds(self.data_wait()); });
   for (const detail::RateFigure& figure : detail::kRateFigures) {
@@ -208,11 +211,32 @@ nb::dict dropped_of(const Snapshot& snapshot) {
   return dropped;
 }
 
+nb::list rows_of(const std::vector<detail::BreakdownRow>& rows) {
+  nb::list all;
+  for (const detail::BreakdownRow& row : rows) {
+    nb::dict own;
+    own["name"] = row.name;
+    own["derived"] = row.derived;
+    own["total_s"] = in_seconds(row.total);
+    own["self_s"] = in_seconds(row.self);
+    own["device_s"] = in_seconds(row.device);
+    own["calls"] = row.calls;
+    own["p50_s"] = row.samples != nullptr ? in_seconds(row.samples->percentile(50)) : std::nullopt;
+    own["p99_s"] = row.samples != nullptr ? in_seconds(row.samples->percentile(99)) : std::nullopt;
+    own["children"] = rows_of(row.children);
+    all.append(own);
+  }
+  return all;
+}
+
 }  // namespace
 
 void bind_snapshot(nb::module_& module) {
   bind_timing(module);
   bind_steps(module);
+
+  module.def("format_time",
+             [](double seconds) { return detail::format_time(Seconds(seconds), true); });
 
   const TableStyle usual;
   nb::class_<Snapshot>(module, "Snapshot",
@@ -249,6 +273,11 @@ void bind_snapshot(nb::module_& module) {
       .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
       .def_prop_ro(
           "findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
+      .def("_trees", [](const Snapshot& self) { return rows_of(detail::break_down(self)); })
+      .def("_repr_html_",
+           [](nb::handle self) {
+             return nb::module_::import_("stepwatch._report").attr("notebook_table")(self);
+           })
       .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
       .def(
           "format_table",

@@ -7,6 +7,7 @@
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stepwatch/timing.hpp>
 #include <string>
@@ -28,6 +29,10 @@ struct Finding {
   std::optional<Path> section{};
   std::optional<int> rank{};
   std::optional<std::uint64_t> onset_step{};
+  std::optional<std::uint64_t> end_step{};   // the first that was normal again
+  std::optional<double> ratio{};             // how many times slower
+  std::string cause{};                       // a word for what sort it is, where there are sorts
+  std::map<std::string, double> evidence{};  // the message's figures, with times in seconds
   // NOLINTEND(readability-redundant-member-init)
 };
 

@@ -10,10 +10,12 @@
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stepwatch/device_section.hpp>
 #include <stepwatch/error.hpp>
+#include <stepwatch/finding.hpp>
 #include <stepwatch/iterate.hpp>
 #include <stepwatch/manual_clock.hpp>
 #include <stepwatch/metered_section.hpp>
@@ -25,6 +27,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace stepwatch {
 
@@ -37,6 +40,8 @@ struct CaptureOptions {
   Seconds flush_interval{1};
   std::uint64_t max_file_bytes = std::uint64_t{64} << 20U;  // old steps are merged to stay under it
 };
+
+using FindingListener = std::function<void(const Finding&)>;
 
 namespace detail {
 
@@ -67,6 +72,15 @@ class STEPWATCH_API RecorderBase {
   [[nodiscard]] std::string report_and_reset(std::string_view title = "timings");
   // The last 1,024 steps. A reset does not clear them.
   [[nodiscard]] StepSeries recent_steps();
+
+  // Why this process's steps are slow, as far as they have gone.
+  [[nodiscard]] std::vector<Finding> diagnose();
+  // Has each new slowdown, spike, stall and growth of memory told to `listener`, on a thread of
+  // stepwatch's. It replaces the one before, and an empty one only does that.
+  void on_finding(FindingListener listener);
+  // Saves the last steps' events, and a normal step's, in the run's file. False when there is no
+  // capture, or it was asked too often. `reason` is a name, or it throws std::invalid_argument.
+  bool save_trace(std::string_view reason = "call");
 
   // Saves what is recorded from now on as a new run in `directory`, and gives the run's id.
   // Throws Error when the folder cannot be written.
@@ -170,6 +184,15 @@ inline void reset() { detail::process_recorder().reset(); }
   return detail::process_recorder().report_and_reset(title);
 }
 [[nodiscard]] inline StepSeries recent_steps() { return detail::process_recorder().recent_steps(); }
+[[nodiscard]] inline std::vector<Finding> diagnose() {
+  return detail::process_recorder().diagnose();
+}
+inline void on_finding(FindingListener listener) {
+  detail::process_recorder().on_finding(std::move(listener));
+}
+inline bool save_trace(std::string_view reason = "call") {
+  return detail::process_recorder().save_trace(reason);
+}
 inline std::string start(const std::string& directory, const CaptureOptions& options = {}) {
   return detail::process_recorder().start(directory, options);
 }

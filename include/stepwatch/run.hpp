@@ -6,9 +6,14 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <stepwatch/error.hpp>
+#include <stepwatch/finding.hpp>
+#include <stepwatch/history.hpp>
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/steps.hpp>
@@ -38,7 +43,26 @@ struct Process {
   double flushed_unix_s = 0;
   bool ended = false;  // it closed its file; false when it was killed or is still running
   std::uint64_t step_count = 0;
+  std::uint64_t first_step = 0;  // after a restart, the number of steps that its rank had taken
+  Seconds clock_zero{};          // when its recorder was made, since the run's start
+  std::uint64_t trace_count = 0;
   std::vector<OpenSection> open_sections;  // at the last flush
+};
+
+// All the processes of one rank. The numbers are places in the run's `processes`.
+struct Rank {
+  int rank = 0;
+  std::vector<std::size_t> attempts;  // those that stepped, in order: more than one after a restart
+  std::vector<std::size_t> workers;   // the others
+  StepStats steps;
+};
+
+// A section's mean time in a step, over the ranks.
+struct Spread {
+  Seconds least{};
+  Seconds median{};
+  Seconds most{};
+  int slowest_rank = 0;
 };
 
 // A part of a file that could not be read, and was left out.
@@ -51,6 +75,12 @@ struct Run {
   std::string id;
   Snapshot snapshot;               // all processes together
   std::vector<Process> processes;  // by rank, then by start
+  std::vector<Rank> ranks;
+  std::vector<int> missing_ranks;  // of the world size; at most the first 4,096
+  std::map<Path, Spread> spread;   // with two ranks or more that stepped
+  std::vector<Finding> diagnoses;  // why it is slow; `findings(run)` has these and the rest
+  std::optional<Goodput> goodput;  // with steps
+  Timeline timeline;
   std::vector<Damage> damage;
   std::vector<std::string> other_runs;  // in the same folder, oldest first
 
@@ -58,11 +88,20 @@ struct Run {
   [[nodiscard]] STEPWATCH_API bool complete() const noexcept;
 };
 
+// Is given the bytes read so far, and their total.
+using Progress = std::function<void(std::uint64_t, std::uint64_t)>;
+
 // Reads the run `id` from a folder, by default the newest; or reads a single run file.
 // Throws Error when there is nothing to read, or when a file is from a newer version.
-STEPWATCH_API Run read_run(const std::string& path, const std::string& id = {});
+STEPWATCH_API Run read_run(const std::string& path, const std::string& id = {},
+                           const Progress& progress = {});
 
-// Reads one process's steps from its file.
+// These read a process's file again. A rank's steps are numbered through its restarts.
 STEPWATCH_API StepSeries read_steps(const Process& process);
+STEPWATCH_API StepSeries read_steps(const Run& run, const Rank& rank);
+STEPWATCH_API std::vector<Trace> read_traces(const Process& process);
+// Thinned to at most `most`, which is 2 or more.
+STEPWATCH_API std::vector<SensorSample> read_sensors(const Process& process,
+                                                     std::size_t most = 4096);
 
 }  // namespace stepwatch

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <stepwatch/model.hpp>
+#include <stepwatch/seconds.hpp>
 #include <stepwatch/thresholds.hpp>
 #include <string>
 
@@ -35,6 +36,9 @@ struct Settings {
   std::optional<std::int64_t> warmup{};  // steps; at first 10
 
   std::optional<Thresholds> thresholds{};  // of the checks on its reports
+
+  // The time with no step that is a stall; at first 20 usual steps, and at least 3 s.
+  std::optional<Seconds> stall_after{};
 
   // NOLINTEND(readability-redundant-member-init)
 };

@@ -38,6 +38,8 @@ struct STEPWATCH_API StepStats : Distribution {
 
   // The time in sections named "data". Absent, not zero, when there is no such section.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
+  // The same for the wait in collectives, on the device where that is longer.
+  [[nodiscard]] std::optional<Seconds> communication() const;
   [[nodiscard]] std::optional<double> tokens_per_s() const noexcept;
   [[nodiscard]] std::optional<double> samples_per_s() const noexcept;
   // Of all these steps, warm-up included.

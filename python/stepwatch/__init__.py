@@ -24,6 +24,7 @@ from stepwatch._core import (
     Distribution,
     Error,
     Finding,
+    Goodput,
     ManualClock,
     Model,
     OpenSection,
@@ -33,6 +34,7 @@ from stepwatch._core import (
     Process,
     Profile,
     ProfileReport,
+    Rank,
     Rates,
     Request,
     RequestStats,
@@ -40,15 +42,23 @@ from stepwatch._core import (
     Section,
     SectionStats,
     SectionThroughput,
+    SensorSample,
+    SlowdownDetector,
     Snapshot,
+    Spread,
     Step,
     StepSeries,
     StepStats,
     StreamStats,
     Thresholds,
     ThroughputStats,
+    Timeline,
+    TimelinePoint,
     TimerCounts,
     Timing,
+    Trace,
+    TraceEvent,
+    TraceStep,
     Work,
     __version__,
     add,
@@ -74,12 +84,15 @@ from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
 configure = _settings.Configure(_process)
+diagnose = _process.diagnose
 enabled = _process.enabled
 flush = _process.flush
 mirror_to_nvtx = _process.mirror_to_nvtx
+on_finding = _process.on_finding
 recent_steps = _process.recent_steps
 report_and_reset = _process.report_and_reset
 reset = _process.reset
+save_trace = _process.save_trace
 set_enabled = _process.set_enabled
 snapshot = _process.snapshot
 snapshot_and_reset = _process.snapshot_and_reset
@@ -104,6 +117,7 @@ __all__ = [
     "EventTimer",
     "Finding",
     "GapTimer",
+    "Goodput",
     "ManualClock",
     "Model",
     "OpenSection",
@@ -115,6 +129,7 @@ __all__ = [
     "Profile",
     "ProfileReport",
     "Profiler",
+    "Rank",
     "Rates",
     "Recorder",
     "Request",
@@ -123,7 +138,10 @@ __all__ = [
     "Section",
     "SectionStats",
     "SectionThroughput",
+    "SensorSample",
+    "SlowdownDetector",
     "Snapshot",
+    "Spread",
     "Step",
     "StepSeries",
     "StepStats",
@@ -132,8 +150,13 @@ __all__ = [
     "Throughput",
     "ThroughputStats",
     "Tick",
+    "Timeline",
+    "TimelinePoint",
     "TimerCounts",
     "Timing",
+    "Trace",
+    "TraceEvent",
+    "TraceStep",
     "Work",
     "__version__",
     "add",
@@ -144,6 +167,7 @@ __all__ = [
     "compare",
     "configure",
     "count_flops",
+    "diagnose",
     "enabled",
     "find_peak",
     "flops_per_token",
@@ -155,6 +179,7 @@ __all__ = [
     "measure_peak",
     "mfu",
     "mirror_to_nvtx",
+    "on_finding",
     "peak_memory",
     "peak_tflops",
     "profile_module",
@@ -163,6 +188,7 @@ __all__ = [
     "report_and_reset",
     "reset",
     "reset_peak_memory",
+    "save_trace",
     "section",
     "set_enabled",
     "snapshot",

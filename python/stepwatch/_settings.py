@@ -38,6 +38,7 @@ class Configure:
         window: int | None = None,
         warmup: int | None = None,
         thresholds: _core.Thresholds | None = None,
+        stall_after_s: float | None = None,
     ) -> None:
         given = dict(locals())
         if model is not None and not isinstance(model, _core.Model):

@@ -26,6 +26,6 @@ struct BreakdownRow {
 
 // The roots are "step", "outside steps", "other threads" and "other processes"; or, with no steps,
 // "all sections". Empty ones are left out. The rows point into `snapshot`.
-std::vector<BreakdownRow> break_down(const Snapshot& snapshot);
+STEPWATCH_API std::vector<BreakdownRow> break_down(const Snapshot& snapshot);
 
 }  // namespace stepwatch::detail

@@ -5,6 +5,7 @@
 
 #include "analysis/contracts.hpp"
 #include "analysis/over_peak.hpp"
+#include "analysis/ranks.hpp"
 #include "analysis/units.hpp"
 #include "record/limits.hpp"
 #include "record/text.hpp"
@@ -110,11 +111,14 @@ std::vector<Finding> findings(const Run& run) {
   }
   const Process* first_unended = nullptr;
   std::uint64_t count = 0;
-  for (const Process& process : run.processes) {
-    if (!process.ended && count++ == 0) first_unended = &process;
+  for (std::size_t place = 0; place < run.processes.size(); ++place) {
+    const Process& process = run.processes[place];
+    if (!process.ended && !detail::was_restarted(run, place) && count++ == 0)
+      first_unended = &process;
   }
   if (first_unended != nullptr) found.push_back(unended(run, *first_unended, count));
-  for (Finding& finding : findings(run.snapshot)) found.push_back(std::move(finding));
+  for (const auto& more : {detail::rank_findings(run), findings(run.snapshot), run.diagnoses})
+    found.insert(found.end(), more.begin(), more.end());
   return found;
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/units.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -49,6 +50,48 @@ std::string format_number(double value) {
 }
 
 std::string format_percent(double fraction) { return fixed(fraction * 100, 1) + "%"; }
+
+std::string whole_percent(double fraction) { return fixed(fraction * 100, 0) + "%"; }
+
+std::string format_factor(double factor) { return fixed(factor, factor < 10 ? 1 : 0) + " times"; }
+
+std::string format_bytes(double bytes) {
+  const double mebibytes = bytes / (1U << 20U);
+  return mebibytes < 1000 ? three_digits(mebibytes) + " MiB"
+                          : three_digits(mebibytes / 1024) + " GiB";
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) {
+    if (!text.empty()) text += &item == &items.back() ? " and " : ", ";
+    text += item;
+  }
+  return text;
+}
+
+std::string name_ranks(std::vector<int> ranks) {
+  constexpr std::size_t kMostRanges = 8;
+  std::ranges::sort(ranks);
+  std::vector<std::string> ranges;
+  std::size_t at = 0;
+  while (at < ranks.size() && ranges.size() < kMostRanges) {
+    std::size_t last = at;
+    while (last + 1 < ranks.size() && ranks[last + 1] - ranks[last] == 1) ++last;
+    if (last < at + 2) last = at;
+    ranges.push_back(std::to_string(ranks[at]) +
+                     (last > at ? "-" + std::to_string(ranks[last]) : ""));
+    at = last + 1;
+  }
+  if (at < ranks.size()) ranges.push_back(format_count(ranks.size() - at) + " more");
+  return (ranks.size() == 1 ? "rank " : "ranks ") + listed(ranges);
+}
+
+std::string capitalised(std::string text) {
+  if (!text.empty() && text[0] >= 'a' && text[0] <= 'z')
+    text[0] = static_cast<char>(text[0] - 'a' + 'A');
+  return text;
+}
 
 std::string counted(std::uint64_t count, std::string_view noun) {
   const char* plural = noun.ends_with('s') ? "es" : "s";

@@ -7,6 +7,7 @@
 #include <stepwatch/seconds.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace stepwatch::detail {
 
@@ -18,6 +19,17 @@ std::string format_count(std::uint64_t count);
 std::string format_number(double value);
 // "42.5%" for 0.425
 STEPWATCH_API std::string format_percent(double fraction);
+// "42%" for 0.42
+std::string whole_percent(double fraction);
+// "2.5 times"
+std::string format_factor(double factor);
+// "512 MiB", "1.50 GiB"
+std::string format_bytes(double bytes);
+// "a, b and c"
+std::string listed(const std::vector<std::string>& items);
+// "rank 3", "ranks 0-2 and 7"; long lists are cut short.
+std::string name_ranks(std::vector<int> ranks);
+std::string capitalised(std::string text);
 // "1 call", "2 calls"
 STEPWATCH_API std::string counted(std::uint64_t count, std::string_view noun);
 

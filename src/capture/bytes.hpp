@@ -57,17 +57,22 @@ class ByteReader {
     return value;
   }
   std::uint64_t number() {
+    constexpr std::size_t kLongest = 10;
     std::uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-      const std::uint64_t byte = fixed(1);
-      value |= (byte & 0x7FU) << shift;
-      if (byte < 0x80) return value;
+    const std::size_t most = rest_.size() < kLongest ? rest_.size() : kLongest;
+    for (std::size_t at = 0; at < most; ++at) {
+      const std::uint64_t byte = static_cast<unsigned char>(rest_[at]);
+      value |= (byte & 0x7FU) << (7 * at);
+      if (byte < 0x80) {
+        rest_.remove_prefix(at + 1);
+        return value;
+      }
     }
-    throw Malformed("a number is too long");
+    fail(most < kLongest ? "it ends too soon" : "a number is too long");
   }
   std::uint64_t number_below(std::uint64_t limit, const char* what) {
     const std::uint64_t value = number();
-    if (value >= limit) throw Malformed(std::string(what) + " is out of range");
+    if (value >= limit) fail(what, " is out of range");
     return value;
   }
   // The number of items that follow, each of which takes at least a byte.
@@ -78,10 +83,16 @@ class ByteReader {
   }
   double real() { return std::bit_cast<double>(fixed(8)); }
   std::string_view text() { return take(length()); }
+  // Then the fields that follow are of a later release than the writer's.
+  [[nodiscard]] bool at_end() const noexcept { return rest_.empty(); }
 
  private:
+  [[noreturn, gnu::cold, gnu::noinline]] static void fail(const char* what, const char* how = "") {
+    throw Malformed(std::string(what) + how);
+  }
+
   std::string_view take(std::size_t size) {
-    if (size > rest_.size()) throw Malformed("it ends too soon");
+    if (size > rest_.size()) fail("it ends too soon");
     const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;

@@ -53,14 +53,22 @@ void append_chunk(std::string& out, std::string_view type, std::string_view payl
   out.append(header).append(checksum.bytes()).append(payload);
 }
 
-ChunkReader::ChunkReader(const std::string& path)
-    : file_(File::for_reading(path)), size_(file_.size()) {
-  check_header(path);
+ChunkReader::ChunkReader(const std::string& path, ReadingPlace& place)
+    : file_(File::for_reading(path)), size_(file_.size()), place_(place) {
+  const std::uint64_t inode = file_.inode();
+  if (std::exchange(place_.inode, inode) != inode && place_.offset != 0)
+    throw ReplacedFile(path + " was replaced while it was read");
+  if (size_ < place_.offset) throw ReplacedFile(path + " was cut while it was read");
+  if (place_.offset == 0) check_header(path);
 }
 
 void ChunkReader::check_header(const std::string& path) {
+  if (size_ == 0) {
+    unfinished_ = "it is empty";
+    return;
+  }
   const std::string_view header = bytes_at(0, kHeaderBytes);
-  offset_ = header.size();
+  place_.offset = header.size();
   const bool has_magic = header.size() == kHeaderBytes && header.starts_with(kMagic);
   const std::uint64_t version = has_magic ? ByteReader(header.substr(kMagic.size())).fixed(4) : 0;
   if (version > kFormatVersion) {
@@ -69,14 +77,14 @@ void ChunkReader::check_header(const std::string& path) {
                       ". Upgrade stepwatch to read it.");
   }
   valid_header_ = version != 0;
-  if (!valid_header_)
-    note_damage(size_ == 0 ? "it is empty" : "it does not start as a run file does");
+  if (!valid_header_) note_damage("it does not start as a run file does");
 }
 
 std::string_view ChunkReader::bytes_at(std::uint64_t offset, std::size_t size) {
   size = std::min<std::uint64_t>(size, size_ - offset);
   if (offset < buffer_offset_ || offset + size > buffer_offset_ + buffer_.size()) {
-    buffer_ = file_.read(offset, std::max(size, kReadBytes));
+    buffer_ =
+        file_.read(offset, std::min<std::uint64_t>(std::max(size, kReadBytes), size_ - offset));
     buffer_offset_ = offset;
   }
   return std::string_view(buffer_).substr(offset - buffer_offset_, size);
@@ -84,45 +92,45 @@ std::string_view ChunkReader::bytes_at(std::uint64_t offset, std::size_t size) {
 
 void ChunkReader::skip_to_next_marker() {
   do {
-    ++offset_;
-  } while (offset_ < size_ && !parse_chunk_header(bytes_at(offset_, kChunkHeaderBytes)));
+    ++place_.offset;
+  } while (place_.offset < size_ &&
+           !parse_chunk_header(bytes_at(place_.offset, kChunkHeaderBytes)));
 }
 
 std::optional<Chunk> ChunkReader::next() {
-  while (offset_ < size_) {
-    const std::uint64_t start = offset_;
+  while (place_.offset < size_) {
+    const std::uint64_t start = place_.offset;
     const std::uint64_t left = size_ - start;
     auto header = parse_chunk_header(bytes_at(start, kChunkHeaderBytes));
     if (left < kChunkHeaderBytes || (header && header->length > left - kChunkHeaderBytes)) {
-      note_damage("it is cut off, in the chunk at byte " + std::to_string(start));
-      offset_ = size_;
+      unfinished_ = "it is cut off, in the chunk at byte " + std::to_string(start);
       break;
     }
     if (header) {
-      offset_ += kChunkHeaderBytes + header->length;
+      place_.offset += kChunkHeaderBytes + header->length;
       const std::string_view payload = bytes_at(start + kChunkHeaderBytes, header->length);
       if (crc32(payload) == header->checksum) {
-        return Chunk{
-            .offset = start, .type = std::move(header->type), .payload = std::string(payload)};
+        return Chunk{.offset = start, .type = std::move(header->type), .payload = payload};
       }
     } else {
       skip_to_next_marker();
     }
-    note_damage("bytes " + std::to_string(start) + " to " + std::to_string(offset_) +
+    note_damage("bytes " + std::to_string(start) + " to " + std::to_string(place_.offset) +
                 " fail their checksum");
   }
   return std::nullopt;
 }
 
 void ChunkReader::note_damage(std::string description) {
-  if (damaged_places_++ == 0) first_damage_ = std::move(description);
+  if (place_.damaged_places++ == 0) place_.first_damage = std::move(description);
 }
 
 std::optional<std::string> ChunkReader::damage() const {
-  if (damaged_places_ == 0) return std::nullopt;
-  if (damaged_places_ == 1) return first_damage_;
-  return first_damage_ + ", and it is damaged in " + std::to_string(damaged_places_ - 1) +
-         (damaged_places_ == 2 ? " more place" : " more places");
+  const std::uint64_t places = place_.damaged_places + (unfinished_.empty() ? 0 : 1);
+  const std::string& first = place_.damaged_places > 0 ? place_.first_damage : unfinished_;
+  if (places <= 1) return places == 0 ? std::nullopt : std::optional(first);
+  return first + ", and it is damaged in " + std::to_string(places - 1) +
+         (places == 2 ? " more place" : " more places");
 }
 
 }  // namespace stepwatch::detail

@@ -21,10 +21,18 @@ inline constexpr std::string_view kStatisticsChunk = "STAT";
 inline constexpr std::string_view kBasisChunk = "PEAK";
 inline constexpr std::string_view kDeclarationsChunk = "DECL";
 inline constexpr std::string_view kStepsChunk = "STEP";
+inline constexpr std::string_view kSensorsChunk = "SENS";
+inline constexpr std::string_view kTraceChunk = "TRAC";
 inline constexpr std::string_view kStatusChunk = "OPEN";
 inline constexpr std::string_view kDamageChunk = "LOST";
 
 class NewerFormat : public Error {
+ public:
+  using Error::Error;
+};
+
+// By its writer, which shortened it.
+class ReplacedFile : public Error {
  public:
   using Error::Error;
 };
@@ -35,14 +43,23 @@ void append_chunk(std::string& out, std::string_view type, std::string_view payl
 struct Chunk {
   std::uint64_t offset = 0;
   std::string type;
-  std::string payload;
+  std::string_view payload;  // until the next is read
+};
+
+// How far a file has been read.
+struct ReadingPlace {
+  std::uint64_t offset = 0;
+  std::uint64_t inode = 0;
+  std::string first_damage;
+  std::uint64_t damaged_places = 0;
 };
 
 // Gives each whole chunk, and steps over what is damaged.
 class ChunkReader {
  public:
-  // Throws NewerFormat, or Error when the file cannot be opened.
-  explicit ChunkReader(const std::string& path);
+  // Goes on from `place`, and keeps it up to date. Throws NewerFormat, ReplacedFile, or Error when
+  // the file cannot be opened.
+  ChunkReader(const std::string& path, ReadingPlace& place);
 
   std::optional<Chunk> next();
   [[nodiscard]] bool has_valid_header() const noexcept { return valid_header_; }
@@ -58,12 +75,11 @@ class ChunkReader {
 
   File file_;
   std::uint64_t size_;
-  std::uint64_t offset_ = 0;
+  ReadingPlace& place_;
   std::string buffer_;
   std::uint64_t buffer_offset_ = 0;
   bool valid_header_ = false;
-  std::string first_damage_;
-  std::uint64_t damaged_places_ = 0;
+  std::string unfinished_;  // what is wrong with its end, which a later write may mend
 };
 
 }  // namespace stepwatch::detail

@@ -1,9 +1,12 @@
 #include "capture/compaction.hpp"
 
+#include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <system_error>
 #include <utility>
 
+#include "capture/observation_payloads.hpp"
 #include "capture/profile_payloads.hpp"
 #include "capture/run_file.hpp"
 #include "record/merge.hpp"
@@ -11,14 +14,41 @@
 namespace stepwatch::detail {
 namespace {
 
+// The newest that fit.
+class KeptTraces {
+ public:
+  explicit KeptTraces(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
+
+  void add(std::string_view payload) {
+    if (payload.size() > max_bytes_) return;
+    bytes_ += payloads_.emplace_back(payload).size();
+    for (; bytes_ > max_bytes_; payloads_.pop_front()) bytes_ -= payloads_.front().size();
+  }
+  void append_to(std::string& bytes) const {
+    for (const std::string& payload : payloads_) append_chunk(bytes, kTraceChunk, payload);
+  }
+
+ private:
+  std::uint64_t max_bytes_;
+  std::uint64_t bytes_ = 0;
+  std::deque<std::string> payloads_;
+};
+
 std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
   const std::uint64_t keep_from = minus_or_zero(File::for_reading(path).size(), max_bytes / 4);
   RowBuffer old_rows(max_bytes / 4);
+  ThinnedReadings old_readings(std::clamp<std::uint64_t>(max_bytes / 1024, 16, 16384));
+  KeptTraces traces(max_bytes / kTraceShare);
   std::string kept;
-  const RunFile file = read_run_file(path, [&](const Chunk& chunk, PathList& paths) {
-    if (chunk.type == kStepsChunk && chunk.offset < keep_from) {
-      for (StepRow& row : decode_steps(chunk.payload, paths)) old_rows.add(std::move(row));
-    } else {
+  const RunFile file = read_run_file(path, [&](const Chunk& chunk, RunFile& so_far) {
+    const bool old = chunk.offset < keep_from;
+    if (chunk.type == kStepsChunk && old) {
+      decode_steps(chunk.payload, so_far.paths, [&](const StepRow& row) { old_rows.add(row); });
+    } else if (chunk.type == kSensorsChunk && old) {
+      for (const SensorReading& reading : decode_readings(chunk.payload)) old_readings.add(reading);
+    } else if (chunk.type == kTraceChunk) {
+      traces.add(chunk.payload);
+    } else if (chunk.type != kStatusChunk) {
       append_chunk(kept, chunk.type, chunk.payload);
     }
   });
@@ -33,7 +63,9 @@ std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
   append_chunk(bytes, kDeclarationsChunk, encode_declarations(file.declared));
   append_chunk(bytes, kStatisticsChunk, encode_statistics(file.ledger, {}));
   append_chunk(bytes, kStepsChunk, encode_steps(old_rows.rows()));
+  append_chunk(bytes, kSensorsChunk, encode_readings(old_readings.kept()));
   bytes += kept;
+  traces.append_to(bytes);
   append_chunk(bytes, kStatusChunk, encode_status(*file.status));
   return bytes;
 }

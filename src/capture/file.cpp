@@ -48,6 +48,12 @@ std::uint64_t File::size() const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+std::uint64_t File::inode() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("read");
+  return status.st_ino;
+}
+
 std::string File::read(std::uint64_t offset, std::size_t size) const {
   std::string bytes(size, '\0');
   std::size_t filled = 0;

@@ -23,6 +23,7 @@ class File {
   ~File();
 
   [[nodiscard]] std::uint64_t size() const;
+  [[nodiscard]] std::uint64_t inode() const;
   // Shorter than `size` only at the end of the file.
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t size) const;
   void write(std::uint64_t offset, std::string_view bytes);

@@ -26,7 +26,7 @@ std::optional<int> environment_number(const char* name) {
   return valid ? std::optional(value) : std::nullopt;
 }
 
-void find_rank(Process& process) {
+void read_launchers_rank(Process& process) {
   struct Launcher {
     const char* rank;
     const char* world_size;
@@ -61,7 +61,6 @@ Process describe_this_process() {
   process.pid = ::getpid();
   process.parent_pid = ::getppid();
   find_rank(process);
-  apply_rank_override(process);
   process.device = device_name();
   std::ifstream arguments("/proc/self/cmdline");
   constexpr std::size_t kMaxCommandBytes = 4096;
@@ -82,6 +81,11 @@ void apply_rank_override(Process& process) noexcept {
   if (given.rank < 0) return;
   process.rank = given.rank;
   process.world_size = given.world_size;
+}
+
+void find_rank(Process& process) {
+  read_launchers_rank(process);
+  apply_rank_override(process);
 }
 
 std::string file_name_part(std::string_view text) {

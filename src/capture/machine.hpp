@@ -15,6 +15,8 @@ Process describe_this_process();
 // Takes the place of the launcher's variables, here and in forked children.
 void override_rank(int rank, int world_size) noexcept;
 void apply_rank_override(Process& process) noexcept;
+// Sets its rank and world size.
+void find_rank(Process& process);
 
 // Only letters, digits, "-" and "_", and at most 64 of them.
 std::string file_name_part(std::string_view text);

@@ -26,7 +26,7 @@ void write_device(ByteWriter& out, const DeviceTotals& device) {
       out.number(ns);
     }
   }
-  out.number(device.pending ? *device.pending + 1 : 0);
+  write_optional_count(out, device.pending);
 }
 
 DeviceTotals read_device(ByteReader& in, PathList& paths) {
@@ -36,14 +36,14 @@ DeviceTotals read_device(ByteReader& in, PathList& paths) {
     const Tally tally = read_tally(in);
     if (tally.count != 0) device.sections[path].merge(tally);
   }
-  device.in_steps.shares = read_shares(in, paths);
+  read_shares(in, paths, device.in_steps.shares);
   for (auto* streams : {&device.timed_ns, &device.in_steps.timed_ns}) {
     for (std::size_t left = in.length(); left > 0; --left) {
       std::uint64_t& ns = (*streams)[repair_utf8(in.text())];
       ns = in.number();
     }
   }
-  if (const std::uint64_t stored = in.number(); stored != 0) device.pending = stored - 1;
+  device.pending = read_optional_count(in);
   return device;
 }
 
@@ -215,7 +215,7 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
     value = in.real();
   }
   ledger.steps.durations = read_tally(in);
-  ledger.steps.sum = read_row(in, {}, paths);
+  read_next_row(in, paths, ledger.steps.sum);
   ledger.steps.wall_ns = in.number();
   ledger.steps.end_ns = in.number();
   ledger.device = read_device(in, paths);
@@ -267,14 +267,14 @@ std::string encode_steps(std::span<const StepRow> rows) {
   return out.bytes();
 }
 
-std::vector<StepRow> decode_steps(std::string_view payload, PathList& paths) {
+void decode_steps(std::string_view payload, PathList& paths,
+                  const std::function<void(const StepRow&)>& take) {
   ByteReader in(payload);
-  std::vector<StepRow> rows;
-  const StepRow none;
+  StepRow row;
   for (std::size_t left = in.length(); left > 0; --left) {
-    rows.push_back(read_row(in, rows.empty() ? none : rows.back(), paths));
+    read_next_row(in, paths, row);
+    take(row);
   }
-  return rows;
 }
 
 std::string encode_status(const Status& status) {
@@ -289,17 +289,34 @@ std::string encode_status(const Status& status) {
       out.number(value);
     }
   }
+  out.number(status.step ? 1 : 0);
+  if (const std::optional<OpenStep>& step = status.step) {
+    out.number(step->age_ns);
+    out.number(step->thread);
+    out.number(step->between_loops ? 1 : 0);
+    write_optional_count(out, step->stall_after_ns);
+  }
   return out.bytes();
 }
 
 Status decode_status(std::string_view payload, PathList& paths) {
   ByteReader in(payload);
-  Status status{.unix_s = in.real(), .now_ns = in.number(), .ended = in.number() != 0, .open = {}};
+  Status status{.unix_s = in.real(),
+                .now_ns = in.number(),
+                .ended = in.number() != 0,
+                .open = {},
+                .step = {}};
   for (std::size_t left = in.length(); left > 0; --left) {
     status.open.push_back({.path = known_path(in.number(), paths),
                            .thread = in.number(),
                            .count = in.number(),
                            .mean_age_ns = in.number()});
+  }
+  if (!in.at_end() && in.number() != 0) {
+    status.step = {.age_ns = in.number(),
+                   .thread = in.number(),
+                   .between_loops = in.number() != 0,
+                   .stall_after_ns = read_optional_count(in)};
   }
   return status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <stepwatch/run.hpp>
 #include <string>
@@ -24,6 +25,7 @@ struct Status {
   std::uint64_t now_ns = 0;
   bool ended = false;
   std::vector<OpenSpans> open;
+  std::optional<OpenStep> step;
 };
 
 struct Statistics {
@@ -45,7 +47,8 @@ std::string encode_basis(const ProcessBasis& basis);
 ProcessBasis decode_basis(std::string_view payload);
 
 std::string encode_steps(std::span<const StepRow> rows);
-std::vector<StepRow> decode_steps(std::string_view payload, PathList& paths);
+void decode_steps(std::string_view payload, PathList& paths,
+                  const std::function<void(const StepRow&)>& take);
 
 std::string encode_status(const Status& status);
 Status decode_status(std::string_view payload, PathList& paths);

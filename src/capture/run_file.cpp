@@ -1,18 +1,13 @@
 #include "capture/run_file.hpp"
 
-#include <memory>
-#include <stepwatch/run.hpp>
-#include <utility>
-
 #include "capture/bytes.hpp"
 #include "capture/profile_payloads.hpp"
 #include "record/text.hpp"
 
-namespace stepwatch {
-namespace detail {
+namespace stepwatch::detail {
 namespace {
 
-void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& other) {
+void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& visit) {
   if (chunk.type == kProcessChunk) {
     file.identity = decode_identity(chunk.payload);
   } else if (chunk.type == kPathsChunk) {
@@ -26,24 +21,24 @@ void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& other) {
     file.declared = decode_declarations(chunk.payload);
   } else if (chunk.type == kStatusChunk) {
     file.status = decode_status(chunk.payload, file.paths);
-  } else if (other) {
-    other(chunk, file.paths);
+    if (visit) visit(chunk, file);
+  } else if (visit) {
+    visit(chunk, file);
   }
 }
 
 }  // namespace
 
-RunFile read_run_file(const std::string& path, const ChunkVisitor& other) {
-  ChunkReader reader(path);
-  RunFile file;
-  file.recognised = reader.has_valid_header();
+void read_more(const std::string& path, RunFile& file, const ChunkVisitor& visit) {
+  ChunkReader reader(path, file.place);
+  file.recognised = file.recognised || reader.has_valid_header();
   while (const auto chunk = reader.next()) {
     file.recognised = true;
     try {
       if (chunk->type == kDamageChunk) {
         reader.note_damage(printable(chunk->payload));
       } else {
-        apply(*chunk, file, other);
+        apply(*chunk, file, visit);
       }
     } catch (const Malformed& error) {
       reader.note_damage("the chunk at byte " + std::to_string(chunk->offset) +
@@ -51,12 +46,19 @@ RunFile read_run_file(const std::string& path, const ChunkVisitor& other) {
     }
   }
   file.damage = reader.damage();
+}
+
+RunFile read_run_file(const std::string& path, const ChunkVisitor& visit) {
+  RunFile file;
+  read_more(path, file, visit);
   return file;
 }
 
 std::optional<Identity> read_identity(const std::string& path) {
   try {
-    const auto chunk = ChunkReader(path).next();
+    ReadingPlace place;
+    ChunkReader reader(path, place);
+    const auto chunk = reader.next();
     if (chunk && chunk->type == kProcessChunk) return decode_identity(chunk->payload);
     return std::nullopt;
   } catch (const std::runtime_error&) {
@@ -64,16 +66,4 @@ std::optional<Identity> read_identity(const std::string& path) {
   }
 }
 
-}  // namespace detail
-
-StepSeries read_steps(const Process& process) {
-  auto table = std::make_shared<detail::StepTable>();
-  const auto keep_steps = [&](const detail::Chunk& chunk, detail::PathList& paths) {
-    if (chunk.type != detail::kStepsChunk) return;
-    for (auto& row : detail::decode_steps(chunk.payload, paths)) table->rows.add(std::move(row));
-  };
-  table->paths = detail::read_run_file(process.file, keep_steps).paths;
-  return StepSeries(std::move(table));
-}
-
-}  // namespace stepwatch
+}  // namespace stepwatch::detail

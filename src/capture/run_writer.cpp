@@ -11,6 +11,7 @@
 #include "capture/chunks.hpp"
 #include "capture/compaction.hpp"
 #include "capture/machine.hpp"
+#include "capture/observation_payloads.hpp"
 #include "capture/profile_payloads.hpp"
 
 namespace stepwatch::detail {
@@ -69,6 +70,10 @@ std::string FlushEncoder::encode(const Flush& flush) {
     append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.ledger, delta.settlements));
   append_steps(bytes, delta.rows.credits());
   append_steps(bytes, delta.rows.rows());
+  if (!delta.observed.readings.empty())
+    append_chunk(bytes, kSensorsChunk, encode_readings(delta.observed.readings));
+  for (const RawTrace& trace : delta.observed.traces)
+    append_chunk(bytes, kTraceChunk, encode_trace(trace));
   append_chunk(bytes, kStatusChunk, encode_status(flush.status));
   return bytes;
 }

@@ -33,6 +33,15 @@ std::optional<int> read_optional(ByteReader& in, const char* what) {
   return stored == 0 ? std::nullopt : std::optional(static_cast<int>(stored - 1));
 }
 
+void write_optional_count(ByteWriter& out, std::optional<std::uint64_t> value) {
+  out.number(value ? *value + 1 : 0);
+}
+
+std::optional<std::uint64_t> read_optional_count(ByteReader& in) {
+  const std::uint64_t stored = in.number();
+  return stored == 0 ? std::nullopt : std::optional(stored - 1);
+}
+
 std::string read_name(ByteReader& in) {
   const std::string_view name = in.text();
   if (const char* fault = name_fault(name)) throw Malformed(std::string("a name ") + fault);
@@ -119,14 +128,14 @@ void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
   }
 }
 
-std::vector<Share> read_shares(ByteReader& in, PathList& paths) {
-  std::vector<Share> shares;
+void read_shares(ByteReader& in, PathList& paths, std::vector<Share>& into) {
+  into.clear();
   PathId last = kRootPath;
   for (std::size_t left = in.length(); left > 0; --left) {
-    last = known_path(last + 1 + in.number_below(kPathLimit, "a path"), paths);
-    shares.push_back({.path = last, .ns = in.number(), .calls = in.number()});
+    const std::uint64_t id = last + 1 + in.number_below(kPathLimit, "a path");
+    last = id < paths.size() ? static_cast<PathId>(id) : known_path(id, paths);
+    into.push_back({.path = last, .ns = in.number(), .calls = in.number()});
   }
-  return shares;
 }
 
 void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
@@ -145,20 +154,18 @@ void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
   write_shares(out, row.device);
 }
 
-StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths) {
-  StepRow row;
-  row.index = in.difference(before.index + before.count);
+void read_next_row(ByteReader& in, PathList& paths, StepRow& row) {
+  row.index = in.difference(row.index + row.count);
   row.count = in.number();
-  row.start_ns = in.difference(before.start_ns + before.total_ns);
+  row.start_ns = in.difference(row.start_ns + row.total_ns);
   for (std::uint64_t* value : {&row.total_ns, &row.unattributed_ns, &row.overlap_ns}) {
     *value = in.number();
   }
   row.slowest_index = row.count > 1 ? in.difference(row.index) : row.index;
   row.slowest_ns = row.count > 1 ? in.number() : row.total_ns;
   row.work = read_work(in);
-  row.split = read_shares(in, paths);
-  row.device = read_shares(in, paths);
-  return row;
+  read_shares(in, paths, row.split);
+  read_shares(in, paths, row.device);
 }
 
 void write_stretch(ByteWriter& out, const Stretch& stretch) {

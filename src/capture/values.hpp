@@ -16,6 +16,9 @@ namespace stepwatch::detail {
 void write_optional(ByteWriter& out, std::optional<int> value);
 std::optional<int> read_optional(ByteReader& in, const char* what);
 
+void write_optional_count(ByteWriter& out, std::optional<std::uint64_t> value);
+std::optional<std::uint64_t> read_optional_count(ByteReader& in);
+
 std::string read_name(ByteReader& in);
 // A path that no chunk has named yet gets a stand-in name.
 PathId known_path(std::uint64_t id, PathList& paths);
@@ -30,11 +33,12 @@ void write_cost(ByteWriter& out, const Cost& cost);
 Cost read_cost(ByteReader& in);
 
 void write_shares(ByteWriter& out, const std::vector<Share>& shares);
-std::vector<Share> read_shares(ByteReader& in, PathList& paths);
+void read_shares(ByteReader& in, PathList& paths, std::vector<Share>& into);
 
 // A row is written against the one before it, which it usually continues.
 void write_row(ByteWriter& out, const StepRow& row, const StepRow& before);
-StepRow read_row(ByteReader& in, const StepRow& before, PathList& paths);
+// `row` holds the one before, and its memory is used again.
+void read_next_row(ByteReader& in, PathList& paths, StepRow& row);
 
 void write_stretch(ByteWriter& out, const Stretch& stretch);
 Stretch read_stretch(ByteReader& in);

@@ -50,6 +50,14 @@ std::optional<double> number_in(const std::filesystem::path& file) {
   return leading_number(first_line_of(file));
 }
 
+std::optional<double> quota_of(const std::filesystem::path& group) {
+  const std::string both = first_line_of(group / "cpu.max");
+  const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : leading_number(both);
+  const auto period = both.empty() ? number_in(group / "cpu.cfs_period_us")
+                                   : leading_number(split_at(both, ' ').back());
+  return quota > 0 && period > 0 ? std::optional(*quota / *period) : std::nullopt;
+}
+
 void lower_limit_to(std::optional<double>& limit, double value) {
   limit = std::min(limit.value_or(value), value);
 }
@@ -97,14 +105,18 @@ std::vector<int> allowed_cores() {
 }
 
 std::optional<double> cpu_quota(const std::filesystem::path& root) {
-  std::optional<double> tightest;
-  const auto consider = [&](std::optional<double> quota, std::optional<double> period) {
-    if (quota && period && *quota > 0 && *period > 0) lower_limit_to(tightest, *quota / *period);
-  };
+  const std::filesystem::path group = cpu_quota_group(root);
+  return group.empty() ? std::nullopt : quota_of(group);
+}
+
+std::filesystem::path cpu_quota_group(const std::filesystem::path& root) {
+  std::filesystem::path tightest;
+  std::optional<double> least;
   for (const std::filesystem::path& group : cgroup_folders(root, "cpu")) {
-    const std::string both = first_line_of(group / "cpu.max");
-    consider(leading_number(both), leading_number(split_at(both, ' ').back()));
-    consider(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
+    const std::optional<double> quota = quota_of(group);
+    if (!quota || (least && *least <= *quota)) continue;
+    least = quota;
+    tightest = group;
   }
   return tightest;
 }

@@ -18,6 +18,9 @@ std::vector<int> allowed_cores();
 // The tightest CPU quota of the process's cgroups, in cores.
 std::optional<double> cpu_quota(const std::filesystem::path& root = "/");
 
+// The folder of that cgroup; empty when there is none.
+std::filesystem::path cpu_quota_group(const std::filesystem::path& root = "/");
+
 // The bytes that can be allocated before the host or a cgroup runs out.
 std::optional<double> free_memory(const std::filesystem::path& root = "/");
 

@@ -23,6 +23,8 @@ struct StartedCuda {
                          library->find("cuDevicePrimaryCtxGetState", cuda.primary_state) &&
                          library->find("cuCtxGetCurrent", cuda.current_context) &&
                          library->find("cuCtxGetDevice", cuda.context_device);
+    // Not its second version, which names a MIG slice: the sensors are the whole GPU's.
+    if (started) library->find("cuDeviceGetUuid", cuda.get_uuid);
     return started ? std::optional(cuda) : std::nullopt;
   }
 
@@ -34,6 +36,20 @@ struct StartedCuda {
     return all;
   }
 
+  [[nodiscard]] std::vector<int> devices_in_use() const {
+    void* context = nullptr;
+    int current = 0;
+    if (current_context(&context) == 0 && context != nullptr && context_device(&current) == 0)
+      return {current};
+    std::vector<int> used = devices();
+    std::erase_if(used, [this](int device) {
+      unsigned flags = 0;
+      int active = 0;
+      return primary_state(device, &flags, &active) != 0 || active == 0;
+    });
+    return used;
+  }
+
   [[nodiscard]] std::string name_of(int device) const {
     std::array<char, 256> name{};
     const bool named = get_name(name.data(), static_cast<int>(name.size()) - 1, device) == 0;
@@ -43,6 +59,7 @@ struct StartedCuda {
   int count = 0;
   int (*get_device)(int*, int) = nullptr;
   int (*get_name)(char*, int, int) = nullptr;
+  int (*get_uuid)(void*, int) = nullptr;
   int (*primary_state)(int, unsigned*, int*) = nullptr;
   int (*current_context)(void**) = nullptr;
   int (*context_device)(int*) = nullptr;
@@ -93,21 +110,24 @@ std::optional<std::vector<std::string>> started_cuda_names() {
 std::vector<std::string> cuda_names_in_use() {
   const std::optional<StartedCuda> cuda = StartedCuda::find();
   if (!cuda) return {};
-  void* context = nullptr;
-  int current = 0;
-  if (cuda->current_context(&context) == 0 && context != nullptr &&
-      cuda->context_device(&current) == 0) {
-    return {cuda->name_of(current)};
-  }
   std::vector<std::string> names;
-  for (const int device : cuda->devices()) {
-    unsigned flags = 0;
-    int active = 0;
-    if (cuda->primary_state(device, &flags, &active) == 0 && active != 0) {
-      names.push_back(cuda->name_of(device));
-    }
-  }
+  for (const int device : cuda->devices_in_use()) names.push_back(cuda->name_of(device));
   return names;
+}
+
+std::optional<std::string> cuda_uuid_in_use() {
+  const std::optional<StartedCuda> cuda = StartedCuda::find();
+  if (!cuda || cuda->get_uuid == nullptr) return std::nullopt;
+  const std::vector<int> devices = cuda->devices_in_use();
+  std::array<unsigned char, 16> bytes{};
+  if (devices.empty() || cuda->get_uuid(bytes.data(), devices.front()) != 0) return std::nullopt;
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string uuid = "GPU";
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (at == 0 || (at >= 4 && at <= 10 && at % 2 == 0)) uuid += '-';
+    uuid += {kDigits[bytes[at] / 16], kDigits[bytes[at] % 16]};
+  }
+  return uuid;
 }
 
 // Asks the HSA runtime under HIP, which refuses until it is started. Any HIP call would start it.

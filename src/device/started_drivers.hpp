@@ -14,6 +14,8 @@ namespace stepwatch::detail {
 std::optional<std::vector<std::string>> started_cuda_names();
 // The device of this thread's context, or else those with an active primary context.
 std::vector<std::string> cuda_names_in_use();
+// Of the first of those, as NVML spells it.
+std::optional<std::string> cuda_uuid_in_use();
 
 std::vector<std::string> started_rocm_names();
 // Loaded, whether started or not.

@@ -34,25 +34,6 @@ void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {
   rates.bound ? json.field("bound", to_string(*rates.bound)) : json.key("bound").null();
 }
 
-void write_steps(JsonWriter& json, const StepStats& steps) {
-  const auto if_stepped = [&](Seconds time) {
-    return steps.count() > 0 ? std::optional(time) : std::nullopt;
-  };
-  write_totals(json, steps);
-  write_distribution(json, steps);
-  json.field("wall_s", if_stepped(steps.wall));
-  json.field("unattributed_s", if_stepped(steps.unattributed));
-  json.field("overlap_s", if_stepped(steps.overlap));
-  json.field("data_wait_s", steps.data_wait());
-  write_rates(json, steps.rates());
-  json.key("split").objects(steps.split, [&](const auto& entry) {
-    json.field("path", entry.first);
-    json.field("count", entry.second.calls);
-    json.field("total_s", entry.second.time);
-    json.field("device_s", entry.second.device);
-  });
-}
-
 void write_streams(JsonWriter& json, const Snapshot& snapshot) {
   json.key("streams").objects(snapshot.streams, [&](const auto& entry) {
     json.field("label", entry.first);
@@ -118,6 +99,8 @@ void write_process(JsonWriter& json, const Process& process) {
   json.field("flushed_unix_s", process.flushed_unix_s);
   json.field("ended", process.ended);
   json.field("step_count", process.step_count);
+  json.field("first_step", process.first_step);
+  json.field("trace_count", process.trace_count);
   json.key("open_sections").objects(process.open_sections, [&](const OpenSection& open) {
     json.field("path", open.path);
     json.field("thread", open.thread);
@@ -142,7 +125,10 @@ std::string to_json(const Run& run) {
     json.key("throughput").object([&] { write_throughput(json, run.snapshot.throughput); });
     json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {
       write_section(json, entry.first, entry.second);
+      write_spread(json, run, entry.first);
     });
+    write_ranks(json, run);
+    write_goodput(json, run);
     write_streams(json, run.snapshot);
     write_values(json, run.snapshot);
     write_inference(json, run.snapshot);

@@ -73,6 +73,12 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("section", finding.section);
   json.field("rank", finding.rank);
   json.field("onset_step", finding.onset_step);
+  json.field("end_step", finding.end_step);
+  json.field("ratio", finding.ratio);
+  finding.cause.empty() ? json.key("cause").null() : json.field("cause", finding.cause);
+  json.key("evidence").object([&] {
+    for (const auto& [name, value] : finding.evidence) json.field(name, value);
+  });
 }
 
 void write_checks(JsonWriter& json, const Verdicts& verdicts) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stepwatch/profile.hpp>
+#include <stepwatch/run.hpp>
 
 #include "export/json_writer.hpp"
 
@@ -17,6 +18,11 @@ void write_basis(JsonWriter& json, const std::optional<Basis>& basis);
 void write_finding(JsonWriter& json, const Finding& finding);
 void write_checks(JsonWriter& json, const Verdicts& verdicts);
 void write_profile(JsonWriter& json, const ProfileReport& report);
+
+void write_steps(JsonWriter& json, const StepStats& steps);
+void write_ranks(JsonWriter& json, const Run& run);
+void write_spread(JsonWriter& json, const Run& run, const Path& path);
+void write_goodput(JsonWriter& json, const Run& run);
 
 // Null when it is absent.
 template <class Value, class Fields>

@@ -7,6 +7,7 @@
 #include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/layer_table.hpp"
+#include "export/rank_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
 
@@ -35,10 +36,13 @@ std::string heading(const Run& run, const TableStyle& style) {
   std::string where = "run " + run.id + ": " +
                       detail::format_time(run.snapshot.elapsed, style.unicode) + ", " +
                       detail::counted(run.processes.size(), "process");
+  if (run.ranks.size() > 1) where += " of " + detail::counted(run.ranks.size(), "rank");
   if (!first.host.empty())
     where += " on " + (hosts.size() == 1 ? first.host : detail::counted(hosts.size(), "host"));
   if (!first.device.empty()) where += " (" + first.device + ")";
-  return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint);
+  const bool is_sum = !run.spread.empty();
+  return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint) +
+         (is_sum ? line("Counts, totals and rates are sums over the ranks.", Ink::faint) : "");
 }
 
 std::string open_sections(const Run& run, const TableStyle& style) {
@@ -69,6 +73,8 @@ std::string format_report(const Run& run, const TableStyle& style) {
   std::string text = run.processes.empty() ? "" : heading(run, style);
   text += detail::format_figures(run.snapshot, style);
   text += detail::format_layers(run.snapshot, style);
+  text += detail::format_ranks(run, style) + detail::format_spread(run, style);
+  text += detail::format_goodput(run, style);
   text += open_sections(run, style);
   text += detail::format_findings(findings(run), style);
   return text;

@@ -16,6 +16,8 @@ void check_settings(const Settings& changes) {
   require_between("model_parallel", changes.model_parallel, 1, kMost);
   require_between("window", changes.window, 1, kRecentSteps);
   require_between("warmup", changes.warmup, 0, kMost);
+  if (changes.stall_after)
+    require_positive("stall_after", std::optional(changes.stall_after->count()));
   if (changes.thresholds) check_thresholds(*changes.thresholds);
   require_name("device", changes.device);
   require_name("dtype", changes.dtype);
@@ -41,7 +43,8 @@ Settings changed_settings(Settings settings, const Settings& changes) {
   };
   change(&Settings::attention, &Settings::seq_len, &Settings::convention, &Settings::device,
          &Settings::dtype, &Settings::peak_flops, &Settings::peak_bandwidth, &Settings::devices,
-         &Settings::model_parallel, &Settings::window, &Settings::warmup, &Settings::thresholds);
+         &Settings::model_parallel, &Settings::window, &Settings::warmup, &Settings::thresholds,
+         &Settings::stall_after);
   return settings;
 }
 

@@ -48,6 +48,7 @@ void Collector::collect() {
   shared_->catalog.take_gauges(delta.ledger.gauges);
   merge(delta.ledger.dropped, shared_->drops.take());
   delta.ledger.profile.merge(shared_->profiles.take_notes());
+  shared_->observed.drain([&](Observations more) { delta.observed.merge(std::move(more)); });
   delta.ledger.step_excess_ns = shared_->step_excess_ns.exchange(0);
   distribute(std::move(delta));
 }
@@ -172,12 +173,27 @@ StepSeries Collector::recent_steps() {
   return StepSeries(std::move(table));
 }
 
-std::vector<RecentEvent> Collector::recent_events() {
-  const std::scoped_lock lock(mutex_);
+std::optional<RecentEvents> Collector::recent_events(std::uint64_t since_ns, bool wait) {
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock() && !wait) return std::nullopt;
+  if (!lock.owns_lock()) lock.lock();
   admit_new_threads();
-  std::vector<RecentEvent> events;
-  for (const ThreadReader& thread : threads_) thread.list_recent_events(events);
-  return events;
+  RecentEvents recent;
+  std::vector<OpenSpans> open;
+  for (const ThreadReader& thread : threads_) {
+    const std::uint64_t whole_from_ns = thread.list_recent_events(since_ns, recent.events);
+    if (thread.kernel_id() == shared_->stepping_thread.load()) recent.whole_from_ns = whole_from_ns;
+    thread.list_open_spans(open);
+  }
+  const std::uint64_t now_ns = shared_->now_ns();
+  for (const OpenSpans& span : open) {
+    recent.events.push_back({.path = span.path,
+                             .thread = span.thread,
+                             .start_ns = minus_or_zero(now_ns, span.mean_age_ns),
+                             .ns = span.mean_age_ns,
+                             .kind = RecentEvent::Kind::open});
+  }
+  return recent;
 }
 
 std::vector<OpenSpans> Collector::open_spans() {
@@ -198,6 +214,7 @@ void Collector::set_mirror(const RangeCalls* calls) {
 Collector::Subscription Collector::subscribe() {
   const std::scoped_lock lock(mutex_);
   shared_->steps.keep_rows(true);
+  shared_->is_saved.store(true);
   collect();
   return subscribers_.emplace(subscribers_.end());
 }
@@ -212,6 +229,7 @@ void Collector::unsubscribe(Subscription subscription) noexcept {
   const std::scoped_lock lock(mutex_);
   subscribers_.erase(subscription);
   shared_->steps.keep_rows(!subscribers_.empty());
+  shared_->is_saved.store(!subscribers_.empty());
 }
 
 void Collector::try_retire_threads() noexcept {

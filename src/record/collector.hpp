@@ -14,6 +14,11 @@
 
 namespace stepwatch::detail {
 
+struct RecentEvents {
+  std::vector<RecentEvent> events;
+  std::uint64_t whole_from_ns = 0;  // the stepping thread's earlier ones were overwritten
+};
+
 class Collector {
   struct Private {};
 
@@ -39,7 +44,9 @@ class Collector {
   // The window with its last steps, and when it began.
   std::pair<Delta, Ticks> window();
   StepSeries recent_steps();
-  std::vector<RecentEvent> recent_events();
+  // Of all threads, with the open sections. Unless it may `wait`, nothing while a reader is at
+  // work.
+  std::optional<RecentEvents> recent_events(std::uint64_t since_ns, bool wait);
   std::vector<OpenSpans> open_spans();
 
   // One profiler's, with its own declarations. It includes the calling thread's open

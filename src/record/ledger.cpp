@@ -78,13 +78,14 @@ bool Ledger::empty() const {
 }
 
 void Delta::merge(Delta later) {
-  if (ledger.empty() && settlements.empty()) {
+  if (ledger.empty() && settlements.empty() && observed.empty()) {
     *this = std::move(later);
     return;
   }
   ledger.merge(later.ledger, later.settlements);
   settlements.insert(settlements.end(), later.settlements.begin(), later.settlements.end());
   rows.merge(std::move(later.rows));
+  observed.merge(std::move(later.observed));
 }
 
 void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,
@@ -107,8 +108,10 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
   merge(snapshot.dropped, ledger.dropped);
   if (ledger.own_cost_ns > 0)
     snapshot.own_cost = snapshot.own_cost.value_or(Seconds{}) + to_seconds(ledger.own_cost_ns);
+  add_to_steps(snapshot.steps, ledger, paths);
+}
 
-  StepStats& steps = snapshot.steps;
+void add_to_steps(StepStats& steps, const Ledger& ledger, const PathList& paths) {
   steps.merge(ledger.steps.durations);
   merge(steps.work, ledger.steps.sum.work);
   add_split(steps.split, ledger.steps.sum.split, ledger.device.in_steps.shares, paths);

@@ -11,6 +11,7 @@
 
 #include "record/device_totals.hpp"
 #include "record/limits.hpp"
+#include "record/observations.hpp"
 #include "record/pace.hpp"
 #include "record/paths.hpp"
 #include "record/profile_book.hpp"
@@ -59,6 +60,7 @@ struct Delta {
   Ledger ledger;
   std::vector<Settlement> settlements;
   RowBuffer rows{kStepBufferBytes};
+  Observations observed;
 
   void merge(Delta later);
 };
@@ -69,6 +71,9 @@ struct OpenSpans {
   std::uint64_t count = 0;
   std::uint64_t mean_age_ns = 0;
 };
+
+// Without their wall time and capacity.
+void add_to_steps(StepStats& steps, const Ledger& ledger, const PathList& paths);
 
 // Adds a process's ledger, which covers `elapsed`, to a snapshot; `set_rates` does the rest. A
 // `helper` is a process that does not step, in a run where another does.

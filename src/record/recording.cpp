@@ -84,6 +84,16 @@ void bump_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
 
 }  // namespace layout1
 
+std::optional<OpenStep> SharedState::open_step() const noexcept {
+  if (!has_steps.load()) return std::nullopt;
+  const Ticks start = last_step_end.load();
+  const std::uint64_t limit_ns = stall_after_ns.load();
+  return OpenStep{.age_ns = clock.ns_between(start, clock.now()),
+                  .thread = stepping_thread.load(),
+                  .between_loops = between_loops.load(),
+                  .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt};
+}
+
 Work SharedState::valid_part(Work work) {
   for (const WorkField& field : kWorkFields)
     drop_unless_amount(work.*field.member, "work", field.name, drops);

@@ -15,6 +15,7 @@
 #include "record/mirror.hpp"
 #include "record/profile_book.hpp"
 #include "record/step_log.hpp"
+#include "record/step_observer.hpp"
 
 namespace stepwatch::detail {
 
@@ -41,6 +42,10 @@ struct SharedState {
   void deliver_device_time(bool wait) const noexcept {
     if (DeviceSource* source = device.load()) source->deliver(wait);
   }
+
+  [[nodiscard]] std::uint64_t now_ns() const noexcept { return clock.since_origin_ns(clock.now()); }
+  // Absent before the first step has closed.
+  [[nodiscard]] std::optional<OpenStep> open_step() const noexcept;
 
   // These drop an amount that is negative or not finite.
   Work valid_part(Work work);
@@ -69,11 +74,17 @@ struct SharedState {
   // Names the open step. It moves on when a step closes, and when one is started over.
   std::atomic<std::uint64_t> step_token{0};
   std::atomic<bool> has_steps{false};
-  std::atomic<bool> program_steps{false};      // it has called step(), so adapters do not
-  std::atomic<DeviceSource*> device{nullptr};  // owned; made by the first device section
+  std::atomic<bool> program_steps{false};         // it has called step(), so adapters do not
+  std::atomic<std::uint64_t> stepping_thread{0};  // the kernel's id of the last to close a step
+  std::atomic<bool> between_loops{false};
+  std::atomic<std::uint64_t> stall_after_ns{0};  // 0 unless it is configured
+  std::atomic<DeviceSource*> device{nullptr};    // owned; made by the first device section
   std::atomic<const RangeCalls*> mirror{nullptr};
 
   Mailbox<std::shared_ptr<ThreadTree>> new_threads;
+  Mailbox<Observations> observed;  // posted to only while `is_saved`
+  std::atomic<bool> is_saved{false};
+  std::shared_ptr<StepObserver> observer;  // set before any thread records
   std::weak_ptr<Collector> collector;
   std::atomic<bool> closed{false};  // its recorder is gone, or belongs to the parent of a fork
 };

@@ -90,12 +90,20 @@ void StepLog::keep_rows(bool keep) {
 }
 
 std::vector<StepRow> StepLog::recent() {
-  const std::scoped_lock lock(mutex_);
-  file_late_entries();
   std::vector<StepRow> rows;
-  rows.reserve(recent_.size());
-  for (const ClosedStep& step : recent_) rows.push_back(step.row);
+  visit_latest(kRecentSteps, [&](const ClosedStep& step) { rows.push_back(step.row); });
   return rows;
+}
+
+std::vector<DeviceSample> StepLog::try_device_samples(std::uint64_t step_token) {
+  std::vector<DeviceSample> samples;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return samples;
+  for (std::uint64_t at = device_samples_ - recent_device_.size(); at < device_samples_; ++at) {
+    const DeviceSample& sample = recent_device_[at % kRecentDeviceSamples];
+    if (sample.step_token == step_token) samples.push_back(sample);
+  }
+  return samples;
 }
 
 void StepLog::file_late_entries() {
@@ -139,6 +147,8 @@ void StepLog::file_step(ClosedStep step) {
 
 void StepLog::file_device_time(const DeviceSample& sample) {
   device_.add(sample);
+  if (recent_device_.size() < kRecentDeviceSamples) recent_device_.emplace_back();
+  recent_device_[device_samples_++ % kRecentDeviceSamples] = sample;
   if (recent_.empty() || sample.step_token > recent_.back().token) {
     // A step that was started over never closes, and its entry is pushed out here.
     constexpr std::size_t kMostOpenSteps = 4;

@@ -1,6 +1,7 @@
 // One recorder's steps, device time and metered calls, on their way to the collector.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <deque>
@@ -55,6 +56,28 @@ class StepLog {
   void begin_run();
   [[nodiscard]] std::vector<StepRow> recent();
 
+  template <class Visit>
+  void visit_latest(std::size_t most, Visit visit) {
+    const std::scoped_lock lock(mutex_);
+    file_late_entries();
+    for (std::size_t left = std::min(most, recent_.size()); left > 0; --left)
+      visit(recent_[recent_.size() - left]);
+  }
+
+  // These two never wait: while a reader holds the log they do nothing.
+  // Visits the steps from `index` on. The newest few wait for their device time, unless `all`.
+  template <class Visit>
+  void try_visit(std::uint64_t index, bool all, Visit visit) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock.owns_lock()) return;
+    file_late_entries();
+    const std::size_t waiting = all || recent_device_.empty() ? 0 : kStepsAwaitingDevice;
+    const std::size_t unseen = std::min<std::uint64_t>(next_index_ - index, recent_.size());
+    for (std::size_t left = unseen; left > waiting; --left) visit(recent_[recent_.size() - left]);
+  }
+  // Those of the step with this token that have arrived, in order.
+  [[nodiscard]] std::vector<DeviceSample> try_device_samples(std::uint64_t step_token);
+
  private:
   void file_late_entries();
   void file(Entry entry);
@@ -79,6 +102,8 @@ class StepLog {
   RowBuffer rows_{kStepBufferBytes};
   std::deque<ClosedStep> recent_;
   std::size_t recent_bytes_ = 0;
+  std::vector<DeviceSample> recent_device_;  // a ring
+  std::uint64_t device_samples_ = 0;
 };
 
 }  // namespace stepwatch::detail

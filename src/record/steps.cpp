@@ -4,6 +4,7 @@
 #include <string>
 
 #include "record/merge.hpp"
+#include "record/stage.hpp"
 #include "record/step_rows.hpp"
 
 namespace stepwatch {
@@ -13,6 +14,15 @@ std::optional<Seconds> StepStats::data_wait() const {
   for (const auto& [path, share] : split) {
     const bool outermost_data = std::ranges::find(path, "data") == path.end() - 1;
     if (outermost_data) wait = wait.value_or(Seconds{}) + share.time;
+  }
+  return wait;
+}
+
+std::optional<Seconds> StepStats::communication() const {
+  std::optional<Seconds> wait;
+  for (const auto& [path, share] : split) {
+    if (detail::stage_of(path) != detail::Stage::communication) continue;
+    wait = wait.value_or(Seconds{}) + std::max(share.time, share.device.value_or(Seconds{}));
   }
   return wait;
 }

@@ -116,19 +116,25 @@ void ThreadReader::list_open_spans(std::vector<OpenSpans>& into) const {
   });
 }
 
-void ThreadReader::list_recent_events(std::vector<RecentEvent>& into) const {
-  const std::uint64_t end = tree_->events();
-  for (std::uint64_t position = minus_or_zero(end, kRingSize); position < end; ++position) {
-    const Event& event = tree_->ring[position % kRingSize];
+std::uint64_t ThreadReader::list_recent_events(std::uint64_t since_ns,
+                                               std::vector<RecentEvent>& into) const {
+  const Clock& clock = tree_->shared()->clock;
+  std::uint64_t whole_from_ns = clock.since_origin_ns(clock.now());
+  for (std::uint64_t left = tree_->events(); left > 0; --left) {
+    const Event& event = tree_->ring[(left - 1) % kRingSize];
     const Ticks start = event.start.load();
     const std::uint64_t packed = event.ns_and_path.load();
-    const bool may_be_overwritten = tree_->events() >= position + kRingSize;
-    if (may_be_overwritten) continue;
-    into.push_back({.path = static_cast<PathId>(packed & ((1U << kEventPathBits) - 1)),
-                    .thread = tree_->kernel_id(),
-                    .start_ns = tree_->shared()->clock.since_origin_ns(start),
-                    .ns = packed >> kEventPathBits});
+    const bool may_be_overwritten = tree_->events() >= left - 1 + kRingSize;
+    if (may_be_overwritten) return whole_from_ns;
+    const RecentEvent found{.path = static_cast<PathId>(packed & ((1U << kEventPathBits) - 1)),
+                            .thread = tree_->kernel_id(),
+                            .start_ns = clock.since_origin_ns(start),
+                            .ns = packed >> kEventPathBits};
+    whole_from_ns = found.start_ns + found.ns;
+    if (whole_from_ns < since_ns) break;
+    into.push_back(found);
   }
+  return 0;
 }
 
 }  // namespace stepwatch::detail

@@ -12,13 +12,6 @@
 
 namespace stepwatch::detail {
 
-struct RecentEvent {
-  PathId path = kRootPath;
-  std::uint64_t thread = 0;
-  std::uint64_t start_ns = 0;
-  std::uint64_t ns = 0;  // modulo 2^48, which is 78 hours
-};
-
 class ThreadReader {
  public:
   explicit ThreadReader(std::shared_ptr<ThreadTree> tree) : tree_(std::move(tree)) {}
@@ -30,9 +23,12 @@ class ThreadReader {
   bool collect(Delta& into, SamplesBySlot& profilers);
   // A profiler's operations that were started by name and are on the thread's stack.
   [[nodiscard]] std::vector<const TreeNode*> open_operations(Slot slot) const;
+  [[nodiscard]] std::uint64_t kernel_id() const noexcept { return tree_->kernel_id(); }
   [[nodiscard]] bool is_mine() const noexcept { return tree_->is_mine(); }
   void list_open_spans(std::vector<OpenSpans>& into) const;
-  void list_recent_events(std::vector<RecentEvent>& into) const;
+  // Those that ended at `since_ns` or later, newest first. Gives the time from which none is
+  // missing.
+  std::uint64_t list_recent_events(std::uint64_t since_ns, std::vector<RecentEvent>& into) const;
 
  private:
   Lane choose_lane(bool finished, Delta& into);

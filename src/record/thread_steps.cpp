@@ -104,7 +104,8 @@ void ThreadSteps::commit() {
   if (held_.count == 0) return;
   increase(closed_, 1);
   shared_.has_steps.store(true, std::memory_order_relaxed);
-  between_loops_ = false;
+  shared_.stepping_thread.store(kernel_id_, std::memory_order_relaxed);
+  set_between_loops(false);
   StepRow row = std::exchange(held_, {});
   row.slowest_ns = row.total_ns;
   shared_.guarded([&] {
@@ -113,6 +114,7 @@ void ThreadSteps::commit() {
   });
   shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1), .row = std::move(row)});
   shared_.deliver_device_time(false);
+  if (shared_.observer) shared_.observer->step_closed();
 }
 
 void ThreadSteps::close() {
@@ -141,6 +143,11 @@ void ThreadSteps::skip_time() {
   discard_time(true);
 }
 
+void ThreadSteps::set_between_loops(bool between) noexcept {
+  between_loops_ = between;
+  if (has_stepped()) shared_.between_loops.store(between, std::memory_order_relaxed);
+}
+
 void ThreadSteps::discard_time(bool for_all_threads) {
   const Ticks now = shared_.clock.now();
   take_split(now);
@@ -156,12 +163,12 @@ void ThreadSteps::restart() {
   commit();
   discard_time(true);
   shared_.open_work.take();
-  between_loops_ = false;
+  set_between_loops(false);
 }
 
 void ThreadSteps::start_over() {
   restart();
-  between_loops_ = true;
+  set_between_loops(true);
   std::erase_if(active_, [this](TreeNode* node) { return sleep_unless_open(*node); });
   if (active_.empty()) start_.reset();
 }
@@ -172,12 +179,13 @@ std::uint64_t ThreadSteps::begin_loop() {
     // A thread that only loads data must not take device time from the step of another.
     discard_time(has_stepped() || !shared_.has_steps.load());
   }
+  if (has_stepped()) shared_.between_loops.store(false, std::memory_order_relaxed);
   ++loop_depth_;
   return closed_.load();
 }
 
 void ThreadSteps::end_loop(std::uint64_t steps_before) noexcept {
-  if (--loop_depth_ == 0 && closed_.load() != steps_before) between_loops_ = true;
+  if (--loop_depth_ == 0 && closed_.load() != steps_before) set_between_loops(true);
 }
 
 }  // namespace stepwatch::detail

@@ -15,8 +15,9 @@ namespace stepwatch::detail {
 
 class ThreadSteps {
  public:
-  ThreadSteps(SharedState& shared, const ThreadState& thread, TreeNode& root, PausedCalls& paused)
-      : shared_(shared), thread_(thread), root_(root), paused_(paused) {}
+  ThreadSteps(SharedState& shared, const ThreadState& thread, std::uint64_t kernel_id,
+              TreeNode& root, PausedCalls& paused)
+      : shared_(shared), thread_(thread), kernel_id_(kernel_id), root_(root), paused_(paused) {}
 
   // Wakes a dormant node that is about to be used. A thread's first section starts its first step.
   void include(TreeNode& node);
@@ -52,6 +53,7 @@ class ThreadSteps {
 
   // Adds the time since the last call to the held step.
   void take_part();
+  void set_between_loops(bool between) noexcept;
   void discard_time(bool for_all_threads);
   Share take_share(TreeNode& node, Ticks now) const;
   // True when it now sleeps.
@@ -59,6 +61,7 @@ class ThreadSteps {
 
   SharedState& shared_;
   const ThreadState& thread_;
+  const std::uint64_t kernel_id_;
   TreeNode& root_;
   PausedCalls& paused_;
   FoundWork found_work_;

@@ -30,7 +30,7 @@ ThreadTree::ThreadTree(std::shared_ptr<SharedState> shared)
       kernel_id_(static_cast<std::uint64_t>(::syscall(SYS_gettid))),
       root_(new_node(nullptr, kRootPath, 0)),
       counter_table_(*shared_, counters),
-      steps_(*shared_, *this, root_, paused_) {
+      steps_(*shared_, *this, kernel_id_, root_, paused_) {
   current.store(&root_);
 }
 

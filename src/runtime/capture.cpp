@@ -1,14 +1,12 @@
 #include "runtime/capture.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <csignal>
-#include <thread>
 #include <utility>
 
 #include "capture/machine.hpp"
 #include "record/environment.hpp"
+#include "runtime/background_thread.hpp"
+#include "runtime/flight_recorder.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -16,25 +14,6 @@ namespace {
 constexpr std::chrono::seconds kPatience(5);
 // The first flushes come this many times sooner, for workers that are killed young.
 constexpr double kFirstHaste = 16;
-
-// A new thread inherits the mask. With every signal blocked it takes none that was meant for the
-// host, and a file size limit gives it an error in place of a fatal SIGXFSZ.
-class SignalsBlocked {
- public:
-  SignalsBlocked() noexcept {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  SignalsBlocked(SignalsBlocked&&) = delete;
-  SignalsBlocked& operator=(SignalsBlocked&&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 }  // namespace
 
@@ -50,8 +29,7 @@ void Capture::launch(bool check_folder) {
   const std::scoped_lock lock(mutex_);
   if (launched_ || finishing_) return;
   if (check_folder) file_ = create_run_file(plan_.directory, plan_.run_id);
-  const SignalsBlocked blocked;
-  std::thread([self = shared_from_this()] { self->run(); }).detach();
+  start_background_thread("stepwatch", [self = shared_from_this()] { self->run(); });
   launched_ = true;
 }
 
@@ -69,7 +47,6 @@ bool Capture::request_flush(bool last) noexcept {
 }
 
 void Capture::run() noexcept {
-  pthread_setname_np(pthread_self(), "stepwatch");
   Seconds interval = plan_.options.flush_interval / kFirstHaste;
   std::unique_lock lock(mutex_);
   while (!finished_) {
@@ -106,11 +83,20 @@ bool Capture::try_write(bool last) noexcept {
 
 void Capture::write(bool last) {
   SharedState& shared = *collector_->shared();
+  // The open step's age must not be that of a step which this flush already holds.
+  const std::uint64_t token = shared.step_token.load();
+  Status status{.unix_s = unix_seconds(),
+                .now_ns = shared.now_ns(),
+                .ended = last,
+                .open = collector_->open_spans(),
+                .step = shared.open_step()};
   unwritten_.merge(collector_->take(subscription_));
-  const Status status{.unix_s = unix_seconds(),
-                      .now_ns = shared.clock.since_origin_ns(shared.clock.now()),
-                      .ended = last,
-                      .open = collector_->open_spans()};
+  if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
+  status.now_ns = shared.now_ns();
+  if (last) {
+    RawTrace trace = trace_of_the_end(*collector_, shared.clock.since_origin_ns(started_));
+    if (!trace.events.empty()) unwritten_.observed.traces.push_back(std::move(trace));
+  }
   shared.catalog.update(paths_);
 
   if (!writer_) {

@@ -31,7 +31,11 @@ std::optional<Basis> basis_of(RecorderBase& recorder) {
 
 void set_rank(int rank, int world_size) noexcept { override_rank(rank, world_size); }
 
-std::optional<int> launcher_rank() { return describe_this_process().rank; }
+std::optional<int> launcher_rank() {
+  Process process;
+  find_rank(process);
+  return process.rank;
+}
 
 std::pair<std::string, std::string> window_as_run_file(const std::string& run_id) {
   Collector& collector = RecorderAccess::session(process_recorder()).polled_collector();
@@ -39,10 +43,8 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
   const auto [window, start] = collector.window();
   PathList paths;
   shared.catalog.update(paths);
-  const Status status{.unix_s = unix_seconds(),
-                      .now_ns = shared.clock.since_origin_ns(shared.clock.now()),
-                      .ended = true,
-                      .open = {}};
+  const Status status{
+      .unix_s = unix_seconds(), .now_ns = shared.now_ns(), .ended = true, .open = {}, .step = {}};
   Identity identity{.run_id = file_name_part(run_id),
                     .process = describe_this_process(),
                     .start_ns = shared.clock.since_origin_ns(start)};

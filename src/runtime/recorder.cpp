@@ -2,6 +2,7 @@
 #include <stepwatch/recorder.hpp>
 
 #include "record/environment.hpp"
+#include "record/text.hpp"
 #include "runtime/session.hpp"
 
 namespace stepwatch::detail {
@@ -26,6 +27,19 @@ std::string RecorderBase::report_and_reset(std::string_view title) {
 }
 
 StepSeries RecorderBase::recent_steps() { return session_->polled_collector().recent_steps(); }
+
+std::vector<Finding> RecorderBase::diagnose() { return session_->watch().diagnose(snapshot()); }
+
+void RecorderBase::on_finding(FindingListener listener) {
+  session_->on_finding(std::move(listener));
+}
+
+bool RecorderBase::save_trace(std::string_view reason) {
+  if (const char* fault = name_fault(reason))
+    throw std::invalid_argument(std::string("the reason ") + fault);
+  session_->poll_devices();
+  return session_->watch().save_trace(std::string(reason));
+}
 
 std::string RecorderBase::start(const std::string& directory, const CaptureOptions& options) {
   return session_->start(directory, options);

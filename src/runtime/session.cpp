@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <utility>
@@ -60,6 +61,8 @@ Session::~Session() {
     const std::scoped_lock lock(sessions().mutex);
     std::erase(sessions().all, this);
   }
+  watch_->stop();
+  watch_->set_listener(nullptr);
   for (const auto* slot : captures_.all()) {
     if (*slot) (*slot)->finish();
   }
@@ -68,6 +71,9 @@ Session::~Session() {
 void Session::make_collector() {
   meter_ = std::make_shared<ModelMeter>();
   collector_ = Collector::create(options_.clock, meter_);
+  watch_ = std::make_shared<Watch>(collector_);
+  watch_->set_listener(listener_);
+  collector_->shared()->observer = watch_;
   if (settings_) apply_settings();
 }
 
@@ -76,6 +82,10 @@ void Session::apply_settings() {
   Declarations declared;
   declared.of_recorder = settings_->thresholds;
   collector_->shared()->profiles.declare(declared);
+  if (const std::optional<Seconds> limit = settings_->stall_after) {
+    collector_->shared()->stall_after_ns.store(
+        static_cast<std::uint64_t>(std::clamp(limit->count() * 1e9, 1.0, 0x1p62)));
+  }
   collector_->shared()->steps.set_averaging(
       static_cast<std::uint64_t>(settings_->window.value_or(kUsualWindow)),
       static_cast<std::uint64_t>(settings_->warmup.value_or(kUsualWarmup)));
@@ -95,6 +105,13 @@ void Session::suggest(const Settings& changes) { change_settings(suggested_, cha
 bool Session::has_own_flops() {
   const std::scoped_lock lock(sessions().mutex);
   return given_.model || given_.flops_per_token || given_.flops_per_step;
+}
+
+void Session::on_finding(FindingListener listener) {
+  auto shared = listener ? std::make_shared<const FindingListener>(std::move(listener)) : nullptr;
+  watch_->set_listener(shared);
+  const std::scoped_lock lock(sessions().mutex);
+  listener_.swap(shared);  // the old one is let go after the lock, since that may run Python
 }
 
 void Session::poll_devices() const noexcept {
@@ -150,6 +167,10 @@ void Session::free_slot(Slot slot) {
 }
 
 void Session::finish_all_captures() noexcept {
+  {
+    const std::scoped_lock lock(sessions().mutex);
+    for (const Session* session : sessions().all) session->watch_->stop();
+  }
   while (const auto capture = take_any_capture()) capture->finish();
 }
 
@@ -240,7 +261,10 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
     called_start_ = true;
   }
   if (replaced && replaced != capture) replaced->finish();
-  if (replaced != capture) collector_->begin_run();
+  if (replaced != capture) {
+    collector_->begin_run();
+    watch_->start_over();
+  }
   capture->flush();
   if (ThreadState* thread = this_thread()) ThreadTree::of(*thread).steps().start_over();
   return capture->plan().run_id;

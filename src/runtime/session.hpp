@@ -10,6 +10,7 @@
 #include "model/meter.hpp"
 #include "record/collector.hpp"
 #include "runtime/capture.hpp"
+#include "runtime/watch.hpp"
 
 namespace stepwatch::detail {
 
@@ -36,6 +37,8 @@ class Session {
   void suggest(const Settings& changes);
   // Whether the program has configured what a step computes.
   bool has_own_flops();
+  [[nodiscard]] Watch& watch() const noexcept { return *watch_; }
+  void on_finding(FindingListener listener);
   bool mirror_to_nvtx(bool mirrored);
   // Null while it is off.
   ThreadState* this_thread() noexcept;
@@ -87,6 +90,7 @@ class Session {
   std::atomic<bool>& enabled_;
   std::shared_ptr<ModelMeter> meter_;
   std::shared_ptr<Collector> collector_;
+  std::shared_ptr<Watch> watch_;
   std::atomic<bool> warned_over_peak_{false};
   // A capture that was not asked for in this process waits for the first use, so that a process
   // which records nothing leaves no file.
@@ -96,6 +100,7 @@ class Session {
   std::shared_ptr<const Settings> settings_;  // null until there are any
   Settings given_;
   Settings suggested_;
+  std::shared_ptr<const FindingListener> listener_;
   Captures captures_;
   bool called_start_ = false;
 };

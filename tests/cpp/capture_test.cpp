@@ -202,15 +202,20 @@ TEST_F(Capture, WithAnyByteFlippedNamesTheDamageAndLosesAtMostAFlush) {
 
 TEST_F(Capture, WithNonsenseUnderAValidChecksumStillReports) {
   write_bytes(folder.path() + "/whole", saved_bytes());
-  std::vector<detail::Chunk> chunks;
-  detail::ChunkReader reader(folder.path() + "/whole");
-  while (auto chunk = reader.next()) chunks.push_back(*chunk);
+  struct KeptChunk {
+    std::string type;
+    std::string payload;
+  };
+  std::vector<KeptChunk> chunks;
+  detail::ReadingPlace place;
+  detail::ChunkReader reader(folder.path() + "/whole", place);
+  while (auto chunk = reader.next()) chunks.push_back({chunk->type, std::string(chunk->payload)});
 
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
   int malformed = 0;
   for (int trial = 0; trial < 1500; ++trial) {
     std::string bytes = detail::file_header();
-    for (detail::Chunk chunk : chunks) {
+    for (KeptChunk chunk : chunks) {
       if (random() % 4 == 0)
         chunk.payload[random() % chunk.payload.size()] = static_cast<char>(random());
       detail::append_chunk(bytes, chunk.type, chunk.payload);

@@ -2,8 +2,8 @@
 #include <limits>
 #include <random>
 
+#include "internals.hpp"
 #include "record/limits.hpp"
-#include "runtime/session.hpp"
 #include "support.hpp"
 
 extern "C" int record_with_calls_compiled_out();
@@ -127,11 +127,11 @@ TEST_F(Sections, ThatLeaveTheRingAreCountedAndKeepTheirStatistics) {
   const Snapshot snapshot = recorder.snapshot();
   EXPECT_EQ(snapshot.at({"x"}).count(), 5000);
   EXPECT_EQ(snapshot.dropped.overwritten_events, 5000 - detail::kRingSize);
-  const auto events = detail::RecorderAccess::session(recorder).collector().recent_events();
+  const auto events = recent_events(recorder);
   ASSERT_EQ(events.size(),
             detail::kRingSize - 1);  // the oldest may be in the act of being replaced
-  EXPECT_EQ(events.back().ns, 5'000'000);
-  EXPECT_EQ(events.back().start_ns + events.back().ns, clock.now().count());
+  EXPECT_EQ(events.front().ns, 5'000'000);
+  EXPECT_EQ(events.front().start_ns + events.front().ns, clock.now().count());
 }
 
 TEST_F(Sections, DropBadTimesAndKeepTheRest) {

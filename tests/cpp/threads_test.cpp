@@ -1,7 +1,7 @@
 #include <atomic>
 #include <latch>
 
-#include "runtime/session.hpp"
+#include "internals.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
@@ -83,7 +83,7 @@ TEST(Threads, ThatComeAndGoAreFoldedInAndFreed) {
     std::thread([&] { recorder.section("request").end(); }).join();
   }
   // Only a tree that is still held has events.
-  EXPECT_TRUE(detail::RecorderAccess::session(recorder).collector().recent_events().empty());
+  EXPECT_TRUE(recent_events(recorder).empty());
   EXPECT_EQ(recorder.snapshot().at({"request"}).other_threads.count(), 500);
 }
 

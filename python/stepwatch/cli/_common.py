@@ -1,18 +1,75 @@
 """What the commands share."""
 
+import contextlib
 import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-from stepwatch import Run
+from stepwatch import Error, Run, read_run
 
 DEFAULT_FOLDER = Path("stepwatch-runs")
 
 
 class BadInput(click.ClickException):
     exit_code = 2
+
+
+def load_run(path: Path, run_id: str | None) -> Run:
+    """Read a run, with a progress bar on a terminal if that takes a while."""
+    bar = _ProgressBar() if sys.stderr.isatty() else None
+    try:
+        return read_run(path, run_id, progress=bar)
+    except Error as error:
+        raise BadInput(str(error)) from None
+    finally:
+        if bar is not None:
+            bar.clear()
+
+
+class _ProgressBar:
+    _CELLS = 30
+
+    def __init__(self) -> None:
+        self._next_at = time.monotonic() + 0.3
+        self._drawn = 0
+
+    def __call__(self, done: int, total: int) -> None:
+        if time.monotonic() < self._next_at or done == total:
+            return
+        self._next_at = time.monotonic() + 0.1
+        cells = "#" * (self._CELLS * done // total)
+        line = f"reading [{cells:{self._CELLS}}] {done / total:4.0%} of {total / 2**20:,.0f} MiB"
+        self._drawn = len(line)
+        click.echo(f"\r{line}", err=True, nl=False)
+
+    def clear(self) -> None:
+        if self._drawn:
+            click.echo(f"\r{' ' * self._drawn}\r", err=True, nl=False)
+
+
+@contextlib.contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `target` only once it is whole."""
+    try:
+        if target.exists() and not target.is_file() and not target.is_dir():
+            yield target  # a pipe or a device, such as /dev/stdout
+            return
+        final = target.resolve()  # through a link, so that the link stays
+        folder = Path(tempfile.mkdtemp(prefix=".stepwatch-", dir=final.parent))
+        try:
+            yield folder / final.name
+            os.replace(folder / final.name, final)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {target}: {error.strerror or error}") from None
 
 
 def print_report(run: Run, stream: TextIO) -> None:

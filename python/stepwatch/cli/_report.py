@@ -3,25 +3,32 @@ from pathlib import Path
 
 import click
 
-from stepwatch import Error, read_run
-from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, print_report
+from stepwatch.cli._common import DEFAULT_FOLDER, load_run, print_report, replacing
 
 
 @click.command()
 @click.argument("path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
 @click.option("--run", "run_id", metavar="ID", help="Which run in DIR. By default the newest.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def report(path: Path, run_id: str | None, as_json: bool) -> None:
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Write a page that opens offline.",
+)
+def report(path: Path, run_id: str | None, as_json: bool, html: Path | None) -> None:
     """Report on a finished, crashed or running job.
 
     DIR is a folder of runs, by default stepwatch-runs, or a single run file.
     """
-    try:
-        run = read_run(path, run_id)
-    except Error as error:
-        raise BadInput(str(error)) from None
+    run = load_run(path, run_id)
+    if html is not None:
+        with replacing(html) as temporary:
+            temporary.write_text(run.to_html(), encoding="utf-8")
+        click.echo(f"Wrote {html}", err=True)
     if as_json:
         click.echo(run.to_json())
+    if as_json or html is not None:
         return
     print_report(run, sys.stdout)
     if run.other_runs and run_id is None:

@@ -14,6 +14,13 @@ if(NOT STEPWATCH_SANITIZE)
   add_cuda_double_tests(cuda_11 OLD_DRIVER)
 endif()
 
+add_library(nvml_double SHARED ../doubles/nvml.cpp)
+target_compile_features(nvml_double PRIVATE cxx_std_20)
+target_include_directories(nvml_double SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+set_target_properties(nvml_double PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY nvml)
+add_test_program(nvml_tests "" nvml_test.cpp)
+target_link_libraries(nvml_tests PRIVATE nvml_double cuda_13_driver)
+
 find_library(stub_library cuda NO_DEFAULT_PATH REQUIRED PATH_SUFFIXES stubs
   PATHS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_TARGET_DIR}/lib ${CUDAToolkit_BIN_DIR}/../lib64)
 add_test_program(cuda_stub_tests "" stub_test.cpp)

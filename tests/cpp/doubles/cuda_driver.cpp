@@ -220,6 +220,15 @@ CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   });
 }
 
+// The header maps this name to a later version.
+#undef cuDeviceGetUuid
+extern "C" CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  return call([&] {
+    for (int at = 0; at < 16; ++at) uuid->bytes[at] = static_cast<char>((device * 0xA0) + at);
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   return attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE ? give(value, 50'000'000)
                                                         : broken("an unknown attribute");

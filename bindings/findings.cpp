@@ -1,0 +1,80 @@
+// Findings, and what gives them while a job runs.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <atomic>
+#include <memory>
+#include <stepwatch/recorder.hpp>
+#include <stepwatch/slowdown.hpp>
+
+#include "interpreter.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+using nb::literals::operator""_a;
+
+// The watching thread outlives the interpreter.
+std::atomic<bool> python_is_ending{false};
+
+}  // namespace
+
+void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener) {
+  if (listener.is_none()) {
+    recorder.on_finding({});
+    return;
+  }
+  if (PyCallable_Check(listener.ptr()) == 0)
+    throw nb::type_error("listener must be callable, or None");
+  static bool watches_exit = false;  // the GIL guards it
+  if (!std::exchange(watches_exit, true))
+    nb::module_::import_("atexit").attr("register")(
+        nb::cpp_function([] { python_is_ending.store(true); }));
+  const std::shared_ptr<PyObject> held(listener.inc_ref().ptr(), [](PyObject* object) {
+    if (!python_is_ending.load()) release_reference(object);
+  });
+  recorder.on_finding([held](const Finding& finding) {
+    if (python_is_ending.load()) return;
+    call_python([&] { nb::handle(held.get())(nb::cast(finding, nb::rv_policy::copy)); });
+  });
+}
+
+void bind_findings(nb::module_& module) {
+  nb::class_<Finding>(module, "Finding", "Something worth knowing about a job or its measurement.")
+      .def_ro("kind", &Finding::kind)
+      .def_prop_ro("severity", [](const Finding& self) { return to_string(self.severity); })
+      .def_ro("message", &Finding::message)
+      .def_prop_ro("section",
+                   [](const Finding& self) {
+                     return self.section ? nb::object(as_tuple(*self.section)) : nb::none();
+                   })
+      .def_ro("rank", &Finding::rank)
+      .def_ro("onset_step", &Finding::onset_step)
+      .def_ro("end_step", &Finding::end_step)
+      .def_ro("ratio", &Finding::ratio)
+      .def_prop_ro("cause",
+                   [](const Finding& self) {
+                     return self.cause.empty() ? std::nullopt : std::optional(self.cause);
+                   })
+      .def_ro("evidence", &Finding::evidence)
+      .def("__repr__",
+           [](const Finding& self) { return "<" + self.kind + ": " + self.message + ">"; });
+
+  nb::class_<SlowdownDetector>(
+      module, "SlowdownDetector",
+      "Tells a lasting slowdown from noise and spikes, in constant time and memory.")
+      .def(nb::init<>())
+      .def(
+          "update",
+          [](SlowdownDetector& self, double step_s, double work) {
+            return self.update(Seconds(step_s), work);
+          },
+          "step_s"_a, "work"_a = 1.0,
+          "Take the next step. Returns a Finding once an episode, and else None.")
+      .def_prop_ro("episode", &SlowdownDetector::episode, nb::rv_policy::move,
+                   "The latest episode as it stands now, with its `end_step` once it is over.");
+}
+
+}  // namespace stepwatch::python

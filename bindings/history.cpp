@@ -1,0 +1,98 @@
+// How a saved run went over time, and by rank.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <stepwatch/run.hpp>
+
+#include "analysis/goodput.hpp"
+#include "bindings.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+void bind_traces(nb::module_& module) {
+  nb::class_<TraceEvent>(module, "TraceEvent", "One call of a section, on a thread or a stream.")
+      .def_prop_ro("path", [](const TraceEvent& self) { return as_tuple(self.path); })
+      .def_prop_ro("layer",
+                   [](const TraceEvent& self) {
+                     return self.layer == kNoLayer ? std::nullopt : std::optional(self.layer);
+                   })
+      .def_prop_ro("thread",
+                   [](const TraceEvent& self) {
+                     return self.stream.empty() ? std::optional(self.thread) : std::nullopt;
+                   })
+      .def_prop_ro("stream",
+                   [](const TraceEvent& self) {
+                     return self.stream.empty() ? std::nullopt : std::optional(self.stream);
+                   })
+      .def_prop_ro("start_s", seconds_member(&TraceEvent::start))
+      .def_prop_ro("duration_s", seconds_member(&TraceEvent::duration))
+      .def_ro("open", &TraceEvent::open);
+
+  nb::class_<TraceStep>(module, "TraceStep", "A step that a trace holds.")
+      .def_ro("index", &TraceStep::index)
+      .def_prop_ro("start_s", seconds_member(&TraceStep::start))
+      .def_prop_ro("duration_s", seconds_member(&TraceStep::duration))
+      .def_ro("normal", &TraceStep::normal)
+      .def_ro("partial", &TraceStep::partial);
+
+  nb::class_<Trace>(module, "Trace", "Every section of a few steps.")
+      .def_ro("reason", &Trace::reason)
+      .def_ro("step", &Trace::step)
+      .def_ro("steps", &Trace::steps)
+      .def_ro("events", &Trace::events);
+}
+
+void bind_timeline(nb::module_& module) {
+  nb::class_<TimelinePoint>(module, "TimelinePoint", "Some consecutive steps of all ranks.")
+      .def_ro("first_step", &TimelinePoint::first_step)
+      .def_ro("steps", &TimelinePoint::steps)
+      .def_prop_ro("start_s", seconds_member(&TimelinePoint::start))
+      .def_prop_ro("mean_s", seconds_member(&TimelinePoint::mean))
+      .def_prop_ro("slowest_s", seconds_member(&TimelinePoint::slowest))
+      .def_ro("slowest_step", &TimelinePoint::slowest_step)
+      .def_ro("tokens", &TimelinePoint::tokens)
+      .def_prop_ro("unattributed_s", seconds_member(&TimelinePoint::unattributed))
+      .def_prop_ro("split_s", [](const TimelinePoint& self) {
+        std::vector<double> seconds(self.split.size());
+        std::ranges::transform(self.split, seconds.begin(), &Seconds::count);
+        return seconds;
+      });
+
+  nb::class_<Timeline>(module, "Timeline", "All of a run's steps, in at most 2,048 points.")
+      .def_ro("sections", &Timeline::sections)
+      .def_ro("points", &Timeline::points);
+}
+
+}  // namespace
+
+void bind_history(nb::module_& module) {
+  bind_traces(module);
+  bind_timeline(module);
+  nb::class_<SensorSample>(module, "SensorSample", "The sensors at one moment.")
+      .def_prop_ro("time_s", seconds_member(&SensorSample::time))
+      .def_ro("values", &SensorSample::values);
+
+  nb::class_<Goodput> goodput(module, "Goodput", "Where a run's wall time went.");
+  goodput.def_prop_ro("share", &Goodput::share)
+      .def_prop_ro("wall_s", seconds_member(&Goodput::wall));
+  for (const detail::GoodputPart& part : detail::kGoodputParts)
+    goodput.def_prop_ro((std::string(part.name) + "_s").c_str(), seconds_member(part.member));
+
+  nb::class_<Rank>(module, "Rank", "All the processes of one rank, as places in `processes`.")
+      .def_ro("rank", &Rank::rank)
+      .def_ro("attempts", &Rank::attempts)
+      .def_ro("workers", &Rank::workers)
+      .def_ro("steps", &Rank::steps);
+
+  nb::class_<Spread>(module, "Spread", "A section's mean time in a step, over the ranks.")
+      .def_prop_ro("least_s", seconds_member(&Spread::least))
+      .def_prop_ro("median_s", seconds_member(&Spread::median))
+      .def_prop_ro("most_s", seconds_member(&Spread::most))
+      .def_ro("slowest_rank", &Spread::slowest_rank);
+}
+
+}  // namespace stepwatch::python

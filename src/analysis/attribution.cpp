@@ -1,0 +1,224 @@
+#include "analysis/attribution.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/step_facts.hpp"
+#include "analysis/units.hpp"
+#include "record/merge.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// A child with this much of its parent's rise is named in its place.
+constexpr double kChildShare = 0.7;
+
+MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
+                             double steps) {
+  std::map<Path, double> named;
+  for (const Share& share : shares)
+    named[names_of(paths, share.path)] += to_seconds(share.ns).count() / steps;
+
+  MeanStep::Parts parts;
+  std::map<Path, double> most;
+  for (const auto& [path, seconds] : named) {
+    Path key;  // from the innermost stage on
+    Stage stage = Stage::other;
+    Path prefix;
+    for (const std::string& name : path) {
+      prefix.push_back(name);
+      if (const Stage own = stage_of(prefix); own != Stage::other) {
+        // Its time leaves the sections round it.
+        for (; prefix.size() == path.size() && !key.empty(); key.pop_back())
+          parts[key].seconds -= seconds;
+        key.clear();
+        stage = own;
+      }
+      key.push_back(name);
+    }
+    MeanStep::Part& part = parts[key];
+    part.seconds += seconds;
+    part.stage = stage;
+    if (double& highest = most[key]; seconds >= highest) {
+      highest = seconds;
+      part.section = path;
+    }
+  }
+  return parts;
+}
+
+void add_parts(MeanStep::Parts& into, const MeanStep::Parts& from, double weight) {
+  for (const auto& [key, part] : from) {
+    const auto [own, is_new] = into.emplace(key, part);
+    own->second.seconds = (is_new ? 0 : own->second.seconds) + (weight * part.seconds);
+  }
+}
+
+class PartChanges {
+ public:
+  PartChanges(const MeanStep::Parts& before, const MeanStep::Parts& after,
+              const AttributionOptions& options)
+      : options_(options) {
+    const auto counts = [&](Stage stage) {
+      return (options.with_aside || !is_aside(stage)) &&
+             (options.with_communication || stage != Stage::communication);
+    };
+    for (const auto& [key, part] : before) {
+      if (counts(part.stage))
+        changes_[key] = {.section = part.section, .stage = part.stage, .before = part.seconds};
+    }
+    for (const auto& [key, part] : after) {
+      if (!counts(part.stage)) continue;
+      Change& change = changes_[key];
+      change = {.section = part.section,
+                .stage = part.stage,
+                .before = change.before,
+                .after = part.seconds};
+    }
+  }
+
+  [[nodiscard]] Attribution result() const {
+    Attribution cause;
+    double whole = 0;
+    for (const auto& [key, change] : changes_) {
+      if (key.size() > 1) continue;
+      cause.rise += rise_of(change);
+      whole += options_.scale * change.before;
+      if (rise_of(change) > 0) cause.changes.push_back(narrowed(key));
+    }
+    if (cause.rise <= 0) return {};
+    for (Change& change : cause.changes) change.share = std::min(rise_of(change) / cause.rise, 1.0);
+    std::ranges::stable_sort(cause.changes, std::greater(), &Change::share);
+    const Change& first = cause.changes.front();
+    const double own = options_.scale * first.before;
+    const bool outgrew_the_rest = first.share * (whole - own) >= 2 * (1 - first.share) * own;
+    cause.singled_out = first.share >= 0.9 || (first.share > 0.55 && outgrew_the_rest);
+    return cause;
+  }
+
+ private:
+  [[nodiscard]] double rise_of(const Change& change) const {
+    return change.after - (options_.scale * change.before);
+  }
+
+  [[nodiscard]] Change narrowed(const Path& key) const {
+    const Change& own = changes_.at(key);
+    for (auto inner = changes_.upper_bound(key); !key.empty() && inner != changes_.end(); ++inner) {
+      const Path& path = inner->first;
+      if (path.size() <= key.size() || !std::equal(key.begin(), key.end(), path.begin())) break;
+      if (path.size() == key.size() + 1 && rise_of(inner->second) >= kChildShare * rise_of(own))
+        return narrowed(path);
+    }
+    return own;
+  }
+
+  const AttributionOptions& options_;
+  std::map<Path, Change> changes_;
+};
+
+}  // namespace
+
+MeanStep::MeanStep(const StepRow& sum, const PathList& paths) {
+  if (sum.count == 0) return;
+  const auto steps = static_cast<double>(sum.count);
+  seconds = to_seconds(sum.total_ns).count() / steps;
+  const WorkAmount done = amount_of(sum.work);
+  work = done.measure == Measure::none ? 0 : done.amount / steps;
+  host = lifted_parts(sum.split, paths, steps);
+  host[{}].seconds = to_seconds(sum.unattributed_ns).count() / steps;
+  device = lifted_parts(sum.device, paths, steps);
+}
+
+void MeanStep::add(const MeanStep& other, double weight) {
+  seconds += weight * other.seconds;
+  work += weight * other.work;
+  add_parts(host, other.host, weight);
+  add_parts(device, other.device, weight);
+}
+
+double MeanStep::seconds_in(Stage stage) const {
+  const auto sum = [stage](const Parts& parts) {
+    double total = 0;
+    for (const auto& [key, part] : parts)
+      total += key.size() == 1 && part.stage == stage ? part.seconds : 0;
+    return total;
+  };
+  return stage == Stage::communication ? std::max(sum(host), sum(device)) : sum(host);
+}
+
+double MeanStep::own_seconds() const {
+  double own = seconds;
+  for (const auto& [key, part] : host)
+    own -= key.size() == 1 && is_aside(part.stage) ? part.seconds : 0;
+  return std::max(own, 0.0);
+}
+
+const MeanStep::Part* MeanStep::largest(Stage stage) const {
+  const Part* found = nullptr;
+  for (const auto& [key, part] : host) {
+    const bool candidate = key.size() == 1 && part.stage == stage;
+    if (candidate && (found == nullptr || part.seconds > found->seconds)) found = &part;
+  }
+  return found;
+}
+
+std::optional<Path> Attribution::section() const {
+  const bool named = singled_out && !changes.front().section.empty();
+  return named ? std::optional(changes.front().section) : std::nullopt;
+}
+
+Attribution attribute(const MeanStep& before, const MeanStep& after,
+                      const AttributionOptions& options) {
+  const Attribution on_host = PartChanges(before.host, after.host, options).result();
+  // A host shows a slow device wherever it next waits for it.
+  Attribution on_device = PartChanges(before.device, after.device, options).result();
+  on_device.on_device = true;
+  const bool device_explains = !before.device.empty() && on_device.rise > on_host.rise / 2;
+  return device_explains ? on_device : on_host;
+}
+
+std::string place_name(const Path& section) {
+  return section.empty() ? "unattributed time" : "`" + printable(section) + "`";
+}
+
+std::string describe(const Attribution& cause, const std::string& whose) {
+  if (cause.changes.empty()) return "No section" + whose + " accounts for it";
+  const std::string where = whose + (cause.on_device ? ", on the device," : "");
+  const Change& first = cause.changes.front();
+  if (cause.singled_out) {
+    return (first.section.empty() ? "Time outside any section" : place_name(first.section)) +
+           where + " accounts for " + whole_percent(first.share) + " of it (" +
+           format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
+  }
+  std::vector<std::string> parts;
+  for (const Change& change : cause.changes) {
+    if (parts.size() < 3 && change.share >= 0.05)
+      parts.push_back(place_name(change.section) + " (" + whole_percent(change.share) + ")");
+  }
+  return "No one section" + where + " stands out" +
+         (parts.empty() ? "" : ": it is spread over " + listed(parts));
+}
+
+std::string advice_for(const Change& change) {
+  switch (change.stage) {
+    case Stage::input:
+      return "Add loader workers or prefetching, and check the storage that they read.";
+    case Stage::communication:
+      return "Check the network, or reduce less often with gradient accumulation.";
+    case Stage::gc:
+      return "Call gc.freeze() after set-up, or collect at the same steps on every rank.";
+    case Stage::checkpoint:
+      return "Save less often, or asynchronously.";
+    case Stage::eval:
+      return "Evaluate less often, or on fewer samples.";
+    case Stage::compile:
+      return "Find what recompiles with TORCH_LOGS=recompiles.";
+    default:
+      return change.section.empty() ? "Put sections round the rest of the step."
+                                    : "Compare " + place_name(change.section) +
+                                          " in a slow step and a normal one, or time its parts.";
+  }
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,205 @@
+// What limits the steady steps, and the most that removing it could gain.
+#include <algorithm>
+#include <functional>
+
+#include "analysis/subject.hpp"
+#include "analysis/units.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kFewestSteadySteps = 10;
+
+// The shares of the time from which each is told.
+constexpr double kStageLimit = 0.10;
+constexpr double kPauseLimit = 0.05;
+constexpr double kCommunicationLimit = 0.15;
+constexpr double kUnattributedLimit = 0.15;
+constexpr double kPaddingLimit = 0.20;
+constexpr double kHostLimit = 0.30;
+constexpr double kLaunchBoundMfu = 0.10;
+
+class Limits {
+ public:
+  Limits(const MeanStep& step, const Snapshot& snapshot)
+      : step_(step), snapshot_(snapshot), seconds_(step.own_seconds()) {
+    for (const auto& [label, stream] : snapshot.streams) {
+      if (label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
+      untimed_ = std::min(untimed_.value_or(1), stream.outside() / stream.wall);
+    }
+  }
+
+  std::vector<Finding> find(std::span<const Finding> stragglers) {
+    add_stage(Stage::input, "input", kStageLimit, "Input limits the steps: waiting for it takes ");
+    add_stage(Stage::gc, "gc", kPauseLimit, "Garbage collection takes ");
+    add_communication(stragglers);
+    add_checkpoints();
+    add_padding();
+    if (const double share = on_host(step_.host.at({}).seconds); share >= kUnattributedLimit) {
+      add("unattributed", share,
+          "Time outside any section takes " + whole_percent(share) + " of a step.",
+          advice_for(Change()));
+    }
+    add_host();
+    std::ranges::stable_sort(found_, std::greater(), &Finding::ratio);
+    return found_;
+  }
+
+ private:
+  // A host's time costs nothing while its device has work.
+  [[nodiscard]] double on_host(double seconds) const {
+    return std::min(seconds / seconds_, untimed_.value_or(1));
+  }
+
+  Finding& add(const char* cause, double share, const std::string& what,
+               const std::string& advice) {
+    explained_ += share;
+    const double gain = 1 / std::max(1 - share, 0.01);
+    const std::string most =
+        gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
+    return found_.emplace_back(
+        Finding{.kind = "bottleneck",
+                .severity = Severity::warning,
+                .message = what + " Fixing that would make the job at most " + most + ". " + advice,
+                .ratio = gain,
+                .cause = cause,
+                .evidence = {{"share", share}, {"step_s", seconds_}}});
+  }
+
+  [[nodiscard]] std::string of_a_step(double share, const MeanStep::Part& part) const {
+    return whole_percent(share) + " of a " + format_time(Seconds(seconds_)) +
+           " step, most of it in " + place_name(part.section) + ".";
+  }
+
+  void add_stage(Stage stage, const char* cause, double limit, const char* opening) {
+    const double share = on_host(step_.seconds_in(stage));
+    const MeanStep::Part* part = step_.largest(stage);
+    if (share < limit || part == nullptr) return;
+    add(cause, share, opening + of_a_step(share, *part),
+        advice_for(Change{.section = {}, .stage = stage}))
+        .section = part->section;
+  }
+
+  void add_communication(std::span<const Finding> stragglers) {
+    const double share = std::min(step_.seconds_in(Stage::communication) / seconds_, 1.0);
+    const MeanStep::Part* part = step_.largest(Stage::communication);
+    if (share < kCommunicationLimit || part == nullptr) return;
+    const std::string advice =
+        stragglers.empty() ? advice_for(Change{.section = {}, .stage = Stage::communication})
+                           : "Start with the straggler, rank " +
+                                 std::to_string(stragglers.front().rank.value_or(0)) + ".";
+    add("communication", share, "Waiting in collectives takes " + of_a_step(share, *part), advice)
+        .section = part->section;
+  }
+
+  // They are often between steps, and one at the end is no part of the steady state.
+  void add_checkpoints() {
+    Seconds saving{};
+    Seconds longest{};
+    const Path* where = nullptr;
+    for (const auto& [path, stats] : snapshot_.sections) {
+      const Timing& calls = stats.stepping_thread;
+      if (stage_of(path) != Stage::checkpoint || calls.count() < 2) continue;
+      saving += calls.total();
+      if (calls.total() <= longest) continue;
+      longest = calls.total();
+      where = &path;
+    }
+    const double each =
+        saving.count() / static_cast<double>(std::max<std::uint64_t>(snapshot_.steps.count(), 1));
+    const double share = each / (seconds_ + each);
+    if (share < kPauseLimit || where == nullptr) return;
+    add("checkpoints", share,
+        "Checkpoints take " + whole_percent(share) + " of the time, most of it in " +
+            place_name(*where) + ".",
+        advice_for(Change{.section = {}, .stage = Stage::checkpoint}))
+        .section = *where;
+  }
+
+  void add_padding() {
+    const Work& work = snapshot_.steps.work;
+    const double padding = 1 - ratio(work.tokens, work.padded_tokens).value_or(1);
+    if (padding < kPaddingLimit) return;
+    // An optimizer's time does not depend on the batch.
+    const auto optimizer = step_.host.find({"optimizer"});
+    const double fixed = step_.seconds_in(Stage::input) + step_.seconds_in(Stage::communication) +
+                         (optimizer == step_.host.end() ? 0 : optimizer->second.seconds);
+    const double share = padding * std::max(1 - (fixed / seconds_), 0.0);
+    if (share < kStageLimit) return;
+    add("padding", share,
+        "Padding is " + whole_percent(padding) + " of the positions that are computed.",
+        "Pack sequences, or batch those of like length.")
+        .evidence["padding"] = padding;
+    explained_ -= share;
+  }
+
+  // A device that keeps up with its host takes just as long as the launches do.
+  [[nodiscard]] bool device_waits_for_launches() const {
+    double host = 0;
+    double device = 0;
+    for (const auto& [key, part] : step_.device) {
+      const auto own = step_.host.find(key);
+      if (key.size() != 1 || part.stage != Stage::other || own == step_.host.end()) continue;
+      if (std::abs(part.seconds - own->second.seconds) > 0.05 * seconds_) return false;
+      host += own->second.seconds;
+      device += part.seconds;
+    }
+    return host > seconds_ / 2 && device < 1.05 * host;
+  }
+
+  void add_host() {
+    if (!untimed_) return;
+    const char* advice =
+        "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step.";
+    const double mfu = snapshot_.throughput.run.mfu().value_or(1);
+    if (const double share = *untimed_ - explained_; share >= kHostLimit) {
+      add("host", share,
+          "The host limits the steps: the device is outside timed work for " +
+              whole_percent(*untimed_) + " of their time.",
+          advice);
+    } else if (mfu < kLaunchBoundMfu && device_waits_for_launches()) {
+      add("launch", 1 - mfu,
+          "Launches seem to limit the steps: the device takes just as long as the host "
+          "takes to launch its work, at an MFU of " +
+              format_percent(mfu) + ".",
+          advice);
+    }
+  }
+
+  const MeanStep& step_;
+  const Snapshot& snapshot_;
+  const double seconds_;
+  std::optional<double> untimed_;  // the busiest stream's share of time outside timed work
+  double explained_ = 0;
+  std::vector<Finding> found_;
+};
+
+}  // namespace
+
+std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snapshot,
+                                         std::span<const Finding> stragglers) {
+  double steps = 0;
+  std::uint64_t longest = 0;
+  for (const Subject& subject : subjects) {
+    steps += static_cast<double>(subject.monitor->steady().count);
+    longest = std::max(longest, subject.monitor->steady().count);
+  }
+  if (longest < kFewestSteadySteps) return {};
+  MeanStep step;
+  for (const Subject& subject : subjects) {
+    const StepRow& steady = subject.monitor->steady();
+    step.add(MeanStep(steady, *subject.paths), static_cast<double>(steady.count) / steps);
+  }
+  // With no sections, nothing can be said either way.
+  if (step.host.size() <= 1 || step.own_seconds() <= 0) return {};
+  std::vector<Finding> found = Limits(step, snapshot).find(stragglers);
+  if (!found.empty()) return found;
+  return {{.kind = "all_clear",
+           .severity = Severity::info,
+           .message = "All clear: nothing but its own work limits a " +
+                      format_time(Seconds(step.own_seconds())) + " step, and it has not slowed.",
+           .evidence = {{"step_s", step.own_seconds()}}}};
+}
+
+}  // namespace stepwatch::detail

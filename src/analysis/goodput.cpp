@@ -1,0 +1,55 @@
+#include "analysis/goodput.hpp"
+
+#include <algorithm>
+
+#include "analysis/subject.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_steps) {
+  // Everything is first added up over the ranks.
+  const StepStats& steps = snapshot.steps;
+  Goodput sum{.productive = steps.total()};
+  for (const auto& [path, stats] : snapshot.sections) {
+    const Stage stage = stage_of(path);
+    if (!is_aside(stage) || stage == Stage::prefill) continue;
+    const auto inside = steps.split.find(path);
+    const Seconds in_steps = inside == steps.split.end() ? Seconds{} : inside->second.time;
+    Seconds& between = stage == Stage::eval ? sum.evaluation : sum.checkpoints;
+    (stage == Stage::compile ? sum.startup : between) +=
+        std::max(stats.stepping_thread.total(), in_steps);
+    sum.productive -= in_steps;
+  }
+  for (const Subject& subject : subjects) {
+    const Monitor& monitor = *subject.monitor;
+    const auto take = [&](Seconds& into, double seconds) {
+      const Seconds taken =
+          std::clamp(Seconds(seconds), Seconds{}, std::max(sum.productive, Seconds{}));
+      into += taken;
+      sum.productive -= taken;
+    };
+    take(sum.startup, monitor.warmup_excess_seconds());
+    take(sum.stalls, monitor.stalls().lost_seconds());
+    take(sum.slowdowns, monitor.slowdowns().lost_seconds() + monitor.spikes().lost_seconds());
+    for (const Stall& stall : monitor.stalls().stalls()) {
+      if (!stall.ended && subject.counts(stall)) sum.stalls += Seconds(stall.seconds);
+    }
+  }
+
+  const double side_by_side =
+      std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1), 1.0);
+  Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
+  Seconds left = mean.wall;
+  // The time before the first step comes last, because an evaluation there is counted already.
+  for (const auto part : {&Goodput::productive, &Goodput::stalls, &Goodput::slowdowns,
+                          &Goodput::evaluation, &Goodput::checkpoints, &Goodput::startup}) {
+    const Seconds own = sum.*part + (part == &Goodput::startup ? before_steps : Seconds{});
+    mean.*part = std::clamp(own / side_by_side, Seconds{}, left);
+    left -= mean.*part;
+  }
+  mean.other = left;
+  return mean;
+}
+
+}  // namespace stepwatch::detail

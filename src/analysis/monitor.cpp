@@ -1,0 +1,118 @@
+#include "analysis/monitor.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// So many outliers in a row are a new level, for the test of slowdowns to judge.
+constexpr std::size_t kLongestBurst = 16;
+constexpr std::size_t kMostTraces = 256;
+
+}  // namespace
+
+double Monitor::usual_seconds() const {
+  if (steady_.count > 0) return usual_.seconds();
+  return warmup_steps_ >= 2 ? fastest_warmup_ : 0;
+}
+
+Attribution Monitor::cause_of(const StepRow& row, const PathList& paths, bool with_aside) const {
+  return attribute(MeanStep(slowdowns_.usual(), paths), MeanStep(row, paths),
+                   {.with_aside = with_aside});
+}
+
+std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& facts,
+                                       const PathList& paths) {
+  next_index_ = row.index + row.count;
+  last_was_normal_ = false;
+  const double usual = usual_seconds();
+  // Of a merged row, only the slowest step can be told from the rest.
+  const double longest = row.count == 1 ? facts.own_seconds()
+                                        : to_seconds(row.slowest_ns).count() -
+                                              (facts.aside * static_cast<double>(row.count));
+  const bool has_that_much_work = row.count == 1 && usual_.excess_of(facts) < facts.seconds / 2;
+  if (usual > 0 && longest > stalls_.limit(usual) && !has_that_much_work) {
+    const bool is_new =
+        stalls_.add_long_step(row.slowest_index, longest, usual, cause_of(row, paths, false));
+    if (std::exchange(last_was_stall_, true)) usual_.lengthen();
+    return is_new ? std::optional(Alarm{.kind = "stall", .step = row.slowest_index}) : std::nullopt;
+  }
+  last_was_stall_ = false;
+  stalls_.add_usual_step();
+  serves_requests_ = serves_requests_ || facts.is_prefill;
+  if (facts.is_prefill) return std::nullopt;
+  if (warmup_steps_ >= kWarmupSteps || row.count > 1) return add_steady_step(row, facts, paths);
+
+  fastest_warmup_ = warmup_steps_++ == 0 ? facts.seconds : std::min(fastest_warmup_, facts.seconds);
+  warmup_seconds_ += facts.own_seconds();
+  return std::nullopt;
+}
+
+std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFacts& facts,
+                                              const PathList& paths) {
+  steady_.merge(row);
+  steady_own_seconds_ += facts.own_seconds() * static_cast<double>(row.count);
+  std::optional<Alarm> alarm;
+  const bool is_outlier = row.count == 1 && usual_.is_outlier(facts);
+  if (!is_outlier && !outliers_.empty()) alarm = file_spikes(paths);
+  if (slowdowns_.judge(facts) == ShiftTest::Change::began)
+    alarm = {.kind = "slowdown", .step = slowdowns_.episodes().back().shift.onset};
+  if (!is_outlier) {
+    usual_.add(facts);
+    slowdowns_.include(row, facts);
+    last_was_normal_ = slowdowns_.is_normal() && facts.aside == 0;
+    return alarm;
+  }
+  outliers_.emplace_back(row, facts);
+  if (outliers_.size() < kLongestBurst) return alarm;
+  usual_.start_over();
+  for (const auto& [slow_row, slow_facts] : std::exchange(outliers_, {})) {
+    usual_.add(slow_facts);
+    slowdowns_.include(slow_row, slow_facts);
+  }
+  return alarm;
+}
+
+std::optional<Alarm> Monitor::file_spikes(const PathList& paths) {
+  std::optional<Alarm> alarm;
+  for (const auto& [row, facts] : outliers_) {
+    const std::uint64_t count = spikes_.add(facts, usual_, cause_of(row, paths, true));
+    if (!alarm) alarm = {.kind = "spike", .step = row.index, .is_news = false};
+    alarm->is_news = alarm->is_news || std::has_single_bit(count);
+  }
+  outliers_.clear();
+  return alarm;
+}
+
+std::optional<Alarm> Monitor::add_status(const Status& status, const PathList& paths) {
+  // A server with no request is idle.
+  if (serves_requests_ && status.open.empty()) return std::nullopt;
+  if (!stalls_.add_status(status, next_index_, usual_seconds(), paths)) return std::nullopt;
+  return Alarm{.kind = "stall", .step = next_index_};
+}
+
+void Monitor::add_reading(const SensorReading& reading) {
+  sensors_.add(reading);
+  slowdowns_.cite(sensors_, reading.now_ns);
+}
+
+void Monitor::add_trace(std::uint64_t step) {
+  traced_.push_back(step);
+  if (traced_.size() > kMostTraces) traced_.pop_front();
+}
+
+bool Monitor::has_trace(std::uint64_t first, std::uint64_t last) const {
+  return std::ranges::any_of(traced_,
+                             [=](std::uint64_t step) { return step >= first && step <= last; });
+}
+
+double Monitor::warmup_excess_seconds() const {
+  if (steady_.count == 0) return 0;
+  const double usual = steady_own_seconds_ / static_cast<double>(steady_.count);
+  return std::max(warmup_seconds_ - (usual * static_cast<double>(warmup_steps_)), 0.0);
+}
+
+}  // namespace stepwatch::detail

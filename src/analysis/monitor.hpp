@@ -1,0 +1,77 @@
+// Follows one process's steps, statuses and sensors in bounded memory. It is fed alike by a running
+// recorder and from a saved file.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "analysis/slowdown_watch.hpp"
+#include "analysis/spike_watch.hpp"
+#include "analysis/stall_watch.hpp"
+
+namespace stepwatch::detail {
+
+// Something that has just become worth telling of, and worth a trace.
+struct Alarm {
+  const char* kind = "";
+  std::uint64_t step = 0;
+  bool is_news = true;  // false for yet another spike of a known group
+};
+
+class Monitor {
+ public:
+  static constexpr std::uint64_t kWarmupSteps = 3;
+
+  // `facts` are those of `row`, from facts_of().
+  std::optional<Alarm> add_step(const StepRow& row, const StepFacts& facts, const PathList& paths);
+  StepFacts facts_of(const StepRow& row, const PathList& paths) {
+    return stages_.facts_of(row, paths);
+  }
+  std::optional<Alarm> add_status(const Status& status, const PathList& paths);
+  void add_reading(const SensorReading& reading);
+  void add_trace(std::uint64_t step);
+  // No step will follow, so outliers that wait for one are spikes.
+  void finish(const PathList& paths) { file_spikes(paths); }
+
+  [[nodiscard]] const SlowdownWatch& slowdowns() const { return slowdowns_; }
+  [[nodiscard]] const SpikeGroups& spikes() const { return spikes_; }
+  [[nodiscard]] const StallWatch& stalls() const { return stalls_; }
+  [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
+  // The steps after the warm-up, but for stalls.
+  [[nodiscard]] const StepRow& steady() const { return steady_; }
+  [[nodiscard]] double warmup_excess_seconds() const;
+  [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }
+  [[nodiscard]] bool has_trace(std::uint64_t first, std::uint64_t last) const;
+
+ private:
+  [[nodiscard]] double usual_seconds() const;
+  [[nodiscard]] Attribution cause_of(const StepRow& row, const PathList& paths,
+                                     bool with_aside) const;
+  std::optional<Alarm> add_steady_step(const StepRow& row, const StepFacts& facts,
+                                       const PathList& paths);
+  std::optional<Alarm> file_spikes(const PathList& paths);
+
+  StageTable stages_;
+  SlowdownWatch slowdowns_;
+  UsualStep usual_;
+  SpikeGroups spikes_;
+  StallWatch stalls_;
+  SensorLog sensors_;
+
+  std::uint64_t next_index_ = 0;
+  std::uint64_t warmup_steps_ = 0;
+  double warmup_seconds_ = 0;
+  double fastest_warmup_ = 0;
+  double steady_own_seconds_ = 0;
+  bool serves_requests_ = false;
+  bool last_was_normal_ = false;
+  bool last_was_stall_ = false;
+  StepRow steady_;
+  std::vector<std::pair<StepRow, StepFacts>> outliers_;  // spikes, unless they go on
+  std::deque<std::uint64_t> traced_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,177 @@
+#include "analysis/run_builder.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "analysis/goodput.hpp"
+#include "analysis/ranks.hpp"
+#include "record/merge.hpp"
+#include "record/profile_sums.hpp"
+#include "record/rate_sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+using Readers = std::vector<const ProcessReader*>;
+
+Process describe_process(const ProcessReader& reader) {
+  const RunFile& file = reader.file();
+  Process process = file.identity ? file.identity->process : Process{};
+  process.file = reader.path();
+  process.step_count = file.ledger.steps.durations.count;
+  process.first_step = reader.first_step();
+  process.clock_zero = Seconds(reader.zero_s());
+  process.trace_count = reader.trace_count();
+  process.flushed_unix_s = process.started_unix_s;
+  if (!file.status) return process;
+  process.flushed_unix_s = file.status->unix_s;
+  process.ended = file.status->ended;
+  for (const OpenSpans& open : file.status->open) {
+    process.open_sections.push_back({.path = names_of(file.paths, open.path),
+                                     .thread = open.thread,
+                                     .count = open.count,
+                                     .age = to_seconds(open.mean_age_ns)});
+  }
+  std::ranges::sort(process.open_sections, {},
+                    [](const OpenSection& open) { return std::tie(open.thread, open.path); });
+  return process;
+}
+
+// Sets `run.processes`, and puts `readers` in their order.
+void list_processes(Run& run, Readers& readers) {
+  std::vector<std::pair<Process, const ProcessReader*>> listed;
+  std::map<std::pair<std::string, std::int64_t>, Process> ranked;
+  for (const ProcessReader* reader : readers) {
+    const RunFile& file = reader->file();
+    if (file.damage) run.damage.push_back({.file = reader->path(), .description = *file.damage});
+    if (!file.recognised) continue;
+    const Process& process = listed.emplace_back(describe_process(*reader), reader).first;
+    if (process.rank && process.step_count > 0) ranked[{process.host, process.pid}] = process;
+  }
+  // A spawned worker may not have been told its rank, or may have been told that of its launcher.
+  for (auto& [process, reader] : listed) {
+    const auto parent = ranked.find({process.host, process.parent_pid});
+    if (process.step_count > 0 || parent == ranked.end()) continue;
+    process.rank = parent->second.rank;
+    process.world_size = parent->second.world_size;
+  }
+  std::ranges::stable_sort(listed, {}, [](const auto& entry) {
+    return std::tuple(entry.first.rank, entry.first.started_unix_s);
+  });
+  readers.clear();
+  for (auto& [process, reader] : listed) {
+    run.processes.push_back(std::move(process));
+    readers.push_back(reader);
+  }
+}
+
+Seconds elapsed_of(const RunFile& file) {
+  const bool timed = file.identity && file.status;
+  return to_seconds(timed ? minus_or_zero(file.status->now_ns, file.identity->start_ns) : 0);
+}
+
+RatedProcess rated_of(const ProcessReader& reader) {
+  RatedProcess rated(reader.file().ledger, reader.file().paths, reader.file().basis);
+  rated.zero_s = reader.zero_s();
+  return rated;
+}
+
+void add_up(Snapshot& snapshot, const Readers& readers) {
+  const auto has_steps = [](const ProcessReader* reader) {
+    return reader->file().ledger.steps.durations.count > 0;
+  };
+  const bool any_steps = std::ranges::any_of(readers, has_steps);
+  // A gauge is from the first process that has it.
+  Readers stepping_first = readers;
+  std::ranges::stable_partition(stepping_first, has_steps);
+  std::vector<RatedProcess> rated;
+  ProfileSums profile;
+  double first = std::numeric_limits<double>::infinity();
+  double last = -first;
+  for (const ProcessReader* reader : stepping_first) {
+    const RunFile& file = reader->file();
+    add_to_snapshot(snapshot, file.ledger, file.paths, elapsed_of(file),
+                    any_steps && !has_steps(reader));
+    rated.push_back(rated_of(*reader));
+    profile.add(file.ledger, file.paths, file.declared, file.basis);
+    if (const auto& thresholds = file.declared.of_recorder) snapshot.thresholds = *thresholds;
+    if (!file.identity || !file.status) continue;
+    first = std::min(first, reader->zero_s() + to_seconds(file.identity->start_ns).count());
+    last = std::max(last, reader->zero_s() + to_seconds(file.status->now_ns).count());
+  }
+  snapshot.elapsed = Seconds(last > first ? last - first : 0);
+  set_rates(snapshot, rated);
+  if (!profile.empty()) snapshot.profile = profile.finish(std::nullopt);
+}
+
+// How many ranks are held to one measured peak, by the id of the cores that they share.
+std::map<std::string, std::set<std::optional<int>>> ranks_by_cores(const Run& run,
+                                                                   const Readers& readers) {
+  std::map<std::string, std::set<std::optional<int>>> ranks;
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const std::optional<ProcessBasis>& basis = readers[place]->file().basis;
+    if (basis && !basis->share_id.empty()) ranks[basis->share_id].insert(run.processes[place].rank);
+  }
+  return ranks;
+}
+
+void add_rank_steps(const ProcessReader& reader, std::size_t sharers, StepStats& into) {
+  add_to_steps(into, reader.file().ledger, reader.file().paths);
+  Snapshot alone;
+  const RatedProcess rated = rated_of(reader);
+  set_rates(alone, {&rated, 1});
+  into.wall += alone.steps.wall;
+  accumulate(into.capacity.flops, ratio(alone.steps.capacity.flops, static_cast<double>(sharers)));
+  accumulate(into.capacity.bytes, ratio(alone.steps.capacity.bytes, static_cast<double>(sharers)));
+}
+
+void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
+  double last_flush = 0;
+  std::size_t stepping = 0;
+  for (const Process& process : run.processes) {
+    last_flush = std::max(last_flush, process.flushed_unix_s);
+    stepping += process.step_count > 0 && process.first_step == 0 ? 1 : 0;
+  }
+  std::vector<Subject> subjects;
+  Seconds before_steps{};
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const Process& process = run.processes[place];
+    const RunFile& file = readers[place]->file();
+    if (process.step_count == 0) continue;
+    const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
+                                          : "process " + std::to_string(process.pid);
+    subjects.push_back({.monitor = &readers[place]->monitor(),
+                        .paths = &file.paths,
+                        .rank = process.rank,
+                        .first_step = process.first_step,
+                        .name = stepping > 1 || process.world_size > 1 ? name : "",
+                        .ended = process.ended,
+                        .silent_seconds = last_flush - process.flushed_unix_s});
+    if (file.identity)
+      before_steps +=
+          to_seconds(minus_or_zero(file.ledger.steps.sum.start_ns, file.identity->start_ns));
+  }
+  if (subjects.empty()) return;
+  run.diagnoses = diagnose(subjects, run.snapshot, job.race.stragglers(subjects));
+  run.goodput = goodput_of(run.snapshot, subjects, before_steps);
+  run.timeline = job.timeline.finish();
+}
+
+}  // namespace
+
+void build_run(Run& run, Readers readers, const JobSteps& job, bool whole_folder) {
+  list_processes(run, readers);
+  add_up(run.snapshot, readers);
+  auto sharing = ranks_by_cores(run, readers);
+  sort_into_ranks(run, whole_folder, [&](std::size_t place, StepStats& into) {
+    const std::optional<ProcessBasis>& basis = readers[place]->file().basis;
+    const std::size_t sharers = basis ? sharing[basis->share_id].size() : 0;
+    add_rank_steps(*readers[place], std::max<std::size_t>(sharers, 1), into);
+  });
+  diagnose_run(run, readers, job);
+}
+
+}  // namespace stepwatch::detail

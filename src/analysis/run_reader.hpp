@@ -1,0 +1,33 @@
+// Joins the files of one run, and diagnoses it. A live view keeps one, which reads only what is
+// new.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <memory>
+#include <stepwatch/run.hpp>
+#include <string>
+
+namespace stepwatch::detail {
+
+class STEPWATCH_API RunReader {
+ public:
+  // Without an id it follows whichever run is the newest.
+  RunReader(std::string path, std::string id);
+  RunReader(const RunReader&) = delete;
+  RunReader& operator=(const RunReader&) = delete;
+  RunReader(RunReader&&) = delete;
+  RunReader& operator=(RunReader&&) = delete;
+  ~RunReader();
+
+  // Throws as read_run does.
+  Run read(const Progress& progress = {});
+  // Of chunks, by all calls so far.
+  [[nodiscard]] std::uint64_t bytes_read() const noexcept;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace stepwatch::detail

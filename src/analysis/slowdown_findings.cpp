@@ -1,0 +1,166 @@
+// Slowdowns in words, with what the ranks saw of each put together.
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "analysis/subject.hpp"
+#include "analysis/units.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostSlowdowns = 8;
+constexpr std::uint64_t kSameOnset = 64;
+
+struct Sighting {
+  Sighting(const Subject& own_subject, const Episode& own_episode)
+      : subject(&own_subject),
+        episode(&own_episode),
+        before(episode->before, *subject->paths),
+        during(episode->during, *subject->paths) {
+    const AttributionOptions all{.scale = ratio(during.work, before.work).value_or(1)};
+    cause = attribute(before, during, all);
+    own_rise = attribute(before, during, {.scale = all.scale, .with_communication = false}).rise;
+  }
+
+  [[nodiscard]] std::uint64_t onset() const { return subject->first_step + episode->shift.onset; }
+  [[nodiscard]] std::uint64_t end() const {
+    return episode->shift.end ? subject->first_step + *episode->shift.end
+                              : subject->first_step + episode->during.index + episode->during.count;
+  }
+  [[nodiscard]] std::vector<SensorMove> moved() const {
+    if (episode->moved) return *episode->moved;
+    const auto until =
+        episode->shift.end ? episode->end_ns() : std::numeric_limits<std::uint64_t>::max();
+    return subject->monitor->sensors().moved(episode->onset_ns, until);
+  }
+
+  const Subject* subject;
+  const Episode* episode;
+  MeanStep before;
+  MeanStep during;
+  Attribution cause;
+  double own_rise = 0;  // without its wait for others
+};
+
+using Cluster = std::vector<Sighting>;
+
+std::vector<Cluster> clusters_of(Subjects subjects) {
+  std::vector<Sighting> all;
+  for (const Subject& subject : subjects) {
+    for (const Episode& episode : subject.monitor->slowdowns().episodes())
+      all.emplace_back(subject, episode);
+  }
+  std::ranges::stable_sort(all, {}, &Sighting::onset);
+  std::vector<Cluster> clusters;
+  for (Sighting& sighting : all) {
+    const bool joins =
+        !clusters.empty() && sighting.subject->rank &&
+        sighting.onset() <
+            std::max(clusters.back().front().end(), clusters.back().front().onset() + kSameOnset) &&
+        std::ranges::count(clusters.back(), sighting.subject, &Sighting::subject) == 0;
+    (joins ? clusters.back() : clusters.emplace_back()).push_back(std::move(sighting));
+  }
+  return clusters;
+}
+
+// Whether the first rank's own work slowed far more than that of most.
+bool stands_apart(const Cluster& cluster, std::size_t subjects) {
+  const Sighting& first = cluster.front();
+  if (first.own_rise < first.cause.rise / 2) return false;
+  const std::size_t middle = std::max<std::size_t>(subjects / 2, 1);
+  return middle >= cluster.size() || cluster[middle].own_rise < first.own_rise / 2;
+}
+
+const Finding* straggler_during(const Sighting& sighting, std::span<const Finding> stragglers) {
+  const auto found = std::ranges::find_if(stragglers, [&](const Finding& straggler) {
+    return straggler.onset_step.value_or(0) < sighting.end();
+  });
+  return found == stragglers.end() ? nullptr : &*found;
+}
+
+Finding describe_cluster(Cluster& cluster, std::size_t subjects,
+                         std::span<const Finding> stragglers) {
+  std::ranges::stable_sort(cluster, std::greater(), &Sighting::own_rise);
+  const Sighting& lead = cluster.front();
+  const Subject& subject = *lead.subject;
+  const Attribution& cause = lead.cause;
+  const bool apart = stands_apart(cluster, subjects);
+  Finding finding = describe(lead.episode->shift, subject.first_step);
+  finding.section = cause.section();
+  if (apart) finding.rank = subject.rank;
+
+  const std::string whose = cluster.size() > 1 ? " on " + counted(cluster.size(), "rank") : "";
+  finding.message += " " + describe(cause, apart ? subject.where() : whose);
+  const std::vector<SensorMove> moves = lead.moved();
+  if (!moves.empty())
+    finding.message += (cause.singled_out ? ", and " : ". At its onset ") + describe_moves(moves);
+  finding.message += ".";
+
+  const bool waits = cause.singled_out && cause.changes.front().stage == Stage::communication;
+  const Finding* straggler = waits ? straggler_during(lead, stragglers) : nullptr;
+  if (straggler != nullptr) {
+    finding.rank = straggler->rank;
+    finding.message += " They wait for rank " + std::to_string(straggler->rank.value_or(0)) + ".";
+  } else if (const char* advice = advice_for(moves)) {
+    finding.message.append(" ").append(advice);
+  } else if (cause.singled_out) {
+    finding.message += " " + advice_for(cause.changes.front());
+  } else {
+    finding.message +=
+        " The evidence singles out no cause: check what else began on the host at that step.";
+  }
+  finding.message += subject.trace_note(lead.episode->shift.onset, lead.episode->shift.onset);
+
+  finding.evidence["before_s"] = lead.before.own_seconds();
+  finding.evidence["after_s"] = lead.during.own_seconds();
+  finding.evidence["lost_s"] = lead.episode->lost_seconds();
+  if (finding.section) finding.evidence["section_share"] = cause.changes.front().share;
+  for (const SensorMove& move : moves) {
+    finding.evidence[std::string(sensor_name(move.sensor)) + "_before"] = move.before;
+    finding.evidence[std::string(sensor_name(move.sensor)) + "_after"] = move.after;
+  }
+  return finding;
+}
+
+}  // namespace
+
+Finding describe(const Shift& shift, std::uint64_t first_step) {
+  Finding finding{.kind = "slowdown", .severity = Severity::warning, .message = {}};
+  finding.onset_step = first_step + shift.onset;
+  finding.ratio = shift.creeping && !shift.end ? shift.latest_ratio : shift.ratio;
+  finding.cause = shift.creeping ? "creeping" : "sudden";
+  const std::string size = *finding.ratio < 2 ? whole_percent(*finding.ratio - 1) + " slower"
+                                              : format_factor(*finding.ratio) + " as slow";
+  const std::string onset =
+      (shift.creeping ? "about step " : "step ") + format_count(*finding.onset_step);
+  if (shift.end) {
+    finding.end_step = first_step + *shift.end;
+    finding.message = "Steps were " + size + " from " + onset + " to step " +
+                      format_count(*finding.end_step) + ".";
+  } else if (shift.creeping) {
+    finding.message = "Steps have crept up since " + onset + ", and are now " + size + ".";
+  } else {
+    finding.message = "Steps are " + size + " since " + onset + ".";
+  }
+  return finding;
+}
+
+std::vector<Finding> slowdown_findings(Subjects subjects, std::span<const Finding> stragglers) {
+  std::vector<Finding> found;
+  for (Cluster& cluster : clusters_of(subjects))
+    found.push_back(describe_cluster(cluster, subjects.size(), stragglers));
+  if (found.size() <= kMostSlowdowns) return found;
+  // One that goes on comes before any that is over.
+  std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {
+    return std::pair(!each.end_step, each.evidence.at("lost_s"));
+  });
+  const std::size_t left_out = found.size() - kMostSlowdowns;
+  found.resize(kMostSlowdowns);
+  std::ranges::stable_sort(found, {}, &Finding::onset_step);
+  found.back().message += " Left out: " + counted(left_out, "smaller slowdown") + ".";
+  return found;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,57 @@
+// One process's slowdowns, each with the steps before it and in it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "analysis/sensor_log.hpp"
+#include "analysis/shift_test.hpp"
+#include "analysis/step_facts.hpp"
+
+namespace stepwatch::detail {
+
+struct Episode {
+  Shift shift;
+  StepRow before;
+  StepRow during;
+  double own_seconds = 0;  // of the steps during it
+  std::uint64_t onset_ns = 0;
+  std::optional<std::vector<SensorMove>> moved;  // once the sensors' window has passed
+
+  [[nodiscard]] std::uint64_t end_ns() const { return during.start_ns + during.total_ns; }
+  [[nodiscard]] double lost_seconds() const;
+};
+
+class SlowdownWatch {
+ public:
+  // Every step is judged. Those that are no spikes are then included, in order.
+  ShiftTest::Change judge(const StepFacts& facts);
+  void include(const StepRow& row, const StepFacts& facts) {
+    unsettled_.merge(row);
+    unsettled_seconds_ += facts.own_seconds() * static_cast<double>(row.count);
+  }
+  void cite(const SensorLog& sensors, std::uint64_t now_ns);
+
+  [[nodiscard]] const std::vector<Episode>& episodes() const { return episodes_; }
+  // With that of the episodes that were too many to keep.
+  [[nodiscard]] double lost_seconds() const;
+  [[nodiscard]] bool is_normal() const { return !test_.is_slow() && test_.is_settled(); }
+  // The sum of some recent steps that are like the present ones.
+  [[nodiscard]] const StepRow& usual() const;
+
+ private:
+  void settle();
+  void begin_episode();
+
+  ShiftTest test_;
+  Measure measure_ = Measure::none;
+  StepRow unsettled_;  // they may be the start or the end of an episode
+  double unsettled_seconds_ = 0;
+  StepRow block_;
+  StepRow last_block_;
+  StepRow first_blocks_;  // what a creep is measured from
+  std::vector<Episode> episodes_;
+  double forgotten_loss_ = 0;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,110 @@
+// Spikes in words. A rank's spike makes one in the others' collectives, and only the first is told.
+#include <algorithm>
+#include <functional>
+
+#include "analysis/subject.hpp"
+#include "analysis/units.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostSpikeFindings = 4;
+constexpr double kCostlyShare = 0.02;  // of the steps' time
+
+struct SharedSpikes {
+  const Subject* subject = nullptr;  // that lost most
+  const SpikeGroup* group = nullptr;
+  double others_lost = 0;
+  std::uint64_t others = 0;
+
+  void add(const Subject& own, const SpikeGroup& own_group) {
+    if (group == nullptr || own_group.lost_seconds > group->lost_seconds) {
+      if (group != nullptr) others_lost += group->lost_seconds;
+      others += group != nullptr ? 1 : 0;
+      subject = &own;
+      group = &own_group;
+    } else {
+      others_lost += own_group.lost_seconds;
+      ++others;
+    }
+  }
+};
+
+std::string how_often(const SpikeGroup& group, std::uint64_t first_step) {
+  const std::string worst = "step " + format_count(first_step + group.worst) + " took " +
+                            format_time(Seconds(group.worst_seconds)) + ", against a usual " +
+                            format_time(Seconds(group.usual_seconds));
+  if (group.count == 1) return ": " + worst;
+  const auto period = group.period();
+  return (period ? ", one every " + counted(*period, "step") : ", with no period") + ": " + worst;
+}
+
+Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
+  const SpikeGroup& group = *shared.group;
+  const Subject& subject = *shared.subject;
+  const double share =
+      ratio(group.lost_seconds, to_seconds(subject.monitor->steady().total_ns).count()).value_or(0);
+  const bool apart =
+      subjects == 1 ||
+      shared.others_lost < group.lost_seconds * static_cast<double>(subjects - 1) / 2;
+  const bool costly = share >= kCostlyShare && !is_aside(group.cause.stage) && group.count > 1;
+
+  Finding finding{
+      .kind = "spike", .severity = costly ? Severity::warning : Severity::info, .message = {}};
+  const std::string place = group.singled_out ? " in " + place_name(group.cause.section)
+                                              : " with no one section to blame";
+  finding.message =
+      counted(group.count, "spike") + place +
+      (apart ? subject.where() : " on " + counted(shared.others + 1, "rank")) +
+      how_often(group, subject.first_step) + ". " + (group.count == 1 ? "It" : "They") + " cost " +
+      format_percent(share) + " of the steps' time. " +
+      (group.singled_out ? advice_for(group.cause) : "Look for what else runs on the host.") +
+      subject.trace_note(group.first, group.latest.back());
+  if (group.singled_out && !group.cause.section.empty()) finding.section = group.cause.section;
+  if (apart) finding.rank = subject.rank;
+  finding.onset_step = subject.first_step + group.first;
+  finding.end_step = subject.first_step + group.latest.back() + 1;
+  finding.ratio = ratio(group.worst_seconds, group.usual_seconds);
+  finding.evidence = {{"count", static_cast<double>(group.count)},
+                      {"worst_step", static_cast<double>(subject.first_step + group.worst)},
+                      {"worst_s", group.worst_seconds},
+                      {"usual_s", group.usual_seconds},
+                      {"lost_s", group.lost_seconds}};
+  if (const auto period = group.period())
+    finding.evidence["period_steps"] = static_cast<double>(*period);
+  finding.cause = group.period() ? "periodic" : "irregular";
+  return finding;
+}
+
+bool is_worth_telling(const SharedSpikes& shared) {
+  const double steady_seconds = to_seconds(shared.subject->monitor->steady().total_ns).count();
+  return shared.group->worst_seconds >= 2 * shared.group->usual_seconds || shared.group->period() ||
+         shared.group->lost_seconds >= kCostlyShare * steady_seconds;
+}
+
+}  // namespace
+
+std::vector<Finding> spike_findings(Subjects subjects) {
+  std::map<Path, SharedSpikes> by_cause;
+  double own_losses = 0;
+  for (const Subject& subject : subjects) {
+    for (const auto& [key, group] : subject.monitor->spikes().groups()) {
+      by_cause[key].add(subject, group);
+      if (group.cause.stage != Stage::communication) own_losses += group.lost_seconds;
+    }
+  }
+  std::vector<Finding> found;
+  for (const auto& [key, shared] : by_cause) {
+    const bool is_echo = subjects.size() > 1 && shared.group->cause.stage == Stage::communication &&
+                         own_losses > shared.group->lost_seconds / 2;
+    if (!is_echo && is_worth_telling(shared))
+      found.push_back(describe_spikes(shared, subjects.size()));
+  }
+  std::ranges::stable_sort(found, std::greater(),
+                           [](const Finding& each) { return each.evidence.at("lost_s"); });
+  found.resize(std::min(found.size(), kMostSpikeFindings));
+  return found;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,155 @@
+// Stalls in words: where each rank and thread was, and which of them the others waited for.
+#include <algorithm>
+#include <functional>
+
+#include "analysis/subject.hpp"
+#include "analysis/units.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostStallFindings = 8;
+constexpr std::size_t kMostPlaces = 4;
+constexpr double kSilentS = 2.5;  // over two flushes
+
+struct Stalled {
+  const Subject* subject;
+  const Stall* stall;
+
+  [[nodiscard]] std::uint64_t step() const { return subject->first_step + stall->step; }
+  [[nodiscard]] bool waits() const {
+    return std::ranges::any_of(stall->section, [](const std::string& name) {
+      return stage_by_name(name) == Stage::communication;
+    });
+  }
+};
+
+using StalledRanks = std::vector<Stalled>;
+
+std::vector<StalledRanks> stalls_by_step(Subjects subjects) {
+  StalledRanks all;
+  for (const Subject& subject : subjects) {
+    for (const Stall& stall : subject.monitor->stalls().stalls()) all.push_back({&subject, &stall});
+  }
+  std::ranges::stable_sort(all, {}, &Stalled::step);
+  std::vector<StalledRanks> groups;
+  for (const Stalled& one : all) {
+    // A rank that hangs after its collective holds the others up in their next step.
+    const bool joins = !groups.empty() && one.subject->rank &&
+                       one.step() <= groups.back().front().step() + 1 &&
+                       std::ranges::count(groups.back(), one.subject, &Stalled::subject) == 0;
+    (joins ? groups.back() : groups.emplace_back()).push_back(one);
+  }
+  std::erase_if(groups, [](const StalledRanks& group) {
+    return std::ranges::none_of(group,
+                                [](const Stalled& one) { return one.subject->counts(*one.stall); });
+  });
+  return groups;
+}
+
+std::string names_of_ranks(const StalledRanks& ranks) {
+  if (ranks.size() == 1)
+    return ranks.front().subject->name.empty() ? "it" : ranks.front().subject->name;
+  std::vector<int> numbers;
+  for (const Stalled& one : ranks) numbers.push_back(one.subject->rank.value_or(0));
+  return name_ranks(numbers);
+}
+
+std::string places_of(const StalledRanks& group, bool is_over) {
+  std::map<Path, StalledRanks> by_place;
+  for (const Stalled& one : group) by_place[one.stall->section].push_back(one);
+  std::vector<StalledRanks> places;
+  for (auto& [section, ranks] : by_place) places.push_back(std::move(ranks));
+  std::ranges::stable_sort(places, {}, [](const StalledRanks& ranks) {
+    return std::pair(ranks.front().waits(), ranks.size());
+  });
+  places.resize(std::min(places.size(), kMostPlaces));
+
+  std::vector<std::string> phrases;
+  for (const StalledRanks& ranks : places) {
+    const Stall& stall = *ranks.front().stall;
+    const std::array<const char*, 4> verbs{" is ", " are ", " was ", " were "};
+    phrases.push_back(names_of_ranks(ranks) +
+                      verbs[(is_over ? 2 : 0) + (ranks.size() > 1 ? 1 : 0)] +
+                      (stall.section.empty() ? "in no section"
+                                             : "in " + place_name(stall.section) + " for " +
+                                                   format_time(Seconds(stall.section_seconds))));
+  }
+  return capitalised(listed(phrases)) + ".";
+}
+
+std::string threads_of(const Stalled& one) {
+  std::vector<std::string> phrases;
+  for (const OpenSpans& span : one.stall->other_threads) {
+    phrases.push_back(std::to_string(span.thread) + " in " +
+                      place_name(names_of(*one.subject->paths, span.path)) + " for " +
+                      format_time(to_seconds(span.mean_age_ns)));
+  }
+  return phrases.empty() ? ""
+                         : " Other threads" + one.subject->where() + ": " + listed(phrases) + ".";
+}
+
+Finding describe_stall(const StalledRanks& group, Subjects subjects) {
+  StalledRanks holding;
+  std::ranges::copy_if(group, std::back_inserter(holding),
+                       [](const Stalled& one) { return !one.waits(); });
+  const Stalled& lead = holding.empty() ? group.front() : holding.front();
+  const Stall& longest =
+      *std::ranges::max(group, {}, [](const Stalled& one) { return one.stall->seconds; }).stall;
+  const bool is_over = std::ranges::all_of(
+      group, [](const Stalled& one) { return one.stall->ended || one.subject->ended; });
+  const bool went_on = lead.stall->ended;
+
+  Finding finding{
+      .kind = "stall", .severity = is_over ? Severity::warning : Severity::error, .message = {}};
+  finding.message =
+      (went_on ? "Step " + format_count(lead.step()) + " stalled for "
+               : "No step has ended since step " + format_count(lead.step()) + " began, for ") +
+      format_time(Seconds(longest.seconds)) + "; one usually takes " +
+      format_time(Seconds(lead.stall->usual_seconds)) + ". " + places_of(group, is_over) +
+      threads_of(lead);
+  if (!lead.stall->section.empty()) finding.section = lead.stall->section;
+
+  const auto silent = std::ranges::find_if(subjects, [&](const Subject& subject) {
+    return !went_on && subject.silent_seconds > kSilentS &&
+           subject.silent_seconds < longest.seconds + kSilentS;
+  });
+  if (holding.empty() && silent != subjects.end()) {
+    finding.rank = silent->rank;
+    finding.message +=
+        " " + capitalised(silent->name) + (silent->ended ? " ended " : " stopped writing ") +
+        format_time(Seconds(silent->silent_seconds)) + " before the others: see its log.";
+  } else if (holding.empty() && subjects.size() > 1) {
+    finding.message +=
+        " All are in a collective, so no rank stands out: check the network, and that they call "
+        "the same ones.";
+  } else {
+    if (holding.size() == 1) finding.rank = lead.subject->rank;
+    finding.message +=
+        holding.empty() ? " It waits for another rank: the report of all ranks says which."
+        : is_over       ? " Look at what that code waits for: a lock, storage or the network."
+                        : " Take its stack, as with py-spy dump or gdb.";
+  }
+  finding.message += lead.subject->trace_note(lead.stall->step, lead.stall->step);
+  finding.onset_step = lead.step();
+  if (went_on) finding.end_step = lead.step() + 1;
+  finding.ratio = ratio(longest.seconds, lead.stall->usual_seconds);
+  finding.evidence = {{"stalled_s", longest.seconds}, {"usual_s", lead.stall->usual_seconds}};
+  return finding;
+}
+
+}  // namespace
+
+std::vector<Finding> stall_findings(Subjects subjects) {
+  std::vector<Finding> found;
+  for (const StalledRanks& group : stalls_by_step(subjects))
+    found.push_back(describe_stall(group, subjects));
+  std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {
+    return std::pair(!each.end_step, each.evidence.at("stalled_s"));
+  });
+  found.resize(std::min(found.size(), kMostStallFindings));
+  return found;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,51 @@
+#include "analysis/step_facts.hpp"
+
+#include <algorithm>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+WorkAmount amount_of(const Work& work) {
+  if (work.bytes > 0) return {.measure = Measure::bytes, .amount = *work.bytes};
+  if (work.flops > 0) {
+    const double padding = std::max(ratio(work.padded_tokens, work.tokens).value_or(1), 1.0);
+    return {.measure = Measure::flops, .amount = *work.flops * padding};
+  }
+  if (const auto tokens = std::max(work.padded_tokens, work.tokens); tokens > 0)
+    return {.measure = Measure::tokens, .amount = *tokens};
+  if (work.samples > 0) return {.measure = Measure::samples, .amount = *work.samples};
+  return {};
+}
+
+Stage StageTable::stage_at(PathId path, const PathList& paths) {
+  while (stages_.size() <= path)
+    stages_.push_back(stage_of(names_of(paths, static_cast<PathId>(stages_.size()))));
+  return stages_[path];
+}
+
+StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
+  const double each = 1 / static_cast<double>(row.count);
+  const auto seconds = [each](std::uint64_t ns) { return static_cast<double>(ns) * 1e-9 * each; };
+  StepFacts facts{
+      .index = row.index, .seconds = seconds(row.total_ns), .work = amount_of(row.work)};
+  if (facts.work.measure != Measure::none) facts.work.amount *= each;
+  for (const Share& share : row.split) {
+    const Stage stage = stage_at(share.path, paths);
+    if (stage == Stage::other) continue;
+    if (is_aside(stage)) facts.aside += seconds(share.ns);
+    if (stage == Stage::prefill) facts.is_prefill = row.count == 1;
+    if (stage == Stage::communication) {
+      facts.wait += seconds(share.ns);
+      facts.has_wait = true;
+    }
+  }
+  double device_wait = 0;
+  for (const Share& share : row.device) {
+    if (stage_at(share.path, paths) == Stage::communication) device_wait += seconds(share.ns);
+  }
+  facts.wait = std::min(std::max(facts.wait, device_wait), facts.seconds);
+  return facts;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,74 @@
+#include "analysis/subject.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "analysis/units.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void append_findings(std::vector<Finding>& into, std::span<const Finding> more) {
+  into.insert(into.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+std::vector<Finding> memory_findings(Subjects subjects) {
+  std::vector<Finding> found;
+  for (const Sensor sensor : {Sensor::resident, Sensor::gpu_memory}) {
+    const Subject* worst = nullptr;
+    Growth most;
+    std::uint64_t growing = 0;
+    for (const Subject& subject : subjects) {
+      for (const Growth& growth : subject.monitor->sensors().growth()) {
+        if (growth.sensor != sensor) continue;
+        ++growing;
+        if (growth.to - growth.from <= most.to - most.from) continue;
+        most = growth;
+        worst = &subject;
+      }
+    }
+    if (worst == nullptr || most.seconds <= 0) continue;
+    const bool on_host = sensor == Sensor::resident;
+    const double rate = (most.to - most.from) / most.seconds;
+    found.push_back(
+        {.kind = "memory_growth",
+         .severity = Severity::warning,
+         .message =
+             (on_host ? "Resident memory" : "The GPU's memory") + worst->where() +
+             " keeps growing: from " + format_bytes(most.from) + " to " + format_bytes(most.to) +
+             " in " + format_time(Seconds(most.seconds)) + ", or " + format_bytes(rate * 3600) +
+             " an hour" +
+             (growing > 1 ? "; it does in " + counted(growing - 1, "other process") + " too" : "") +
+             ". Look for a list or cache that gains tensors at each step, such as losses kept "
+             "without .item().",
+         .rank = worst->rank,
+         .cause = on_host ? "host" : "device",
+         .evidence = {{"from_bytes", most.from}, {"to_bytes", most.to}, {"bytes_per_s", rate}}});
+  }
+  return found;
+}
+
+std::vector<Finding> event_findings(Subjects subjects, std::span<const Finding> stragglers) {
+  std::vector<Finding> found = stall_findings(subjects);
+  append_findings(found, slowdown_findings(subjects, stragglers));
+  append_findings(found, stragglers);
+  append_findings(found, memory_findings(subjects));
+  append_findings(found, spike_findings(subjects));
+  return found;
+}
+
+std::vector<Finding> diagnose(Subjects subjects, const Snapshot& snapshot,
+                              std::span<const Finding> stragglers) {
+  std::vector<Finding> found = event_findings(subjects, stragglers);
+  const auto is_trouble = [](const Finding& finding) { return finding.severity != Severity::info; };
+  const bool troubled = std::ranges::any_of(found, is_trouble);
+  std::vector<Finding> limits = bottleneck_findings(subjects, snapshot, stragglers);
+  if (troubled) std::erase_if(limits, [](const Finding& each) { return each.kind == "all_clear"; });
+  found.insert(std::ranges::stable_partition(found, is_trouble).begin(), limits.begin(),
+               limits.end());
+  return found;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,58 @@
+// The findings about some monitored processes: the ranks of a run, or the one that is running.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stepwatch/finding.hpp>
+#include <stepwatch/snapshot.hpp>
+#include <string>
+#include <vector>
+
+#include "analysis/monitor.hpp"
+
+namespace stepwatch::detail {
+
+struct Subject {
+  const Monitor* monitor = nullptr;
+  const PathList* paths = nullptr;
+  std::optional<int> rank;
+  std::uint64_t first_step = 0;
+  // "rank 3" or "process 4711"; empty when there is no other to tell it from.
+  std::string name;
+  bool is_live = false;
+  bool ended = false;
+  double silent_seconds = 0;  // by which its last flush came before the run's
+
+  // Time outside any section at the end of a file is a stall if the process never got past it.
+  [[nodiscard]] bool counts(const Stall& stall) const {
+    return stall.certain || (!ended && !is_live);
+  }
+  // " on rank 3", or nothing.
+  [[nodiscard]] std::string where() const { return name.empty() ? "" : " on " + name; }
+  [[nodiscard]] std::string trace_note(std::uint64_t first, std::uint64_t last) const {
+    return monitor->has_trace(first, last) ? " Trace saved." : "";
+  }
+};
+
+using Subjects = std::span<const Subject>;
+
+// What several ranks saw of one event is one finding, about the rank where it arose.
+std::vector<Finding> slowdown_findings(Subjects subjects, std::span<const Finding> stragglers);
+std::vector<Finding> spike_findings(Subjects subjects);
+std::vector<Finding> stall_findings(Subjects subjects);
+std::vector<Finding> memory_findings(Subjects subjects);
+// `snapshot` covers the same steps.
+std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snapshot,
+                                         std::span<const Finding> stragglers);
+
+// The first four together, the most urgent first.
+std::vector<Finding> event_findings(Subjects subjects, std::span<const Finding> stragglers);
+// All of them; or, where steps have sections and nothing is wrong, the all clear.
+std::vector<Finding> diagnose(Subjects subjects, const Snapshot& snapshot,
+                              std::span<const Finding> stragglers);
+
+// "Steps are 18% slower since step 4,210.", with its figures.
+Finding describe(const Shift& shift, std::uint64_t first_step);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,30 @@
+// The stages of a step that a section's name stands for. docs/diagnosis.md lists the names.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stepwatch/timing.hpp>
+#include <string_view>
+
+namespace stepwatch::detail {
+
+// Those from `eval` on are beside a step's own work, and so never make it slow.
+enum class Stage : std::uint8_t {
+  other,
+  input,
+  communication,
+  gc,
+  eval,
+  checkpoint,
+  compile,
+  prefill
+};
+inline constexpr std::size_t kStageCount = static_cast<std::size_t>(Stage::prefill) + 1;
+
+constexpr bool is_aside(Stage stage) { return stage >= Stage::eval; }
+
+Stage stage_by_name(std::string_view name);
+// That of its last name, unless its time is already that of a stage round it.
+Stage stage_of(const Path& path);
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,19 @@
+// What a recorder tells of its steps as they close. `src/runtime` listens.
+#pragma once
+
+namespace stepwatch::detail {
+
+class StepObserver {
+ public:
+  StepObserver() = default;
+  StepObserver(const StepObserver&) = delete;
+  StepObserver& operator=(const StepObserver&) = delete;
+  StepObserver(StepObserver&&) = delete;
+  StepObserver& operator=(StepObserver&&) = delete;
+  virtual ~StepObserver() = default;
+
+  // On the stepping thread, which it must not make wait.
+  virtual void step_closed() = 0;
+};
+
+}  // namespace stepwatch::detail

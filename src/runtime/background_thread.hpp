@@ -1,0 +1,11 @@
+#pragma once
+
+#include <functional>
+
+namespace stepwatch::detail {
+
+// Detached, and with every signal blocked: it takes none that was meant for the host, and a file
+// size limit gives it an error in place of a fatal SIGXFSZ. `name` has at most 15 bytes.
+void start_background_thread(const char* name, std::function<void()> body);
+
+}  // namespace stepwatch::detail
