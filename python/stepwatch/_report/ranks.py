@@ -1,0 +1,116 @@
+"""How the ranks differ, and whose files are worth reading again."""
+
+import heapq
+import math
+from typing import Any
+
+from stepwatch._core import Finding, Process, Rank, Run
+from stepwatch._report import text
+from stepwatch._report.tables import Table, table
+
+_MOST_READ = 3
+_MOST_SECTIONS = 20
+_MOST_COLUMNS = 128
+_MOST_LISTED = 8
+
+
+def _named(findings: list[Finding]) -> list[int]:
+    return list(dict.fromkeys(finding.rank for finding in findings if finding.rank is not None))
+
+
+def process_label(process: Process) -> str:
+    return f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
+
+
+def processes_to_read(run: Run, findings: list[Finding]) -> list[Process]:
+    """The attempts of the ranks that findings name, or else of the first rank."""
+    attempts = {rank.rank: rank.attempts for rank in run.ranks if rank.attempts}
+    chosen = [rank for rank in _named(findings) if rank in attempts] or list(attempts)[:1]
+    places = [place for rank in chosen for place in attempts[rank][-_MOST_READ:]] or [0]
+    processes = run.processes
+    return [processes[place] for place in places[:_MOST_READ]]
+
+
+def _stepped(run: Run) -> list[Rank]:
+    return [rank for rank in run.ranks if rank.steps.count]
+
+
+def rank_map(run: Run) -> dict[str, Any] | None:
+    """A column of many ranks shows the one farthest from the median, so that none is hidden."""
+    spread = run.spread
+    if not spread:
+        return None
+    paths = heapq.nlargest(_MOST_SECTIONS, spread, key=lambda path: spread[path].most_s)
+    ranks = _stepped(run)
+    width = math.ceil(len(ranks) / _MOST_COLUMNS)
+    groups = [ranks[at : at + width] for at in range(0, len(ranks), width)]
+    cells: list[list[tuple[int, float] | None]] = [[] for _ in paths]
+    for group in groups:
+        splits = [(rank.rank, rank.steps.count, rank.steps.split) for rank in group]
+        for row, path in zip(cells, paths, strict=True):
+            means = [(rank, split[path] / steps) for rank, steps, split in splits if path in split]
+            row.append(_farthest(means, spread[path].median_s))
+    return {
+        "rows": [text.path_label(path) for path in paths],
+        "median_s": [spread[path].median_s for path in paths],
+        "columns": [[group[0].rank, group[-1].rank] for group in groups],
+        "cells": cells,
+        "width": width,
+        "step_s": run.snapshot.steps.mean_s,
+        "cap": text.cap_note(len(paths), len(spread), "sections: the longest"),
+    }
+
+
+def _farthest(means: list[tuple[int, float]], median_s: float) -> tuple[int, float] | None:
+    return max(means, key=lambda entry: abs(entry[1] - median_s), default=None)
+
+
+def _waiting_s(rank: Rank) -> float | None:
+    """Its mean wait in collectives, in a step."""
+    total_s = rank.steps.communication_s
+    return None if total_s is None else total_s / rank.steps.count
+
+
+def rank_tables(run: Run, findings: list[Finding]) -> list[Table]:
+    if not run.spread:
+        return []
+    named, processes = _named(findings), run.processes
+    ranks = sorted(_stepped(run), key=lambda rank: (rank.rank not in named, _waiting_s(rank) or 0))
+    by_rank = [
+        [
+            str(rank.rank),
+            text.label(processes[rank.attempts[-1]].host) if rank.attempts else text.DASH,
+            text.count(rank.steps.count),
+            text.time(rank.steps.p50_s),
+            text.time(rank.steps.p99_s),
+            text.time(_waiting_s(rank)),
+            text.number(rank.steps.tokens_per_s),
+        ]
+        for rank in ranks[:_MOST_LISTED]
+    ]
+    widest = heapq.nlargest(
+        _MOST_LISTED, run.spread.items(), key=lambda entry: entry[1].most_s - entry[1].least_s
+    )
+    by_section = [
+        [
+            text.path_label(path),
+            *(text.time(seconds) for seconds in (of.least_s, of.median_s, of.most_s)),
+            str(of.slowest_rank),
+        ]
+        for path, of in widest
+    ]
+    which = "ranks: those in findings, then those that wait least"
+    return [
+        table(
+            "By rank",
+            ["rank", "host", "steps", "p50", "p99", "waiting", "tokens/s"],
+            by_rank,
+            text.cap_note(len(by_rank), len(ranks), which),
+        ),
+        table(
+            "In a step, over the ranks",
+            ["section", "least", "median", "most", "on rank"],
+            by_section,
+            text.cap_note(len(widest), len(run.spread), "sections: those that differ most"),
+        ),
+    ]

@@ -1,0 +1,108 @@
+"""The saved steps as timelines, the slow ones beside a normal one."""
+
+import heapq
+from typing import Any
+
+from stepwatch._core import Process, Run, Trace, TraceEvent, TraceStep
+from stepwatch._report import text
+from stepwatch._report.palette import Palette
+from stepwatch._report.ranks import process_label
+
+_MOST_TRACES = 8
+_MOST_STEPS = 3
+_MOST_EVENTS = 250
+_MOST_LANES = 12
+_LONGEST_NAME = 48
+_ROUNDING_S = 1e-9
+# What is not listed is the user's own reason, and comes first.
+_ORDER = {"stall": 1, "slowdown": 2, "spike": 3, "end": 4}
+
+
+def traces(run: Run, processes: list[Process], palette: Palette) -> dict[str, Any] | None:
+    saved = [
+        (process, trace)
+        for process in processes
+        if process.trace_count
+        for trace in process.read_traces()
+    ]
+    saved.sort(key=lambda entry: (_ORDER.get(entry[1].reason, 0), -_longest_s(entry[1])))
+    several = len(run.processes) > 1
+    views = [
+        {"title": _title(trace, process if several else None), "steps": steps}
+        for process, trace in saved[:_MOST_TRACES]
+        if (steps := _steps(trace, palette))
+    ]
+    total = sum(process.trace_count for process in run.processes)
+    cap = text.cap_note(len(views), total, "saved traces")
+    return {"views": views, "cap": cap} if views else None
+
+
+def _longest_s(trace: Trace) -> float:
+    return max((step.duration_s for step in trace.steps), default=0)
+
+
+def _title(trace: Trace, process: Process | None) -> str:
+    title = "last steps" if trace.reason == "end" else text.label(trace.reason, _LONGEST_NAME)
+    if trace.step is not None:
+        title += f" at {trace.step:,}"
+    return title if process is None else f"{title}, {process_label(process)}"
+
+
+def _steps(trace: Trace, palette: Palette) -> list[dict[str, Any]]:
+    events, steps = trace.events, trace.steps
+    others = [step for step in steps if not step.normal]
+    if trace.reason == "end":
+        others = others[-_MOST_STEPS:]
+    slowest = heapq.nlargest(_MOST_STEPS, others, key=lambda step: step.duration_s)
+    chosen = [step for step in steps if step.normal][:1] + sorted(slowest, key=lambda s: s.index)
+    spans = [(_step_title(step), step.start_s, step.duration_s) for step in chosen]
+
+    last_end_s = max((step.start_s + step.duration_s for step in steps), default=None)
+    if events and (last_end_s is None or any(event.open for event in events)):
+        start_s = events[0].start_s if last_end_s is None else last_end_s
+        duration_s = max(event.start_s + event.duration_s for event in events) - start_s
+        spans.append(("Unfinished step" if steps else "Latest sections", start_s, duration_s))
+    rows = [_row(*span, events, palette) for span in spans]
+    return rows if any(row["events"] for row in rows) else []
+
+
+def _step_title(step: TraceStep) -> str:
+    title = f"Normal step {step.index:,}" if step.normal else f"Step {step.index:,}"
+    return f"{title} (its start was overwritten)" if step.partial else title
+
+
+def _lane(event: TraceEvent) -> tuple[str, int, int]:
+    return event.stream or "", event.thread or 0, len(event.path)
+
+
+def _row(
+    title: str, start_s: float, duration_s: float, events: list[TraceEvent], palette: Palette
+) -> dict[str, Any]:
+    inside = [
+        event
+        for event in events
+        if event.start_s < start_s + duration_s - _ROUNDING_S
+        and event.start_s + event.duration_s > start_s + _ROUNDING_S
+    ]
+    longest = heapq.nlargest(_MOST_EVENTS, inside, key=lambda event: event.duration_s)
+    lanes = sorted(list(dict.fromkeys(map(_lane, longest)))[:_MOST_LANES])
+    shown = [event for event in longest if _lane(event) in lanes]
+    return {
+        "title": title,
+        "duration_s": duration_s,
+        "left_out": len(inside) - len(shown),
+        "lanes": [text.label(stream, _LONGEST_NAME) or f"thread {tid}" for stream, tid, _ in lanes],
+        "events": [
+            {
+                "name": text.label(event.path[-1], _LONGEST_NAME),
+                "colour": palette[event.path[0]],
+                "lane": lanes.index(_lane(event)),
+                "depth": len(event.path),
+                "layer": event.layer,
+                "at_s": round(event.start_s - start_s, 9),
+                "for_s": round(event.duration_s, 9),
+                "open": event.open,
+            }
+            for event in shown
+        ],
+    }
