@@ -35,7 +35,14 @@ def _tables(snapshot: Snapshot) -> dict[str, list[tuple[str, CallStats]]]:
 
 def _heat_map(title: str, rows: Sequence[tuple[str, Mapping[int, Distribution]]]) -> dict[str, Any]:
     totals = [
-        (name, {layer: timing.total_s for layer, timing in layers.items() if timing.count})
+        (
+            name,
+            {
+                layer: text.rounded(timing.total_s)
+                for layer, timing in layers.items()
+                if timing.count
+            },
+        )
         for name, layers in rows
     ]
     totals = [row for row in totals if row[1]]

@@ -22,13 +22,19 @@ def process_label(process: Process) -> str:
     return f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
 
 
+def main_process(run: Run) -> Process:
+    """The first that stepped, and so not a launcher or a loader's worker."""
+    processes = run.processes
+    return next((process for process in processes if process.step_count), processes[0])
+
+
 def processes_to_read(run: Run, findings: list[Finding]) -> list[Process]:
     """The attempts of the ranks that findings name, or else of the first rank."""
     attempts = {rank.rank: rank.attempts for rank in run.ranks if rank.attempts}
     chosen = [rank for rank in _named(findings) if rank in attempts] or list(attempts)[:1]
-    places = [place for rank in chosen for place in attempts[rank][-_MOST_READ:]] or [0]
+    places = [place for rank in chosen for place in attempts[rank][-_MOST_READ:]]
     processes = run.processes
-    return [processes[place] for place in places[:_MOST_READ]]
+    return [processes[place] for place in places[:_MOST_READ]] or [main_process(run)]
 
 
 def _stepped(run: Run) -> list[Rank]:
@@ -46,7 +52,7 @@ def rank_map(run: Run) -> dict[str, Any] | None:
     groups = [ranks[at : at + width] for at in range(0, len(ranks), width)]
     cells: list[list[tuple[int, float] | None]] = [[] for _ in paths]
     for group in groups:
-        splits = [(rank.rank, rank.steps.count, rank.steps.split) for rank in group]
+        splits = [(rank.rank, rank.steps.count, _split(rank)) for rank in group]
         for row, path in zip(cells, paths, strict=True):
             means = [(rank, split[path] / steps) for rank, steps, split in splits if path in split]
             row.append(_farthest(means, spread[path].median_s))
@@ -59,6 +65,11 @@ def rank_map(run: Run) -> dict[str, Any] | None:
         "step_s": run.snapshot.steps.mean_s,
         "cap": text.cap_note(len(paths), len(spread), "sections: the longest"),
     }
+
+
+def _split(rank: Rank) -> dict[tuple[str, ...], float]:
+    """Device time where there is some, as in the run's spread."""
+    return rank.steps.split | rank.steps.device_split
 
 
 def _farthest(means: list[tuple[int, float]], median_s: float) -> tuple[int, float] | None:

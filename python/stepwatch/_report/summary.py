@@ -1,6 +1,7 @@
 """The first screen: which run it is, the verdict, the headline figures and the goodput."""
 
 import datetime
+import os
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -8,16 +9,21 @@ from typing import Any
 from stepwatch._core import Basis, Finding, Goodput, Rates, Run, Snapshot, StepStats
 from stepwatch._report import text
 from stepwatch._report.palette import NEUTRAL
+from stepwatch._report.ranks import main_process
 
 MOST_FINDINGS = 50
+_LONGEST_TITLE = 80
+_LONGEST_COMMAND = 4000
 _SEVERITIES = ("error", "warning", "info")
 _VERDICTS = {
     "stall": "The job stalled",
     "slowdown": "Steps slowed down",
     "straggler": "One rank holds the others up",
-    "bottleneck": "A bottleneck limits the steps",
     "spike": "Some steps spiked",
+    "bottleneck": "A bottleneck limits the steps",
     "memory_growth": "Memory keeps growing",
+    "incomplete": "The run has not finished",
+    "wall_coverage": "The timings do not add up to the wall time",
 }
 
 
@@ -32,7 +38,7 @@ class Tile:
 
 def heading(run: Run) -> dict[str, Any]:
     processes = run.processes
-    first = next((process for process in processes if process.step_count), processes[0])
+    first = main_process(run)
     hosts = {process.host for process in processes}
     started = datetime.datetime.fromtimestamp(first.started_unix_s, datetime.timezone.utc)
     size = text.counted(len(processes), "process", "processes")
@@ -48,9 +54,13 @@ def heading(run: Run) -> dict[str, Any]:
         f"{size} on {where}",
         first.device,
     ]
+    program = [os.path.basename(word) for word in first.command[:1]]
+    command = shlex.join(program + first.command[1:])
+    is_long = len(command) > _LONGEST_TITLE
     return {
         "id": run.id,
-        "command": text.label(shlex.join(first.command), 240),
+        "title": f"{command[:_LONGEST_TITLE]}…" if is_long else command or run.id,
+        "command": text.label(command, _LONGEST_COMMAND) if is_long else "",
         "facts": [fact for fact in facts if fact],
     }
 
@@ -64,7 +74,7 @@ def verdict(findings: list[Finding]) -> dict[str, Any]:
     problems = [finding for finding in findings if finding.severity != "info"]
     if problems:
         tone: str = problems[0].severity
-        kinds = {finding.kind for finding in problems}
+        kinds = {finding.kind for finding in problems if finding.severity == tone}
         title = next((_VERDICTS[kind] for kind in _VERDICTS if kind in kinds), "Needs a look")
         amounts = {level: sum(f.severity == level for f in problems) for level in _SEVERITIES}
         note = ", ".join(text.counted(n, level) for level, n in amounts.items() if n)

@@ -48,6 +48,11 @@ def giga(value: float | None) -> str:
     return number(None if value is None else value / 1e9)
 
 
+def rounded(value: float) -> float:
+    """Keep the digits that a chart can show, which is a third of the bytes."""
+    return float(f"{value:.6g}")
+
+
 def counted(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
 

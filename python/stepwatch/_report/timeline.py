@@ -48,9 +48,9 @@ def timeline(
     return {
         "first_step": [point.first_step for point in points],
         "steps": [point.steps for point in points],
-        "start_s": [_rounded(point.start_s) for point in points],
-        "mean_s": [_rounded(point.mean_s) for point in points],
-        "slowest_s": [_rounded(point.slowest_s) for point in points],
+        "start_s": [text.rounded(point.start_s) for point in points],
+        "mean_s": [text.rounded(point.mean_s) for point in points],
+        "slowest_s": [text.rounded(point.slowest_s) for point in points],
         "slowest_step": [point.slowest_step for point in points],
         "tokens": tokens if any(tokens) else None,
         "bands": [band for band in bands if any(band["seconds"])],
@@ -73,12 +73,8 @@ def timeline(
     }
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.6g}")
-
-
 def _band(name: str, colour: str, seconds: list[float]) -> dict[str, Any]:
-    return {"name": name, "colour": colour, "seconds": [_rounded(value) for value in seconds]}
+    return {"name": name, "colour": colour, "seconds": [text.rounded(value) for value in seconds]}
 
 
 def _sensors(

@@ -10,9 +10,9 @@ from stepwatch._report.ranks import process_label
 
 _MOST_TRACES = 8
 _MOST_STEPS = 3
-_MOST_EVENTS = 250
+_MOST_EVENTS = 200
 _MOST_LANES = 12
-_LONGEST_NAME = 48
+_LONGEST_NAME = 36
 _ROUNDING_S = 1e-9
 # What is not listed is the user's own reason, and comes first.
 _ORDER = {"stall": 1, "slowdown": 2, "spike": 3, "end": 4}
@@ -33,7 +33,8 @@ def traces(run: Run, processes: list[Process], palette: Palette) -> dict[str, An
         if (steps := _steps(trace, palette))
     ]
     total = sum(process.trace_count for process in run.processes)
-    cap = text.cap_note(len(views), total, "saved traces")
+    whose = ", ".join(dict.fromkeys(map(process_label, processes)))
+    cap = text.cap_note(len(views), total, f"saved traces, from {whose}")
     return {"views": views, "cap": cap} if views else None
 
 

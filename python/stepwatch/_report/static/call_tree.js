@@ -13,7 +13,7 @@ function showCallTrees(trees) {
   let view = views[0];
 
   function figure() {
-    const { rows, weight } = view;
+    const {rows, weight} = view;
     // Overlapping children can outlast their parent, and Plotly would then draw nothing.
     const own = rows.map((row) => row[weight]);
     for (const row of rows.slice(1)) own[row.parent] -= row[weight];
@@ -22,24 +22,28 @@ function showCallTrees(trees) {
       type: "icicle",
       ids: rows.map((_, at) => `row ${at}`),
       parents: rows.map((row) => (row.parent === null ? "" : `row ${row.parent}`)),
-      labels: rows.map((row) => `${literal(shortened(row.name, 32))}<br>${formatTime(row[weight])}`),
+      labels:
+        rows.map((row) => `${literal(shortened(row.name, 32))}<br>${formatTime(row[weight])}`),
       values: own.map((seconds) => Math.max(seconds, 0)),
       branchvalues: "remainder",
       maxdepth: MOST_LEVELS,
       sort: false,
-      tiling: { orientation: "v", pad: 0 },
-      pathbar: { visible: false },
-      leaf: { opacity: 1 },
+      tiling: {orientation: "v", pad: 0},
+      pathbar: {visible: false},
+      leaf: {opacity: 1},
       textinfo: "label",
       textposition: "middle center",
-      textfont: { color: LABEL_INK, size: 11.5 },
+      textfont: {color: LABEL_INK, size: 11.5},
       marker: {
         colors: rows.map((row) => tinted(row.colour, row.depth || 3)),
-        line: { color: themed("card"), width: 1.5 },
+        line: {color: themed("card"), width: 1.5},
       },
     };
-    const margin = { l: 0, r: 0, t: 0, b: 0 };
-    return { traces: [trace], layout: { height: 42 * levels, margin, uniformtext: { minsize: 10, mode: "hide" } } };
+    const margin = {l: 0, r: 0, t: 0, b: 0};
+    return {
+      traces: [trace],
+      layout: {height: 42 * levels, margin, uniformtext: {minsize: 10, mode: "hide"}}
+    };
   }
 
   function describe(point) {
@@ -53,29 +57,32 @@ function showCallTrees(trees) {
       ["p50", formatTime(row.p50_s)],
       ["p99", formatTime(row.p99_s)],
     ];
-    return { title: row.name, lines: lines.filter(([, value]) => value !== DASH) };
+    return {title: row.name, lines: lines.filter(([, value]) => value !== DASH)};
   }
 
   const chart = new Chart("calls", figure, describe);
-  const titles = views.length > 1 ? views.map(({ title }) => title) : [];
+  const titles = views.length > 1 ? views.map(({title}) => title) : [];
   chart.addChoice("Tree", titles, (at) => (view = views[at]));
 }
 
 function makeFoldable(body) {
   const ROWS_IN_VIEW = 24;
-  const rows = [...body.rows].map((row) => ({ row, depth: Number(row.dataset.depth), button: row.querySelector("button") }));
+  const rows = [...body.rows].map(
+    (row) => ({row, depth: Number(row.dataset.depth), button: row.querySelector("button")})
+  );
 
   function refresh() {
     let foldedAt = Infinity;
-    for (const { row, depth, button } of rows) {
+    for (const {row, depth, button} of rows) {
       row.hidden = depth > foldedAt;
-      if (!row.hidden) foldedAt = button?.getAttribute("aria-expanded") === "false" ? depth : Infinity;
+      if (!row.hidden)
+        foldedAt = button?.getAttribute("aria-expanded") === "false" ? depth : Infinity;
     }
   }
 
-  let open = largest(rows.map(({ depth }) => depth));
-  while (open > 1 && rows.filter(({ depth }) => depth <= open).length > ROWS_IN_VIEW) open -= 1;
-  for (const { depth, button } of rows.filter(({ button }) => button)) {
+  let open = largest(rows.map(({depth}) => depth));
+  while (open > 1 && rows.filter(({depth}) => depth <= open).length > ROWS_IN_VIEW) open -= 1;
+  for (const {depth, button} of rows.filter(({button}) => button)) {
     button.setAttribute("aria-expanded", depth < open);
     button.onclick = () => {
       button.setAttribute("aria-expanded", button.getAttribute("aria-expanded") === "false");

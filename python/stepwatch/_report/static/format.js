@@ -24,13 +24,13 @@ function timeUnit(seconds) {
 
 function formatNumber(value) {
   if (value === null) return DASH;
-  const digits = value >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  const digits = value >= 1000 ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 3};
   return value.toLocaleString("en-US", digits);
 }
 
-// Plotly reads tags and entities in every label. Templates are never used, so %{x} is inert.
+// Plotly reads tags, entities and $maths$ in every label. No template is used, so %{x} is inert.
 function literal(name) {
-  return name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  return name.replace(/[&<>$]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
 
 // Keeps the end, which is where paths differ.

@@ -3,7 +3,7 @@
 function showTimeline(data) {
   const STRIP = 36;
   const STRIP_GAP = 34;
-  const MARGIN = { l: 58, r: 12, t: 30, b: 40 };
+  const MARGIN = {l: 58, r: 12, t: 30, b: 40};
 
   // A step is drawn round its number, and so begins half a step before it.
   const starts = data.first_step.map((step) => step - 0.5);
@@ -13,16 +13,18 @@ function showTimeline(data) {
   const closed = (values) => [...values, values.at(-1)];
 
   // One long step must not flatten the rest, so at first the axis may stop short of it.
-  const stacks = data.mean_s.map((_, at) => data.bands.reduce((sum, band) => sum + band.seconds[at], 0));
+  const stacks =
+    data.mean_s.map((_, at) => data.bands.reduce((sum, band) => sum + band.seconds[at], 0));
   const highest = Math.max(largest(data.slowest_s), largest(stacks));
   const usual = [...stacks].sort((a, b) => a - b)[Math.floor(0.97 * (stacks.length - 1))];
-  const towers = usual > 0 && highest > 4 * usual;
-  let ceiling = towers ? 2 * usual : highest;
+  const towers = usual > 0 && highest > 2 * usual;
+  const lowCeiling = 1.5 * usual;
+  let ceiling = towers ? lowCeiling : highest;
 
   const strips = [...data.sensors];
   if (new Set(data.tokens).size > 1) {
-    const line = { step: middles.map((middle) => middle + 0.5), value: data.tokens };
-    strips.unshift({ title: "Tokens in a step", unit: "", least_top: 0, lines: [line], whole: true });
+    const line = {step: middles.map((middle) => middle + 0.5), value: data.tokens};
+    strips.unshift({title: "Tokens in a step", unit: "", least_top: 0, lines: [line], whole: true});
   }
 
   function stepTraces(scale) {
@@ -32,7 +34,7 @@ function showTimeline(data) {
       y: closed(scaled(band.seconds)),
       stackgroup: "step",
       mode: "lines",
-      line: { width: 0, shape: "hv" },
+      line: {width: 0, shape: "hv"},
       fillcolor: band.colour,
       hoverinfo: "skip",
     }));
@@ -40,7 +42,7 @@ function showTimeline(data) {
       x: middles,
       y: scaled(data.slowest_s),
       mode: "lines",
-      line: { width: data.merged ? 1 : 0, color: themed("muted"), shape: "hvh" },
+      line: {width: data.merged ? 1 : 0, color: themed("muted"), shape: "hvh"},
     });
     const beyond = data.slowest_s.flatMap((seconds, at) => (seconds > ceiling ? [at] : []));
     traces.push({
@@ -48,7 +50,7 @@ function showTimeline(data) {
       y: beyond.map(() => ceiling * 1.03 * scale),
       customdata: beyond,
       mode: "markers",
-      marker: { symbol: "triangle-up", size: 9, color: themed("ink") },
+      marker: {symbol: "triangle-up", size: 9, color: themed("ink")},
     });
     return traces;
   }
@@ -58,10 +60,10 @@ function showTimeline(data) {
       x: line.step.map((step) => step - 0.5),
       y: line.value,
       yaxis: `y${at + 2}`,
-      meta: { strip: at, process },
+      meta: {strip: at, process},
       mode: line.step.length < 60 ? "lines+markers" : "lines",
-      marker: { size: 4 },
-      line: { width: 1.5, color: themed(["accent", "hot", "clear"][process]) },
+      marker: {size: 4},
+      line: {width: 1.5, color: themed(`sensor-${process}`)},
     }));
   }
 
@@ -69,22 +71,35 @@ function showTimeline(data) {
   const onsetOf = (mark) => Math.min(mark.from - 0.5, end);
 
   function markShapes(mark) {
-    const place = { yref: "paper", y0: 0, y1: 1, x0: onsetOf(mark) };
+    const place = {yref: "paper", y0: 0, y1: 1, x0: onsetOf(mark)};
     const colour = themed(mark.severity);
-    const onset = { ...place, type: "line", x1: place.x0, line: { color: colour, width: 1, dash: "3px,3px" } };
+    const onset =
+      {...place, type: "line", x1: place.x0, line: {color: colour, width: 1, dash: "3px,3px"}};
     if (mark.kind !== "slowdown") return [onset];
     const x1 = mark.to === null ? end : mark.to - 0.5;
-    return [onset, { ...place, x1, type: "rect", layer: "below", fillcolor: colour, opacity: 0.07, line: { width: 0 } }];
+    return [
+      onset, {
+        ...place,
+        x1,
+        type: "rect",
+        layer: "below",
+        fillcolor: colour,
+        opacity: 0.07,
+        line: {width: 0}
+      }
+    ];
   }
 
   // Findings that begin together stand side by side.
   function markLabel(mark, at) {
     const isNear = (other) => Math.abs(other.from - mark.from) < (end - starts[0]) / 60;
-    const side = mark.from < (starts[0] + end) / 2 ? 1 : -1;
+    const isEarly = mark.from < (starts[0] + end) / 2;
+    const place = isEarly ? data.marks.slice(0, at).filter(isNear).length :
+                            -data.marks.slice(at + 1).filter(isNear).length;
     return {
       text: `<b>${mark.number}</b>`,
       x: onsetOf(mark),
-      xshift: side * 22 * data.marks.slice(0, at).filter(isNear).length,
+      xshift: 22 * place,
       yref: "paper",
       y: 1,
       yanchor: "bottom",
@@ -92,7 +107,7 @@ function showTimeline(data) {
       height: 16,
       showarrow: false,
       bgcolor: themed(mark.severity),
-      font: { color: themed("card") },
+      font: {color: themed("card")},
     };
   }
 
@@ -110,7 +125,7 @@ function showTimeline(data) {
         fixedrange: false,
         anchor: "free",
         position: 0,
-        title: { text: "step", standoff: 6 },
+        title: axisTitle("step"),
         tickformat: ",~f",
         showgrid: false,
         showspikes: true,
@@ -119,7 +134,12 @@ function showTimeline(data) {
         spikedash: "solid",
         spikecolor: themed("muted"),
       }),
-      yaxis: axis({ domain: [1 - main / inner, 1], range: [0, ceiling * 1.06 * scale], ticksuffix: ` ${unit} `, nticks: 6 }),
+      yaxis: axis({
+        domain: [1 - main / inner, 1],
+        range: [0, ceiling * 1.06 * scale],
+        ticksuffix: ` ${unit} `,
+        nticks: 6
+      }),
       shapes: data.marks.flatMap(markShapes),
       annotations: data.marks.map(markLabel),
     };
@@ -137,32 +157,40 @@ function showTimeline(data) {
       const title = strip.unit ? `${strip.title} (${strip.unit.trim()})` : strip.title;
       layout.annotations.push(caption(title, { yref: "paper", y: domain[1], yshift: 1, xshift: -1 }));
     });
-    return { traces: [...stepTraces(scale), ...strips.flatMap(stripTraces)], layout };
+    return {traces: [...stepTraces(scale), ...strips.flatMap(stripTraces)], layout};
   }
 
   function describeSteps(at) {
     const first = data.first_step[at];
     const last = first + data.steps[at] - 1;
-    const lines = data.bands.map((band) => [band.name, formatTime(band.seconds[at]), band.colour]).reverse();
+    const lines =
+      data.bands.map((band) => [band.name, formatTime(band.seconds[at]), band.colour]).reverse();
     lines.push([data.merged ? "mean" : "total", formatTime(data.mean_s[at])]);
-    if (data.merged) lines.push([`slowest, step ${formatNumber(data.slowest_step[at])}`, formatTime(data.slowest_s[at])]);
+    if (data.merged)
+      lines.push(
+        [`slowest, step ${formatNumber(data.slowest_step[at])}`, formatTime(data.slowest_s[at])]
+      );
     if (data.tokens) lines.push(["tokens", formatNumber(data.tokens[at])]);
     lines.push(["since the start", formatTime(data.start_s[at])]);
-    const title = first === last ? `Step ${formatNumber(first)}` : `Steps ${formatNumber(first)} to ${formatNumber(last)}`;
-    return { title, lines };
+    const title = first === last ? `Step ${formatNumber(first)}` :
+                                   `Steps ${formatNumber(first)} to ${formatNumber(last)}`;
+    return {title, lines};
   }
 
   function describe(point) {
     if (!point.data.meta) return describeSteps(point.customdata ?? point.pointNumber);
     const strip = strips[point.data.meta.strip];
     const whose = strip.whole ? "all ranks" : data.sensors_of[point.data.meta.process];
-    const lines = [[whose, formatNumber(point.y) + strip.unit], ["at step", formatNumber(Math.floor(point.x + 0.5))]];
-    return { title: strip.title, lines };
+    const lines = [
+      [whose, formatNumber(point.y) + strip.unit],
+      ["at step", formatNumber(Math.floor(point.x + 0.5))]
+    ];
+    return {title: strip.title, lines};
   }
 
   const chart = new Chart("timeline", figure, describe);
   const scales = ["Scale to usual steps", `Scale to the slowest (${formatTime(highest)})`];
-  chart.addChoice("Scale", towers ? scales : [], (at) => (ceiling = at ? highest : 2 * usual));
+  chart.addChoice("Scale", towers ? scales : [], (at) => (ceiling = at ? highest : lowCeiling));
   chart.addZoomReset();
 }
 

@@ -1,6 +1,6 @@
 // Saved steps, one under another on the same scale, with a lane for each thread and depth.
 
-function showTraces({ views }) {
+function showTraces({views}) {
   const LANE = 22;
   const HEADING = 1.4;
   let view = views[0];
@@ -11,7 +11,8 @@ function showTraces({ views }) {
     const [unit, scale] = timeUnit(longest);
     const several = new Set(view.steps.flatMap((step) => step.lanes)).size > 1;
     const leftOut = view.steps.reduce((sum, step) => sum + step.left_out, 0);
-    const cap = leftOut ? `The ${formatNumber(leftOut)} shortest sections of these steps are left out.` : "";
+    const cap =
+      leftOut ? `The ${formatNumber(leftOut)} shortest sections of these steps are left out.` : "";
     document.querySelector("#traces .cap").textContent = cap;
     const annotations = [];
     const shapes = [];
@@ -40,43 +41,57 @@ function showTraces({ views }) {
       base: bars.map((bar) => bar.from * scale),
       x: bars.map((bar) => (bar.to - bar.from) * scale),
       width: 0.94,
-      text: bars.map(({ event }) => literal(event.name) + (event.open ? " (open)" : "")),
+      text: bars.map(({event}) => literal(event.name) + (event.open ? " (open)" : "")),
       textposition: "inside",
       insidetextanchor: "middle",
       textangle: 0,
-      textfont: { color: LABEL_INK, size: 11 },
+      textfont: {color: LABEL_INK, size: 11},
       marker: {
-        color: bars.map(({ event }) => tinted(event.colour, event.depth)),
-        line: { color: themed("card"), width: 0.5 },
+        color: bars.map(({event}) => tinted(event.colour, event.depth)),
+        line: {color: themed("card"), width: 0.5},
       },
     };
     const layout = {
       height: LANE * top + 32,
-      margin: { l: 2, r: 8, t: 0, b: 28 },
+      margin: {l: 2, r: 8, t: 0, b: 28},
       barmode: "overlay",
       hovermode: "closest",
-      uniformtext: { minsize: 10, mode: "hide" },
-      xaxis: axis({ range: [0, longest * scale], ticksuffix: ` ${unit}`, showgrid: false, fixedrange: false, automargin: true }),
-      yaxis: axis({ range: [top + 0.2, 0], showgrid: false, automargin: true, tickmode: "array", tickvals: [...labels.keys()], ticktext: [...labels.values()], showticklabels: several }),
+      uniformtext: {minsize: 10, mode: "hide"},
+      xaxis: axis({
+        range: [0, longest * scale],
+        ticksuffix: ` ${unit}`,
+        showgrid: false,
+        fixedrange: false,
+        automargin: true
+      }),
+      yaxis: axis({
+        range: [top + 0.2, 0],
+        showgrid: false,
+        automargin: true,
+        tickmode: "array",
+        tickvals: [...labels.keys()],
+        ticktext: [...labels.values()],
+        showticklabels: several
+      }),
       annotations,
       shapes,
     };
-    return { traces: [trace], layout };
+    return {traces: [trace], layout};
   }
 
   function describe(point) {
-    const { event, step } = bars[point.pointNumber];
+    const {event, step} = bars[point.pointNumber];
     const lines = [
       [event.open ? "still open after" : "took", formatTime(event.for_s)],
       ["began at", formatTime(event.at_s)],
       ["on", step.lanes[event.lane]],
     ];
     if (event.layer !== null) lines.push(["layer", String(event.layer)]);
-    return { title: event.name, lines };
+    return {title: event.name, lines};
   }
 
   const chart = new Chart("traces", figure, describe);
-  chart.addChoice("Trace", views.map(({ title }) => title), (at) => (view = views[at]));
+  chart.addChoice("Trace", views.map(({title}) => title), (at) => (view = views[at]));
   chart.addZoomReset();
 }
 
