@@ -9,6 +9,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
+#include "analysis/run_reader.hpp"
 #include "bindings.hpp"
 
 namespace stepwatch::python {
@@ -82,6 +83,15 @@ void bind_run(nb::module_& module) {
           nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
           "unicode"_a = usual.unicode)
       .def("__repr__", [](const Run& self) { return format_report(self); });
+
+  nb::class_<detail::RunReader>(module, "RunReader")
+      .def(
+          "__init__",
+          [](detail::RunReader* self, const std::filesystem::path& path,
+             const std::string& run_id) { new (self) detail::RunReader(path, run_id); },
+          "path"_a, "run_id"_a)
+      .def("read", [](detail::RunReader& self) { return self.read(); })
+      .def_prop_ro("bytes_read", &detail::RunReader::bytes_read);
 
   module.def(
       "read_run",

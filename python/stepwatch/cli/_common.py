@@ -6,13 +6,13 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-from stepwatch import Error, Run, read_run
+from stepwatch import Error, Run, _core, read_run
 
 DEFAULT_FOLDER = Path("stepwatch-runs")
 
@@ -31,6 +31,11 @@ def load_run(path: Path, run_id: str | None) -> Run:
     finally:
         if bar is not None:
             bar.clear()
+
+
+def follow_run(path: Path, run_id: str | None) -> Callable[[], Run]:
+    """Return a function that gives the run as it stands, and reads only what is new."""
+    return _core.RunReader(path, run_id or "").read
 
 
 class _ProgressBar:
