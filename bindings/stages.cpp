@@ -1,7 +1,9 @@
 // What the framework adapters record with.
 #include "runtime/stages.hpp"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
@@ -41,6 +43,10 @@ void bind_stages(nb::module_& module) {
       .def("work", add_found_work, "kind"_a, "lengths"_a, "tokens"_a.none(),
            "padded_tokens"_a.none(), "samples"_a.none(), "flops"_a.none());
   module.def("launcher_rank", &detail::launcher_rank);
+  module.def("file_in_run", [](const std::filesystem::path& path, const std::string& run_id) {
+    const std::string bytes = detail::file_in_run(path, run_id);
+    return nb::bytes(bytes.data(), bytes.size());
+  });
   module.def("set_rank", &detail::set_rank);
 }
 

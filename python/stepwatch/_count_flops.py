@@ -80,8 +80,18 @@ def _vector_product(left: Shape, *_: Any, **__: Any) -> int:
     return 2 * _product(left)
 
 
+def _convolution_backward(
+    gradient: Shape, inputs: Shape, weight: Shape, *rest: Any, **_: Any
+) -> int:
+    """Torch's own formula counts a grouped weight's gradient as if there were one group."""
+    transposed, wanted = rest[4], rest[7]
+    batch, _channels, *places = inputs if transposed else gradient
+    return 2 * batch * _product(places) * _product(weight) * (int(wanted[0]) + int(wanted[1]))
+
+
 FORMULAS: dict[str, Callable[..., int]] = {
     "_grouped_mm": _grouped_product,
+    "convolution_backward": _convolution_backward,
     "dot": _vector_product,
     "mv": _vector_product,
 }

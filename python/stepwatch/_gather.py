@@ -10,8 +10,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FIRST_CHUNK, _FIRST_PAYLOAD = 12, 32  # offsets, as in docs/format.md
-
 
 def gather(
     directory: str | os.PathLike[str], *, dst: int = 0, group: Any = None
@@ -60,33 +58,13 @@ def _own_files(run_id: str) -> list[tuple[str, str, bytes]] | str:
             for each in processes
             if each.host == host and (each.pid == pid or (each.parent_pid == pid))
         ]
+        # Each host may have made up an id of its own.
         return [
-            (
-                str(file),
-                run_id + file.name.removeprefix(own_id),
-                _in_run(file.read_bytes(), own_id, run_id),
-            )
+            (str(file), run_id + file.name.removeprefix(own_id), _core.file_in_run(file, run_id))
             for file in own
         ]
     except OSError as error:
         return str(error)
-
-
-def _in_run(content: bytes, own_id: str, run_id: str) -> bytes:
-    """Each host may have made up an id. It is the first value of a file's first chunk."""
-    import struct
-    import zlib
-
-    kind, length = struct.unpack_from("<8sI", content, _FIRST_CHUNK)
-    payload = _text(run_id) + content[_FIRST_PAYLOAD + len(_text(own_id)) : _FIRST_PAYLOAD + length]
-    header = struct.pack("<8sII", kind, len(payload), zlib.crc32(payload))
-    chunk = header + struct.pack("<I", zlib.crc32(header)) + payload
-    return content[:_FIRST_CHUNK] + chunk + content[_FIRST_PAYLOAD + length :]
-
-
-def _text(value: str) -> bytes:
-    size = len(value)  # an id is ASCII, and fits in a file's name
-    return bytes([size] if size < 128 else [size & 127 | 128, size >> 7]) + value.encode()
 
 
 def _store(

@@ -184,9 +184,9 @@ std::string place_name(const Path& section) {
 
 std::string describe(const Attribution& cause, const std::string& whose) {
   if (cause.changes.empty()) return "No section" + whose + " accounts for it";
-  const std::string where = whose + (cause.on_device ? ", on the device," : "");
   const Change& first = cause.changes.front();
   if (cause.singled_out) {
+    const std::string where = whose + (cause.on_device ? ", on the device," : "");
     return (first.section.empty() ? "Time outside any section" : place_name(first.section)) +
            where + " accounts for " + whole_percent(first.share) + " of it (" +
            format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
@@ -196,7 +196,7 @@ std::string describe(const Attribution& cause, const std::string& whose) {
     if (parts.size() < 3 && change.share >= 0.05)
       parts.push_back(place_name(change.section) + " (" + whole_percent(change.share) + ")");
   }
-  return "No one section" + where + " stands out" +
+  return "No single section stands out" + whose + (cause.on_device ? " in device time" : "") +
          (parts.empty() ? "" : ": it is spread over " + listed(parts));
 }
 

@@ -1,4 +1,5 @@
 // What a snapshot or a run says about its own completeness.
+#include <algorithm>
 #include <stepwatch/finding.hpp>
 #include <stepwatch/run.hpp>
 #include <stepwatch/snapshot.hpp>
@@ -119,6 +120,9 @@ std::vector<Finding> findings(const Run& run) {
   if (first_unended != nullptr) found.push_back(unended(run, *first_unended, count));
   for (const auto& more : {detail::rank_findings(run), findings(run.snapshot), run.diagnoses})
     found.insert(found.end(), more.begin(), more.end());
+  if (!run.missing_ranks.empty() ||
+      std::ranges::count(found, Severity::error, &Finding::severity) > 0)
+    std::erase_if(found, [](const Finding& finding) { return finding.kind == "all_clear"; });
   return found;
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/goodput.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/subject.hpp"
 #include "record/merge.hpp"
@@ -21,7 +22,9 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_s
         std::max(stats.stepping_thread.total(), in_steps);
     sum.productive -= in_steps;
   }
+  std::set<std::optional<int>> ranks;
   for (const Subject& subject : subjects) {
+    ranks.insert(subject.rank);
     const Monitor& monitor = *subject.monitor;
     const auto take = [&](Seconds& into, double seconds) {
       const Seconds taken =
@@ -37,8 +40,9 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_s
     }
   }
 
-  const double side_by_side =
-      std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1), 1.0);
+  // Ranks run side by side even where one starts late. Other processes may also take turns.
+  const double side_by_side = std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1),
+                                       static_cast<double>(ranks.size()));
   Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
   Seconds left = mean.wall;
   // The time before the first step comes last, because an evaluation there is counted already.

@@ -60,8 +60,8 @@ bool StallWatch::add_status(const Status& status, std::uint64_t open_step, doubl
 
   Stall& stall = open_stall(open_step, usual_seconds);
   stall.seconds = seconds;
-  // An exception that ends a hung job has closed its sections by the last flush.
-  if (status.ended) return false;
+  // An exception that ends a hung job closes its sections before the last flushes.
+  if (status.ended || (section.empty() && !stall.section.empty())) return false;
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
   stall.other_threads.clear();

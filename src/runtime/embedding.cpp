@@ -59,6 +59,19 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
                                  .status = status})};
 }
 
+std::string file_in_run(const std::string& path, const std::string& run_id) {
+  ReadingPlace place;
+  ChunkReader chunks(path, place);
+  const std::optional<Chunk> first = chunks.next();
+  if (!first || first->type != kProcessChunk) throw Error(path + " does not say whose it is");
+  Identity identity = decode_identity(first->payload);
+  identity.run_id = run_id;
+  std::string bytes = file_header();
+  append_chunk(bytes, kProcessChunk, encode_identity(identity));
+  const File file = File::for_reading(path);
+  return bytes + file.read(place.offset, minus_or_zero(file.size(), place.offset));
+}
+
 std::pair<std::string, std::string> capture_place() {
   const auto plan = RecorderAccess::session(process_recorder()).capture_plan();
   return plan ? std::pair(plan->directory, plan->run_id) : std::pair<std::string, std::string>();

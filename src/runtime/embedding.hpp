@@ -24,6 +24,8 @@ STEPWATCH_API void set_rank(int rank, int world_size) noexcept;
 STEPWATCH_API std::optional<int> launcher_rank();
 // The name and bytes of a run file that holds the process-wide recorder's window.
 STEPWATCH_API std::pair<std::string, std::string> window_as_run_file(const std::string& run_id);
+// The bytes of a run file, as a part of the run `run_id`. Throws Error.
+STEPWATCH_API std::string file_in_run(const std::string& path, const std::string& run_id);
 // The folder and id of the run that is being saved; empty when there is none.
 STEPWATCH_API std::pair<std::string, std::string> capture_place();
 // For an exit that skips the C library's handlers.

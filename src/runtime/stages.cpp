@@ -53,6 +53,12 @@ void Stages::begin(std::string_view name, const Stream* stream, std::string_view
 
 void Stages::hand_over(const Stream* stream) noexcept {
   if (open_.empty() || open_.back().next.node == nullptr || open_.back().next.start != 0) return;
+  if (own_tree_of(open_.back().next) != nullptr) {  // so that a hang shows where it is
+    const std::string_view name = TreeNode::of(*open_.back().next.node).entry->name;
+    end();
+    begin(name, stream);
+    return;
+  }
   OpenBlock block = std::move(open_.back().block);
   Span next = open_.back().next;
   IntervalTimer::end(block);

@@ -91,3 +91,14 @@ def test_goodput_splits_the_wall_time(runs):
     assert seconds == pytest.approx([40.1, 29, 7, 2, 10, 5, 3], abs=0.15)
     assert sum(seconds) == pytest.approx(goodput.wall_s) == pytest.approx(96.1)
     assert goodput.share == pytest.approx(40.1 / 96.1, abs=0.002)
+
+
+def test_a_rank_that_stops_early_is_not_productive_after_that(runs):
+    Job(runs, rank=0, world_size=2).steps(20, compute=1).end()
+    goodput = Job(runs, rank=1, world_size=2).steps(40, compute=1).end().goodput
+    assert (goodput.productive_s, goodput.other_s) == pytest.approx((30, 10), abs=0.5)
+
+
+def test_there_is_no_all_clear_while_a_rank_is_missing(runs):
+    assert of_kind(Job(runs, rank=0, world_size=2).steps(50, compute=1).end(), "all_clear") == []
+    assert of_kind(Job(runs, rank=1, world_size=2).steps(50, compute=1).end(), "all_clear")

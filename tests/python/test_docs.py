@@ -31,6 +31,10 @@ def samples(page, language):
         "profiler",
         "checks",
         "engines",
+        "auto",
+        "diagnosis",
+        "ranks",
+        "html",
     ],
 )
 def test_a_pages_python_runs_from_top_to_bottom(python, page):

@@ -11,7 +11,7 @@ import stepwatch as sw
 # As in programs/ranks.py.
 RANKS, STEPS, ROWS = 4, 3, 4
 CASES = ["slow_rank", "own_reduction", "accumulation", "declared_sharing", "subgroup"]
-CASES += ["tensor_parallel", "fully_sharded"]
+CASES += ["tensor_parallel", "fully_sharded", "late_rank"]
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "mpirun", "mp.spawn"])
@@ -53,6 +53,10 @@ def test_the_wait_for_a_slow_rank_is_communication(job, case):
         top_level = {path[0]: time for path, time in last.items() if len(path) == 1}
         longest = max(top_level, key=top_level.get)
         assert longest == ("forward" if rank == 1 else "communication")
+
+
+def test_a_rank_that_waits_for_its_reduction_is_seen_there_meanwhile(job):
+    assert steps_of(job, "late_rank")[0][-1].split["communication",] > 0
 
 
 def test_only_a_backward_pass_that_reduces_has_communication(job):

@@ -192,6 +192,16 @@ def test_count_flops_passes_arguments_on_and_sees_convolutions(torch):
     assert flops == 2 * (5 * 6 * 6) * (3 * 3 * 3)
 
 
+@pytest.mark.parametrize("kind", ["Conv2d", "ConvTranspose2d"])
+@pytest.mark.parametrize("groups", [1, 4])
+def test_each_gradient_of_a_convolution_costs_what_it_does(torch, kind, groups):
+    layer = getattr(torch.nn, kind)(8, 12, 3, stride=2, groups=groups)
+    images = torch.ones(2, 8, 9, 9, requires_grad=True)
+    forward = sw.count_flops(layer, images)
+    assert sw.count_flops(lambda: layer(images).sum().backward()) == 3 * forward
+    assert sw.count_flops(lambda: layer(images.detach()).sum().backward()) == 2 * forward
+
+
 @pytest.mark.parametrize(("kind", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
 def test_count_flops_sees_into_recurrent_layers(torch, kind, gates):
     flops = sw.count_flops(getattr(torch.nn, kind)(6, 16), torch.ones(10, 3, 6))

@@ -68,6 +68,7 @@ def test_a_hang_that_an_exception_ended_is_still_reported(runs):
     job = Job(runs).steps(20, compute=0.1)
     hang(job, "barrier", 600)
     job.open.__exit__(None, None, None)
+    hang(job, None, 1)  # printing the traceback
     assert only(job.end(), "stall").section == ("barrier",)
 
 

@@ -45,6 +45,25 @@ def slow_rank():
     train(DistributedDataParallel(network()), lambda: time.sleep(delay))
 
 
+def late_rank():
+    """Rank 1 goes on only once rank 0's file shows where that is held up."""
+
+    def open_on_rank_0():
+        (process,) = sw.read_run(FOLDER / "late_rank" / "0").processes
+        return [each.path for each in process.open_sections]
+
+    deadline = time.monotonic() + 60
+    steps = iter(range(STEPS))
+
+    def wait():
+        is_late = distributed.get_rank() == 1 and next(steps) == STEPS - 1
+        while is_late and open_on_rank_0() != [("communication",)]:
+            assert time.monotonic() < deadline, open_on_rank_0()
+            time.sleep(0.1)
+
+    train(DistributedDataParallel(network()), wait)
+
+
 def own_reduction():
     delay = SLOW_S if distributed.get_rank() == 1 else 0
 
