@@ -83,6 +83,15 @@ def cmake_build(source, build, *options):
     run("cmake", "--build", build, "--parallel", os.cpu_count(), timeout=1800)
 
 
+def llama_prefix():
+    """The folder of an installed llama.cpp. Without one, the test is skipped."""
+    prefix = Path(os.environ.get("LLAMA_PREFIX", REPOSITORY / ".venv" / "llama"))
+    if not (prefix / "include" / "llama.h").exists():
+        assert not os.environ.get("CI"), "CI needs llama.cpp"
+        pytest.skip("no llama.cpp: set LLAMA_PREFIX")
+    return prefix
+
+
 def row(table, name):
     """The one line of a table's tree that is about `name`."""
     (line,) = [line for line in table.splitlines() if line.lstrip("│├└|` ").startswith(f"{name}  ")]

@@ -1,11 +1,9 @@
 """The llama.cpp adapter, on the real llama.cpp and a real model."""
 
 import json
-import os
-from pathlib import Path
 
 import pytest
-from support import PROGRAMS, PYTHON, REPOSITORY, STEPWATCH, cmake_build, run
+from support import PROGRAMS, PYTHON, REPOSITORY, STEPWATCH, cmake_build, llama_prefix, run
 
 import stepwatch as sw
 
@@ -20,10 +18,7 @@ CACHE_BYTES = LAYERS * 2 * WIDTH * 2
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    prefix = Path(os.environ.get("LLAMA_PREFIX", REPOSITORY / ".venv" / "llama"))
-    if not (prefix / "include" / "llama.h").exists():
-        assert not os.environ.get("CI"), "CI needs llama.cpp"
-        pytest.skip("no llama.cpp: set LLAMA_PREFIX")
+    prefix = llama_prefix()
     folder = tmp_path_factory.mktemp("llama")
     (folder / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.20)
