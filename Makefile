@@ -19,13 +19,19 @@ PYTHON_TEST_PACKAGES := chromium openmpi-bin prometheus tmux
 BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcivetweb-dev \
   libcurl4-openssl-dev zlib1g-dev
 
+CLANG_PACKAGES := clang libclang-rt-dev
+ARM_PACKAGES := g++-aarch64-linux-gnu googletest qemu-user
+FUZZ_SECONDS ?= 600
+
+WITH_CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 FIND_LLAMA = -Dllama_DIR=$(LLAMA_PREFIX)/lib/cmake/llama
 
-# $(call build,FOLDER,CMAKE OPTIONS)
-build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1
+# $(call build,FOLDER,CMAKE OPTIONS[,TARGETS])
+build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1 \
+  $(if $3,--target $3)
 ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: demo test test-cpp test-python test-gpu sanitize bench lint format clean
+.PHONY: demo test test-cpp test-python test-gpu sanitize stress portability bench lint format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -39,7 +45,7 @@ test: test-cpp test-python
 
 test-cpp: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)
-	$(call build,dev,-DSTEPWATCH_TESTS=ON)
+	$(call build,dev,-DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=OFF)
 	$(call ctest,dev)
 
 test-python: .venv/package.stamp .venv/test.stamp
@@ -57,23 +63,45 @@ sanitize: .venv/build.stamp
 	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
 
+stress: .venv/package.stamp .venv/test.stamp
+	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES) $(CLANG_PACKAGES)
+	$(call build,dev,-DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON,stepwatch_tests bench_write_ranks)
+	STRESS=1 timeout 900 build/dev/tests/cpp/stepwatch_tests --gtest_filter='Stress.*:Damage.*:Capture.*'
+	STEPWATCH_CLOCK=kernel timeout 300 build/dev/tests/cpp/stepwatch_tests --gtest_brief=1 \
+	  --gtest_filter='Stress.*'
+	STRESS=1 timeout 900 $(BIN)/pytest --quiet --capture=no tests/python/test_stress.py \
+	  tests/python/test_reference_model.py
+	timeout 900 $(BIN)/python bench/scaling.py build/dev/bench/bench_write_ranks
+	$(call build,fuzz,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
+	  -DSTEPWATCH_SANITIZE="address;undefined;fuzzer-no-link",read_fuzzer)
+	scripts/fuzz build/fuzz/tests/fuzz/read_fuzzer $(FUZZ_SECONDS)
+
+portability: .venv/build.stamp .venv/test.stamp
+	scripts/system-packages $(TEST_PACKAGES) $(CLANG_PACKAGES) $(ARM_PACKAGES)
+	$(call build,clang,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON)
+	$(call ctest,clang)
+	$(call build,arm,--toolchain cmake/aarch64.cmake -DSTEPWATCH_TESTS=ON)
+	$(call ctest,arm)
+	scripts/wheels 3.10 3.13
+
 bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	scripts/system-packages $(BENCH_PACKAGES)
 	scripts/llama-cpp $(LLAMA_PREFIX)
-	$(call build,bench,-DSTEPWATCH_BENCH=ON $(FIND_LLAMA))
-	@build/bench/bench/bench_sections
+	$(call build,dev,-DSTEPWATCH_TESTS=OFF -DSTEPWATCH_BENCH=ON $(FIND_LLAMA))
+	@build/dev/bench/bench_sections
 	@$(BIN)/python bench/python_sections.py
 	@$(BIN)/python bench/python_import.py
-	@build/bench/bench/bench_memory
-	@build/bench/bench/bench_device
+	@build/dev/bench/bench_memory
+	@build/dev/bench/bench_background
+	@build/dev/bench/bench_device
 	@$(BIN)/python bench/auto_step.py
-	@$(BIN)/python bench/many_ranks.py build/bench/bench/bench_write_ranks
-	@build/bench/bench/bench_slowdowns
+	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks
+	@build/dev/bench/bench_slowdowns
 	@$(BIN)/python bench/fault_trials.py
 	@$(BIN)/python bench/compare_trials.py
 	@$(BIN)/python bench/peak_against_torch.py
 	@$(BIN)/python bench/modules_against_torch.py
-	@test ! -e build/bench/bench/bench_llama || build/bench/bench/bench_llama build/gpt2.gguf
+	@test ! -e build/dev/bench/bench_llama || build/dev/bench/bench_llama build/gpt2.gguf
 
 build/gpt2.gguf: | .venv/bench.stamp
 	@mkdir -p build

@@ -18,6 +18,9 @@ target_link_libraries(bench_device PRIVATE stepwatch bench_ratios OpenCL::OpenCL
 add_executable(bench_memory memory.cpp)
 target_link_libraries(bench_memory PRIVATE stepwatch)
 
+add_executable(bench_background background.cpp)
+target_link_libraries(bench_background PRIVATE stepwatch)
+
 add_executable(bench_slowdowns slowdown_trials.cpp)
 target_link_libraries(bench_slowdowns PRIVATE stepwatch)
 

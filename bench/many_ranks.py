@@ -1,30 +1,18 @@
 """The time and memory of a report over a large job's files, against reading them with sha256sum."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from commands import measure
 
 RANKS = 1024
 STEPS = 10_000
 ROUNDS = 3
 MOST_RATIO = 3
 MOST_MIB = 1024
-
-
-def measure(command: list[str | Path]) -> tuple[float, float, bytes]:
-    """Return its seconds, its peak memory in MiB, and its output."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise SystemExit(f"{command[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
 
 
 def main() -> None:

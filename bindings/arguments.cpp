@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <limits>
 #include <utility>
 
 #include "bindings.hpp"
@@ -101,6 +102,11 @@ bool read_layer(PyObject* value, int& layer) {
 bool read_number(PyObject* value, const char* what, double& number) {
   number = PyFloat_AsDouble(value);
   if (number != -1 || PyErr_Occurred() == nullptr) return true;
+  if (PyErr_ExceptionMatches(PyExc_OverflowError) != 0) {  // a bad value, for the core to drop
+    PyErr_Clear();
+    number = std::numeric_limits<double>::infinity();
+    return true;
+  }
   if (PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
     PyErr_Format(PyExc_TypeError, "%s must be a number, not %s", what, Py_TYPE(value)->tp_name);
   }

@@ -9,6 +9,7 @@
 #include <stepwatch/bench.hpp>
 
 #include "bindings.hpp"
+#include "choices.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -25,13 +26,6 @@ detail::Repeater python_repeater(nb::handle function) {
     // A built-in function never passes through the interpreter, which is what notices Ctrl-C.
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-}
-
-Cache cache_named(const std::string& name) {
-  for (const Cache cache : {Cache::warm, Cache::cold}) {
-    if (name == to_string(cache)) return cache;
-  }
-  throw std::invalid_argument("cache is 'warm' or 'cold', not '" + name + "'");
 }
 
 // A negative count is refused as zero is.
@@ -182,7 +176,7 @@ void bind_bench(nb::module_& module) {
         return detail::run_bench(python_repeater(fn),
                                  {.label = std::move(label),
                                   .stream = stream,
-                                  .cache = cache_named(cache),
+                                  .cache = named_value("cache", cache, Cache::warm, Cache::cold),
                                   .budget = Seconds(budget_s),
                                   .warmup = Seconds(warmup_s),
                                   .precision = precision,
@@ -205,7 +199,7 @@ void bind_bench(nb::module_& module) {
                                    {.baseline_label = std::move(labels.first),
                                     .candidate_label = std::move(labels.second),
                                     .stream = stream,
-                                    .cache = cache_named(cache),
+                                    .cache = named_value("cache", cache, Cache::warm, Cache::cold),
                                     .budget = Seconds(budget_s),
                                     .warmup = Seconds(warmup_s),
                                     .precision = precision,

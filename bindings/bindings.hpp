@@ -22,6 +22,7 @@ namespace nb = nanobind;
 // Adds the recording calls, as functions of the module and as methods of the recorder's type.
 void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_recorder(nb::module_& module);
+void bind_embedding(nb::module_& module);
 void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);

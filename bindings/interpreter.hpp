@@ -24,7 +24,14 @@ auto parking_at_shutdown(Action action) {
   }
 }
 
-// Runs Python for the core, which gets an Error in place of a Python exception.
+inline int raise_again(void* raised) {
+  const nb::object value = nb::steal(static_cast<PyObject*>(raised));
+  PyErr_SetObject(value.type().ptr(), value.ptr());
+  return -1;
+}
+
+// Runs Python for the core, which gets an Error in place of a Python exception. The core carries on
+// after any failure, so Ctrl-C and a signal handler's exit are raised again once it returns.
 template <class Action>
 auto call_python(Action action) {
   const PyGILState_STATE state = parking_at_shutdown(PyGILState_Ensure);
@@ -37,8 +44,9 @@ auto call_python(Action action) {
     return parking_at_shutdown(action);
   } catch (const nb::python_error& error) {
     const std::string message = nb::repr(error.value()).c_str();
-    // The core carries on after any failure, so Ctrl-C is raised again once it returns.
     if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+    if (error.matches(PyExc_SystemExit) && gettid() == getpid())
+      Py_AddPendingCall(raise_again, error.value().inc_ref().ptr());
     throw Error(message);
   }
 }

@@ -7,6 +7,7 @@
 #include <stepwatch/model.hpp>
 #include <vector>
 
+#include "choices.hpp"
 #include "model_shape.hpp"
 
 namespace stepwatch::python {
@@ -32,9 +33,7 @@ std::vector<std::int64_t> token_counts(const std::string& name, nb::handle given
 }
 
 Lookup lookup_named(const std::string& name) {
-  if (name == "table") return Lookup::table;
-  if (name == "rows") return Lookup::rows;
-  throw std::invalid_argument("lookup is 'table' or 'rows', not '" + name + "'");
+  return chosen<Lookup, 2>("lookup", name, {{{"table", Lookup::table}, {"rows", Lookup::rows}}});
 }
 
 Model model_at(nb::handle path) {
@@ -97,7 +96,6 @@ void bind_training_counts(nb::class_<Model>& model) {
             return self.hardware_flops_per_token(length, parse_attention(attention));
           },
           "length"_a, "attention"_a = "full")
-      .def_prop_ro("recomputes", &Model::recomputes)
       .def(
           "describe_training",
           [](const Model& self, std::string_view attention) {
@@ -150,7 +148,6 @@ void bind_model(nb::module_& module) {
           "model. `changes` are fields of the shape, such as `lora_rank`.")
       .def("replace", &changed_model, "changes"_a, "A copy with these fields of its shape changed.")
       .def_prop_ro("shape", [](const Model& self) { return shape_as_dict(self.shape()); })
-      .def_prop_ro("architecture", &Model::architecture)
       .def_prop_ro("parameters", &Model::parameters)
       .def_prop_ro("active_parameters", &Model::active_parameters)
       .def_prop_ro("adapter_parameters", &Model::adapter_parameters)

@@ -26,8 +26,7 @@ NB_MODULE(_core, module) {
 
   nb::set_leak_warnings(false);  // daemon threads may hold objects at exit
   PyObject* error_type = PyErr_NewExceptionWithDoc(
-      "stepwatch.Error", "A folder, file or device cannot be used. Recording never raises it.",
-      PyExc_OSError, nullptr);
+      "stepwatch.Error", "A folder, file or device cannot be used.", PyExc_OSError, nullptr);
   if (error_type == nullptr) throw nb::python_error();
   module.attr("Error") = nb::handle(error_type);
   nb::register_exception_translator(translate_error, error_type);
@@ -38,6 +37,7 @@ NB_MODULE(_core, module) {
   bind_history(module);
   bind_run(module);
   bind_recorder(module);
+  bind_embedding(module);
   bind_stream(module);
   bind_timers(module);
   bind_bench(module);

@@ -7,6 +7,7 @@
 
 #include "arguments.hpp"
 #include "bindings.hpp"
+#include "choices.hpp"
 #include "interpreter.hpp"
 #include "task_context.hpp"
 
@@ -20,25 +21,6 @@ std::string_view text_of(nb::handle name) {
   std::string_view text;
   if (!read_text(name.ptr(), text)) throw nb::python_error();
   return text;
-}
-
-template <class Value, std::size_t Size>
-Value chosen(const char* what, std::string_view given,
-             const std::array<std::pair<std::string_view, Value>, Size>& choices) {
-  std::string known;
-  for (const auto& [name, value] : choices) {
-    if (name == given) return value;
-    known.append(known.empty() ? "\"" : ", \"").append(name).append("\"");
-  }
-  throw std::invalid_argument(std::string(what) + " must be one of " + known + ", not \"" +
-                              std::string(given) + "\"");
-}
-
-template <class Value, class... Others>
-Value named_value(const char* what, std::string_view given, Value first, Others... others) {
-  return chosen(
-      what, given,
-      std::array{std::pair(to_string(first), first), std::pair(to_string(others), others)...});
 }
 
 Pass pass_of(std::string_view kind) {
@@ -150,7 +132,7 @@ void add_python_check(PythonProfiler& self, const std::string& kind, nb::handle 
 template <class Scope>
 nb::class_<Scope> bind_scope(nb::module_& module, const char* name, const char* doc) {
   return nb::class_<Scope>(module, name, doc)
-      .def("end", &Scope::end)
+      .def("_end", &Scope::end)
       .def("cancel", &Scope::cancel, "End it without a sample.");
 }
 
@@ -159,7 +141,7 @@ nb::class_<Scope> bind_scope(nb::module_& module, const char* name, const char* 
 void bind_profiler(nb::module_& module) {
   bind_scope<OpenOperation>(module, "OpenOperation", "An operation that has begun.");
   bind_scope<ProfiledPass>(module, "ProfiledPass", "A forward pass that has begun.")
-      .def("fail", &ProfiledPass::fail, "End it with its time, and without its work.")
+      .def("_fail", &ProfiledPass::fail, "End it with its time, and without its work.")
       .def_prop_ro("sampled", &ProfiledPass::sampled, "Whether to time the operations in it.");
 
   nb::class_<PythonProfiler>(module, "Profiler")

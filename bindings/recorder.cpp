@@ -1,7 +1,6 @@
 // Recorders: reading them and saving them.
 //
-// Only a wait for a device releases the GIL. The rest is short, and the core's own
-// thread never needs it.
+// These keep the GIL, but to wait for a device or a listener: saving a run never needs it.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -14,7 +13,6 @@
 
 #include "bindings.hpp"
 #include "export/step_figures.hpp"
-#include "record/own_cost.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::python {
@@ -87,20 +85,6 @@ void bind_recorder(nb::module_& module) {
   module.attr("process_recorder") = nb::cast(&detail::process_recorder(), nb::rv_policy::reference);
   module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval.count();
   module.attr("DEFAULT_MAX_FILE_BYTES") = CaptureOptions().max_file_bytes;
-  module.def("poll_devices", &detail::poll_devices);
-  module.def("set_python_cost", [](double seconds) { detail::set_python_cost(Seconds(seconds)); });
-  module.def("make_run_id", &detail::make_run_id);
-  module.def("environment_run_id", &detail::environment_run_id);
-  module.def("capture_place", [] {
-    const auto [directory, run_id] = detail::capture_place();
-    return nb::make_tuple(std::filesystem::path(directory), run_id);
-  });
-  module.def("window_as_run_file", [](const std::string& run_id) {
-    const auto [name, bytes] = detail::window_as_run_file(run_id);
-    return nb::make_tuple(name, nb::bytes(bytes.data(), bytes.size()));
-  });
-  module.def("finish_all_captures", &detail::finish_all_captures);
-  module.def("describe_machine", &detail::describe_machine);
 }
 
 }  // namespace stepwatch::python

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
@@ -15,6 +16,17 @@
 namespace stepwatch::python {
 
 using nb::literals::operator""_a;
+
+namespace {
+
+StepSeries steps_of_rank(const Run& run, int number) {
+  const auto rank = std::ranges::find(run.ranks, number, &Rank::rank);
+  if (rank == run.ranks.end())
+    throw std::invalid_argument("the run has no file of rank " + std::to_string(number));
+  return read_steps(run, *rank);
+}
+
+}  // namespace
 
 void bind_run(nb::module_& module) {
   nb::class_<OpenSection>(module, "OpenSection", "A section that was open at the last flush.")
@@ -39,7 +51,7 @@ void bind_run(nb::module_& module) {
       .def_ro("open_sections", &Process::open_sections)
       .def_ro("first_step", &Process::first_step)
       .def_ro("trace_count", &Process::trace_count)
-      .def_prop_ro("clock_zero_s", seconds_member(&Process::clock_zero))
+      .def_prop_ro("_clock_zero_s", seconds_member(&Process::clock_zero))
       .def("read_steps", nb::overload_cast<const Process&>(&read_steps),
            "Read its steps from its file.")
       .def("read_traces", &read_traces, "Read its saved traces from its file.")
@@ -54,7 +66,7 @@ void bind_run(nb::module_& module) {
       .def_ro("other_runs", &Run::other_runs)
       .def_ro("ranks", &Run::ranks)
       .def_ro("missing_ranks", &Run::missing_ranks)
-      .def_ro("timeline", &Run::timeline)
+      .def_ro("_timeline", &Run::timeline)
       .def_ro("goodput", &Run::goodput)
       .def_prop_ro("spread",
                    [](const Run& self) {
@@ -63,7 +75,7 @@ void bind_run(nb::module_& module) {
                        spread[as_tuple(path)] = nb::cast(own, nb::rv_policy::copy);
                      return spread;
                    })
-      .def("read_steps", nb::overload_cast<const Run&, const Rank&>(&read_steps), "rank"_a,
+      .def("read_steps", steps_of_rank, "rank"_a,
            "Read a rank's steps, numbered through its restarts.")
       .def_prop_ro("complete", &Run::complete)
       .def_prop_ro(

@@ -67,8 +67,7 @@ void bind_timing(nb::module_& module) {
           [](const Distribution& self, double percent) {
             return in_seconds(self.percentile(percent));
           },
-          "percent"_a,
-          "The smallest sample that `percent` of all samples do not exceed, within 1%.")
+          "p"_a, "The smallest sample that `p` percent of all samples do not exceed, within 1%.")
       .def("__repr__", describe);
 
   nb::class_<Timing, Distribution>(module, "Timing", "The host time of a section's calls.")
@@ -250,7 +249,6 @@ void bind_snapshot(nb::module_& module) {
       .def("__iter__",
            [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
       .def("__bool__", [](const Snapshot& self) { return !as_dict(self).empty(); })
-      .def("keys", [](nb::pointer_and_handle<Snapshot> self) { return sections_of(self).keys(); })
       .def_prop_ro("sections", sections_of)
       .def_prop_ro("counters", counters_of)
       .def_prop_ro("rates", &Snapshot::rates)

@@ -1,14 +1,12 @@
 // What the framework adapters record with.
 #include "runtime/stages.hpp"
 
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
-#include "runtime/embedding.hpp"
+#include "choices.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -19,10 +17,27 @@ using Amount = std::optional<double>;
 
 void add_found_work(Stages& self, std::string_view kind, const std::vector<std::int64_t>& lengths,
                     Amount tokens, Amount padded_tokens, Amount samples, Amount flops) {
-  const Pass inference = kind == "prefill" ? Pass::prefill : Pass::decode;
-  self.work(kind == "training" ? Pass::training : inference, lengths,
+  const Pass pass = chosen<Pass, 3>(
+      "kind", kind,
+      {{{"training", Pass::training}, {"prefill", Pass::prefill}, {"decode", Pass::decode}}});
+  self.work(pass, lengths,
             {.tokens = tokens, .padded_tokens = padded_tokens, .samples = samples, .flops = flops});
 }
+
+// For `gc.callbacks`. One written in Python would swallow the signals that came during a
+// collection, and a Python section would set a context variable, perhaps in the middle of the
+// program's own set.
+struct Collections {
+  detail::RecorderBase* recorder = nullptr;
+  bool active = false;
+  detail::Span open;
+
+  void note(std::string_view phase, nb::handle /*figures*/) {
+    detail::end_span(std::exchange(open, {}));
+    if (active && phase == "start")
+      open = detail::begin_span(detail::RecorderAccess::thread(recorder), "gc", kNoLayer);
+  }
+};
 
 }  // namespace
 
@@ -42,12 +57,16 @@ void bind_stages(nb::module_& module) {
       .def("skip_time", &Stages::skip_time)
       .def("work", add_found_work, "kind"_a, "lengths"_a, "tokens"_a.none(),
            "padded_tokens"_a.none(), "samples"_a.none(), "flops"_a.none());
-  module.def("launcher_rank", &detail::launcher_rank);
-  module.def("file_in_run", [](const std::filesystem::path& path, const std::string& run_id) {
-    const std::string bytes = detail::file_in_run(path, run_id);
-    return nb::bytes(bytes.data(), bytes.size());
-  });
-  module.def("set_rank", &detail::set_rank);
+
+  nb::class_<Collections>(module, "Collections")
+      .def(
+          "__init__",
+          [](Collections* self, detail::RecorderBase* recorder) {
+            new (self) Collections{.recorder = recorder, .open = {}};
+          },
+          "recorder"_a.none(), nb::keep_alive<1, 2>())
+      .def_rw("active", &Collections::active)
+      .def("__call__", &Collections::note);
 }
 
 }  // namespace stepwatch::python

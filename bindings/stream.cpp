@@ -82,7 +82,6 @@ void wait_without_gil(const std::function<void()>& wait) {
 void bind_stream(nb::module_& module) {
   detail::set_wait_wrapper(wait_without_gil);
   nb::class_<Stream>(module, "Stream", nb::is_weak_referenceable())
-      .def_prop_ro("label", &Stream::label)
       .def("peak_memory",
            [](const Stream& self) -> std::optional<std::pair<std::uint64_t, std::string>> {
              const auto peak = peak_memory(self);

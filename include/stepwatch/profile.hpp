@@ -23,8 +23,11 @@ namespace stepwatch {
 enum class Role : std::uint8_t { other, head, norm, matmul };
 
 STEPWATCH_API std::string_view to_string(Role role) noexcept;
+
+namespace detail {
 // The role that a name has unless one is declared.
-STEPWATCH_API Role role_by_name(std::string_view name);
+Role role_by_name(std::string_view name);
+}  // namespace detail
 
 struct Operation : CallStats {
   std::string name;

@@ -52,8 +52,6 @@ from stepwatch._core import (
     StreamStats,
     Thresholds,
     ThroughputStats,
-    Timeline,
-    TimelinePoint,
     TimerCounts,
     Timing,
     Trace,
@@ -78,12 +76,13 @@ from stepwatch._gather import gather
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
 from stepwatch._peaks import find_peak, measure_peak, peak_tflops
-from stepwatch._profiler import Profiler, profile_module
+from stepwatch._profile_module import profile_module
+from stepwatch._profiler import Profiler
 from stepwatch._recorder import Recorder, timed
 from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
-configure = _settings.Configure(_process)
+configure = _settings.configure.__get__(_process)
 diagnose = _process.diagnose
 enabled = _process.enabled
 flush = _process.flush
@@ -101,6 +100,8 @@ wait_for_devices = _process.wait_for_devices
 
 def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> str:
     """Return a snapshot's table; by default that of the process-wide recorder, now."""
+    if snapshot is not None and not isinstance(snapshot, Snapshot):
+        raise TypeError(f"snapshot must be a Snapshot, not {type(snapshot).__name__}")
     return (_process.snapshot() if snapshot is None else snapshot).format_table(title)
 
 
@@ -150,8 +151,6 @@ __all__ = [
     "Throughput",
     "ThroughputStats",
     "Tick",
-    "Timeline",
-    "TimelinePoint",
     "TimerCounts",
     "Timing",
     "Trace",
@@ -205,6 +204,6 @@ _capture.follow_environment()
 _own_cost.measure()
 _import_hook.call_after(
     "torch._dynamo",
-    lambda: __import__("stepwatch.integrations._dynamo"),
+    lambda: __import__("stepwatch._torch._dynamo"),
     "the adapter for torch.compile",
 )

@@ -1,8 +1,10 @@
-"""What a capture needs from Python: telling child processes of it, and surviving `os._exit`."""
+"""What a capture needs from Python: telling child processes of it, and surviving a hard exit."""
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 
 from stepwatch import _core
 
@@ -68,9 +70,18 @@ def _finish_before_hard_exit() -> None:
     finish = _core.finish_all_captures
 
     def _exit(status: int) -> NoReturn:
-        finish()
-        hard_exit(status)
+        try:
+            finish()
+        finally:  # or a signal's exception would send a forked worker into its parent's code
+            hard_exit(status)
 
     # Named as the original, so that it still pickles.
     _exit.__module__, _exit.__qualname__, _exit.__doc__ = "os", "_exit", hard_exit.__doc__
     os._exit = _exit
+    atexit.register(_finish_after_ctrl_c)
+
+
+def _finish_after_ctrl_c() -> None:
+    """Python then ends itself by the signal, which skips the C library's exit handlers."""
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        _core.finish_captures_with_python()

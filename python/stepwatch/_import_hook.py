@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def call_after(package: str, adapt: Callable[[], object], what: str) -> None:
-    """If `adapt` raises, one warning says that `what` is off."""
+_watchers: dict[str, _Watcher] = {}
+
+
+def call_after(package: str, adapt: Callable[[], object], what: str) -> Callable[[], object]:
+    """If `adapt` raises, one warning says that `what` is off. Returns what calls it off."""
 
     def attempt() -> None:
         try:
@@ -27,13 +30,21 @@ def call_after(package: str, adapt: Callable[[], object], what: str) -> None:
 
     if package in sys.modules:
         attempt()
-    else:
-        sys.meta_path.insert(0, _Watcher(package, attempt))
+        return lambda: None
+    if package not in _watchers:
+        sys.meta_path.insert(0, _watchers.setdefault(package, _Watcher(package)))
+    waiting = _watchers[package].waiting
+    waiting[attempt] = None
+    return lambda: waiting.pop(attempt, None)
 
 
 def warn_off(what: str, error: Exception) -> None:
-    if not os.environ.get("STEPWATCH_QUIET") and sys.stderr is not None:
+    if os.environ.get("STEPWATCH_QUIET") or sys.stderr is None:
+        return
+    try:
         print(f"stepwatch: {what} is off: {error!r}", file=sys.stderr)
+    except (OSError, ValueError):
+        return  # it is full or closed
 
 
 class _Watcher:
@@ -42,10 +53,14 @@ class _Watcher:
     It is never removed: another thread may be walking `sys.meta_path`.
     """
 
-    def __init__(self, package: str, adapt: Callable[[], None]) -> None:
+    def __init__(self, package: str) -> None:
+        self.waiting: dict[Callable[[], None], None] = {}  # a set that keeps its order
         self._package = package
-        self._adapt = adapt
         self._searching = False
+
+    def _adapt(self) -> None:
+        for attempt in list(self.waiting):
+            attempt()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

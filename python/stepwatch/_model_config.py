@@ -10,7 +10,7 @@ from typing import Any
 
 def as_json(config: object) -> str:
     """Give the JSON of a mapping, a config object or a transformers model."""
-    fields = _fields_of_model(config) or _fields(config)
+    fields = _fields_of_model(config) or _fields(getattr(config, "config", config))
     if fields is None:
         raise TypeError(
             "config must be a path, a dict, or a transformers config or model, "

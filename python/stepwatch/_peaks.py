@@ -45,7 +45,7 @@ def measure_peak(
     name, wanted = _name_now(device), dtype_name(dtype)
     if name == "cpu" and wanted in ("", "fp32"):
         return _core.measure_cpu(budget_s, bool(remember))
-    from stepwatch.integrations._torch_peaks import measure
+    from stepwatch._torch._peaks import measure
 
     return measure("cpu" if name == "cpu" else device, wanted, budget_s, bool(remember))
 

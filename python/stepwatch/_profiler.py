@@ -9,8 +9,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Literal, ParamSpec, TypeVar
 
-    from stepwatch.integrations._torch_modules import ModuleProfiler
-
     Check = Callable[[_core.Profile], str | None]
     P = ParamSpec("P")
     T = TypeVar("T")
@@ -28,7 +26,7 @@ class _OperationBlock:
         return self._open[-1]
 
     def __exit__(self, *exception: object) -> None:
-        self._open.pop().end()
+        self._open.pop()._end()
 
 
 class _PassBlock:
@@ -43,9 +41,9 @@ class _PassBlock:
 
     def __exit__(self, error_type: object, *error: object) -> None:
         if error_type is None:
-            self._open.end()
+            self._open._end()
         else:
-            self._open.fail()
+            self._open._fail()
 
 
 class Profiler(_core.Profiler):
@@ -84,7 +82,7 @@ class Profiler(_core.Profiler):
                 return self._measure_coroutine(op, result)  # type: ignore[return-value]
             return result
         finally:
-            operation.end()
+            operation._end()
 
     async def _measure_coroutine(self, op: str, coroutine: Any) -> Any:
         with self.section(op):
@@ -123,16 +121,3 @@ class Profiler(_core.Profiler):
         from stepwatch._streams import resolve
 
         return resolve(device)
-
-
-def profile_module(
-    module: Any, *, sample_every: int = 20, device: Any = None, **options: Any
-) -> ModuleProfiler:
-    """Profile a `torch.nn.Module`'s forward passes by submodule and layer, until `remove()`.
-
-    Each submodule is timed on the device of its parameters, or on `device`. Other options are those
-    of `Profiler`.
-    """
-    from stepwatch.integrations._torch_modules import ModuleProfiler
-
-    return ModuleProfiler(module, sample_every=sample_every, device=device, **options)

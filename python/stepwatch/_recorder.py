@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from stepwatch import _capture, _core
+from stepwatch import _capture, _core, _settings
 from stepwatch._iterate import TimedIterable
-from stepwatch._settings import Configure
 
 TYPE_CHECKING = False
 if not TYPE_CHECKING:
@@ -53,6 +52,8 @@ def timed(
 class Recorder(_core.Recorder):
     """An independent recorder, with the module's functions as methods."""
 
+    _listener: Callable[[_core.Finding], object] | None = None
+
     @overload
     def timed(self, name: F, /) -> F: ...
     @overload
@@ -89,10 +90,21 @@ class Recorder(_core.Recorder):
         """Return a request that arrives now, or arrived `waited_s` ago."""
         return _core.Request(waited_s=waited_s, recorder=self)
 
-    @property
-    def configure(self) -> Configure:
-        """Call it as `stepwatch.configure`."""
-        return Configure(self)
+    configure = _settings.configure
+
+    def on_finding(self, listener: Callable[[_core.Finding], object] | None) -> None:
+        """Have each new slowdown, spike and stall told to `listener`, on another thread."""
+        import weakref
+
+        # The collector cannot see what the core holds, and a listener may refer to its recorder.
+        reference = weakref.ref(self)
+
+        def tell(finding: _core.Finding) -> None:
+            if (own := reference()) is not None and own._listener is not None:
+                own._listener(finding)
+
+        super().on_finding(tell if callable(listener) else listener)
+        self._listener = listener
 
     def __deepcopy__(self, memo: object) -> Recorder:
         """A copy of a model records where the model does."""

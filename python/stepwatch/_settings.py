@@ -10,41 +10,37 @@ if TYPE_CHECKING:
     from typing import Any, Literal
 
 
-class Configure:
+def configure(
+    recorder: _core.Recorder,
+    /,
+    model: Any = None,
+    *,
+    flops_per_token: float | None = None,
+    flops_per_step: float | None = None,
+    attention: Literal["full", "halved", "exact", "none"] | None = None,
+    seq_len: int | None = None,
+    convention: str | None = None,
+    device: Any = None,
+    dtype: Any = None,
+    peak_flops: float | None = None,
+    peak_bandwidth: float | None = None,
+    devices: int | None = None,
+    model_parallel: int | None = None,
+    window: int | None = None,
+    warmup: int | None = None,
+    thresholds: _core.Thresholds | None = None,
+    stall_after_s: float | None = None,
+) -> None:
     """Say what steps compute and on what, so that they get an MFU. What is not given stays.
 
     `model` is a `Model`, a Hugging Face model or its config. `peak_flops` is in FLOP/s and
     `peak_bandwidth` in bytes/s, both of one device. `thresholds` are those of the checks.
     """
-
-    def __init__(self, recorder: _core.Recorder) -> None:
-        self._recorder = recorder
-
-    def __call__(
-        self,
-        model: Any = None,
-        *,
-        flops_per_token: float | None = None,
-        flops_per_step: float | None = None,
-        attention: Literal["full", "halved", "exact", "none"] | None = None,
-        seq_len: int | None = None,
-        convention: str | None = None,
-        device: Any = None,
-        dtype: Any = None,
-        peak_flops: float | None = None,
-        peak_bandwidth: float | None = None,
-        devices: int | None = None,
-        model_parallel: int | None = None,
-        window: int | None = None,
-        warmup: int | None = None,
-        thresholds: _core.Thresholds | None = None,
-        stall_after_s: float | None = None,
-    ) -> None:
-        given = dict(locals())
-        if model is not None and not isinstance(model, _core.Model):
-            given["model"] = _core.Model.from_config(getattr(model, "config", model))
-        if device is not None:
-            given["device"] = device_name(device)
-        if dtype is not None:
-            given["dtype"] = dtype_name(dtype)
-        self._recorder._configure(given)
+    given = dict(locals())
+    if model is not None and not isinstance(model, _core.Model):
+        given["model"] = _core.Model.from_config(model)
+    if device is not None:
+        given["device"] = device_name(device)
+    if dtype is not None:
+        given["dtype"] = dtype_name(dtype)
+    recorder._configure(given)

@@ -15,7 +15,7 @@ from stepwatch._backend import EventBackend
 _HOST = _core.host_stream()
 _MOST_REMEMBERED = 256
 
-# The core keeps intervals in order for each stream object, so a back end must keep its own.
+# The core keeps intervals in order for each stream object, so each back end gets just one.
 _python_streams: dict[Hashable, _core.Stream] = {}
 _python_streams_lock = threading.RLock()
 
@@ -80,7 +80,7 @@ def _current_stream(kind: str, index: int | None) -> _core.Stream:
         return _core.cuda_stream(0, index)
     if torch is None:
         raise _core.Error(f'the device "{kind}" is timed through torch, which is not imported')
-    from stepwatch.integrations._torch_events import current_stream
+    from stepwatch._torch._events import current_stream
 
     return _torch_stream(torch, current_stream(torch, kind, index))
 
@@ -98,7 +98,7 @@ def _torch_stream(torch: Any, stream: Any) -> _core.Stream:
                 device_type=stream.device_type,
             )
         return _core.cuda_stream(stream.cuda_stream, device.index)
-    from stepwatch.integrations._torch_events import TorchEvents
+    from stepwatch._torch._events import TorchEvents
 
     key = (device.type, device.index, stream.stream_id)
     return _python_stream(key, lambda: TorchEvents(torch, stream))

@@ -22,8 +22,12 @@ constexpr double kLaunchBoundMfu = 0.10;
 
 class Limits {
  public:
-  Limits(const MeanStep& step, const Snapshot& snapshot)
+  Limits(const MeanStep& step, const Snapshot& snapshot, Subjects subjects)
       : step_(step), snapshot_(snapshot), seconds_(step.own_seconds()) {
+    for (const Subject& subject : subjects) {
+      waited_for_.checkpoints += subject.waited_for.checkpoints;
+      waited_for_.evaluation += subject.waited_for.evaluation;
+    }
     for (const auto& [label, stream] : snapshot.streams) {
       if (label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
       untimed_ = std::min(untimed_.value_or(1), stream.outside() / stream.wall);
@@ -50,6 +54,10 @@ class Limits {
   // A host's time costs nothing while its device has work.
   [[nodiscard]] double on_host(double seconds) const {
     return std::min(seconds / seconds_, untimed_.value_or(1));
+  }
+
+  [[nodiscard]] double in_a_step(double seconds) const {
+    return seconds / static_cast<double>(std::max<std::uint64_t>(snapshot_.steps.count(), 1));
   }
 
   Finding& add(const char* cause, double share, const std::string& what,
@@ -82,7 +90,8 @@ class Limits {
   }
 
   void add_communication(std::span<const Finding> stragglers) {
-    const double share = std::min(step_.seconds_in(Stage::communication) / seconds_, 1.0);
+    const double waiting = step_.seconds_in(Stage::communication) - in_a_step(waited_for_.total());
+    const double share = std::min(waiting / seconds_, 1.0);
     const MeanStep::Part* part = step_.largest(Stage::communication);
     if (share < kCommunicationLimit || part == nullptr) return;
     const std::string advice =
@@ -106,8 +115,7 @@ class Limits {
       longest = calls.total();
       where = &path;
     }
-    const double each =
-        saving.count() / static_cast<double>(std::max<std::uint64_t>(snapshot_.steps.count(), 1));
+    const double each = in_a_step(saving.count() + waited_for_.checkpoints);
     const double share = each / (seconds_ + each);
     if (share < kPauseLimit || where == nullptr) return;
     add("checkpoints", share,
@@ -171,6 +179,7 @@ class Limits {
   const Snapshot& snapshot_;
   const double seconds_;
   std::optional<double> untimed_;  // the busiest stream's share of time outside timed work
+  Chores waited_for_;              // by all ranks
   double explained_ = 0;
   std::vector<Finding> found_;
 };
@@ -193,7 +202,7 @@ std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snap
   }
   // With no sections, nothing can be said either way.
   if (step.host.size() <= 1 || step.own_seconds() <= 0) return {};
-  std::vector<Finding> found = Limits(step, snapshot).find(stragglers);
+  std::vector<Finding> found = Limits(step, snapshot, subjects).find(stragglers);
   if (!found.empty()) return found;
   return {{.kind = "all_clear",
            .severity = Severity::info,

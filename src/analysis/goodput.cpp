@@ -25,31 +25,35 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_s
   std::set<std::optional<int>> ranks;
   for (const Subject& subject : subjects) {
     ranks.insert(subject.rank);
-    const Monitor& monitor = *subject.monitor;
+    const Events& events = subject.events;
     const auto take = [&](Seconds& into, double seconds) {
       const Seconds taken =
           std::clamp(Seconds(seconds), Seconds{}, std::max(sum.productive, Seconds{}));
       into += taken;
       sum.productive -= taken;
     };
-    take(sum.startup, monitor.warmup_excess_seconds());
-    take(sum.stalls, monitor.stalls().lost_seconds());
-    take(sum.slowdowns, monitor.slowdowns().lost_seconds() + monitor.spikes().lost_seconds());
-    for (const Stall& stall : monitor.stalls().stalls()) {
+    take(sum.startup, subject.monitor->warmup_excess_seconds(events));
+    take(sum.evaluation, subject.waited_for.evaluation);
+    take(sum.checkpoints, subject.waited_for.checkpoints);
+    // That wait was also seen as stalls or spikes.
+    const double waited = subject.waited_for.total();
+    take(sum.stalls, events.stalled_seconds - waited);
+    take(sum.slowdowns, events.slow_seconds - std::max(waited - events.stalled_seconds, 0.0));
+    for (const Stall& stall : events.stalls) {
       if (!stall.ended && subject.counts(stall)) sum.stalls += Seconds(stall.seconds);
     }
   }
 
   // Ranks run side by side even where one starts late. Other processes may also take turns.
-  const double side_by_side = std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1),
-                                       static_cast<double>(ranks.size()));
+  const double at_once = std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1),
+                                  static_cast<double>(ranks.size()));
   Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
   Seconds left = mean.wall;
   // The time before the first step comes last, because an evaluation there is counted already.
   for (const auto part : {&Goodput::productive, &Goodput::stalls, &Goodput::slowdowns,
                           &Goodput::evaluation, &Goodput::checkpoints, &Goodput::startup}) {
     const Seconds own = sum.*part + (part == &Goodput::startup ? before_steps : Seconds{});
-    mean.*part = std::clamp(own / side_by_side, Seconds{}, left);
+    mean.*part = std::clamp(own / at_once, Seconds{}, left);
     left -= mean.*part;
   }
   mean.other = left;

@@ -35,8 +35,7 @@ std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& fact
                                               (facts.aside * static_cast<double>(row.count));
   const bool has_that_much_work = row.count == 1 && usual_.excess_of(facts) < facts.seconds / 2;
   if (usual > 0 && longest > stalls_.limit(usual) && !has_that_much_work) {
-    const bool is_new =
-        stalls_.add_long_step(row.slowest_index, longest, usual, cause_of(row, paths, false));
+    const bool is_new = stalls_.add_long_step(row, longest, usual, cause_of(row, paths, false));
     if (std::exchange(last_was_stall_, true)) usual_.lengthen();
     return is_new ? std::optional(Alarm{.kind = "stall", .step = row.slowest_index}) : std::nullopt;
   }
@@ -58,8 +57,7 @@ std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFact
   std::optional<Alarm> alarm;
   const bool is_outlier = row.count == 1 && usual_.is_outlier(facts);
   if (!is_outlier && !outliers_.empty()) alarm = file_spikes(paths);
-  if (slowdowns_.judge(facts) == ShiftTest::Change::began)
-    alarm = {.kind = "slowdown", .step = slowdowns_.episodes().back().shift.onset};
+  if (slowdowns_.judge(facts)) alarm = {.kind = "slowdown", .step = slowdowns_.latest()->onset};
   if (!is_outlier) {
     usual_.add(facts);
     slowdowns_.include(row, facts);
@@ -96,6 +94,7 @@ std::optional<Alarm> Monitor::add_status(const Status& status, const PathList& p
 
 void Monitor::add_reading(const SensorReading& reading) {
   sensors_.add(reading);
+  stalls_.add_reading(reading.now_ns);
   slowdowns_.cite(sensors_, reading.now_ns);
 }
 
@@ -104,15 +103,26 @@ void Monitor::add_trace(std::uint64_t step) {
   if (traced_.size() > kMostTraces) traced_.pop_front();
 }
 
+Events Monitor::events() const {
+  return {.warmup_steps = warmup_steps_,
+          .warmup_seconds = warmup_seconds_,
+          .slow_seconds = slowdowns_.lost_seconds() + spikes_.lost_seconds(),
+          .stalled_seconds = stalls_.lost_seconds(),
+          .ended_stalls = stalls_.ended_count(),
+          .slowdowns = slowdowns_.episodes(),
+          .spikes = spikes_.groups(),
+          .stalls = stalls_.stalls()};
+}
+
 bool Monitor::has_trace(std::uint64_t first, std::uint64_t last) const {
   return std::ranges::any_of(traced_,
                              [=](std::uint64_t step) { return step >= first && step <= last; });
 }
 
-double Monitor::warmup_excess_seconds() const {
+double Monitor::warmup_excess_seconds(const Events& events) const {
   if (steady_.count == 0) return 0;
   const double usual = steady_own_seconds_ / static_cast<double>(steady_.count);
-  return std::max(warmup_seconds_ - (usual * static_cast<double>(warmup_steps_)), 0.0);
+  return std::max(events.warmup_seconds - (usual * static_cast<double>(events.warmup_steps)), 0.0);
 }
 
 }  // namespace stepwatch::detail

@@ -8,9 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/slowdown_watch.hpp"
-#include "analysis/spike_watch.hpp"
-#include "analysis/stall_watch.hpp"
+#include "analysis/events.hpp"
 
 namespace stepwatch::detail {
 
@@ -36,13 +34,11 @@ class Monitor {
   // No step will follow, so outliers that wait for one are spikes.
   void finish(const PathList& paths) { file_spikes(paths); }
 
-  [[nodiscard]] const SlowdownWatch& slowdowns() const { return slowdowns_; }
-  [[nodiscard]] const SpikeGroups& spikes() const { return spikes_; }
-  [[nodiscard]] const StallWatch& stalls() const { return stalls_; }
+  [[nodiscard]] Events events() const;
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
   // The steps after the warm-up, but for stalls.
   [[nodiscard]] const StepRow& steady() const { return steady_; }
-  [[nodiscard]] double warmup_excess_seconds() const;
+  [[nodiscard]] double warmup_excess_seconds(const Events& events) const;
   [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }
   [[nodiscard]] bool has_trace(std::uint64_t first, std::uint64_t last) const;
 

@@ -5,8 +5,7 @@
 #include "capture/observation_payloads.hpp"
 #include "record/merge.hpp"
 
-namespace stepwatch {
-namespace detail {
+namespace stepwatch::detail {
 namespace {
 
 constexpr std::size_t kRowsAwaitingDevice = 32;
@@ -45,6 +44,8 @@ void ProcessReader::take_chunk(const Chunk& chunk) {
   } else if (chunk.type == kTraceChunk) {
     ++trace_count_;
     if (const auto step = decode_trace_heading(chunk.payload).step) monitor_.add_trace(*step);
+  } else if (chunk.type == kEventsChunk) {
+    saved_events_ = decode_events(chunk.payload, file_.paths);
   } else if (chunk.type == kStatusChunk && file_.status) {
     const Status& status = *file_.status;
     constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
@@ -71,6 +72,7 @@ void ProcessReader::pass_on_waiting(std::size_t keep) {
 
 void ProcessReader::pass_on(const StepRow& row) {
   if (!attempt_) take_place();
+  has_merged_rows_ = has_merged_rows_ || row.count > 1;
   const StepFacts facts = monitor_.facts_of(row, file_.paths);
   monitor_.add_step(row, facts, file_.paths);
   job_.timeline.add(row, file_.paths, source_);
@@ -98,16 +100,13 @@ void ProcessReader::take_place() {
   latest = this;
 }
 
-}  // namespace detail
-
-std::vector<SensorSample> read_sensors(const Process& process, std::size_t most) {
-  if (most < 2) throw std::invalid_argument("most must be at least 2");
-  detail::ThinnedReadings readings(most + 2);
-  detail::read_run_file(process.file, [&](const detail::Chunk& chunk, detail::RunFile& /*file*/) {
-    if (chunk.type != detail::kSensorsChunk) return;
-    for (const auto& reading : detail::decode_readings(chunk.payload)) readings.add(reading);
-  });
-  return detail::as_samples(readings.kept());
+Events ProcessReader::events() const {
+  Events own = monitor_.events();
+  const bool has_every_step = !has_merged_rows_ && file_.place.damaged_places == 0;
+  if (has_every_step || !saved_events_) return own;
+  Events saved = *saved_events_;
+  if (!own.stalls.empty() && !own.stalls.back().ended) saved.stalls.push_back(own.stalls.back());
+  return saved;
 }
 
-}  // namespace stepwatch
+}  // namespace stepwatch::detail

@@ -41,6 +41,9 @@ class ProcessReader {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const RunFile& file() const { return file_; }
   [[nodiscard]] const Monitor& monitor() const { return monitor_; }
+  // From its steps; or, where those were merged or damaged, as its process found them.
+  [[nodiscard]] Events events() const;
+  [[nodiscard]] std::size_t attempt() const { return attempt_.value_or(0); }
   [[nodiscard]] std::uint64_t first_step() const { return source_.first_step; }
   [[nodiscard]] std::uint64_t trace_count() const { return trace_count_; }
   // When its clock read zero, since the run's start. One that has lost its start began with the
@@ -58,6 +61,8 @@ class ProcessReader {
   JobSteps& job_;
   RunFile file_;
   Monitor monitor_;
+  std::optional<Events> saved_events_;
+  bool has_merged_rows_ = false;
   TimelineBuilder::Source source_;
   std::optional<std::size_t> attempt_;  // once it has stepped
   std::deque<StepRow> waiting_;         // for their device time

@@ -80,14 +80,16 @@ bool was_restarted(const Run& run, std::size_t place) {
 std::vector<Finding> rank_findings(const Run& run) {
   std::vector<Finding> found;
   if (const std::vector<int>& missing = run.missing_ranks; !missing.empty()) {
-    found.push_back({.kind = "missing_rank",
-                     .severity = Severity::warning,
-                     .message = capitalised(name_ranks(missing)) + " of " +
-                                format_count(static_cast<std::uint64_t>(world_size_of(run))) +
-                                (missing.size() == 1 ? " has" : " have") +
-                                " no file here, so the job's figures are those of the rest. Copy "
-                                "every host's files into one folder.",
-                     .rank = missing.front()});
+    found.push_back(
+        {.kind = "missing_rank",
+         .severity = Severity::warning,
+         .message = capitalised(name_ranks(missing)) +
+                    (missing.size() == kMostMissing ? ", and later ones, of " : " of ") +
+                    format_count(static_cast<std::uint64_t>(world_size_of(run))) +
+                    (missing.size() == 1 ? " has" : " have") +
+                    " no file here, so the job's figures are those of the rest. Copy "
+                    "every host's files into one folder.",
+         .rank = missing.front()});
   }
   std::vector<int> restarted;
   const Process* first = nullptr;

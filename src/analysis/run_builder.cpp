@@ -6,6 +6,7 @@
 #include <tuple>
 #include <utility>
 
+#include "analysis/chores.hpp"
 #include "analysis/goodput.hpp"
 #include "analysis/ranks.hpp"
 #include "record/merge.hpp"
@@ -136,6 +137,7 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     stepping += process.step_count > 0 && process.first_step == 0 ? 1 : 0;
   }
   std::vector<Subject> subjects;
+  Readers of_subjects;
   Seconds before_steps{};
   for (std::size_t place = 0; place < readers.size(); ++place) {
     const Process& process = run.processes[place];
@@ -143,18 +145,22 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     if (process.step_count == 0) continue;
     const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
                                           : "process " + std::to_string(process.pid);
+    of_subjects.push_back(readers[place]);
     subjects.push_back({.monitor = &readers[place]->monitor(),
+                        .events = readers[place]->events(),
                         .paths = &file.paths,
                         .rank = process.rank,
                         .first_step = process.first_step,
                         .name = stepping > 1 || process.world_size > 1 ? name : "",
                         .ended = process.ended,
+                        .replaced = was_restarted(run, place),
                         .silent_seconds = last_flush - process.flushed_unix_s});
     if (file.identity)
       before_steps +=
           to_seconds(minus_or_zero(file.ledger.steps.sum.start_ns, file.identity->start_ns));
   }
   if (subjects.empty()) return;
+  find_chores(subjects, of_subjects);
   run.diagnoses = diagnose(subjects, run.snapshot, job.race.stragglers(subjects));
   run.goodput = goodput_of(run.snapshot, subjects, before_steps);
   run.timeline = job.timeline.finish();

@@ -178,7 +178,11 @@ std::vector<SensorMove> SensorLog::moved(std::uint64_t onset_ns, std::uint64_t e
 std::vector<Growth> SensorLog::growth() const {
   std::vector<Growth> found;
   for (const Sensor sensor : {Sensor::resident, Sensor::gpu_memory}) {
-    if (const auto grown = growth_of(whole_.kept(), sensor)) found.push_back(*grown);
+    // A leak may have begun late, so ever shorter ends of the run are tried.
+    std::optional<Growth> grown;
+    for (Readings end = whole_.kept(); !grown && end.size() > 1; end = end.last(end.size() / 2))
+      grown = growth_of(end, sensor);
+    if (grown) found.push_back(*grown);
   }
   return found;
 }

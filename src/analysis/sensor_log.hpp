@@ -19,7 +19,7 @@ struct SensorMove {
   double after = 0;
 };
 
-// Memory that has grown through the whole run.
+// Memory that has grown steadily, up to the last reading.
 struct Growth {
   Sensor sensor = Sensor::resident;
   double from = 0;

@@ -1,23 +1,12 @@
-#include <cmath>
-#include <stdexcept>
 #include <stepwatch/slowdown.hpp>
 
 #include "analysis/subject.hpp"
-#include "analysis/units.hpp"
+#include "model/require.hpp"
 
 namespace stepwatch {
-namespace {
-
-void require_amount(const char* name, double value) {
-  if (value >= 0 && std::isfinite(value)) return;
-  throw std::invalid_argument(std::string(name) + " must be finite and not negative, not " +
-                              detail::format_number(value));
-}
-
-}  // namespace
 
 struct SlowdownDetector::State {
-  detail::ShiftTest test;
+  detail::SlowdownWatch watch;
   std::uint64_t steps = 0;
 };
 
@@ -27,18 +16,18 @@ SlowdownDetector& SlowdownDetector::operator=(SlowdownDetector&& other) noexcept
 SlowdownDetector::~SlowdownDetector() = default;
 
 std::optional<Finding> SlowdownDetector::update(Seconds step, double work) {
-  require_amount("a step's time", step.count());
-  require_amount("work", work);
+  detail::require_amount("a step's time", step.count());
+  detail::require_amount("work", work);
   const std::uint64_t index = state_->steps++;
-  if (step.count() == 0 || work == 0) return std::nullopt;
   const bool began =
-      state_->test.add(index, step.count(), work) == detail::ShiftTest::Change::began;
+      work > 0 &&
+      state_->watch.judge({.index = index, .seconds = step.count(), .work = {.amount = work}});
   return began ? episode() : std::nullopt;
 }
 
 std::optional<Finding> SlowdownDetector::episode() const {
-  const std::optional<detail::Shift>& shift = state_->test.latest();
-  return shift ? std::optional(detail::describe(*shift, 0)) : std::nullopt;
+  const detail::Shift* shift = state_->watch.latest();
+  return shift != nullptr ? std::optional(detail::describe(*shift, 0)) : std::nullopt;
 }
 
 }  // namespace stepwatch

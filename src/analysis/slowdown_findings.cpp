@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <set>
 
 #include "analysis/subject.hpp"
 #include "analysis/units.hpp"
@@ -49,17 +50,18 @@ using Cluster = std::vector<Sighting>;
 std::vector<Cluster> clusters_of(Subjects subjects) {
   std::vector<Sighting> all;
   for (const Subject& subject : subjects) {
-    for (const Episode& episode : subject.monitor->slowdowns().episodes())
-      all.emplace_back(subject, episode);
+    for (const Episode& episode : subject.events.slowdowns) all.emplace_back(subject, episode);
   }
   std::ranges::stable_sort(all, {}, &Sighting::onset);
   std::vector<Cluster> clusters;
+  std::set<const Subject*> in_last;
   for (Sighting& sighting : all) {
-    const bool joins =
-        !clusters.empty() && sighting.subject->rank &&
-        sighting.onset() <
-            std::max(clusters.back().front().end(), clusters.back().front().onset() + kSameOnset) &&
-        std::ranges::count(clusters.back(), sighting.subject, &Sighting::subject) == 0;
+    const bool joins = !clusters.empty() && sighting.subject->rank &&
+                       sighting.onset() < std::max(clusters.back().front().end(),
+                                                   clusters.back().front().onset() + kSameOnset) &&
+                       !in_last.contains(sighting.subject);
+    if (!joins) in_last.clear();
+    in_last.insert(sighting.subject);
     (joins ? clusters.back() : clusters.emplace_back()).push_back(std::move(sighting));
   }
   return clusters;
@@ -148,9 +150,10 @@ Finding describe(const Shift& shift, std::uint64_t first_step) {
 }
 
 std::vector<Finding> slowdown_findings(Subjects subjects, std::span<const Finding> stragglers) {
+  const std::size_t ranks = side_by_side(subjects);
   std::vector<Finding> found;
   for (Cluster& cluster : clusters_of(subjects))
-    found.push_back(describe_cluster(cluster, subjects.size(), stragglers));
+    found.push_back(describe_cluster(cluster, ranks, stragglers));
   if (found.size() <= kMostSlowdowns) return found;
   // One that goes on comes before any that is over.
   std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {

@@ -1,6 +1,7 @@
 // One process's slowdowns, each with the steps before it and in it.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -24,15 +25,15 @@ struct Episode {
 
 class SlowdownWatch {
  public:
-  // Every step is judged. Those that are no spikes are then included, in order.
-  ShiftTest::Change judge(const StepFacts& facts);
-  void include(const StepRow& row, const StepFacts& facts) {
-    unsettled_.merge(row);
-    unsettled_seconds_ += facts.own_seconds() * static_cast<double>(row.count);
-  }
+  // Every step is judged; true when an episode begins. Those that are no spikes are then included,
+  // in order.
+  bool judge(const StepFacts& facts);
+  void include(const StepRow& row, const StepFacts& facts);
   void cite(const SensorLog& sensors, std::uint64_t now_ns);
 
-  [[nodiscard]] const std::vector<Episode>& episodes() const { return episodes_; }
+  [[nodiscard]] std::vector<Episode> episodes() const;
+  // The innermost that goes on, or else the last. Null when there has been none.
+  [[nodiscard]] const Shift* latest() const;
   // With that of the episodes that were too many to keep.
   [[nodiscard]] double lost_seconds() const;
   [[nodiscard]] bool is_normal() const { return !test_.is_slow() && test_.is_settled(); }
@@ -40,11 +41,21 @@ class SlowdownWatch {
   [[nodiscard]] const StepRow& usual() const;
 
  private:
+  [[nodiscard]] bool has_its_measure(const StepFacts& facts);
+  [[nodiscard]] bool is_slower_still() const { return further_ && further_->test_.is_slow(); }
+  bool judge_further(const StepFacts& facts);
+  void end_further();
   void settle();
+  void make_room();
   void begin_episode();
 
+  // While an episode lasts, another watch takes its level for normal. Or one lasting slowdown would
+  // hide all later ones.
+  std::unique_ptr<SlowdownWatch> further_;
+  int depth_ = 0;
+  std::uint64_t steps_of_other_measure_ = 0;
   ShiftTest test_;
-  Measure measure_ = Measure::none;
+  std::optional<Measure> measure_;
   StepRow unsettled_;  // they may be the start or the end of an episode
   double unsettled_seconds_ = 0;
   StepRow block_;

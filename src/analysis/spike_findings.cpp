@@ -56,7 +56,8 @@ Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
                                               : " with no one section to blame";
   finding.message =
       counted(group.count, "spike") + place +
-      (apart ? subject.where() : " on " + counted(shared.others + 1, "rank")) +
+      (apart ? subject.where()
+             : " on " + counted(std::min<std::uint64_t>(shared.others + 1, subjects), "rank")) +
       how_often(group, subject.first_step) + ". " + (group.count == 1 ? "It" : "They") + " cost " +
       format_percent(share) + " of the steps' time. " +
       (group.singled_out ? advice_for(group.cause) : "Look for what else runs on the host.") +
@@ -89,21 +90,25 @@ std::vector<Finding> spike_findings(Subjects subjects) {
   std::map<Path, SharedSpikes> by_cause;
   double own_losses = 0;
   for (const Subject& subject : subjects) {
-    for (const auto& [key, group] : subject.monitor->spikes().groups()) {
+    for (const auto& [key, group] : subject.events.spikes) {
       by_cause[key].add(subject, group);
       if (group.cause.stage != Stage::communication) own_losses += group.lost_seconds;
     }
   }
+  const std::size_t ranks = side_by_side(subjects);
   std::vector<Finding> found;
   for (const auto& [key, shared] : by_cause) {
-    const bool is_echo = subjects.size() > 1 && shared.group->cause.stage == Stage::communication &&
-                         own_losses > shared.group->lost_seconds / 2;
-    if (!is_echo && is_worth_telling(shared))
-      found.push_back(describe_spikes(shared, subjects.size()));
+    const bool is_echo =
+        ranks > 1 && shared.group->cause.stage == Stage::communication &&
+        own_losses + shared.subject->waited_for.total() > shared.group->lost_seconds / 2;
+    if (!is_echo && is_worth_telling(shared)) found.push_back(describe_spikes(shared, ranks));
   }
   std::ranges::stable_sort(found, std::greater(),
                            [](const Finding& each) { return each.evidence.at("lost_s"); });
-  found.resize(std::min(found.size(), kMostSpikeFindings));
+  if (found.size() <= kMostSpikeFindings) return found;
+  const std::size_t left_out = found.size() - kMostSpikeFindings;
+  found.resize(kMostSpikeFindings);
+  found.back().message += " Left out: " + counted(left_out, "smaller group") + " of spikes.";
   return found;
 }
 

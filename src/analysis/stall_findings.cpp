@@ -1,6 +1,7 @@
 // Stalls in words: where each rank and thread was, and which of them the others waited for.
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "analysis/subject.hpp"
 #include "analysis/units.hpp"
@@ -27,22 +28,44 @@ struct Stalled {
 
 using StalledRanks = std::vector<Stalled>;
 
+std::set<const Subject*> subjects_of(const StalledRanks& group, double least_seconds = 0) {
+  std::set<const Subject*> subjects;
+  for (const Stalled& one : group) {
+    if (one.stall->seconds >= least_seconds) subjects.insert(one.subject);
+  }
+  return subjects;
+}
+
+// As when one rank saves a checkpoint for all, and so has no stall of its own.
+bool waits_for_a_chore(const StalledRanks& group, Subjects subjects) {
+  if (!std::ranges::all_of(group, &Stalled::waits)) return false;
+  const std::set<const Subject*> waiting = subjects_of(group);
+  return std::ranges::any_of(subjects, [&](const Subject& subject) {
+    return !waiting.contains(&subject) &&
+           subject.longest_chore_seconds > 0.6 * group.front().stall->seconds;
+  });
+}
+
 std::vector<StalledRanks> stalls_by_step(Subjects subjects) {
   StalledRanks all;
   for (const Subject& subject : subjects) {
-    for (const Stall& stall : subject.monitor->stalls().stalls()) all.push_back({&subject, &stall});
+    for (const Stall& stall : subject.events.stalls) all.push_back({&subject, &stall});
   }
   std::ranges::stable_sort(all, {}, &Stalled::step);
   std::vector<StalledRanks> groups;
+  std::set<const Subject*> in_last;
   for (const Stalled& one : all) {
     // A rank that hangs after its collective holds the others up in their next step.
     const bool joins = !groups.empty() && one.subject->rank &&
                        one.step() <= groups.back().front().step() + 1 &&
-                       std::ranges::count(groups.back(), one.subject, &Stalled::subject) == 0;
+                       !in_last.contains(one.subject);
+    if (!joins) in_last.clear();
+    in_last.insert(one.subject);
     (joins ? groups.back() : groups.emplace_back()).push_back(one);
   }
-  std::erase_if(groups, [](const StalledRanks& group) {
-    return std::ranges::none_of(group,
+  std::erase_if(groups, [&](const StalledRanks& group) {
+    return waits_for_a_chore(group, subjects) ||
+           std::ranges::none_of(group,
                                 [](const Stalled& one) { return one.subject->counts(*one.stall); });
   });
   return groups;
@@ -97,8 +120,9 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
   const Stalled& lead = holding.empty() ? group.front() : holding.front();
   const Stall& longest =
       *std::ranges::max(group, {}, [](const Stalled& one) { return one.stall->seconds; }).stall;
-  const bool is_over = std::ranges::all_of(
-      group, [](const Stalled& one) { return one.stall->ended || one.subject->ended; });
+  const bool is_over = std::ranges::all_of(group, [](const Stalled& one) {
+    return one.stall->ended || one.subject->ended || one.subject->replaced;
+  });
   const bool went_on = lead.stall->ended;
 
   Finding finding{
@@ -111,16 +135,29 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
       threads_of(lead);
   if (!lead.stall->section.empty()) finding.section = lead.stall->section;
 
+  StalledRanks frozen;
+  std::ranges::copy_if(group, std::back_inserter(frozen),
+                       [](const Stalled& one) { return one.stall->frozen; });
+  // Hosts' clocks differ, but a stall's age does not depend on them.
+  const std::set<const Subject*> still_writing = subjects_of(group, longest.seconds - kSilentS);
   const auto silent = std::ranges::find_if(subjects, [&](const Subject& subject) {
-    return !went_on && subject.silent_seconds > kSilentS &&
+    return !went_on && !still_writing.contains(&subject) && subject.silent_seconds > kSilentS &&
            subject.silent_seconds < longest.seconds + kSilentS;
   });
-  if (holding.empty() && silent != subjects.end()) {
+  if (!frozen.empty()) {
+    finding.cause = "stopped";
+    finding.section.reset();
+    if (frozen.size() == 1) finding.rank = frozen.front().subject->rank;
+    finding.message += " All threads" +
+                       (frozen.size() == 1 ? frozen.front().subject->where() : "") +
+                       " stood still, so that code is not to blame: look for a stop signal, a "
+                       "debugger or a paused machine.";
+  } else if (holding.empty() && silent != subjects.end()) {
     finding.rank = silent->rank;
     finding.message +=
         " " + capitalised(silent->name) + (silent->ended ? " ended " : " stopped writing ") +
         format_time(Seconds(silent->silent_seconds)) + " before the others: see its log.";
-  } else if (holding.empty() && subjects.size() > 1) {
+  } else if (holding.empty() && side_by_side(subjects) > 1) {
     finding.message +=
         " All are in a collective, so no rank stands out: check the network, and that they call "
         "the same ones.";
@@ -148,7 +185,11 @@ std::vector<Finding> stall_findings(Subjects subjects) {
   std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {
     return std::pair(!each.end_step, each.evidence.at("stalled_s"));
   });
-  found.resize(std::min(found.size(), kMostStallFindings));
+  if (found.size() <= kMostStallFindings) return found;
+  std::uint64_t all = found.size();
+  for (const Subject& subject : subjects) all = std::max(all, subject.events.ended_stalls);
+  found.resize(kMostStallFindings);
+  found.back().message += " Left out: " + counted(all - found.size(), "shorter stall") + ".";
   return found;
 }
 

@@ -13,6 +13,7 @@ constexpr double kUsualSteps = 20;
 constexpr double kLeastStallS = 3;
 constexpr double kOutsideSectionsS = 10;
 constexpr double kAsideS = 600;  // evaluation, checkpoints and compilation take their time
+constexpr double kLeastFreezeS = 2;
 constexpr std::size_t kMostStalls = 16;
 constexpr std::size_t kMostThreads = 8;
 
@@ -59,6 +60,7 @@ bool StallWatch::add_status(const Status& status, std::uint64_t open_step, doubl
   if (aside && seconds <= kAsideS) return false;
 
   Stall& stall = open_stall(open_step, usual_seconds);
+  stall.start_ns = minus_or_zero(status.now_ns, step.age_ns);
   stall.seconds = seconds;
   // An exception that ends a hung job closes its sections before the last flushes.
   if (status.ended || (section.empty() && !stall.section.empty())) return false;
@@ -74,18 +76,48 @@ bool StallWatch::add_status(const Status& status, std::uint64_t open_step, doubl
   return certain && !std::exchange(stall.certain, true);
 }
 
-bool StallWatch::add_long_step(std::uint64_t step, double seconds, double usual_seconds,
+bool StallWatch::add_long_step(const StepRow& row, double seconds, double usual_seconds,
                                const Attribution& cause) {
-  Stall& stall = open_stall(step, usual_seconds);
-  stall.step = step;
+  Stall& stall = open_stall(row.slowest_index, usual_seconds);
+  stall.step = row.slowest_index;
+  stall.start_ns = row.start_ns;
   stall.seconds = seconds;
   stall.ended = true;
   if (cause.singled_out) {
     stall.section = cause.changes.front().section;
     stall.section_seconds = cause.changes.front().after;
   }
+  ++ended_count_;
   lost_seconds_ += std::max(seconds - usual_seconds, 0.0);
   return !std::exchange(stall.certain, true);
+}
+
+void StallWatch::add_reading(std::uint64_t now_ns) {
+  const std::optional<std::uint64_t> before_ns = std::exchange(last_reading_ns_, now_ns);
+  if (!before_ns) return;
+  const Gap gap{.from_ns = *before_ns, .ns = minus_or_zero(now_ns, *before_ns)};
+  // Readings that were thinned are far apart too, but evenly.
+  const std::uint64_t usual_ns = std::exchange(last_gap_ns_, gap.ns);
+  const double seconds = to_seconds(gap.ns).count();
+  if (usual_ns == 0 || gap.ns / 3 < usual_ns || seconds < kLeastFreezeS) return;
+  if (freezes_.size() == kMostStalls)
+    freezes_.erase(std::ranges::min_element(freezes_, {}, &Gap::ns));
+  freezes_.push_back(gap);
+}
+
+std::vector<Stall> StallWatch::stalls() const {
+  std::vector<Stall> all = stalls_;
+  for (Stall& stall : all) stall.frozen = was_frozen(stall);
+  return all;
+}
+
+bool StallWatch::was_frozen(const Stall& stall) const {
+  const double start = to_seconds(stall.start_ns).count();
+  return std::ranges::any_of(freezes_, [&](const Gap& gap) {
+    const double from = to_seconds(gap.from_ns).count();
+    const double until = from + to_seconds(gap.ns).count();
+    return std::min(until, start + stall.seconds) - std::max(from, start) > 0.8 * stall.seconds;
+  });
 }
 
 }  // namespace stepwatch::detail

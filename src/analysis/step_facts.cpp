@@ -19,9 +19,10 @@ WorkAmount amount_of(const Work& work) {
 }
 
 Stage StageTable::stage_at(PathId path, const PathList& paths) {
-  while (stages_.size() <= path)
-    stages_.push_back(stage_of(names_of(paths, static_cast<PathId>(stages_.size()))));
-  return stages_[path];
+  if (stages_.size() <= path) stages_.resize(paths.size());
+  std::optional<Stage>& stage = stages_[path];
+  if (!stage && !paths[path].is_lost) stage = stage_of(names_of(paths, path));
+  return stage.value_or(Stage::other);
 }
 
 StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {

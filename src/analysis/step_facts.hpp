@@ -42,7 +42,7 @@ class StageTable {
  private:
   Stage stage_at(PathId path, const PathList& paths);
 
-  std::vector<Stage> stages_;
+  std::vector<std::optional<Stage>> stages_;
 };
 
 }  // namespace stepwatch::detail

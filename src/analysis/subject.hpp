@@ -1,6 +1,7 @@
 // The findings about some monitored processes: the ranks of a run, or the one that is running.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -13,8 +14,17 @@
 
 namespace stepwatch::detail {
 
+// Seconds in the stages that one rank may do for all.
+struct Chores {
+  double evaluation = 0;
+  double checkpoints = 0;
+
+  [[nodiscard]] double total() const { return evaluation + checkpoints; }
+};
+
 struct Subject {
   const Monitor* monitor = nullptr;
+  Events events;
   const PathList* paths = nullptr;
   std::optional<int> rank;
   std::uint64_t first_step = 0;
@@ -22,7 +32,11 @@ struct Subject {
   std::string name;
   bool is_live = false;
   bool ended = false;
+  bool replaced = false;      // by a restart
   double silent_seconds = 0;  // by which its last flush came before the run's
+  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  Chores waited_for{};               // another rank's, in its own collectives
+  double longest_chore_seconds = 0;  // with one that is still open
 
   // Time outside any section at the end of a file is a stall if the process never got past it.
   [[nodiscard]] bool counts(const Stall& stall) const {
@@ -37,6 +51,12 @@ struct Subject {
 
 using Subjects = std::span<const Subject>;
 
+// A rank that was restarted is a subject for each attempt.
+inline std::size_t side_by_side(Subjects subjects) {
+  const auto first_attempts = std::ranges::count(subjects, 0U, &Subject::first_step);
+  return std::max<std::size_t>(static_cast<std::size_t>(first_attempts), 1);
+}
+
 // What several ranks saw of one event is one finding, about the rank where it arose.
 std::vector<Finding> slowdown_findings(Subjects subjects, std::span<const Finding> stragglers);
 std::vector<Finding> spike_findings(Subjects subjects);
@@ -46,7 +66,7 @@ std::vector<Finding> memory_findings(Subjects subjects);
 std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snapshot,
                                          std::span<const Finding> stragglers);
 
-// The first four together, the most urgent first.
+// The first four and the stragglers, the most urgent first.
 std::vector<Finding> event_findings(Subjects subjects, std::span<const Finding> stragglers);
 // All of them; or, where steps have sections and nothing is wrong, the all clear.
 std::vector<Finding> diagnose(Subjects subjects, const Snapshot& snapshot,

@@ -63,6 +63,7 @@ void TimelineBuilder::add(const StepRow& row, const PathList& paths, Source& sou
   if (source.columns.size() < paths.size()) source.columns.resize(paths.size(), kUnknown);
   for (const Share& share : row.split) {
     std::uint8_t& column = source.columns[share.path];
+    if (paths[share.path].is_lost) continue;
     if (column == kUnknown) column = column_of(paths[share.path]);
     if (column != kNested) own.split[column] += static_cast<double>(share.ns);
   }

@@ -61,7 +61,7 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options) {
 BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const PeakProbe& peak) {
   const SamplingPlan plan(options);
   Sampler sampler(plan);
-  Subject subject = sampler.warm_up(repeat);
+  Sampled subject = sampler.warm_up(repeat);
   // Without a reset, the peak could be that of anything the program did before.
   const bool has_own_peak = options.peak_memory && peak.reset();
 

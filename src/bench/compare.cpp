@@ -8,6 +8,7 @@
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
+#include "model/require.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -31,7 +32,7 @@ Verdict verdict_of(Comparison::Interval interval, double tolerance) {
 }
 
 // In logarithms, so that swapping the two gives exactly the inverse.
-Judgement judge_pairs(const Subject& baseline, const Subject& candidate, double tolerance,
+Judgement judge_pairs(const Sampled& baseline, const Sampled& candidate, double tolerance,
                       double risk) {
   std::vector<double> log_ratios;
   for (std::size_t pair = 0; pair < baseline.times.size(); ++pair) {
@@ -57,7 +58,7 @@ bool is_settled(const Judgement& judgement, double precision) {
 }
 
 // With unequal batches, a sample's fixed cost would weigh more on one side.
-void share_similar_batch(Subject& first, Subject& second) {
+void share_similar_batch(Sampled& first, Sampled& second) {
   const std::uint64_t larger = std::max(first.batch, second.batch);
   if (larger / std::min(first.batch, second.batch) <= kSimilarBatches) {
     first.batch = second.batch = larger;
@@ -79,16 +80,16 @@ Finding inconclusive_finding(const Judgement& judgement, std::size_t pairs, doub
 Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
                        const CompareOptions& options) {
   const SamplingPlan plan(options);
-  require_not_negative("tolerance", options.tolerance);
+  require_amount("tolerance", options.tolerance);
   Sampler sampler(plan);
-  Subject base = sampler.warm_up(baseline);
-  Subject other = sampler.warm_up(candidate);
+  Sampled base = sampler.warm_up(baseline);
+  Sampled other = sampler.warm_up(candidate);
   share_similar_batch(base, other);
 
   // Each pushes the other's data out of the cache.
   const bool rewarms =
       plan.cache == Cache::warm && std::min(base.rough_time, other.rough_time) < kRewarmBelow;
-  const auto take_turn = [&](Subject& subject) {
+  const auto take_turn = [&](Sampled& subject) {
     if (rewarms) sampler.call_unsampled(subject);
     sampler.sample(subject);
   };
@@ -107,7 +108,7 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
       });
 
   std::vector<Finding> found;
-  const auto finish = [&](const std::string& label, const Subject& subject) {
+  const auto finish = [&](const std::string& label, const Sampled& subject) {
     BenchStats stats = to_stats(label, subject, sampler.notes(subject));
     for (Finding finding : stats.findings()) {
       finding.message.insert(0, label + ": ");

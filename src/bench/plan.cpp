@@ -1,22 +1,15 @@
 #include "bench/plan.hpp"
 
-#include <cmath>
 #include <stdexcept>
 
-#include "analysis/units.hpp"
+#include "model/require.hpp"
 
 namespace stepwatch::detail {
 
-void require_not_negative(std::string_view option, double value) {
-  if (std::isfinite(value) && value >= 0) return;
-  throw std::invalid_argument(std::string(option) + " must be finite and not negative, not " +
-                              format_number(value));
-}
-
 void SamplingPlan::check() const {
-  require_not_negative("the budget", budget.count());
-  require_not_negative("the warm-up", warmup.count());
-  require_not_negative("precision", precision);
+  require_amount("the budget", budget.count());
+  require_amount("the warm-up", warmup.count());
+  require_amount("precision", precision);
   if (min_samples == 0) throw std::invalid_argument("min_samples must be at least 1");
   if (batch == 0U) throw std::invalid_argument("batch must be at least 1");
   if (cache == Cache::cold && batch > 1U) {

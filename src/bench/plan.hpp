@@ -6,9 +6,6 @@
 
 namespace stepwatch::detail {
 
-// Throws std::invalid_argument, naming the option.
-void require_not_negative(std::string_view option, double value);
-
 struct SamplingPlan {
   template <class Options>
   explicit SamplingPlan(const Options& options)

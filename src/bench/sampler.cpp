@@ -28,9 +28,9 @@ Sampler::Sampler(const SamplingPlan& plan) : plan_(plan), timer_(plan.stream) {
   if (plan_.cache == Cache::cold) evict_cache();  // fails now, and not after the warm-up
 }
 
-Subject Sampler::warm_up(const Repeater& repeat) {
+Sampled Sampler::warm_up(const Repeater& repeat) {
   // The first call may compile or allocate, and says nothing of the others.
-  Subject subject{.repeat = repeat,
+  Sampled subject{.repeat = repeat,
                   .batch = plan_.batch.value_or(1),
                   .rough_time = time(repeat, 1),
                   .times = {}};
@@ -53,13 +53,13 @@ Subject Sampler::warm_up(const Repeater& repeat) {
   return subject;
 }
 
-void Sampler::sample(Subject& subject) {
+void Sampler::sample(Sampled& subject) {
   if (plan_.cache == Cache::cold) evict_cache();
   const Seconds taken = time(subject.repeat, subject.batch);
   subject.times.push_back(taken.count() / static_cast<double>(subject.batch));
 }
 
-BenchNotes Sampler::notes(const Subject& subject) const {
+BenchNotes Sampler::notes(const Sampled& subject) const {
   BenchNotes notes;
   notes.device = plan_.stream.label();
   notes.cache = plan_.cache;
@@ -115,7 +115,7 @@ void Sampler::evict_cache() const {
   }
 }
 
-BenchStats to_stats(std::string label, const Subject& subject, BenchNotes notes) {
+BenchStats to_stats(std::string label, const Sampled& subject, BenchNotes notes) {
   return {std::move(label), std::vector<Seconds>(subject.times.begin(), subject.times.end()),
           std::move(notes)};
 }

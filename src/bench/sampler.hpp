@@ -9,7 +9,7 @@
 namespace stepwatch::detail {
 
 // A function that has been warmed up, and its samples so far.
-struct Subject {
+struct Sampled {
   const Repeater& repeat;
   std::uint64_t batch = 1;
   Seconds rough_time{};       // of one call, from the warm-up
@@ -22,12 +22,12 @@ class Sampler {
   explicit Sampler(const SamplingPlan& plan);
 
   // Also chooses the batch.
-  Subject warm_up(const Repeater& repeat);
-  void sample(Subject& subject);
-  void call_unsampled(const Subject& subject) { time(subject.repeat, 1); }
+  Sampled warm_up(const Repeater& repeat);
+  void sample(Sampled& subject);
+  void call_unsampled(const Sampled& subject) { time(subject.repeat, 1); }
 
   // With the conditions, and a finding if the samples are too short for the timer.
-  [[nodiscard]] BenchNotes notes(const Subject& subject) const;
+  [[nodiscard]] BenchNotes notes(const Sampled& subject) const;
 
   void restart_clock();
   // Since the restart, with the flushes and the waits.
@@ -45,6 +45,6 @@ class Sampler {
   Seconds empty_interval_{};
 };
 
-BenchStats to_stats(std::string label, const Subject& subject, BenchNotes notes);
+BenchStats to_stats(std::string label, const Sampled& subject, BenchNotes notes);
 
 }  // namespace stepwatch::detail

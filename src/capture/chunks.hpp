@@ -18,11 +18,13 @@ inline constexpr std::string_view kFileSuffix = ".stepwatch";
 inline constexpr std::string_view kProcessChunk = "PROC";
 inline constexpr std::string_view kPathsChunk = "PATH";
 inline constexpr std::string_view kStatisticsChunk = "STAT";
+inline constexpr std::string_view kSpareStatisticsChunk = "STA2";
 inline constexpr std::string_view kBasisChunk = "PEAK";
 inline constexpr std::string_view kDeclarationsChunk = "DECL";
 inline constexpr std::string_view kStepsChunk = "STEP";
 inline constexpr std::string_view kSensorsChunk = "SENS";
 inline constexpr std::string_view kTraceChunk = "TRAC";
+inline constexpr std::string_view kEventsChunk = "DIAG";
 inline constexpr std::string_view kStatusChunk = "OPEN";
 inline constexpr std::string_view kDamageChunk = "LOST";
 

@@ -14,6 +14,9 @@
 namespace stepwatch::detail {
 namespace {
 
+// Traces take at most one part in so many of the limit.
+constexpr std::uint64_t kTraceShare = 8;
+
 // The newest that fit.
 class KeptTraces {
  public:
@@ -34,12 +37,14 @@ class KeptTraces {
   std::deque<std::string> payloads_;
 };
 
-std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
+std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes,
+                            std::string_view identity) {
   const std::uint64_t keep_from = minus_or_zero(File::for_reading(path).size(), max_bytes / 4);
   RowBuffer old_rows(max_bytes / 4);
   ThinnedReadings old_readings(std::clamp<std::uint64_t>(max_bytes / 1024, 16, 16384));
   KeptTraces traces(max_bytes / kTraceShare);
   std::string kept;
+  std::string events;
   const RunFile file = read_run_file(path, [&](const Chunk& chunk, RunFile& so_far) {
     const bool old = chunk.offset < keep_from;
     if (chunk.type == kStepsChunk && old) {
@@ -48,32 +53,37 @@ std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes) {
       for (const SensorReading& reading : decode_readings(chunk.payload)) old_readings.add(reading);
     } else if (chunk.type == kTraceChunk) {
       traces.add(chunk.payload);
+    } else if (chunk.type == kEventsChunk) {
+      events = chunk.payload;
     } else if (chunk.type != kStatusChunk) {
       append_chunk(kept, chunk.type, chunk.payload);
     }
   });
-  if (!file.identity || !file.status) throw Error(path + " has lost its start");
 
   std::string bytes = file_header();
-  append_chunk(bytes, kProcessChunk, encode_identity(*file.identity));
-  append_chunk(bytes, kPathsChunk, encode_paths(file.paths, 1));
+  // Twice, so that one damaged chunk loses none of it.
+  for (const std::string_view statistics : {kStatisticsChunk, kSpareStatisticsChunk}) {
+    append_chunk(bytes, kProcessChunk, identity);
+    append_chunk(bytes, kPathsChunk, encode_paths(file.paths, 1));
+    if (file.basis) append_chunk(bytes, kBasisChunk, encode_basis(*file.basis));
+    append_chunk(bytes, kDeclarationsChunk, encode_declarations(file.declared));
+    append_chunk(bytes, statistics, encode_statistics(file.ledger, {}));
+    if (!events.empty()) append_chunk(bytes, kEventsChunk, events);
+  }
   // A reader must still learn that something was lost.
   if (file.damage) append_chunk(bytes, kDamageChunk, *file.damage);
-  if (file.basis) append_chunk(bytes, kBasisChunk, encode_basis(*file.basis));
-  append_chunk(bytes, kDeclarationsChunk, encode_declarations(file.declared));
-  append_chunk(bytes, kStatisticsChunk, encode_statistics(file.ledger, {}));
-  append_chunk(bytes, kStepsChunk, encode_steps(old_rows.rows()));
+  append_steps(bytes, old_rows.rows());
   append_chunk(bytes, kSensorsChunk, encode_readings(old_readings.kept()));
   bytes += kept;
   traces.append_to(bytes);
-  append_chunk(bytes, kStatusChunk, encode_status(*file.status));
+  if (file.status) append_chunk(bytes, kStatusChunk, encode_status(*file.status));
   return bytes;
 }
 
 }  // namespace
 
-std::uint64_t compact(const std::string& path, std::uint64_t max_bytes) {
-  const std::string bytes = compacted_bytes(path, max_bytes);
+std::uint64_t compact(const std::string& path, std::uint64_t max_bytes, std::string_view identity) {
+  const std::string bytes = compacted_bytes(path, max_bytes, identity);
   const std::string temporary = path + ".tmp";
   std::error_code error;
   try {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "capture/chunks.hpp"
 #include "capture/profile_payloads.hpp"
 #include "capture/values.hpp"
 #include "record/drops.hpp"
@@ -258,13 +259,18 @@ ProcessBasis decode_basis(std::string_view payload) {
   return basis;
 }
 
-std::string encode_steps(std::span<const StepRow> rows) {
-  ByteWriter out;
-  out.number(rows.size());
-  const StepRow none;
-  const StepRow* before = &none;
-  for (const StepRow& row : rows) write_row(out, row, *std::exchange(before, &row));
-  return out.bytes();
+void append_steps(std::string& bytes, std::span<const StepRow> rows) {
+  constexpr std::size_t kRowsToAChunk = 256;
+  while (!rows.empty()) {
+    const std::span<const StepRow> part = rows.first(std::min(rows.size(), kRowsToAChunk));
+    ByteWriter out;
+    out.number(part.size());
+    const StepRow zeros;
+    const StepRow* before = &zeros;
+    for (const StepRow& row : part) write_row(out, row, *std::exchange(before, &row));
+    append_chunk(bytes, kStepsChunk, out.bytes());
+    rows = rows.subspan(part.size());
+  }
 }
 
 void decode_steps(std::string_view payload, PathList& paths,

@@ -46,7 +46,8 @@ Statistics decode_statistics(std::string_view payload, PathList& paths);
 std::string encode_basis(const ProcessBasis& basis);
 ProcessBasis decode_basis(std::string_view payload);
 
-std::string encode_steps(std::span<const StepRow> rows);
+// As whole chunks, and short ones, so that damage costs few steps and compaction can cut finely.
+void append_steps(std::string& bytes, std::span<const StepRow> rows);
 void decode_steps(std::string_view payload, PathList& paths,
                   const std::function<void(const StepRow&)>& take);
 

@@ -12,7 +12,8 @@ void apply(const Chunk& chunk, RunFile& file, const ChunkVisitor& visit) {
     file.identity = decode_identity(chunk.payload);
   } else if (chunk.type == kPathsChunk) {
     decode_paths(chunk.payload, file.paths);
-  } else if (chunk.type == kStatisticsChunk) {
+  } else if (chunk.type == kStatisticsChunk || chunk.type == kSpareStatisticsChunk) {
+    if (chunk.type == kSpareStatisticsChunk && !file.ledger.empty()) return;
     const Statistics statistics = decode_statistics(chunk.payload, file.paths);
     file.ledger.merge(statistics.ledger, statistics.settlements);
   } else if (chunk.type == kBasisChunk) {

@@ -23,7 +23,7 @@ struct RunFile {
 };
 
 // Is given each status once `file` holds it, and the chunks that `file` has no place for: steps,
-// sensors, traces and unknown types. It may throw Malformed.
+// sensors, traces, events and unknown types. It may throw Malformed.
 using ChunkVisitor = std::function<void(const Chunk& chunk, RunFile& file)>;
 
 // Reads what `file` has not had yet. Throws ReplacedFile when it cannot go on from there.

@@ -8,8 +8,8 @@
 #include <optional>
 #include <system_error>
 
-#include "capture/machine.hpp"
 #include "capture/run_file.hpp"
+#include "capture/run_id.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {

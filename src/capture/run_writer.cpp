@@ -13,33 +13,21 @@
 #include "capture/machine.hpp"
 #include "capture/observation_payloads.hpp"
 #include "capture/profile_payloads.hpp"
+#include "capture/run_id.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-// Short chunks, so that damage costs few steps and compaction can cut finely.
-constexpr std::size_t kRowsToAChunk = 256;
-
-void append_steps(std::string& bytes, std::span<const StepRow> rows) {
-  while (!rows.empty()) {
-    const std::size_t count = std::min(rows.size(), kRowsToAChunk);
-    append_chunk(bytes, kStepsChunk, encode_steps(rows.first(count)));
-    rows = rows.subspan(count);
-  }
-}
-
-}  // namespace
 
 std::string run_file_stem(const std::string& run_id) {
   return run_id + "." + file_name_part(host_name()) + "." + std::to_string(::getpid());
 }
 
-std::string create_run_file(const std::string& directory, const std::string& run_id) {
+std::string create_run_file(const std::string& directory, const std::string& run_id,
+                            unsigned least_number) {
   std::error_code error;
   std::filesystem::create_directories(directory, error);
   if (error) throw Error("cannot create the folder " + directory + ": " + error.message());
   const std::string stem = directory + "/" + run_file_stem(run_id);
-  for (unsigned taken = 0;; ++taken) {
+  for (unsigned taken = least_number;; ++taken) {
     std::string path = stem + (taken == 0 ? "" : "-" + std::to_string(taken));
     path += kFileSuffix;
     if (File::create(path)) return path;
@@ -74,16 +62,33 @@ std::string FlushEncoder::encode(const Flush& flush) {
     append_chunk(bytes, kSensorsChunk, encode_readings(delta.observed.readings));
   for (const RawTrace& trace : delta.observed.traces)
     append_chunk(bytes, kTraceChunk, encode_trace(trace));
+  // They change at every flush of a slowdown, and must not crowd out the steps.
+  bytes_since_events_ += bytes.size();
+  if (!flush.events.empty() &&
+      (flush.status.ended || bytes_since_events_ >= 4 * flush.events.size())) {
+    events_.append_if_new(bytes, kEventsChunk, flush.events);
+    bytes_since_events_ = 0;
+  }
   append_chunk(bytes, kStatusChunk, encode_status(flush.status));
   return bytes;
 }
 
-RunWriter::RunWriter(std::string path, std::uint64_t max_bytes)
-    : path_(std::move(path)), max_bytes_(max_bytes), compact_at_(max_bytes) {}
+RunWriter::RunWriter(std::string path, std::uint64_t max_bytes, std::string loss)
+    : path_(std::move(path)),
+      max_bytes_(max_bytes),
+      loss_(std::move(loss)),
+      compact_at_(max_bytes) {}
+
+bool RunWriter::has_lost_its_file() const {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path_, error);
+  return error ? error == std::errc::no_such_file_or_directory : size < size_;
+}
 
 void RunWriter::append(const Flush& flush) {
   FlushEncoder encoder = encoder_;
-  const std::string bytes = encoder.encode(flush);
+  std::string bytes = encoder.encode(flush);
+  if (size_ == 0 && !loss_.empty()) append_chunk(bytes, kDamageChunk, loss_);
   File file = File::for_writing(path_);
   // Removes what a failed write left behind, whose data is in `bytes` again.
   if (file.size() > size_) file.truncate(size_);
@@ -96,7 +101,7 @@ void RunWriter::append(const Flush& flush) {
 void RunWriter::compact_if_due() {
   if (size_ <= compact_at_) return;
   compact_at_ = size_ + (max_bytes_ / 8);  // not at every flush, should it fail
-  size_ = compact(path_, max_bytes_);
+  size_ = compact(path_, max_bytes_, encoder_.identity());
   // The statistics alone can be larger than a small limit.
   compact_at_ = std::max(max_bytes_, 2 * size_);
 }

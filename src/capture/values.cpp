@@ -51,7 +51,7 @@ std::string read_name(ByteReader& in) {
 PathId known_path(std::uint64_t id, PathList& paths) {
   if (id == kRootPath || id >= kPathLimit) throw Malformed("a path is out of range");
   while (paths.size() <= id) {
-    paths.push_back({.name = "(lost name " + std::to_string(paths.size()) + ")"});
+    paths.push_back({.name = "(lost name " + std::to_string(paths.size()) + ")", .is_lost = true});
   }
   return static_cast<PathId>(id);
 }

@@ -1,7 +1,6 @@
 #include "device/nvidia_gpus.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 #include <system_error>
 
@@ -92,10 +91,10 @@ std::vector<std::string> gpu_names(const std::filesystem::path& root) {
 std::vector<std::string> visible_gpu_names(const std::filesystem::path& root) {
   const std::vector<ListedGpu> gpus = listed_gpus(root);
   // Set but empty means something here.
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
-  if (visible == nullptr) return names_in_cuda_order(gpus);
+  const std::optional<std::string> visible = environment_or_empty("CUDA_VISIBLE_DEVICES");
+  if (!visible) return names_in_cuda_order(gpus);
   std::vector<std::string> names;
-  for (const std::string_view entry : split_at(visible, ',')) {
+  for (const std::string_view entry : split_at(*visible, ',')) {
     const std::optional<std::string> name = gpu_selected_by(without_blanks(entry), gpus);
     if (!name) break;  // as CUDA does
     names.push_back(*name);

@@ -1,4 +1,5 @@
-// Every wait for a device goes through here, so that Python can let go of its GIL meanwhile.
+// Every wait for a device or a listener goes through here, so that Python can let go of its GIL
+// meanwhile.
 #pragma once
 
 #include <stepwatch/detail/api.h>

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "device/system_files.hpp"
+#include "record/forks.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {
@@ -69,9 +70,11 @@ bool is_made_of_traits(std::string_view rest, const std::vector<std::string_view
 }  // namespace
 
 const std::vector<DeviceRow>& device_table() {
-  // Never destroyed: a capture's last flush comes after static destructors have begun.
-  static const auto* const rows = new std::vector<DeviceRow>(read_device_table());
-  return *rows;
+  struct Table {
+    std::vector<DeviceRow> rows = read_device_table();
+  };
+  // Not a static: a fork during its making would leave the child waiting for ever.
+  return one_for_this_process<Table>().rows;
 }
 
 DeviceRows rows_named(std::string_view name) {

@@ -192,18 +192,24 @@ std::optional<ProcessBasis> ModelMeter::basis() {
   if (uses_.load() == 0) return std::nullopt;
   Lookup wanted{
       .settings = {}, .accelerator = {}, .time = std::chrono::steady_clock::now(), .found = {}};
-  {
-    const std::scoped_lock lock(mutex_);
-    wanted.settings = settings_;
-    wanted.accelerator = accelerator_;
-  }
-  if (wanted.settings != lookup_.settings || wanted.accelerator != lookup_.accelerator ||
-      (!lookup_.found.basis.peak.flops && wanted.time - lookup_.time > kLookAgainAfter)) {
+  std::unique_lock lock(mutex_);
+  wanted.settings = settings_;
+  wanted.accelerator = accelerator_;
+  const bool changed =
+      wanted.settings != lookup_.settings || wanted.accelerator != lookup_.accelerator;
+  const bool is_due =
+      !lookup_.found.basis.peak.flops && wanted.time - lookup_.time > kLookAgainAfter;
+  if (changed || is_due) {
+    lookup_.time = wanted.time;
+    lock.unlock();
     wanted.found = look_up_basis(*wanted.settings, wanted.accelerator);
+    lock.lock();
     lookup_ = std::move(wanted);
   }
-  ProcessBasis found = lookup_.found;
-  found.basis.convention = convention(*lookup_.settings);
+  const Lookup known = lookup_;
+  lock.unlock();
+  ProcessBasis found = known.found;
+  found.basis.convention = convention(*known.settings);
   return found;
 }
 

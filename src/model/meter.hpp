@@ -56,14 +56,14 @@ class ModelMeter final : public Meter {
   std::shared_ptr<const Settings> settings_ = std::make_shared<Settings>();
   std::string accelerator_;
 
-  // The collector's: finding a peak reads files.
+  // Finding a peak reads files, and so is done under no lock.
   struct Lookup {
     std::shared_ptr<const Settings> settings;
     std::string accelerator;
     std::chrono::steady_clock::time_point time;
     ProcessBasis found;
   };
-  Lookup lookup_;
+  Lookup lookup_;  // under `mutex_`
 };
 
 }  // namespace stepwatch::detail

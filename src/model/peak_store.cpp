@@ -13,9 +13,9 @@
 #include <random>
 #include <system_error>
 
-#include "device/backend_cache.hpp"
 #include "device/system_files.hpp"
 #include "record/environment.hpp"
+#include "record/forks.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {

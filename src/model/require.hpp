@@ -26,7 +26,7 @@ inline void require_positive(const char* name, std::optional<double> value) {
 
 inline void require_amount(const char* name, std::optional<double> value) {
   if (value && (*value < 0 || !std::isfinite(*value)))
-    refuse_argument(name, "a number from 0", *value);
+    refuse_argument(name, "finite and not negative", *value);
 }
 
 inline void require_between(const char* name, std::optional<std::int64_t> value, std::int64_t least,

@@ -21,7 +21,7 @@ void ThinnedReadings::add(const SensorReading& reading) {
   if (!kept_.empty() && minus_or_zero(reading.now_ns, kept_.back().now_ns) <= least_gap_ns_) return;
   kept_.push_back(reading);
   if (kept_.size() < most_) return;
-  least_gap_ns_ = (kept_.back().now_ns - kept_.front().now_ns) / most_ * 2;
+  least_gap_ns_ = (((kept_.back().now_ns - kept_.front().now_ns) / most_) + 1) * 2;
   const std::vector<SensorReading> finer = std::exchange(kept_, {});
   for (const SensorReading& each : finer) add(each);
 }

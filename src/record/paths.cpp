@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "record/limits.hpp"
+
 namespace stepwatch::detail {
 
 Path names_of(const PathList& paths, PathId id) {
   Path names;
-  for (; id != kRootPath; id = paths.at(id).parent) names.push_back(paths.at(id).name);
+  // A damaged file can chain its paths deeper than a recorder does.
+  for (; id != kRootPath && names.size() <= kMaxDepth; id = paths.at(id).parent)
+    names.push_back(paths.at(id).name);
   std::ranges::reverse(names);
   return names;
 }

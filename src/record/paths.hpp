@@ -19,6 +19,7 @@ struct PathEntry {
   int layer = kNoLayer;
   std::string name;
   PathKind kind = PathKind::section;
+  bool is_lost = false;  // from a damaged file, so the name is a stand-in
 };
 
 using PathList = std::vector<PathEntry>;

@@ -1,11 +1,9 @@
 // The exported recording calls: they check their input, find the tree, and never throw.
 #include <algorithm>
-#include <cmath>
 #include <stepwatch/detail/recording.hpp>
 #include <utility>
 
 #include "record/limits.hpp"
-#include "record/tasks.hpp"
 #include "record/thread_tree.hpp"
 #include "record/threads.hpp"
 
@@ -17,15 +15,6 @@ void with_tree(ThreadState* thread, Action action) noexcept {
   if (thread == nullptr) return;
   ThreadTree& tree = ThreadTree::of(*thread);
   tree.shared()->guarded([&] { action(tree); });
-}
-
-bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
-
-void drop_unless_amount(std::optional<double>& amount, const char* what, const char* name,
-                        Drops& drops) {
-  if (!amount || is_amount(*amount)) return;
-  drops.invalid_value(what, name, *amount);
-  amount.reset();
 }
 
 // Ends a span on whichever thread calls. Only the owner may touch its tree, so another thread makes
@@ -83,30 +72,6 @@ void bump_slowly(ThreadState& thread, std::string_view text, std::uint64_t key,
 }
 
 }  // namespace layout1
-
-std::optional<OpenStep> SharedState::open_step() const noexcept {
-  if (!has_steps.load()) return std::nullopt;
-  const Ticks start = last_step_end.load();
-  const std::uint64_t limit_ns = stall_after_ns.load();
-  return OpenStep{.age_ns = clock.ns_between(start, clock.now()),
-                  .thread = stepping_thread.load(),
-                  .between_loops = between_loops.load(),
-                  .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt};
-}
-
-Work SharedState::valid_part(Work work) {
-  for (const WorkField& field : kWorkFields)
-    drop_unless_amount(work.*field.member, "work", field.name, drops);
-  return work;
-}
-
-void SharedState::add_metered_call(MeteredCall call) {
-  drop_unless_amount(call.cost.flops, "cost", "flops", drops);
-  drop_unless_amount(call.cost.bytes, "cost", "bytes", drops);
-  if (!call.cost.flops && !call.cost.bytes) return;
-  meter->note_metered_section();
-  steps.add(call);
-}
 
 void end_metered_span(const Span& span, const Cost& cost) noexcept {
   if (span.node == nullptr) return;
@@ -214,22 +179,6 @@ void end_loop(ThreadState* thread, const Loop& loop) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
     if (loop.thread == tree.serial()) tree.steps().end_loop(loop.steps_before);
   });
-}
-
-void expect_task(ThreadState& thread, TaskProbe probe, std::uint64_t inherited_frame) noexcept {
-  ThreadTree& tree = ThreadTree::of(thread);
-  if (!tree.tasks().active()) tree.leave_fast_path();
-  tree.tasks().expect(probe, inherited_frame);
-}
-
-std::function<void()> task_ender(ThreadState& thread, std::uintptr_t task) {
-  return [weak = ThreadTree::of(thread).weak_from_this(), task] {
-    if (const auto tree = weak.lock()) tree->post_ended_task(task);
-  };
-}
-
-bool frame_is_open(ThreadState& thread, std::uint64_t frame) noexcept {
-  return ThreadTree::of(thread).tasks().is_open(frame);
 }
 
 }  // namespace stepwatch::detail

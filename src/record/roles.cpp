@@ -45,7 +45,7 @@ constexpr std::array<RoleEndings, 3> kRoleEndings{{
 
 }  // namespace
 
-Role role_by_name(std::string_view name) {
+Role detail::role_by_name(std::string_view name) {
   std::vector<std::string> words = words_of(name);
   constexpr std::array<std::string_view, 4> kFillers{"forward", "fwd", "kernel", "op"};
   while (words.size() > 1 && std::ranges::count(kFillers, words.back()) != 0) words.pop_back();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cmath>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -10,6 +11,7 @@
 #include "record/catalog.hpp"
 #include "record/clock.hpp"
 #include "record/drops.hpp"
+#include "record/environment.hpp"
 #include "record/mailbox.hpp"
 #include "record/meter.hpp"
 #include "record/mirror.hpp"
@@ -28,6 +30,8 @@ inline std::uint64_t next_serial() noexcept {
   return next.fetch_add(1, std::memory_order_relaxed);
 }
 
+inline bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
+
 struct SharedState {
   SharedState(std::optional<ManualClock> manual, std::shared_ptr<Meter> own_meter)
       : clock(std::move(manual)), meter(std::move(own_meter)) {}
@@ -38,9 +42,10 @@ struct SharedState {
   SharedState& operator=(SharedState&&) = delete;
   ~SharedState() { delete device.load(); }
 
-  // Only on the application's own threads.
+  // Not on a thread of stepwatch's, as in a listener: its poll could break a graph capture.
   void deliver_device_time(bool wait) const noexcept {
-    if (DeviceSource* source = device.load()) source->deliver(wait);
+    DeviceSource* source = device.load();
+    if (source != nullptr && !on_background_thread()) source->deliver(wait);
   }
 
   [[nodiscard]] std::uint64_t now_ns() const noexcept { return clock.since_origin_ns(clock.now()); }
@@ -77,6 +82,7 @@ struct SharedState {
   std::atomic<bool> program_steps{false};         // it has called step(), so adapters do not
   std::atomic<std::uint64_t> stepping_thread{0};  // the kernel's id of the last to close a step
   std::atomic<bool> between_loops{false};
+  std::atomic<bool> was_off{false};              // during the open step
   std::atomic<std::uint64_t> stall_after_ns{0};  // 0 unless it is configured
   std::atomic<DeviceSource*> device{nullptr};    // owned; made by the first device section
   std::atomic<const RangeCalls*> mirror{nullptr};

@@ -32,7 +32,7 @@ ThreadCounters::Entry* ThreadCounters::find_or_add(const Name& name) {
 void ThreadCounters::bump(const Name& name, CounterValue amount) {
   if (Entry* entry = find_or_add(name)) {
     increase(entry->whole, amount.whole);
-    entry->real.store(entry->real.load() + amount.real, std::memory_order_release);
+    if (amount.real != 0) entry->real.fetch_add(amount.real);
   }
 }
 
@@ -55,14 +55,15 @@ void ThreadCounters::set_gauge(const Name& name, double value) {
 
 void ThreadCounters::collect(std::map<std::string, CounterValue>& into) {
   entries_.for_each([&](Entry& entry) {
-    const CounterValue now{.whole = entry.whole.load(), .real = entry.real.load()};
+    const std::uint64_t whole = entry.whole.load();
+    // It is taken away, because a large sum would round later amounts to nothing.
+    const double real = entry.real.load() != 0 ? entry.real.exchange(0) : 0;
     // A new counter shows even at zero, so that bump("cache_miss", 0) completes a pair.
-    if (entry.ever_seen && now.whole == entry.seen.whole && now.real == entry.seen.real) return;
+    if (entry.seen == whole && real == 0) return;
     CounterValue& sum = into[entry.name];
-    sum.whole += now.whole - entry.seen.whole;
-    sum.real += now.real - entry.seen.real;
-    entry.seen = now;
-    entry.ever_seen = true;
+    sum.whole += whole - entry.seen.value_or(0);
+    sum.real += real;
+    entry.seen = whole;
   });
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <stepwatch/detail/hot_path.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <string>
@@ -35,8 +36,7 @@ class ThreadCounters {
     const std::uint64_t filed_key;
     const std::string& name;  // the catalog's
     std::atomic<double> real{0};
-    CounterValue seen;
-    bool ever_seen = false;
+    std::optional<std::uint64_t> seen;  // of `whole`
   };
 
   Entry* find_or_add(const Name& name);

@@ -119,6 +119,10 @@ void ThreadSteps::commit() {
 
 void ThreadSteps::close() {
   shared_.program_steps.store(true, std::memory_order_relaxed);
+  if (shared_.was_off.load(std::memory_order_relaxed)) {
+    restart();
+    return;
+  }
   take_part();
   commit();
 }
@@ -160,6 +164,7 @@ void ThreadSteps::discard_time(bool for_all_threads) {
 }
 
 void ThreadSteps::restart() {
+  shared_.was_off.store(false, std::memory_order_relaxed);
   commit();
   discard_time(true);
   shared_.open_work.take();

@@ -39,6 +39,7 @@ TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key,
 }
 
 TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int layer, Tag tag) {
+  layer = std::max(layer, kNoLayer);
   std::uint64_t key = section_key(name, layer) + tag.salt();
   if (TreeNode* known = parent.find_child(key)) return known;
 
@@ -52,8 +53,7 @@ TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int laye
   if (tag.slot == 0 && parent.tag.slot != 0)
     tag = {.slot = parent.tag.slot, .kind = PathKind::operation};
   if (parent.depth < kMaxDepth && !parent.is_overflow()) {
-    if (const auto path =
-            shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer), tag.kind)) {
+    if (const auto path = shared_->catalog.path(parent.path_id(), name, layer, tag.kind)) {
       TreeNode& child = new_node(&parent, *path, key, tag);
       parent.adopt(child);
       return &child;

@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "record/environment.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -31,9 +33,10 @@ class SignalsBlocked {
 
 void start_background_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  std::thread([name, body = std::move(body)] {
+  std::thread([name, body = std::move(body), variables = copy_environment()]() mutable {
+    enter_background_thread(variables);
     pthread_setname_np(pthread_self(), name);
-    body();
+    std::exchange(body, nullptr)();  // what it holds is gone before the variables
   }).detach();
 }
 

@@ -1,6 +1,8 @@
 #include "runtime/capture.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "capture/machine.hpp"
@@ -11,17 +13,20 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::chrono::seconds kPatience(5);
+constexpr std::chrono::milliseconds kPatience(5000);
+constexpr std::chrono::milliseconds kSlice(100);
 // The first flushes come this many times sooner, for workers that are killed young.
 constexpr double kFirstHaste = 16;
 
 }  // namespace
 
-Capture::Capture(std::shared_ptr<Collector> collector, CapturePlan plan)
+Capture::Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch,
+                 CapturePlan plan)
     : collector_(std::move(collector)),
+      watch_(std::move(watch)),
       plan_(std::move(plan)),
       subscription_(collector_->subscribe()),
-      started_(collector_->shared()->clock.now()) {}
+      started_ns_(collector_->shared()->now_ns()) {}
 
 Capture::~Capture() { collector_->unsubscribe(subscription_); }
 
@@ -39,8 +44,10 @@ bool Capture::request_flush(bool last) noexcept {
   if (!launched_) return true;
   const std::uint64_t ticket = ++requested_;
   changed_.notify_all();
-  if (changed_.wait_for(lock, kPatience, [&] { return served_ >= ticket || finished_; })) {
-    return last_write_succeeded_;
+  // In slices, so that the time for which the process is stopped does not count.
+  for (auto left = kPatience; left > std::chrono::milliseconds(0); left -= kSlice) {
+    if (changed_.wait_for(lock, kSlice, [&] { return served_ >= ticket || finished_; }))
+      return last_write_succeeded_;
   }
   warn("gave up waiting for the run file to be written");
   return false;
@@ -94,28 +101,51 @@ void Capture::write(bool last) {
   if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
   status.now_ns = shared.now_ns();
   if (last) {
-    RawTrace trace = trace_of_the_end(*collector_, shared.clock.since_origin_ns(started_));
+    RawTrace trace = trace_of_the_end(*collector_, started_ns_);
     if (!trace.events.empty()) unwritten_.observed.traces.push_back(std::move(trace));
   }
+  std::string events = status.step ? encode_events(watch_->events(last)) : "";
   shared.catalog.update(paths_);
 
-  if (!writer_) {
-    if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id);
-    identity_ = {.run_id = plan_.run_id,
-                 .process = describe_this_process(),
-                 .start_ns = shared.clock.since_origin_ns(started_)};
-    identity_.process.started_unix_s = started_unix_s_;
-    writer_.emplace(file_, plan_.options.max_file_bytes);
+  // A folder that is missing may only be unmounted, so it is made again only at the very end.
+  std::error_code error;
+  if (writer_ && writer_->has_lost_its_file() &&
+      (last || std::filesystem::is_directory(plan_.directory, error))) {
+    writer_.reset();
+    file_.clear();
+    ++lost_files_;
   }
+  if (!writer_) begin_file();
   apply_rank_override(identity_.process);
   writer_->append({.identity = identity_,
                    .delta = unwritten_,
                    .paths = paths_,
                    .basis = collector_->basis(),
                    .declared = shared.profiles.declarations(),
-                   .status = status});
+                   .status = status,
+                   .events = std::move(events)});
   unwritten_ = {};
-  writer_->compact_if_due();
+  unwritten_since_unix_s_ = status.unix_s;
+  unwritten_since_ns_ = status.now_ns;
+  try {
+    writer_->compact_if_due();
+  } catch (const Error& error) {
+    if (!std::exchange(warned_of_size_, true))
+      warn(error.what() + std::string(". Nothing is lost, but the run file is over its limit."));
+  }
+}
+
+void Capture::begin_file() {
+  // Under another name than a lost one's, which may yet come back.
+  if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id, lost_files_);
+  identity_ = {
+      .run_id = plan_.run_id, .process = describe_this_process(), .start_ns = unwritten_since_ns_};
+  identity_.process.started_unix_s = unwritten_since_unix_s_;
+  const auto lost_s = (unwritten_since_ns_ - started_ns_) / 1'000'000'000;
+  writer_.emplace(file_, plan_.options.max_file_bytes,
+                  lost_files_ == 0 ? ""
+                                   : "the file with its process's first " + std::to_string(lost_s) +
+                                         " s was removed while it ran");
 }
 
 }  // namespace stepwatch::detail

@@ -12,6 +12,7 @@
 
 #include "capture/run_writer.hpp"
 #include "record/collector.hpp"
+#include "runtime/watch.hpp"
 
 namespace stepwatch::detail {
 
@@ -24,7 +25,7 @@ struct CapturePlan {
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
   // Takes everything recorded from now on, but makes no thread or file before launch().
-  Capture(std::shared_ptr<Collector> collector, CapturePlan plan);
+  Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch, CapturePlan plan);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   Capture(Capture&&) = delete;
@@ -46,12 +47,13 @@ class Capture : public std::enable_shared_from_this<Capture> {
   void run() noexcept;
   bool try_write(bool last) noexcept;
   void write(bool last);
+  void begin_file();
 
   const std::shared_ptr<Collector> collector_;
+  const std::shared_ptr<Watch> watch_;
   const CapturePlan plan_;
   const Collector::Subscription subscription_;
-  const double started_unix_s_ = unix_seconds();
-  const Ticks started_;
+  const std::uint64_t started_ns_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -64,11 +66,16 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
   // The thread's.
   std::string file_;
+  unsigned lost_files_ = 0;
+  // When the data that is still to be written began.
+  double unwritten_since_unix_s_ = unix_seconds();
+  std::uint64_t unwritten_since_ns_ = started_ns_;
   Identity identity_;
   std::optional<RunWriter> writer_;
   Delta unwritten_;
   PathList paths_;
   bool warned_ = false;
+  bool warned_of_size_ = false;
 };
 
 }  // namespace stepwatch::detail

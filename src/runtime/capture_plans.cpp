@@ -5,7 +5,7 @@
 #include <system_error>
 #include <utility>
 
-#include "capture/machine.hpp"
+#include "capture/run_id.hpp"
 #include "record/environment.hpp"
 
 namespace stepwatch::detail {

@@ -2,6 +2,7 @@
 
 #include "capture/chunks.hpp"
 #include "capture/machine.hpp"
+#include "capture/run_id.hpp"
 #include "record/merge.hpp"
 #include "runtime/capture_plans.hpp"
 #include "runtime/session.hpp"
@@ -56,7 +57,8 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
                                  .paths = paths,
                                  .basis = collector.basis(),
                                  .declared = shared.profiles.declarations(),
-                                 .status = status})};
+                                 .status = status,
+                                 .events = {}})};
 }
 
 std::string file_in_run(const std::string& path, const std::string& run_id) {

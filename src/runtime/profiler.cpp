@@ -25,6 +25,8 @@ struct ProfilerBase::State {
         return check(profile);
       } catch (const std::exception& error) {
         return std::string("The check itself failed: ") + error.what();
+      } catch (...) {
+        return "The check itself failed.";
       }
     }
   };

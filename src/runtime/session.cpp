@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "analysis/over_peak.hpp"
-#include "capture/machine.hpp"
+#include "capture/run_id.hpp"
 #include "device/nvtx.hpp"
 #include "record/environment.hpp"
 #include "record/threads.hpp"
@@ -24,6 +24,7 @@ struct Sessions {
   std::vector<Session*> all;
   Slot slots = 0;
   std::vector<Slot> free_slots;
+  bool stops_watches_at_exit = false;
 };
 
 // Never destroyed: other threads may record while the process exits.
@@ -46,7 +47,7 @@ Session::Session(RecorderOptions options, bool process_wide)
       allowed_(!environment_flag("STEPWATCH_DISABLE")),
       enabled_(process_wide ? process_enabled : own_switch_) {
   make_collector();
-  set_enabled(true);
+  enabled_.store(allowed_);
   mirror_to_nvtx(environment_flag("STEPWATCH_NVTX"));
   if (process_wide) {
     if (allowed_) plan_from_variables();
@@ -63,6 +64,7 @@ Session::~Session() {
   }
   watch_->stop();
   watch_->set_listener(nullptr);
+  watch_->wait_for_listener();
   for (const auto* slot : captures_.all()) {
     if (*slot) (*slot)->finish();
   }
@@ -110,7 +112,11 @@ bool Session::has_own_flops() {
 void Session::on_finding(FindingListener listener) {
   auto shared = listener ? std::make_shared<const FindingListener>(std::move(listener)) : nullptr;
   watch_->set_listener(shared);
+  watch_->wait_for_listener();
   const std::scoped_lock lock(sessions().mutex);
+  // The handler from the library's load runs after the destructors of what the listener may use.
+  if (shared && !std::exchange(sessions().stops_watches_at_exit, true))
+    static_cast<void>(std::atexit(stop_all_watches));
   listener_.swap(shared);  // the old one is let go after the lock, since that may run Python
 }
 
@@ -166,11 +172,13 @@ void Session::free_slot(Slot slot) {
   sessions().free_slots.push_back(slot);
 }
 
+void Session::stop_all_watches() noexcept {
+  const std::scoped_lock lock(sessions().mutex);
+  for (const Session* session : sessions().all) session->watch_->stop();
+}
+
 void Session::finish_all_captures() noexcept {
-  {
-    const std::scoped_lock lock(sessions().mutex);
-    for (const Session* session : sessions().all) session->watch_->stop();
-  }
+  stop_all_watches();
   while (const auto capture = take_any_capture()) capture->finish();
 }
 
@@ -178,9 +186,9 @@ void Session::plan_from_variables() noexcept {
   try {
     const auto parents = plan_from_parent();
     const auto own = plan_from_environment();
-    if (parents) captures_.started = std::make_shared<Capture>(collector_, *parents);
+    if (parents) captures_.started = std::make_shared<Capture>(collector_, watch_, *parents);
     if (own && (!parents || parents->directory != own->directory)) {
-      captures_.from_environment = std::make_shared<Capture>(collector_, *own);
+      captures_.from_environment = std::make_shared<Capture>(collector_, watch_, *own);
     }
     captures_waiting_.store(parents || own);
   } catch (const std::exception& error) {
@@ -195,7 +203,7 @@ void Session::restart_after_fork() noexcept {
     for (auto* slot : captures_.all()) abandon(*slot);
     make_collector();
     for (auto* slot : captures_.all()) {
-      if (*slot) *slot = std::make_shared<Capture>(collector_, (*slot)->plan());
+      if (*slot) *slot = std::make_shared<Capture>(collector_, watch_, (*slot)->plan());
     }
     captures_waiting_.store(true);
     called_start_ = false;
@@ -214,6 +222,20 @@ bool Session::mirror_to_nvtx(bool mirrored) {
 Session::Captures Session::captures() noexcept {
   const std::scoped_lock lock(sessions().mutex);
   return captures_;
+}
+
+// The time while it is off belongs to no step, and is no stall.
+void Session::set_enabled(bool enabled) noexcept {
+  const bool on = enabled && allowed_;
+  if (enabled_.exchange(on) == on) return;
+  SharedState& shared = *collector_->shared();
+  if (!on) {
+    shared.between_loops.store(true);
+    shared.was_off.store(shared.has_steps.load());
+  } else if (ThreadTree* tree = find_own_tree(shared);
+             tree != nullptr && tree->steps().has_stepped()) {
+    shared.guarded([&] { tree->steps().restart(); });
+  }
 }
 
 ThreadState* Session::this_thread() noexcept {
@@ -249,7 +271,7 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
       const std::scoped_lock lock(sessions().mutex);
       if (!called_start_) plan.run_id = run_id_from_environment().value_or(plan.run_id);
     }
-    capture = std::make_shared<Capture>(collector_, std::move(plan));
+    capture = std::make_shared<Capture>(collector_, watch_, std::move(plan));
   }
   capture->launch(true);
 
@@ -270,14 +292,14 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
   return capture->plan().run_id;
 }
 
-void Session::stop() noexcept {
+bool Session::stop() noexcept {
   std::shared_ptr<Capture> capture;
   {
     const std::scoped_lock lock(sessions().mutex);
     const bool own = captures_.started || called_start_;
     capture = std::move(own ? captures_.started : captures_.from_environment);
   }
-  if (capture) capture->finish();
+  return !capture || capture->finish();
 }
 
 bool Session::flush() noexcept {

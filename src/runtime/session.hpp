@@ -44,10 +44,10 @@ class Session {
   ThreadState* this_thread() noexcept;
 
   [[nodiscard]] bool enabled() const noexcept { return enabled_.load(std::memory_order_relaxed); }
-  void set_enabled(bool enabled) noexcept { enabled_.store(enabled && allowed_); }
+  void set_enabled(bool enabled) noexcept;
 
   std::string start(const std::string& directory, const CaptureOptions& options);
-  void stop() noexcept;
+  bool stop() noexcept;
   bool flush() noexcept;
   // The id of the run that STEPWATCH_DIR asked for; empty when there is none.
   [[nodiscard]] std::string environment_run_id();
@@ -73,6 +73,7 @@ class Session {
     }
   };
 
+  static void stop_all_watches() noexcept;
   static void watch_fork_and_exit() noexcept;
   static std::shared_ptr<Capture> take_any_capture() noexcept;
   void make_collector();

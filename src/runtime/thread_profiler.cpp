@@ -18,10 +18,17 @@ pthread_key_t make_profiler_key() noexcept {
   return key;
 }
 
-[[gnu::noinline]] Profiler& make_own_profiler() {
+pthread_key_t profiler_key() noexcept {
   static const pthread_key_t key = make_profiler_key();
+  return key;
+}
+
+// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
+[[maybe_unused]] const pthread_key_t profiler_key_made_early = profiler_key();
+
+[[gnu::noinline]] Profiler& make_own_profiler() {
   own_profiler = new Profiler;
-  pthread_setspecific(key, own_profiler);
+  pthread_setspecific(profiler_key(), own_profiler);
   return *own_profiler;
 }
 

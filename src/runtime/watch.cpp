@@ -2,12 +2,14 @@
 
 #include <bit>
 #include <chrono>
+#include <thread>
 #include <utility>
 
 #include "capture/machine.hpp"
 #include "device/nvml.hpp"
 #include "device/sensors.hpp"
 #include "device/started_drivers.hpp"
+#include "device/waiting.hpp"
 #include "record/environment.hpp"
 #include "record/text.hpp"
 #include "runtime/background_thread.hpp"
@@ -169,6 +171,7 @@ Subject Watch::subject() const {
   find_rank(process);
   const bool among_ranks = process.rank && process.world_size != 1;
   return {.monitor = &monitor_,
+          .events = monitor_.events(),
           .paths = &paths_,
           .rank = process.rank,
           .first_step = 0,
@@ -195,6 +198,7 @@ void Watch::announce() {
     constexpr std::size_t kMostRemembered = 1024;
     if (announced_.size() > kMostRemembered) announced_ = std::move(current);
     listener = listener_;
+    if (listener && !news.empty()) announcing_.store(thread_identity());
   }
   for (const auto& [finding, logged] : news) {
     if (logged) warn(finding.message);
@@ -204,8 +208,29 @@ void Watch::announce() {
       if (listener && !stopped_.load()) (*listener)(finding);
     } catch (const std::exception& error) {
       warn(std::string("the listener for findings failed: ") + printable(error.what()));
+    } catch (...) {
+      warn("the listener for findings failed");
     }
   }
+  std::uintptr_t own = thread_identity();
+  announcing_.compare_exchange_strong(own, 0);
+}
+
+void Watch::wait_for_listener() const {
+  if (announcing_.load() == 0 || announcing_.load() == thread_identity()) return;
+  run_wait([this] {
+    for (int left = 5000; left > 0 && announcing_.load() != 0; --left)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+}
+
+Events Watch::events(bool last) {
+  const std::shared_ptr<Collector> collector = collector_.lock();
+  const std::scoped_lock lock(mutex_);
+  if (!last || !collector) return monitor_.events();
+  take_steps(*collector, true);
+  monitor_.finish(paths_);
+  return monitor_.events();
 }
 
 std::vector<Finding> Watch::diagnose(const Snapshot& snapshot) {

@@ -33,10 +33,14 @@ class Watch : public StepObserver, public std::enable_shared_from_this<Watch> {
 
   std::vector<Finding> diagnose(const Snapshot& snapshot);
   bool save_trace(std::string reason);
-  // Looks for a stall now. On a manual clock nothing else does.
-  void check_open_step();
+  // With `last`, no step will follow.
+  Events events(bool last);
+  // Returns once no listener is running on another thread, or after five seconds.
+  void wait_for_listener() const;
 
  private:
+  // Looks for a stall now. On a manual clock only diagnose() does.
+  void check_open_step();
   void take_steps(Collector& collector, bool all);
   void note_alarm(const Alarm& alarm);
   void save_wanted_trace(Collector& collector, bool wait);
@@ -50,6 +54,7 @@ class Watch : public StepObserver, public std::enable_shared_from_this<Watch> {
   std::atomic<bool> has_listener_{false};
   std::atomic<bool> has_thread_{false};
   std::atomic<bool> stopped_{false};
+  std::atomic<std::uintptr_t> announcing_{0};  // the thread that is in a listener
   std::condition_variable woken_;
 
   std::mutex mutex_;  // a stepping thread only tries it

@@ -1,9 +1,16 @@
 enable_language(C)
-find_package(GTest REQUIRED)
 include(GoogleTest)
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 
-find_package(OpenCL REQUIRED)
-find_package(CUDAToolkit QUIET)
+if(CMAKE_CROSSCOMPILING)
+  # The host's libraries are of no use, so there are no drivers, and GoogleTest is built too.
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+  list(FILTER sources EXCLUDE REGEX "/opencl_test\\.cpp$")
+else()
+  find_package(GTest REQUIRED)
+  find_package(OpenCL REQUIRED)
+  find_package(CUDAToolkit QUIET)
+endif()
 
 # Each test has a process of its own, and none of the user's measured peaks. A forked child starts
 # its capture's thread, as it must.
@@ -16,9 +23,11 @@ function(add_test_program name test_prefix)
     ENVIRONMENT_MODIFICATION STEPWATCH_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/no-peaks)
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_test_program(stepwatch_tests "" ${sources} c_user.c compiled_out.cpp)
-target_link_libraries(stepwatch_tests PRIVATE OpenCL::OpenCL)
+target_compile_definitions(stepwatch_tests PRIVATE FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+if(OpenCL_FOUND)
+  target_link_libraries(stepwatch_tests PRIVATE OpenCL::OpenCL)
+endif()
 if(STEPWATCH_UNITY)
   set_target_properties(stepwatch_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
   set_source_files_properties(c_user.c compiled_out.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -26,6 +35,8 @@ endif()
 
 if(CUDAToolkit_FOUND)
   add_subdirectory(cuda)
+elseif(CMAKE_CROSSCOMPILING)
+  message(STATUS "The tests of the CUDA back end are left out")
 elseif(DEFINED ENV{CI})
   message(FATAL_ERROR "CI needs the CUDA toolkit, for cuda.h and the stub library")
 else()
@@ -42,13 +53,14 @@ add_test(NAME CompiledOut.NeedsNoLibrary COMMAND compiled_out_alone)
 # Each public header compiles alone.
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/stepwatch/*.hpp)
 list(FILTER headers EXCLUDE REGEX "/llama\\.hpp$")
-if(NOT STEPWATCH_SANITIZE)
+if(NOT STEPWATCH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME Headers.CompileAlone COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -w
     -I${PROJECT_SOURCE_DIR}/include -xc++ ${headers})
 endif()
 
 # The Python tests build their own programs; this is for the linter.
-add_library(python_programs OBJECT EXCLUDE_FROM_ALL ../python/programs/engine.cpp ../python/programs/loop.c)
+add_library(python_programs OBJECT EXCLUDE_FROM_ALL ../python/programs/engine.cpp ../python/programs/loop.c
+  ../python/programs/faults.c)
 target_link_libraries(python_programs PRIVATE stepwatch)
 if(EXISTS "${llama_DIR}")
   find_package(llama REQUIRED)

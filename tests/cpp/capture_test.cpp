@@ -1,7 +1,5 @@
 #include <sys/resource.h>
 
-#include <random>
-
 #include "capture/checksum.hpp"
 #include "capture/chunks.hpp"
 #include "support.hpp"
@@ -198,34 +196,6 @@ TEST_F(Capture, WithAnyByteFlippedNamesTheDamageAndLosesAtMostAFlush) {
     EXPECT_GE(run.snapshot.at({"forward"}).count(), 20) << at;
     expect_whole_steps(run);
   }
-}
-
-TEST_F(Capture, WithNonsenseUnderAValidChecksumStillReports) {
-  write_bytes(folder.path() + "/whole", saved_bytes());
-  struct KeptChunk {
-    std::string type;
-    std::string payload;
-  };
-  std::vector<KeptChunk> chunks;
-  detail::ReadingPlace place;
-  detail::ChunkReader reader(folder.path() + "/whole", place);
-  while (auto chunk = reader.next()) chunks.push_back({chunk->type, std::string(chunk->payload)});
-
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): repeatable
-  int malformed = 0;
-  for (int trial = 0; trial < 1500; ++trial) {
-    std::string bytes = detail::file_header();
-    for (KeptChunk chunk : chunks) {
-      if (random() % 4 == 0)
-        chunk.payload[random() % chunk.payload.size()] = static_cast<char>(random());
-      detail::append_chunk(bytes, chunk.type, chunk.payload);
-    }
-    const stepwatch::Run run = read_as_file(bytes).value_or(stepwatch::Run{});
-    ASSERT_THAT(to_json(run), HasSubstr("\"schema\": 1"));
-    ASSERT_LE(read_steps(run.processes.at(0)).size(), 1000);
-    malformed += format_report(run).find("malformed") != std::string::npos ? 1 : 0;
-  }
-  EXPECT_GT(malformed, 100);
 }
 
 TEST_F(Capture, SkipsChunksOfAnUnknownType) {

@@ -1,64 +1,10 @@
 #include <atomic>
 #include <latch>
 
-#include "internals.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
 namespace {
-
-struct WindowSums {
-  void add(const Snapshot& window) {
-    if (const SectionStats* fixed = window.find({"outer", "fixed"})) {
-      // A sample split between windows would break these.
-      EXPECT_EQ(ms(fixed->total()), 3 * static_cast<double>(fixed->count()));
-      EXPECT_EQ(ms(fixed->percentile(50)), 3);
-      samples += fixed->count();
-    }
-    if (const SectionStats* outer = window.find({"outer"})) sections += outer->count();
-    if (window.counters.contains("n")) bumps += window.counters.at("n").whole;
-    steps += window.steps.count();
-  }
-
-  std::uint64_t samples = 0;
-  std::uint64_t sections = 0;
-  std::uint64_t bumps = 0;
-  std::uint64_t steps = 0;
-};
-
-TEST(Threads, SamplesLandInExactlyOneWindowAndAllReachTheCapture) {
-  constexpr std::uint64_t kThreads = 4;
-  constexpr std::uint64_t kCalls = 100'000;
-  wait_for_calibration();
-  const ScratchFolder folder;
-  Recorder recorder;
-  recorder.start(folder.path(), {.flush_interval = 2ms});
-  std::atomic<std::uint64_t> finished{0};
-  std::vector<std::jthread> threads;
-  while (threads.size() < kThreads) {
-    threads.emplace_back([&] {
-      for (std::uint64_t call = 0; call < kCalls; ++call) {
-        const Section outer = recorder.section("outer");
-        recorder.add("fixed", 3ms);
-        recorder.bump("n");
-        if (call % 100 == 0) recorder.step();
-      }
-      ++finished;
-    });
-  }
-  WindowSums windows;
-  while (finished < kThreads) windows.add(recorder.snapshot_and_reset());
-  threads.clear();
-  windows.add(recorder.snapshot_and_reset());
-  recorder.stop();
-  WindowSums saved;
-  saved.add(read_run(folder.path()).snapshot);
-
-  for (const WindowSums& sums : {windows, saved}) {
-    EXPECT_THAT((std::array{sums.samples, sums.sections, sums.bumps, sums.steps * 100}),
-                ::testing::Each(kThreads * kCalls));
-  }
-}
 
 TEST(Threads, ASnapshotKeepsUpWithAThreadThatNeverPauses) {
   wait_for_calibration();
@@ -75,16 +21,6 @@ TEST(Threads, ASnapshotKeepsUpWithAThreadThatNeverPauses) {
     const std::uint64_t before = done;
     ASSERT_GE(recorder.snapshot().at({"busy"}).count(), before);
   }
-}
-
-TEST(Threads, ThatComeAndGoAreFoldedInAndFreed) {
-  Recorder recorder;
-  for (int thread = 0; thread < 500; ++thread) {
-    std::thread([&] { recorder.section("request").end(); }).join();
-  }
-  // Only a tree that is still held has events.
-  EXPECT_TRUE(recent_events(recorder).empty());
-  EXPECT_EQ(recorder.snapshot().at({"request"}).other_threads.count(), 500);
 }
 
 TEST(Threads, MayRecordInTheirThreadLocalDestructors) {

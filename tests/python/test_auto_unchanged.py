@@ -5,6 +5,7 @@ import gc
 import io
 import pickle
 import random
+import sys
 import warnings
 
 import numpy
@@ -270,3 +271,39 @@ def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(rec, clock, monkeyp
             parts.train(model, optimizer, parts.loader(1))
         parts.train(model, optimizer, parts.loader(2))
     assert splits(rec)[1:] == [PLAIN_STEP]
+
+
+def test_a_signal_that_comes_during_a_collection_is_not_lost(python):
+    done = python("""
+        import ctypes, functools, gc, signal, weakref
+        import torch
+
+        class Cycle: ...
+
+        signal.signal(signal.SIGUSR1, signal.default_int_handler)
+        sw.auto()
+        torch.nn.Linear(1, 1)(torch.ones(1))
+        gc.disable()
+        garbage = Cycle()
+        garbage.itself = garbage
+        # Native code, so that no handler runs before the collection is over.
+        kill = ctypes.PyDLL(None).kill
+        kill.argtypes = [ctypes.c_int, ctypes.c_int, ctypes.py_object]
+        watch = weakref.ref(garbage, functools.partial(kill, os.getpid(), signal.SIGUSR1))
+        del garbage
+        try:
+            gc.collect()
+            time.sleep(1)
+        except KeyboardInterrupt:
+            sw.add("later", 1)
+            print(("later",) in sw.snapshot().sections)
+    """)
+    assert done.stdout == "True\n"
+
+
+def test_recording_again_and_again_leaves_no_hooks_behind(rec):
+    sw.auto(recorder=rec).remove()
+    before = len(sys.meta_path), len(gc.callbacks)
+    for _ in range(3):
+        sw.auto(recorder=rec).remove()
+    assert (len(sys.meta_path), len(gc.callbacks)) == before

@@ -7,7 +7,7 @@ from doubles import cuda_toolkit
 from support import REPOSITORY, STEPWATCH, run
 
 import stepwatch as sw
-from stepwatch.integrations._torch_events import TorchEvents
+from stepwatch._torch._events import TorchEvents
 
 SPIN_CYCLES = 40_000_000  # about 20 ms
 

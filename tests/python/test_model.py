@@ -206,7 +206,7 @@ def test_lengths_of_another_type_are_refused(lengths):
         (lambda: toy.train_flops(2**70), ValueError, "lengths does not fit"),
         (lambda: toy.train_flops(4, "half"), ValueError, "attention is .* not 'half'"),
         (lambda: toy.decode_flops(1.5), TypeError, "context must be an int, not float"),
-        (lambda: toy.decode_bytes(1, "row"), ValueError, "lookup is .* not 'row'"),
+        (lambda: toy.decode_bytes(1, "row"), ValueError, 'lookup must be .* not "row"'),
         (lambda: toy.replace(layer=3), TypeError, "no field 'layer'"),
         (lambda: toy.replace(layers="3"), TypeError, "layers must be an int, not str"),
         (lambda: toy.replace(recompute="full"), TypeError, "recompute must be a number"),

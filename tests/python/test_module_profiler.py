@@ -237,7 +237,7 @@ def test_a_fault_in_a_hook_turns_the_profiler_off_and_not_the_model(rec, capsys)
     model = Odd().eval()
     profiler = sw.profile_module(model, recorder=rec)
     assert [model(past_key_values=object()) for _ in range(2)] == [7, 7]
-    assert capsys.readouterr().err.count("no longer profiled") == 1
+    assert capsys.readouterr().err.count("of a module is off") == 1
     assert (any(hook_counts(model)), violated(profiler.report())) == (False, [])
 
 

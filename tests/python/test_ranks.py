@@ -59,10 +59,10 @@ def test_a_restarted_rank_continues_its_history(python, runs):
     python(program, 3, "after", env=variables)
     saved = sw.read_run(runs)
     (rank,) = saved.ranks
-    steps = saved.read_steps(rank)
+    steps = saved.read_steps(rank.rank)
     assert (rank.attempts, rank.steps.count) == ([0, 1], 8)
     assert [(step.index, *step.split) for step in steps[4:6]] == [(4, ("before",)), (5, ("after",))]
-    assert [point.first_step for point in saved.timeline.points] == list(range(8))
+    assert [point.first_step for point in saved._timeline.points] == list(range(8))
     assert (only(saved, "restart").onset_step, of_kind(saved, "incomplete")) == (5, [])
 
 

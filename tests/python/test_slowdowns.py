@@ -1,8 +1,13 @@
 """Slowdowns and spikes of whole jobs, live and from their files."""
 
+import gc
+import weakref
+
 import pytest
 from doubles import ScriptedEvents
 from simulated import Job, of_kind, only, ranks_in_step
+
+import stepwatch as sw
 
 USUAL = {"data": 0.005, "forward": 0.03, "backward": 0.06, "optimizer": 0.005}
 
@@ -148,3 +153,12 @@ def test_a_listener_that_raises_stops_nothing(rec, spend, capfd):
     assert rec.snapshot().steps.count == 150
     with pytest.raises(TypeError, match="callable"):
         rec.on_finding(3)
+
+
+def test_a_listener_that_refers_to_its_recorder_does_not_keep_it_alive():
+    recorder = sw.Recorder()
+    recorder.on_finding(lambda _finding, own=recorder: own.bump("findings"))
+    alive = weakref.ref(recorder)
+    del recorder
+    gc.collect()
+    assert alive() is None

@@ -3,7 +3,7 @@ import threading
 import time
 
 import pytest
-from simulated import Job, of_kind, only
+from simulated import Job, of_kind, only, ranks_in_step
 from support import PYTHON
 
 import stepwatch as sw
@@ -139,3 +139,24 @@ def test_a_listener_hears_of_a_stall_with_no_capture(python):
             assert heard.wait(60)
     """)
     assert done.stdout == "stall ('data',)\n"
+
+
+@pytest.mark.parametrize("seconds", [1, 8])
+def test_the_wait_for_a_rank_that_saves_for_all_is_a_checkpoint(runs, seconds):
+    def compute(rank, step):
+        return {"compute": 0.1} | ({"checkpoint": seconds} if (rank, step % 50) == (0, 25) else {})
+
+    run = ranks_in_step(runs, 150, compute)
+    assert of_kind(run, "stall") == []
+    assert [finding.cause for finding in of_kind(run, "bottleneck")] == ["checkpoints"]
+    goodput = run.goodput
+    assert (goodput.checkpoints_s, goodput.stalls_s + goodput.slowdowns_s) == pytest.approx(
+        (3 * seconds, 0), abs=0.1
+    )
+
+
+def test_stalls_that_are_left_out_are_counted(runs):
+    job = Job(runs)
+    for _ in range(30):
+        job.steps(20, compute=0.1).steps(1, compute=10)
+    assert of_kind(job.end(), "stall")[-1].message.endswith("Left out: 22 shorter stalls.")

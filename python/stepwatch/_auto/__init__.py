@@ -7,6 +7,8 @@ from stepwatch._import_hook import call_after
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from stepwatch._auto._session import Session
 
 _running: AutoRecording | None = None
@@ -19,12 +21,14 @@ class AutoRecording:
         self._recorder = recorder
         self._session: Session | None = None
         self._measures_peak = False
+        self._stop_waiting: Callable[[], object] = lambda: None
 
     def remove(self) -> None:
         """Stop recording, and put back everything that was hooked. What was recorded stays."""
         global _running
         if _running is self:
             _running = None
+            self._stop_waiting()
             if self._session is not None:
                 self._session.close()
 
@@ -70,5 +74,5 @@ def running_session() -> Session | None:
 def _start(recording: AutoRecording) -> AutoRecording:
     global _running
     _running = recording
-    call_after("torch", recording._install, "automatic recording")
+    recording._stop_waiting = call_after("torch", recording._install, "automatic recording")
     return recording

@@ -9,7 +9,7 @@ import random
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -17,9 +17,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils import _pytree, flop_counter
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from stepwatch._auto._models import unwrapped
 from stepwatch._auto._patching import hide_from_compiler
-from stepwatch._auto._session import Session
+from stepwatch._auto._wrappers import unwrapped
 from stepwatch._count_flops import FORMULAS
 
 _RECURRENT = ("mkldnn_rnn_layer", "_cudnn_rnn", "miopen_rnn")
@@ -29,12 +28,14 @@ class Count:
     """Watches from its making until `stop`. Compiled kernels hide their products, so a compiled
     model is counted from a copy with no data instead."""
 
-    def __init__(self, module: Any, args: Any, kwargs: dict[str, Any], session: Session) -> None:
+    def __init__(
+        self, module: Any, args: Any, kwargs: dict[str, Any], has_compiled: Callable[[], bool]
+    ) -> None:
         self._call = module, args, kwargs
-        self._session = session
+        self._has_compiled = has_compiled
         if "torch._dynamo" in sys.modules:
             hide_from_compiler()
-        self._watch = None if session.has_compiled or _is_compiled(module) else _Watch().__enter__()
+        self._watch = None if has_compiled() or _is_compiled(module) else _Watch().__enter__()
 
     def stop(self) -> None:
         if self._watch is not None:
@@ -43,7 +44,7 @@ class Count:
     def result(self) -> tuple[float, Any]:
         """Return the FLOPs of the forward and backward passes, and the dtype of most of them."""
         watch = self._watch
-        if watch is None or self._session.has_compiled:
+        if watch is None or self._has_compiled():
             watch = _watch_a_copy(*self._call)
         if watch.error is not None:
             raise watch.error

@@ -22,9 +22,10 @@ from stepwatch._import_hook import call_after
 
 def install(recorder: _core.Recorder, *, measures_peak: bool) -> Session:
     session = Session(recorder)
+    waits = session.adapter("imports")
 
     def adapt_after(package: str, name: str, adapt: Callable[[Session, Adapter], Any]) -> None:
-        call_after(package, functools.partial(session.adapt, name, adapt), name)
+        waits.on_removal(call_after(package, functools.partial(session.adapt, name, adapt), name))
 
     session.adapt("the process", functools.partial(_follow_process, measures_peak=measures_peak))
     session.adapt("forward and backward passes", _passes.adapt)
@@ -36,7 +37,8 @@ def install(recorder: _core.Recorder, *, measures_peak: bool) -> Session:
     for package, adapt in _frameworks.BY_PACKAGE.items():
         adapt_after(package, f"checkpoints and evaluation in {package}", adapt)
     adapt_after("transformers.generation.utils", "generate", _generate.adapt)
-    call_after("torch._dynamo", functools.partial(_follow_compiler, session), "torch.compile")
+    follow_compiler = functools.partial(_follow_compiler, session)
+    waits.on_removal(call_after("torch._dynamo", follow_compiler, "torch.compile"))
     return session
 
 
@@ -48,7 +50,8 @@ def _follow_process(session: Session, adapter: Adapter, *, measures_peak: bool) 
 
     def in_child(reference: weakref.ref[Session] = weakref.ref(session)) -> None:  # noqa: B008
         if inherited := reference():
-            inherited.active, inherited.in_pass = False, None
+            inherited.set_active(False)
+            inherited.in_pass = None
 
     atexit.register(at_exit)
     adapter.on_removal(lambda: atexit.unregister(at_exit))
@@ -56,20 +59,8 @@ def _follow_process(session: Session, adapter: Adapter, *, measures_peak: bool) 
 
 
 def _adapt_gc(session: Session, adapter: Adapter) -> None:
-    section = session.recorder.section("gc")
-    running = False
-
-    def on_collection(phase: str, _figures: object) -> None:
-        nonlocal running
-        if phase == "start" and session.active:
-            running = True
-            section.__enter__()
-        elif running:
-            running = False
-            section.__exit__(None, None, None)
-
-    gc.callbacks.append(on_collection)
-    adapter.on_removal(lambda: gc.callbacks.remove(on_collection))
+    gc.callbacks.append(session.collections)
+    adapter.on_removal(lambda: gc.callbacks.remove(session.collections))
 
 
 def _follow_compiler(session: Session) -> None:

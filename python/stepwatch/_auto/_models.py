@@ -12,12 +12,11 @@ import torch
 
 from stepwatch._auto import _distributed, _huggingface
 from stepwatch._auto._batches import Batch
+from stepwatch._auto._wrappers import DDP, unwrapped
 from stepwatch._peaks import device_name, dtype_name, find_peak, measure_peak
 
 if TYPE_CHECKING:
     from stepwatch._auto._session import Session
-
-_DDP = torch.nn.parallel.DistributedDataParallel
 
 
 class KnownModel:
@@ -26,7 +25,7 @@ class KnownModel:
         weight = next(module.parameters(), None)
         self.has_weights = weight is not None
         self.weight: Any = weight
-        reducers = (part for part in module.modules() if isinstance(part, _DDP))
+        reducers = (part for part in module.modules() if isinstance(part, DDP))
         self.reducer: Any = next(map(weakref.ref, reducers), None)
         self.token_parameters = _token_parameters(module) if self.has_weights else None
         self.trained_mode: bool | None = None  # its `training` in its last training pass
@@ -51,12 +50,6 @@ class KnownModel:
         if self.flops_per_element is None:
             return (), None
         return (), self.flops_per_element * (batch.tokens or batch.size)
-
-
-def unwrapped(module: Any) -> Any:
-    while isinstance(module, _DDP | torch.nn.DataParallel) or hasattr(module, "_orig_mod"):
-        module = next(module.children())
-    return module
 
 
 def _token_parameters(module: Any) -> list[str] | None:
@@ -114,7 +107,7 @@ class Recogniser:
             return None
         from stepwatch._auto import _flops  # which is slow to import
 
-        count = _flops.Count(model.module(), args, kwargs, self._session)
+        count = _flops.Count(model.module(), args, kwargs, lambda: self._session.has_compiled)
         # A rank with its own part of the weights has counted only its own part of the FLOPs.
         scale = 1 if _distributed.mesh_of(model.weight) is not None else ranks
 

@@ -78,7 +78,7 @@ class _Steps:
             if tracker.flow:
                 tracker.bridge()
             stages = tracker.stages
-            stages.begin("optimizer", tracker.device and tracker.stream(), "")
+            stages.begin("optimizer", tracker.stream(), "")
             stages.begin(name, None, "")
             gate.busy = True
             return leave
@@ -142,7 +142,7 @@ def _open(tracker: Tracker) -> None:
     if not tracker.optimizer_open:
         if tracker.flow:
             tracker.end_flow()
-        tracker.stages.begin("optimizer", tracker.device and tracker.stream(), "")
+        tracker.stages.begin("optimizer", tracker.stream(), "")
         tracker.optimizer_open = True
 
 

@@ -19,7 +19,9 @@ class Session:
     def __init__(self, recorder: _core.Recorder) -> None:
         self.recorder = recorder
         self.optimizers = Optimizers()
-        self.gate = Gate(None if recorder is _core.process_recorder else recorder, self.optimizers)
+        own = None if recorder is _core.process_recorder else recorder
+        self.gate = Gate(own, self.optimizers)
+        self.collections = _core.Collections(own)
         self.world_size = 1
         self.closed = False
         self.active = False  # this process has used torch, and is not a DataLoader's worker
@@ -53,6 +55,9 @@ class Session:
             self._end_compiled_step(gate.tracker)
         return gate.tracker
 
+    def set_active(self, active: bool) -> None:
+        self.active = self.collections.active = active
+
     def learn_rank(self) -> None:
         """A launcher's variables are missing under `mp.spawn`, and under Slurm can be wrong."""
         distributed = torch.distributed
@@ -67,7 +72,7 @@ class Session:
         if self.active:
             tracker.end_flow()
             tracker.stages.commit_step()
-        self.active = False
+        self.set_active(False)
 
     def close(self) -> None:
         self.closed = True
@@ -78,7 +83,7 @@ class Session:
     def _activate(self) -> bool:
         if torch.utils.data.get_worker_info() is None:
             self.learn_rank()
-            self.active = True
+            self.set_active(True)
         return self.active
 
     def _end_compiled_step(self, tracker: Tracker) -> None:

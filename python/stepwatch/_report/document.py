@@ -59,7 +59,7 @@ def page(run: _core.Run) -> str:
 
 def _palette(run: _core.Run) -> Palette:
     others = (path[0] for path in run.snapshot)
-    return Palette(itertools.chain(run.timeline.sections, others))
+    return Palette(itertools.chain(run._timeline.sections, others))
 
 
 def _plotly_script() -> str:

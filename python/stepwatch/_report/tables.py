@@ -157,7 +157,12 @@ def _streams(snapshot: Snapshot) -> Table:
 def _counters(snapshot: Snapshot) -> Table:
     counters, rates, gauges = snapshot.counters, snapshot.rates, snapshot.gauges
     rows = [
-        [text.label(name), *(text.number(of.get(name)) for of in (counters, rates, gauges))]
-        for name in sorted(counters | gauges)
+        [
+            text.label(name),
+            text.number(counters.get(name)),
+            text.percent(rates.get(name)),
+            text.number(gauges.get(name)),
+        ]
+        for name in sorted(counters | rates | gauges)
     ]
-    return table("Counters and gauges", ["name", "total", "a second", "last value"], rows)
+    return table("Counters and gauges", ["name", "total", "hit rate", "last value"], rows)

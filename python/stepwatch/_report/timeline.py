@@ -33,13 +33,13 @@ _SENSORS = {
 def timeline(
     run: Run, findings: list[Finding], processes: list[Process], palette: Palette
 ) -> dict[str, Any] | None:
-    points = run.timeline.points
+    points = run._timeline.points
     if not points:
         return None
     splits = zip(*(point.split_s for point in points), strict=True)
     bands = [
         _band(text.label(name), palette[name], list(split))
-        for name, split in zip(run.timeline.sections, splits, strict=True)
+        for name, split in zip(run._timeline.sections, splits, strict=True)
     ]
     bands.append(_band("unattributed", NEUTRAL, [point.unattributed_s for point in points]))
     sensors, idle = _sensors(points, processes)
@@ -86,7 +86,7 @@ def _sensors(
         [
             (step, sample.values)
             for sample in process.read_sensors(_MOST_SAMPLES)
-            if (step := _step_at(sample.time_s + process.clock_zero_s, points, starts)) is not None
+            if (step := _step_at(sample.time_s + process._clock_zero_s, points, starts)) is not None
         ]
         for process in processes
     ]

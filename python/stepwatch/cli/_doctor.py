@@ -50,7 +50,7 @@ def _wanted(device: str | None, dtype: str) -> Iterator[tuple[str, str]]:
 
 
 def _unlisted_gpus(dtype: str) -> Iterator[tuple[str, str]]:
-    from stepwatch.integrations._torch_peaks import import_torch, native_dtypes
+    from stepwatch._torch._peaks import import_torch, native_dtypes
 
     try:
         torch = import_torch()

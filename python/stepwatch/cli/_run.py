@@ -1,5 +1,4 @@
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -10,9 +9,9 @@ from types import FrameType
 
 import click
 
-from stepwatch import Error, _core, read_run
+from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
-from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, print_report
+from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
 
 _BOOT = Path(__file__).parents[1] / "_boot"
 _FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -45,9 +44,7 @@ def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
     stepwatch run -- python train.py --epochs 3
     """
     _check_writable(folder)
-    # A given id makes one run of a job's commands on several hosts.
-    given_id = re.sub(r"[^A-Za-z0-9-]", "_", os.environ.get("STEPWATCH_RUN_ID", ""))
-    run_id = given_id or _core.make_run_id()
+    run_id = _core.make_run_id()  # or the one that is given, as for a job on several hosts
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
     with tempfile.TemporaryDirectory(prefix="stepwatch-", ignore_cleanup_errors=True) as notes:
@@ -135,9 +132,9 @@ def _print_outcome(folder: Path, run_id: str, reached: set[str] | None) -> None:
         click.echo(f"stepwatch: nothing was recorded: {_why_nothing(reached)}.", err=True)
         return
     try:
-        recorded = read_run(folder, run_id)
-    except Error as error:
-        click.echo(f"stepwatch: {error}", err=True)
+        recorded = load_run(folder, run_id)
+    except BadInput as error:
+        click.echo(f"stepwatch: {error.message}", err=True)
         return
     click.echo(err=True)
     print_report(recorded, sys.stderr)

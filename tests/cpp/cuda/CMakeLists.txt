@@ -14,9 +14,12 @@ if(NOT STEPWATCH_SANITIZE)
   add_cuda_double_tests(cuda_11 OLD_DRIVER)
 endif()
 
+# Not every toolkit has it. PyPI's nvidia-nvml-dev does.
+file(GLOB nvml_wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/*/include)
+find_path(nvml_headers nvml.h REQUIRED HINTS ${CUDAToolkit_INCLUDE_DIRS} ${nvml_wheels})
 add_library(nvml_double SHARED ../doubles/nvml.cpp)
 target_compile_features(nvml_double PRIVATE cxx_std_20)
-target_include_directories(nvml_double SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(nvml_double SYSTEM PRIVATE ${nvml_headers})
 set_target_properties(nvml_double PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY nvml)
 add_test_program(nvml_tests "" nvml_test.cpp)
 target_link_libraries(nvml_tests PRIVATE nvml_double cuda_13_driver)

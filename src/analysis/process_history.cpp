@@ -4,6 +4,7 @@
 #include <stepwatch/run.hpp>
 #include <utility>
 
+#include "analysis/sensor_log.hpp"
 #include "capture/observation_payloads.hpp"
 #include "capture/run_file.hpp"
 #include "record/merge.hpp"
@@ -81,6 +82,16 @@ StepSeries read_steps(const Run& run, const Rank& rank) {
     add_steps_of(process, *table);
   }
   return StepSeries(std::move(table));
+}
+
+std::vector<SensorSample> read_sensors(const Process& process, std::size_t most) {
+  if (most < 2) throw std::invalid_argument("most must be at least 2");
+  detail::ThinnedReadings readings(most + 2);
+  detail::read_run_file(process.file, [&](const detail::Chunk& chunk, detail::RunFile& /*file*/) {
+    if (chunk.type != detail::kSensorsChunk) return;
+    for (const auto& reading : detail::decode_readings(chunk.payload)) readings.add(reading);
+  });
+  return detail::as_samples(readings.kept());
 }
 
 std::vector<Trace> read_traces(const Process& process) {

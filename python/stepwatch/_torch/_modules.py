@@ -12,9 +12,10 @@ from typing import Any, Literal
 import torch
 
 from stepwatch import _core
+from stepwatch._import_hook import warn_off
 from stepwatch._profiler import Profiler
 from stepwatch._streams import resolve
-from stepwatch.integrations._torch_names import Part, parts_of
+from stepwatch._torch._names import Part, parts_of
 
 Kind = Literal["prefill", "decode", "forward"]
 
@@ -109,7 +110,7 @@ class ModuleProfiler(Profiler):
 
     def _give_up(self, error: Exception) -> None:
         self.remove()
-        print(f"stepwatch: the module is no longer profiled: {error!r}", file=sys.stderr)
+        warn_off("the profiling of a module", error)
 
     def _stream_of(self, part: Part) -> _core.Stream | None:
         if self._device is not None:
@@ -138,11 +139,11 @@ class ModuleProfiler(Profiler):
     def _leave_root(self, _args: object, _output: object) -> None:
         calls = self._calls
         while calls.open:
-            calls.open.pop()[1].end()
+            calls.open.pop()[1]._end()
         if calls.current is not None and sys.exc_info()[1] is calls.handling:
-            calls.current.end()
+            calls.current._end()
         elif calls.current is not None:
-            calls.current.fail()
+            calls.current._fail()
         self._cancel_pass()
 
     def _cancel_pass(self) -> None:
@@ -170,7 +171,7 @@ class ModuleProfiler(Profiler):
     def _leave_part(self, part: Part, _args: object, _output: object) -> None:
         opened = self._calls.open
         if opened and opened[-1][0] is part:
-            opened.pop()[1].end()
+            opened.pop()[1]._end()
 
 
 def _remove_all(hooks: list[Any]) -> None:

@@ -1,0 +1,18 @@
+"""Runs a command for what it costs."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+
+def measure(command: list[str | Path]) -> tuple[float, float, bytes]:
+    """Return its seconds, its peak memory in MiB, and its output."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{command[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, output

@@ -1,0 +1,1 @@
+"""What stepwatch does through torch, once the program has imported it."""

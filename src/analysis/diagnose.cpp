@@ -1,0 +1,36 @@
+// Puts the findings of each kind together, in order.
+#include <algorithm>
+
+#include "analysis/subject.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void append_findings(std::vector<Finding>& into, std::span<const Finding> more) {
+  into.insert(into.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+std::vector<Finding> event_findings(Subjects subjects, std::span<const Finding> stragglers) {
+  std::vector<Finding> found = stall_findings(subjects);
+  append_findings(found, slowdown_findings(subjects, stragglers));
+  append_findings(found, stragglers);
+  append_findings(found, memory_findings(subjects));
+  append_findings(found, spike_findings(subjects));
+  return found;
+}
+
+std::vector<Finding> diagnose(Subjects subjects, const Snapshot& snapshot,
+                              std::span<const Finding> stragglers) {
+  std::vector<Finding> found = event_findings(subjects, stragglers);
+  const auto is_trouble = [](const Finding& finding) { return finding.severity != Severity::info; };
+  const bool troubled = std::ranges::any_of(found, is_trouble);
+  std::vector<Finding> limits = bottleneck_findings(subjects, snapshot, stragglers);
+  if (troubled) std::erase_if(limits, [](const Finding& each) { return each.kind == "all_clear"; });
+  found.insert(std::ranges::stable_partition(found, is_trouble).begin(), limits.begin(),
+               limits.end());
+  return found;
+}
+
+}  // namespace stepwatch::detail

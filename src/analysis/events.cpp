@@ -1,0 +1,128 @@
+#include "analysis/events.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "capture/values.hpp"
+#include "record/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// The fields of each type in the file's order, for a writer or a reader.
+void list_fields(auto& io, Episode& episode) {
+  Shift& shift = episode.shift;
+  io(shift.onset, shift.end, shift.ratio, shift.latest_ratio, shift.creeping, episode.before,
+     episode.during, episode.own_seconds, episode.onset_ns, episode.moved);
+}
+void list_fields(auto& io, SensorMove& move) { io(move.sensor, move.before, move.after); }
+void list_fields(auto& io, std::pair<Path, SpikeGroup>& entry) {
+  auto& [key, group] = entry;
+  io(key, group.cause.section, group.cause.stage, group.singled_out, group.count, group.first,
+     group.worst, group.worst_seconds, group.usual_seconds, group.lost_seconds, group.latest);
+}
+void list_fields(auto& io, Stall& stall) {
+  io(stall.step, stall.seconds, stall.usual_seconds, stall.frozen, stall.section,
+     stall.section_seconds);
+}
+
+struct EventLists {
+  Events rest;
+  std::vector<std::pair<Path, SpikeGroup>> spikes;
+};
+void list_fields(auto& io, EventLists& all) {
+  Events& rest = all.rest;
+  io(rest.warmup_steps, rest.warmup_seconds, rest.slow_seconds, rest.stalled_seconds,
+     rest.ended_stalls, rest.slowdowns, all.spikes, rest.stalls);
+}
+
+template <class Value>
+concept IsList = requires(Value list) { list.emplace_back(); };
+
+class EventWriter {
+ public:
+  void operator()(auto&... values) { (put(values), ...); }
+
+  ByteWriter out;
+
+ private:
+  void put(double value) { out.real(value); }
+  void put(std::string& text) { out.text(text); }
+  void put(StepRow& row) { write_row(out, row, {}); }
+  template <class Value>
+  void put(std::optional<Value>& value) {
+    out.number(value ? 1 : 0);
+    if (value) put(*value);
+  }
+  template <class Value>
+  void put(Value& value) {
+    if constexpr (std::is_scalar_v<Value>) {
+      out.number(static_cast<std::uint64_t>(value));
+    } else if constexpr (IsList<Value>) {
+      out.number(value.size());
+      for (auto& item : value) put(item);
+    } else {
+      list_fields(*this, value);
+    }
+  }
+};
+
+class EventReader {
+ public:
+  EventReader(std::string_view payload, PathList& paths) : in_(payload), paths_(paths) {}
+
+  void operator()(auto&... values) { (get(values), ...); }
+
+ private:
+  void get(std::uint64_t& value) { value = in_.number(); }
+  void get(bool& value) { value = in_.number() != 0; }
+  void get(double& value) {
+    value = in_.real();
+    if (!std::isfinite(value)) throw Malformed("a figure is not finite");
+  }
+  void get(std::string& text) { text = repair_utf8(in_.text()); }
+  void get(Sensor& sensor) {
+    sensor = static_cast<Sensor>(in_.number_below(kSensorCount, "a sensor"));
+  }
+  void get(Stage& stage) { stage = static_cast<Stage>(in_.number_below(kStageCount, "a stage")); }
+  void get(StepRow& row) { read_next_row(in_, paths_, row); }
+  template <class Value>
+  void get(std::optional<Value>& value) {
+    if (in_.number() != 0) get(value.emplace());
+  }
+  template <class Value>
+  void get(Value& value) {
+    if constexpr (IsList<Value>) {
+      for (std::size_t left = in_.length(); left > 0; --left) get(value.emplace_back());
+    } else {
+      list_fields(*this, value);
+    }
+  }
+
+  ByteReader in_;
+  PathList& paths_;
+};
+
+}  // namespace
+
+std::string encode_events(const Events& events) {
+  EventLists all{.rest = events, .spikes = {events.spikes.begin(), events.spikes.end()}};
+  std::erase_if(all.rest.stalls, [](const Stall& stall) { return !stall.ended; });
+  EventWriter writer;
+  writer(all);
+  return writer.out.bytes();
+}
+
+Events decode_events(std::string_view payload, PathList& paths) {
+  EventLists all;
+  EventReader reader(payload, paths);
+  reader(all);
+  for (auto& entry : all.spikes) {
+    if (entry.second.latest.empty()) throw Malformed("a group has no spike");
+    all.rest.spikes.insert(std::move(entry));
+  }
+  for (Stall& stall : all.rest.stalls) stall.ended = stall.certain = true;
+  return std::move(all.rest);
+}
+
+}  // namespace stepwatch::detail

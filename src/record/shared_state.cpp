@@ -1,0 +1,39 @@
+#include "record/shared_state.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+void drop_unless_amount(std::optional<double>& amount, const char* what, const char* name,
+                        Drops& drops) {
+  if (!amount || is_amount(*amount)) return;
+  drops.invalid_value(what, name, *amount);
+  amount.reset();
+}
+
+}  // namespace
+
+std::optional<OpenStep> SharedState::open_step() const noexcept {
+  if (!has_steps.load()) return std::nullopt;
+  const Ticks start = last_step_end.load();
+  const std::uint64_t limit_ns = stall_after_ns.load();
+  return OpenStep{.age_ns = clock.ns_between(start, clock.now()),
+                  .thread = stepping_thread.load(),
+                  .between_loops = between_loops.load(),
+                  .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt};
+}
+
+Work SharedState::valid_part(Work work) {
+  for (const WorkField& field : kWorkFields)
+    drop_unless_amount(work.*field.member, "work", field.name, drops);
+  return work;
+}
+
+void SharedState::add_metered_call(MeteredCall call) {
+  drop_unless_amount(call.cost.flops, "cost", "flops", drops);
+  drop_unless_amount(call.cost.bytes, "cost", "bytes", drops);
+  if (!call.cost.flops && !call.cost.bytes) return;
+  meter->note_metered_section();
+  steps.add(call);
+}
+
+}  // namespace stepwatch::detail

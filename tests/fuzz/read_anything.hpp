@@ -1,0 +1,55 @@
+// Gives arbitrary bytes to the reader, and what it makes of them to every writer.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <stepwatch/stepwatch.hpp>
+#include <string>
+#include <string_view>
+
+#include "capture/bytes.hpp"
+#include "capture/chunks.hpp"
+
+namespace stepwatch::test {
+
+// Or a changed byte would never get past its checksum.
+inline std::string with_valid_checksums(std::string_view bytes) {
+  constexpr std::size_t kChunkHeader = 20;
+  std::string file = detail::file_header();
+  if (!bytes.starts_with(file)) return std::string(bytes);
+  for (bytes.remove_prefix(file.size()); bytes.size() >= kChunkHeader;) {
+    const std::uint64_t length = detail::ByteReader(bytes.substr(8)).fixed(4);
+    const std::string_view payload = bytes.substr(kChunkHeader, length);
+    detail::append_chunk(file, bytes.substr(4, 4), payload);
+    bytes.remove_prefix(kChunkHeader + payload.size());
+  }
+  return file.append(bytes);
+}
+
+// Each file header in `bytes` begins another file. Gives the report, or else the error.
+inline std::string read_anything(std::string_view bytes, const std::string& folder) {
+  for (const auto& entry : std::filesystem::directory_iterator(folder))
+    std::filesystem::remove(entry);
+  for (int number = 0; !bytes.empty(); ++number) {
+    const std::string_view file = bytes.substr(0, bytes.find(detail::file_header(), 1));
+    std::ofstream(folder + "/run." + std::to_string(number) + ".stepwatch", std::ios::binary)
+        << with_valid_checksums(file);
+    bytes.remove_prefix(file.size());
+  }
+  try {
+    const Run run = read_run(folder);
+    for (const Process& process : run.processes) {
+      read_traces(process);
+      read_sensors(process);
+      for ([[maybe_unused]] const Step& step : read_steps(process)) {
+      }
+    }
+    for (const Rank& rank : run.ranks) read_steps(run, rank);
+    to_json(run);
+    return format_report(run);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace stepwatch::test
