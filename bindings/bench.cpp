@@ -10,6 +10,7 @@
 
 #include "bindings.hpp"
 #include "choices.hpp"
+#include "record/rate_figures.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -86,6 +87,10 @@ nb::dict stats_as_dict(const BenchStats& stats) {
     dict["peak_memory_bytes"] = peak->bytes;
     dict["peak_memory_source"] = peak->source;
   }
+  if (const std::optional<SectionThroughput>& rates = stats.throughput()) {
+    for (const detail::SectionFigure& figure : detail::kSectionFigures)
+      put_if_present(dict, figure.name, *rates.*figure.member);
+  }
   put_findings(dict, stats.findings());
   return dict;
 }
@@ -136,6 +141,8 @@ void bind_bench_results(const nb::module_& module) {
       .def_prop_ro("cache", &cache_name)
       .def_prop_ro("batch", &BenchStats::batch)
       .def_prop_ro("peak_memory", &peak_memory_of)
+      .def_prop_ro("throughput", &BenchStats::throughput, nb::rv_policy::copy)
+      .def_prop_ro("peak", &BenchStats::peak, nb::rv_policy::copy)
       .def_prop_ro("findings", &BenchStats::findings, nb::rv_policy::copy)
       .def("as_dict", &stats_as_dict, "The figures by name, without those that are absent.")
       .def("__repr__", [](const BenchStats& self) { return to_string(self); });
@@ -172,7 +179,8 @@ void bind_bench(nb::module_& module) {
       [](const nb::callable& fn, std::string label, const Stream& stream, const std::string& cache,
          double budget_s, double warmup_s, double precision, std::int64_t min_samples,
          std::optional<std::int64_t> batch, bool peak_memory, const nb::callable& reset_peak,
-         const nb::callable& read_peak) {
+         const nb::callable& read_peak, std::optional<double> flops, std::optional<double> bytes,
+         std::optional<Peak> peak) {
         return detail::run_bench(python_repeater(fn),
                                  {.label = std::move(label),
                                   .stream = stream,
@@ -182,12 +190,14 @@ void bind_bench(nb::module_& module) {
                                   .precision = precision,
                                   .min_samples = as_count(min_samples),
                                   .batch = as_count(batch),
-                                  .peak_memory = peak_memory},
+                                  .peak_memory = peak_memory,
+                                  .cost = {.flops = flops, .bytes = bytes},
+                                  .peak = std::move(peak)},
                                  python_probe(reset_peak, read_peak));
       },
       "fn"_a, nb::kw_only(), "label"_a, "stream"_a, "cache"_a, "budget_s"_a, "warmup_s"_a,
       "precision"_a, "min_samples"_a, "batch"_a.none(), "peak_memory"_a, "reset_peak"_a,
-      "read_peak"_a);
+      "read_peak"_a, "flops"_a.none(), "bytes"_a.none(), "peak"_a.none());
 
   module.def(
       "compare",

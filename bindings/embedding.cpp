@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 
 #include "bindings.hpp"
@@ -27,6 +28,7 @@ void bind_embedding(nb::module_& module) {
   module.def("finish_captures_with_python", [] { Py_AtExit(detail::finish_all_captures); });
   module.def("describe_machine", &detail::describe_machine);
   module.def("launcher_rank", &detail::launcher_rank);
+  module.def("fill_in_cpu_peaks", &detail::fill_in_cpu_peaks);
   module.def("set_rank", &detail::set_rank);
   module.def("file_in_run", [](const std::filesystem::path& path, const std::string& run_id) {
     const std::string bytes = detail::file_in_run(path, run_id);

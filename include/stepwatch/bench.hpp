@@ -34,6 +34,9 @@ struct BenchOptions {
   std::size_t min_samples = 6;           // taken even past the budget
   std::optional<std::uint64_t> batch{};  // calls in a sample; by default, enough to time well
   bool peak_memory = true;               // resets the device's peak
+  Cost cost{};                           // of one call, for its rates
+  std::optional<Peak>
+      peak{};  // by default that of the CPU for the host, and else of local_device()
 };
 
 struct CompareOptions {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 #include <stepwatch/finding.hpp>
+#include <stepwatch/rates.hpp>
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/stream.hpp>
 #include <string>
@@ -30,6 +31,8 @@ struct BenchNotes {
   std::optional<std::uint64_t> batch;
   std::optional<PeakMemory> peak_memory;
   std::vector<Finding> findings;
+  std::optional<SectionThroughput> throughput;
+  std::optional<Peak> peak;
 };
 
 }  // namespace detail
@@ -61,6 +64,11 @@ class STEPWATCH_API BenchStats {
   [[nodiscard]] const std::optional<PeakMemory>& peak_memory() const noexcept {
     return notes_.peak_memory;
   }
+  // At the median, when a cost was given; and the peak that it is held against.
+  [[nodiscard]] const std::optional<SectionThroughput>& throughput() const noexcept {
+    return notes_.throughput;
+  }
+  [[nodiscard]] const std::optional<Peak>& peak() const noexcept { return notes_.peak; }
   // Reasons not to trust the times.
   [[nodiscard]] const std::vector<Finding>& findings() const noexcept { return notes_.findings; }
 

@@ -74,8 +74,9 @@ from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
 from stepwatch._gather import gather
 from stepwatch._iterate import iterate
+from stepwatch._measure_peak import measure_peak
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
-from stepwatch._peaks import find_peak, measure_peak, peak_tflops
+from stepwatch._peaks import find_peak, peak_tflops
 from stepwatch._profile_module import profile_module
 from stepwatch._profiler import Profiler
 from stepwatch._recorder import Recorder, timed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from stepwatch import _core, _memory
+from stepwatch._peaks import find_peak
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,13 +28,17 @@ def bench(
     min_samples: int = 6,
     batch: int | None = None,
     peak_memory: bool = True,
+    flops: float | None = None,
+    bytes: float | None = None,
+    dtype: Any = None,
 ) -> _core.BenchStats:
     """Time one call of `fn`, on the device or stream where it queues its work.
 
     After the warm-up, samples are taken until the median is known within `precision`, or until
     `budget_s` is spent and there are `min_samples`. A sample is the mean of `batch` calls; by
     default, enough to time well. `peak_memory` resets the device's peak. `findings` in the result
-    holds any reasons not to trust it.
+    holds any reasons not to trust it. With a call's `flops` or `bytes`, it also has their rates,
+    against the device's peak for `dtype`.
     """
     _require_plain_callable("fn", fn)
 
@@ -47,7 +52,7 @@ def bench(
     def measure(stream: _core.Stream) -> _core.BenchStats:
         return _core.bench(
             fn,
-            label=str(getattr(fn, "__name__", type(fn).__name__)) if label is None else label,
+            label=_name_of(fn) if label is None else label,
             stream=stream,
             cache=cache,
             budget_s=budget_s,
@@ -58,6 +63,9 @@ def bench(
             peak_memory=peak_memory,
             reset_peak=reset_peak,
             read_peak=lambda: _memory.peak_memory(device),
+            flops=flops,
+            bytes=bytes,
+            peak=None if flops is None and bytes is None else _peak_of(stream, device, dtype),
         )
 
     return _on_stream_of(device, measure)
@@ -67,7 +75,7 @@ def compare(
     baseline_fn: Callable[[], object],
     candidate_fn: Callable[[], object],
     *,
-    labels: tuple[str, str] = ("baseline", "candidate"),
+    labels: tuple[str, str] | None = None,
     device: Any = None,
     cache: Literal["warm", "cold"] = "warm",
     budget_s: float = 1.0,
@@ -86,12 +94,15 @@ def compare(
     """
     _require_plain_callable("baseline_fn", baseline_fn)
     _require_plain_callable("candidate_fn", candidate_fn)
+    names = _name_of(baseline_fn), _name_of(candidate_fn)
+    if names[0] == names[1] or not all(name.isidentifier() for name in names):
+        names = "baseline", "candidate"
 
     def measure(stream: _core.Stream) -> _core.Comparison:
         return _core.compare(
             baseline_fn,
             candidate_fn,
-            labels=labels,
+            labels=labels or names,
             stream=stream,
             cache=cache,
             budget_s=budget_s,
@@ -104,6 +115,18 @@ def compare(
         )
 
     return _on_stream_of(device, measure)
+
+
+def _name_of(fn: object) -> str:
+    return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+def _peak_of(stream: _core.Stream, device: Any, dtype: Any) -> _core.Peak:
+    from stepwatch._streams import is_device, resolve
+
+    if stream is resolve("cpu"):
+        return find_peak("cpu", dtype)
+    return find_peak(device if is_device(device) else None, dtype)
 
 
 def _on_stream_of(device: Any, measure: Callable[[_core.Stream], Result]) -> Result:

@@ -19,7 +19,7 @@ def peak_tflops(device_name: Any, dtype: Any = "bf16") -> float | None:
 
     `find_peak` says why. STEPWATCH_PEAK_TFLOPS does not change the result.
     """
-    return _core.peak_tflops(_name_now(device_name), dtype_name(dtype))
+    return _core.peak_tflops(name_now(device_name), dtype_name(dtype))
 
 
 def find_peak(device: Any = None, dtype: Any = None) -> _core.Peak:
@@ -28,26 +28,7 @@ def find_peak(device: Any = None, dtype: Any = None) -> _core.Peak:
     `device` is a name such as "H100 SXM", "cpu", "cuda:0" or a torch.device; by default the one
     that this process uses or would use. `dtype` is by default the device's usual one.
     """
-    return _core.find_peak(_name_now(device), dtype_name(dtype))
-
-
-def measure_peak(
-    device: Any = None, dtype: Any = None, *, budget_s: float = 3.0, remember: bool = True
-) -> _core.Peak:
-    """Measure a local device's rate and bandwidth, and remember them for `find_peak`.
-
-    All but a CPU's fp32 is measured through torch, which starts the device's driver.
-    """
-    if isinstance(budget_s, bool) or not isinstance(budget_s, int | float):
-        raise TypeError(f"budget_s must be a number, not {type(budget_s).__name__}")
-    if not 0 < budget_s <= 600:
-        raise ValueError(f"budget_s must be above 0 and at most 600, not {budget_s}")
-    name, wanted = _name_now(device), dtype_name(dtype)
-    if name == "cpu" and wanted in ("", "fp32"):
-        return _core.measure_cpu(budget_s, bool(remember))
-    from stepwatch._torch._peaks import measure
-
-    return measure("cpu" if name == "cpu" else device, wanted, budget_s, bool(remember))
+    return _core.find_peak(name_now(device), dtype_name(dtype))
 
 
 def device_name(device: Any) -> str | None:
@@ -88,7 +69,7 @@ def dtype_name(dtype: Any) -> str:
     return _core.canonical_dtype(name)
 
 
-def _name_now(device: Any) -> str:
+def name_now(device: Any) -> str:
     name = device_name(device)
     if name is not None:
         return name

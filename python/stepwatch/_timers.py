@@ -138,6 +138,10 @@ class EventTimer:
     def counts(self) -> _core.TimerCounts:
         return self._timer.counts()
 
+    def __repr__(self) -> str:
+        elapsed_s = self.elapsed_s
+        return f"<EventTimer: {'no time' if elapsed_s is None else _core.format_time(elapsed_s)}>"
+
     def __enter__(self) -> EventTimer:
         self.record_start()
         return self

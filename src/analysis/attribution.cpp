@@ -17,8 +17,11 @@ constexpr double kChildShare = 0.7;
 MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
                              double steps) {
   std::map<Path, double> named;
-  for (const Share& share : shares)
-    named[names_of(paths, share.path)] += to_seconds(share.ns).count() / steps;
+  for (const Share& share : shares) {
+    Path path = names_of(paths, share.path);
+    for (std::string& name : path) name = std::string(without_sampling(name));
+    named[std::move(path)] += to_seconds(share.ns).count() / steps;
+  }
 
   MeanStep::Parts parts;
   std::map<Path, double> most;
@@ -155,12 +158,19 @@ double MeanStep::own_seconds() const {
 }
 
 const MeanStep::Part* MeanStep::largest(Stage stage) const {
-  const Part* found = nullptr;
-  for (const auto& [key, part] : host) {
-    const bool candidate = key.size() == 1 && part.stage == stage;
-    if (candidate && (found == nullptr || part.seconds > found->seconds)) found = &part;
+  const Parts::value_type* found = nullptr;
+  double most = 0;
+  for (const auto& entry : host) {  // a parent comes before its children
+    const auto& [key, part] = entry;
+    if (part.stage != stage) continue;
+    const bool is_larger = key.size() == 1 && (found == nullptr || part.seconds > most);
+    const bool has_most_of_it = found != nullptr && key.size() == found->first.size() + 1 &&
+                                std::equal(found->first.begin(), found->first.end(), key.begin()) &&
+                                part.seconds >= kChildShare * found->second.seconds;
+    if (is_larger) most = part.seconds;
+    if (is_larger || has_most_of_it) found = &entry;
   }
-  return found;
+  return found != nullptr ? &found->second : nullptr;
 }
 
 std::optional<Path> Attribution::section() const {

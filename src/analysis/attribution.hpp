@@ -31,6 +31,7 @@ class MeanStep {
   [[nodiscard]] double seconds_in(Stage stage) const;
   // Without the stages that are aside.
   [[nodiscard]] double own_seconds() const;
+  // Of that stage; or the section inside it that has most of its time.
   [[nodiscard]] const Part* largest(Stage stage) const;
 
   double seconds = 0;

@@ -76,8 +76,8 @@ class Limits {
   }
 
   [[nodiscard]] std::string of_a_step(double share, const MeanStep::Part& part) const {
-    return whole_percent(share) + " of a " + format_time(Seconds(seconds_)) +
-           " step, most of it in " + place_name(part.section) + ".";
+    return whole_percent(share) + " of a step of " + format_time(Seconds(seconds_)) +
+           ", most of it in " + place_name(part.section) + ".";
   }
 
   void add_stage(Stage stage, const char* cause, double limit, const char* opening) {
@@ -206,8 +206,8 @@ std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snap
   if (!found.empty()) return found;
   return {{.kind = "all_clear",
            .severity = Severity::info,
-           .message = "All clear: nothing but its own work limits a " +
-                      format_time(Seconds(step.own_seconds())) + " step, and it has not slowed.",
+           .message = "All clear: nothing but its own work limits a step of " +
+                      format_time(Seconds(step.own_seconds())) + ", and it has not slowed.",
            .evidence = {{"step_s", step.own_seconds()}}}};
 }
 

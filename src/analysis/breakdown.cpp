@@ -95,6 +95,10 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
     const StepShare inside = found == snapshot.steps.split.end() ? StepShare{} : found->second;
     // Overflow inside another section is missing from the split, and may well be inside a step.
     if (timing.count() <= inside.calls || path.front() == kOverflowName) continue;
+    // Such as the zero_grad after the last step.
+    const bool is_leftover = found != snapshot.steps.split.end() &&
+                             timing.total() - inside.time < snapshot.steps.total() / 1000;
+    if (is_leftover) continue;
     BreakdownRow& row = row_at(root, path);
     if (found == snapshot.steps.split.end()) {
       fill(row, timing);

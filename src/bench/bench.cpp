@@ -6,6 +6,9 @@
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
+#include "model/require.hpp"
+#include "record/merge.hpp"
+#include "record/rate_sums.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -43,6 +46,23 @@ Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty,
                      ". Give it more time, or a quieter machine."};
 }
 
+void add_rates(BenchNotes& notes, const Sampled& subject, const BenchOptions& options) {
+  const bool on_host = options.stream.label() == host_stream().label();
+  const Peak& peak = notes.peak.emplace(options.peak ? *options.peak
+                                                     : find_peak(on_host ? "cpu" : local_device()));
+  std::vector<double> times = subject.times;
+  std::ranges::sort(times);
+  const double seconds = interpolated_percentile(times, 50);
+  const std::optional<double> flops_per_s = ratio(options.cost.flops, seconds);
+  SectionThroughput& rates = notes.throughput.emplace();
+  rates.calls = times.size() * notes.batch.value_or(1);
+  rates.tflops = ratio(flops_per_s, 1e12);
+  rates.bytes_per_s = ratio(options.cost.bytes, seconds);
+  rates.mfu = ratio(flops_per_s, peak.flops);
+  rates.mbu = ratio(rates.bytes_per_s, peak.bandwidth);
+  rates.bound = bound_of(rates.mfu, rates.mbu);
+}
+
 }  // namespace
 
 BenchStats run_bench(const Repeater& repeat, const BenchOptions& options) {
@@ -59,6 +79,8 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options) {
 }
 
 BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const PeakProbe& peak) {
+  require_amount("flops", options.cost.flops);
+  require_amount("bytes", options.cost.bytes);
   const SamplingPlan plan(options);
   Sampler sampler(plan);
   Sampled subject = sampler.warm_up(repeat);
@@ -76,6 +98,7 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const 
 
   BenchNotes notes = sampler.notes(subject);
   if (has_own_peak) notes.peak_memory = peak.read();
+  if (options.cost.flops || options.cost.bytes) add_rates(notes, subject, options);
   if (auto noise = noise_finding(subject.times)) notes.findings.push_back(std::move(*noise));
   if (!is_stable()) {
     notes.findings.push_back(unstable_finding(subject.times.size(), uncertainty, plan.precision));

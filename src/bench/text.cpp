@@ -3,6 +3,7 @@
 #include <stepwatch/bench.hpp>
 
 #include "analysis/units.hpp"
+#include "record/merge.hpp"
 
 namespace stepwatch {
 namespace {
@@ -39,6 +40,29 @@ std::string conditions_line(const BenchStats& stats) {
   return line;
 }
 
+std::string rates_line(const BenchStats& stats) {
+  const std::optional<SectionThroughput>& rates = stats.throughput();
+  const std::optional<Peak>& peak = stats.peak();
+  if (!rates || !peak) return "";
+  std::vector<std::string> parts;
+  bool lacks_peak = false;
+  const auto add = [&](std::optional<double> rate, const char* unit, std::optional<double> share,
+                       const std::string& whose) {
+    if (!rate) return;
+    parts.push_back(
+        detail::format_number(*rate) + unit +
+        (share ? " (" + detail::format_percent(*share) + " of the " + whose + ")" : ""));
+    lacks_peak = lacks_peak || !share;
+  };
+  add(rates->tflops, " TFLOP/s", rates->mfu, peak->dtype + " peak, " + peak->flops_source);
+  add(detail::ratio(rates->bytes_per_s, 1e9), " GB/s", rates->mbu,
+      "peak, " + peak->bandwidth_source);
+  if (parts.empty()) return "";
+  return "\n  " + detail::listed(parts) +
+         (rates->bound ? ": " + std::string(to_string(*rates->bound)) + "-bound" : "") +
+         (lacks_peak ? "\n  " + peak->hint : "");
+}
+
 std::string finding_lines(const std::vector<Finding>& findings) {
   std::string lines;
   for (const Finding& finding : findings) {
@@ -66,7 +90,8 @@ std::string_view to_string(Verdict verdict) noexcept {
 }
 
 std::string to_string(const BenchStats& stats) {
-  return statistics_line(stats) + conditions_line(stats) + finding_lines(stats.findings());
+  return statistics_line(stats) + rates_line(stats) + conditions_line(stats) +
+         finding_lines(stats.findings());
 }
 
 std::string to_string(const Comparison& comparison) {

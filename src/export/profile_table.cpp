@@ -143,19 +143,24 @@ std::string format_profile_summary(const ProfileReport& report, const TableStyle
   return total_line(report, style) + phase_table(report, style) + checks_line(report, style);
 }
 
+std::string format_operations(const Profile& profile, const TableStyle& style) {
+  std::string text;
+  const auto phases = phases_of(profile);
+  for (const auto& [name, phase] : phases) {
+    if (phase->operations.empty()) continue;
+    text += "\n" + operation_table(phases.size() > 1 ? name : "operation", *phase, style);
+  }
+  return text;
+}
+
 }  // namespace detail
 
 std::string format_report(const ProfileReport& report, const TableStyle& style) {
   const std::string findings = detail::format_findings(report.violations, style);
   if (!report.is_real_data)
     return "No real data: the profiler is disabled, or has recorded nothing.\n" + findings;
-  std::string text = detail::format_profile_summary(report, style);
-  const auto phases = detail::phases_of(report);
-  for (const auto& [name, phase] : phases) {
-    if (phase->operations.empty()) continue;
-    text += "\n" + detail::operation_table(phases.size() > 1 ? name : "operation", *phase, style);
-  }
-  return text + detail::format_layers(report, style) + findings;
+  return detail::format_profile_summary(report, style) + detail::format_operations(report, style) +
+         detail::format_layers(report, style) + findings;
 }
 
 }  // namespace stepwatch

@@ -15,4 +15,7 @@ std::vector<std::pair<std::string, const Phase*>> phases_of(const Profile& profi
 // Its total, the rates of its phases, and how the checks came out.
 std::string format_profile_summary(const ProfileReport& report, const TableStyle& style);
 
+// A table for each phase.
+std::string format_operations(const Profile& profile, const TableStyle& style);
+
 }  // namespace stepwatch::detail

@@ -21,16 +21,19 @@ std::string step_rates(const ThroughputStats& stats, const TableStyle& style) {
              {.heading = "HFU"},
              {.heading = "GB/s", .drop_order = 4},
              {.heading = "MBU"}});
+  const bool has_padding = stats.run.work.padded_tokens != stats.run.work.tokens ||
+                           stats.warmup.work.padded_tokens != stats.warmup.work.tokens;
   const auto add = [&](const char* name, const Rates& rates, Ink ink) {
     if (rates.steps == 0) return;
     grid.add_row({name, format_count(rates.steps), format_time(rates.wall, style.unicode),
-                  number_cell(rates.tokens_per_s()), number_cell(rates.padded_tokens_per_s()),
+                  number_cell(rates.tokens_per_s()),
+                  has_padding ? number_cell(rates.padded_tokens_per_s()) : "",
                   number_cell(rates.tflops()), share_cell(rates.mfu()), share_cell(rates.hfu()),
                   number_cell(ratio(rates.bytes_per_s(), 1e9)), share_cell(rates.mbu())},
                  ink);
   };
   add("run", stats.run, Ink::bold);
-  add("window", stats.window, Ink::plain);
+  if (stats.window.steps != stats.run.steps) add("window", stats.window, Ink::plain);
   add("now", stats.now, Ink::plain);
   add("warm-up", stats.warmup, Ink::faint);
   return "\n" + grid.render(style);

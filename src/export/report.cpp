@@ -7,6 +7,7 @@
 #include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/layer_table.hpp"
+#include "export/profile_table.hpp"
 #include "export/rank_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
@@ -72,6 +73,7 @@ std::string open_sections(const Run& run, const TableStyle& style) {
 std::string format_report(const Run& run, const TableStyle& style) {
   std::string text = run.processes.empty() ? "" : heading(run, style);
   text += detail::format_figures(run.snapshot, style);
+  if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
   text += detail::format_layers(run.snapshot, style);
   text += detail::format_ranks(run, style) + detail::format_spread(run, style);
   text += detail::format_goodput(run, style);

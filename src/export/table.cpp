@@ -11,6 +11,7 @@
 #include "export/profile_table.hpp"
 #include "export/rates_table.hpp"
 #include "record/request_figures.hpp"
+#include "record/stage.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch {
@@ -86,7 +87,8 @@ class SectionTable {
   bool has_rows_ = false;
 };
 
-std::string step_summary(const StepStats& steps, const TableStyle& style) {
+std::string step_summary(const Snapshot& snapshot, const TableStyle& style) {
+  const StepStats& steps = snapshot.steps;
   std::string text =
       counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode);
   if (const auto rate = steps.tokens_per_s()) text += ", " + format_number(*rate) + " tokens/s";
@@ -96,6 +98,9 @@ std::string step_summary(const StepStats& steps, const TableStyle& style) {
     text += ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
   }
   const auto wait = steps.data_wait();
+  const bool has_input = std::ranges::any_of(
+      steps.split, [](const auto& entry) { return stage_of(entry.first) == Stage::input; });
+  if (!wait && (snapshot.profile || has_input)) return wrapped(text, style.width);
   text += ", data wait ";
   text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step"
                : "not measured";
@@ -175,7 +180,7 @@ std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
 }
 
 std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
-  std::string text = snapshot.steps.count() > 0 ? step_summary(snapshot.steps, style) : "";
+  std::string text = snapshot.steps.count() > 0 ? step_summary(snapshot, style) : "";
   const std::vector<BreakdownRow> roots = break_down(snapshot);
   if (!roots.empty()) {
     SectionTable table(style);

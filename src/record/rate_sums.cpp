@@ -171,12 +171,6 @@ std::optional<Basis> common_basis(const Processes& processes) {
   return common;
 }
 
-std::optional<Bound> bound_of(std::optional<double> mfu, std::optional<double> mbu) {
-  if (mfu && mbu) return *mfu >= *mbu ? Bound::compute : Bound::memory;
-  if (mfu >= 0.5) return Bound::compute;
-  return mbu >= 0.5 ? std::optional(Bound::memory) : std::nullopt;
-}
-
 void set_section_rates(Snapshot& snapshot, const Processes& processes) {
   std::map<Path, std::pair<MeteredTotals, CapacitySum>> sums;
   for (const RatedProcess* process : processes) {
@@ -199,6 +193,12 @@ void set_section_rates(Snapshot& snapshot, const Processes& processes) {
 }
 
 }  // namespace
+
+std::optional<Bound> bound_of(std::optional<double> mfu, std::optional<double> mbu) {
+  if (mfu && mbu) return *mfu >= *mbu ? Bound::compute : Bound::memory;
+  if (mfu >= 0.5) return Bound::compute;
+  return mbu >= 0.5 ? std::optional(Bound::memory) : std::nullopt;
+}
 
 RatedProcess::RatedProcess(const Ledger& ledger, const PathList& paths,
                            std::optional<ProcessBasis> own_basis)

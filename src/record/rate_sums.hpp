@@ -21,6 +21,8 @@ struct RatedProcess {
   double zero_s = 0;  // its clock's zero, on a clock that all processes share
 };
 
+std::optional<Bound> bound_of(std::optional<double> mfu, std::optional<double> mbu);
+
 // Sets the steps' wall time and capacity, the throughput, and the rates of metered sections.
 // Processes that step side by side share their wall time; those that take turns do not.
 void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes);

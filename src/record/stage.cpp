@@ -3,6 +3,8 @@
 #include <array>
 #include <string>
 
+#include "record/profile_book.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -27,9 +29,16 @@ constexpr std::array<StageNames, 7> kStageNames{{
 
 }  // namespace
 
+std::string_view without_sampling(std::string_view name) {
+  for (std::size_t pass = 0; pass < kPassNames.size(); ++pass) {
+    if (name == kUnsampledPassNames[pass]) return kPassNames[pass];
+  }
+  return name;
+}
+
 Stage stage_by_name(std::string_view name) {
   std::string plain = " ";
-  for (const char letter : name) {
+  for (const char letter : without_sampling(name)) {
     if (std::string_view("_- .").find(letter) != std::string_view::npos) continue;
     plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   }

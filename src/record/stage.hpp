@@ -23,6 +23,9 @@ inline constexpr std::size_t kStageCount = static_cast<std::size_t>(Stage::prefi
 
 constexpr bool is_aside(Stage stage) { return stage >= Stage::eval; }
 
+// A pass is the same section to the diagnosis, sampled or not.
+std::string_view without_sampling(std::string_view name);
+
 Stage stage_by_name(std::string_view name);
 // That of its last name, unless its time is already that of a stage round it.
 Stage stage_of(const Path& path);

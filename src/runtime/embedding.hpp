@@ -3,8 +3,10 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <set>
 #include <stepwatch/peaks.hpp>
 #include <stepwatch/recorder.hpp>
+#include <stepwatch/run.hpp>
 #include <string>
 #include <utility>
 
@@ -28,6 +30,9 @@ STEPWATCH_API std::pair<std::string, std::string> window_as_run_file(const std::
 STEPWATCH_API std::string file_in_run(const std::string& path, const std::string& run_id);
 // The folder and id of the run that is being saved; empty when there is none.
 STEPWATCH_API std::pair<std::string, std::string> capture_place();
+// Gives the ended processes of a run that lack this CPU's peak the one that is known now. Returns
+// the dtypes for which none is. Throws Error.
+STEPWATCH_API std::set<std::string> fill_in_cpu_peaks(const Run& run);
 // For an exit that skips the C library's handlers.
 STEPWATCH_API void finish_all_captures() noexcept;
 

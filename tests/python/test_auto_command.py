@@ -63,7 +63,7 @@ def test_a_program_keeps_its_ways_and_gets_an_mfu(plain, watch, runs):
     assert json.loads(watched.stdout) == json.loads(run(*command, status=3).stdout)
     snap = sw.read_run(runs).snapshot
     assert snap.steps.count == 3
-    assert snap.steps.mfu > 0  # against the peak that it measured at its exit
+    assert snap.steps.mfu > 0  # against the peak that it measured afterwards
 
 
 def test_commands_that_are_given_one_id_make_one_run(script, watch, runs):

@@ -145,7 +145,7 @@ def test_the_order_has_its_own_random_state():
         ({"precision": math.nan}, "precision"),
         ({"min_samples": -1}, "min_samples"),
         ({"batch": -1}, "batch"),
-        ({"cache": "hot"}, "'warm' or 'cold', not 'hot'"),
+        ({"cache": "hot"}, '"warm", "cold", not "hot"'),
         ({"cache": "cold", "batch": 2}, "batch of 1"),
     ],
 )
@@ -230,3 +230,16 @@ def test_a_device_sample_covers_the_kernel_and_not_only_its_launch():
         assert sample_s >= 0.999e-9 * (event.profile.end - event.profile.start)
     assert stats.peak_memory is None
     assert sw.bench(launch, device=queue, cache="cold", **QUICK).cache == "cold"
+
+
+def test_a_cost_gives_the_rates_at_the_median(monkeypatch):
+    monkeypatch.setenv("STEPWATCH_PEAK_TFLOPS", "2")
+    monkeypatch.setenv("STEPWATCH_PEAK_GB_S", "100")
+    stats = sw.bench(lambda: sum(range(1000)), flops=1000, bytes=8000, **QUICK)
+    rates = stats.throughput
+    assert (rates.mfu, rates.mbu) == pytest.approx((1000 / 2e12 / stats.p50_s, 8e-8 / stats.p50_s))
+    assert stats.as_dict()["mbu"] == rates.mbu
+    assert "STEPWATCH_PEAK_GB_S): memory-bound" in str(stats)
+    assert sw.bench(nothing, **QUICK).throughput is None
+    with pytest.raises(ValueError, match="flops must be"):
+        sw.bench(nothing, flops=-1)

@@ -102,3 +102,8 @@ def test_a_rank_that_stops_early_is_not_productive_after_that(runs):
 def test_there_is_no_all_clear_while_a_rank_is_missing(runs):
     assert of_kind(Job(runs, rank=0, world_size=2).steps(50, compute=1).end(), "all_clear") == []
     assert of_kind(Job(runs, rank=1, world_size=2).steps(50, compute=1).end(), "all_clear")
+
+
+def test_the_section_inside_a_stage_that_has_most_of_it_is_named(runs):
+    job = Job(runs).steps(50, data__read=0.05, data__collate=0.002, compute=0.05)
+    assert only(job.end(), "bottleneck").section == ("data", "read")

@@ -92,3 +92,15 @@ def test_the_wrapper_itself_leaves_no_file(watch, runs, tmp_path):
     watch('sw.add("x", 1)', env={"STEPWATCH_DIR": tmp_path / "outer"})
     assert len(os.listdir(runs)) == 1
     assert not (tmp_path / "outer").exists()
+
+
+def test_a_missing_cpu_peak_is_measured_once_and_saved_with_the_run(script, runs):
+    job = STEPWATCH, "run", "-o", runs, PYTHON, script("sw.work(bytes=1000); sw.step()")
+    assert "measuring this CPU" in run(*job).stderr
+    first = sw.read_run(runs)
+    assert (first.complete, first.snapshot.throughput.basis.peak.bandwidth_source) == (
+        True,
+        "measured",
+    )
+    assert first.snapshot.steps.mbu > 0
+    assert "measuring" not in run(*job).stderr

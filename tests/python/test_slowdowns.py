@@ -162,3 +162,13 @@ def test_a_listener_that_refers_to_its_recorder_does_not_keep_it_alive():
     del recorder
     gc.collect()
     assert alive() is None
+
+
+def test_a_pass_is_one_section_whether_it_is_sampled_or_not(runs):
+    job = Job(runs)
+    profiler = sw.Profiler(recorder=job.recorder, sample_every=4)
+    for step in range(400):
+        with profiler.forward_pass("decode", tokens=1):
+            job.clock.advance(0.01 if step < 300 else 0.02)
+        job.recorder.step()
+    assert only(job.end(), "slowdown").section == ("decode",)

@@ -20,7 +20,6 @@ class AutoRecording:
     def __init__(self, recorder: _core.Recorder) -> None:
         self._recorder = recorder
         self._session: Session | None = None
-        self._measures_peak = False
         self._stop_waiting: Callable[[], object] = lambda: None
 
     def remove(self) -> None:
@@ -42,7 +41,7 @@ class AutoRecording:
         if _running is self and self._session is None and self._recorder.enabled():
             from stepwatch._auto._install import install
 
-            self._session = install(self._recorder, measures_peak=self._measures_peak)
+            self._session = install(self._recorder)
 
 
 def auto(*, recorder: _core.Recorder | None = None) -> AutoRecording:
@@ -50,29 +49,16 @@ def auto(*, recorder: _core.Recorder | None = None) -> AutoRecording:
 
     It may come before or after `import torch`, and a second call changes nothing.
     """
+    global _running
     if recorder is not None and not isinstance(recorder, _core.Recorder):
         raise TypeError(f"recorder must be a Recorder, not {type(recorder).__name__}")
     if _running is None:
-        return _start(AutoRecording(recorder or _core.process_recorder))
-    if recorder is not None and recorder is not _running._recorder:
+        _running = AutoRecording(recorder or _core.process_recorder)
+        _running._stop_waiting = call_after("torch", _running._install, "automatic recording")
+    elif recorder is not None and recorder is not _running._recorder:
         raise ValueError("auto() already records into another recorder: remove() that first")
     return _running
 
 
-def start_for_the_command() -> None:
-    """As `stepwatch run` starts it."""
-    if _running is None:
-        recording = AutoRecording(_core.process_recorder)
-        recording._measures_peak = True
-        _start(recording)
-
-
 def running_session() -> Session | None:
     return None if _running is None else _running._session
-
-
-def _start(recording: AutoRecording) -> AutoRecording:
-    global _running
-    _running = recording
-    recording._stop_waiting = call_after("torch", recording._install, "automatic recording")
-    return recording

@@ -14,20 +14,19 @@ import torch
 
 from stepwatch import _core
 from stepwatch._auto import _data, _distributed, _frameworks, _generate, _optimizers, _passes
-from stepwatch._auto._models import measure_missing_peak
 from stepwatch._auto._patching import Adapter, hide_from_compiler
 from stepwatch._auto._session import Session
 from stepwatch._import_hook import call_after
 
 
-def install(recorder: _core.Recorder, *, measures_peak: bool) -> Session:
+def install(recorder: _core.Recorder) -> Session:
     session = Session(recorder)
     waits = session.adapter("imports")
 
     def adapt_after(package: str, name: str, adapt: Callable[[Session, Adapter], Any]) -> None:
         waits.on_removal(call_after(package, functools.partial(session.adapt, name, adapt), name))
 
-    session.adapt("the process", functools.partial(_follow_process, measures_peak=measures_peak))
+    session.adapt("the process", _follow_process)
     session.adapt("forward and backward passes", _passes.adapt)
     session.adapt("data loaders", _data.adapt_loaders)
     session.adapt("transfers", _data.adapt_transfers)
@@ -42,11 +41,9 @@ def install(recorder: _core.Recorder, *, measures_peak: bool) -> Session:
     return session
 
 
-def _follow_process(session: Session, adapter: Adapter, *, measures_peak: bool) -> None:
+def _follow_process(session: Session, adapter: Adapter) -> None:
     def at_exit() -> None:
         adapter.attempt(session.finish)
-        if measures_peak:
-            adapter.attempt(measure_missing_peak, session)
 
     def in_child(reference: weakref.ref[Session] = weakref.ref(session)) -> None:  # noqa: B008
         if inherited := reference():

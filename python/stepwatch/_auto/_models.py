@@ -13,7 +13,7 @@ import torch
 from stepwatch._auto import _distributed, _huggingface
 from stepwatch._auto._batches import Batch
 from stepwatch._auto._wrappers import DDP, unwrapped
-from stepwatch._peaks import device_name, dtype_name, find_peak, measure_peak
+from stepwatch._peaks import device_name, dtype_name
 
 if TYPE_CHECKING:
     from stepwatch._auto._session import Session
@@ -69,7 +69,6 @@ class Recogniser:
         self._session = session
         self._adapter = session.adapter("FLOPs", records=False)
         self._configured: KnownModel | None = None
-        self.has_found_flops = False
 
     def meet(self, module: Any) -> KnownModel:
         models, key = self._session.models, id(module)
@@ -114,7 +113,6 @@ class Recogniser:
         def record() -> None:
             flops, dtype = count.result()
             if flops:
-                self.has_found_flops = True
                 model.flops_per_element = flops * scale / batch.size
                 recorder._suggest(_place(model, dtype))
 
@@ -135,7 +133,7 @@ class Recogniser:
             return False
         elif (shape := _huggingface.recognise(model.module(), training=training)) is not None:
             recorder._suggest({"model": shape})
-            model.is_configured = self.has_found_flops = True
+            model.is_configured = True
         if model.is_configured:
             self._configured = model
             recorder._suggest(_place(model, None))
@@ -179,13 +177,3 @@ def _allows_tf32() -> bool:
     matmul = torch.backends.cuda.matmul
     precision = getattr(matmul, "fp32_precision", None)
     return bool(matmul.allow_tf32) if precision is None else bool(precision == "tf32")
-
-
-def measure_missing_peak(session: Session) -> None:
-    """At the exit, once for a machine: a CPU has no peak in the table, and so would have no MFU."""
-    basis = session.recorder.snapshot().throughput.basis
-    if basis is None or basis.peak.flops is not None or session.world_size > 1:
-        return
-    if session.recogniser.has_found_flops and basis.peak.device == find_peak("cpu").device:
-        measure_peak("cpu", basis.peak.dtype, budget_s=1.5)
-        session.recorder._suggest({})  # has the peak looked up again

@@ -22,7 +22,6 @@ class Session:
         own = None if recorder is _core.process_recorder else recorder
         self.gate = Gate(own, self.optimizers)
         self.collections = _core.Collections(own)
-        self.world_size = 1
         self.closed = False
         self.active = False  # this process has used torch, and is not a DataLoader's worker
         # While it runs a training pass, other threads' module calls are parts of that: replicas
@@ -62,8 +61,7 @@ class Session:
         """A launcher's variables are missing under `mp.spawn`, and under Slurm can be wrong."""
         distributed = torch.distributed
         if distributed.is_available() and distributed.is_initialized():
-            self.world_size = distributed.get_world_size()
-            _core.set_rank(distributed.get_rank(), self.world_size)
+            _core.set_rank(distributed.get_rank(), distributed.get_world_size())
 
     def finish(self) -> None:
         tracker = self.gate.tracker

@@ -41,9 +41,9 @@ def _record_torch() -> None:
     _note("unloadable")
     if "stepwatch" not in sys.modules and importlib.util.find_spec("stepwatch") is None:
         _load("stepwatch", os.path.join(_PACKAGE, "__init__.py"), keep=True)
-    from stepwatch._auto import start_for_the_command
+    from stepwatch import auto
 
-    start_for_the_command()
+    auto()
     _note("torch")
 
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import click
 
 from stepwatch import _core
-from stepwatch._peaks import device_name, dtype_name, measure_peak
+from stepwatch._measure_peak import measure_peak
+from stepwatch._peaks import device_name, dtype_name
 from stepwatch.cli._common import BadInput
 
 # NVIDIA's, AMD's and WSL's. With none of them there is no reason to wait for torch's import.
 _GPU_FILES = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-@click.command()
+@click.command(short_help="Show this machine's clock, devices and peaks.")
 @click.option(
     "--measure",
     is_flag=True,

@@ -11,6 +11,7 @@ import click
 
 from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
+from stepwatch._measure_peak import measure_peak
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
 
 _BOOT = Path(__file__).parents[1] / "_boot"
@@ -127,12 +128,29 @@ def _why_nothing(reached: set[str] | None) -> str:
     )
 
 
+def _measure_missing_peak(recorded: _core.Run) -> bool:
+    """A CPU has no peak in the table, and so its first run would have no MFU."""
+    try:
+        dtypes = _core.fill_in_cpu_peaks(recorded)
+        for dtype in sorted(dtypes):
+            click.echo(f"stepwatch: measuring this CPU's {dtype} peak, once", err=True)
+            measure_peak("cpu", dtype, budget_s=1.5)
+        if dtypes:
+            _core.fill_in_cpu_peaks(recorded)
+    except (OSError, ValueError) as error:
+        click.echo(f"stepwatch: no peak was measured: {error}", err=True)
+        return False
+    return bool(dtypes)
+
+
 def _print_outcome(folder: Path, run_id: str, reached: set[str] | None) -> None:
     if not any(folder.glob(f"{run_id}.*")):
         click.echo(f"stepwatch: nothing was recorded: {_why_nothing(reached)}.", err=True)
         return
     try:
         recorded = load_run(folder, run_id)
+        if _measure_missing_peak(recorded):
+            recorded = load_run(folder, run_id)
     except BadInput as error:
         click.echo(f"stepwatch: {error.message}", err=True)
         return
