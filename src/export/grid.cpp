@@ -17,21 +17,33 @@ std::size_t character_width(char32_t character) {
     char32_t last;
     std::size_t width;
   };
-  constexpr std::array<Range, 11> kRanges{{{0x0300, 0x036F, 0},
-                                           {0x1100, 0x115F, 2},
-                                           {0x200B, 0x200F, 0},
-                                           {0x2E80, 0xA4CF, 2},
-                                           {0xAC00, 0xD7A3, 2},
-                                           {0xF900, 0xFAFF, 2},
-                                           {0xFE00, 0xFE0F, 0},
-                                           {0xFE30, 0xFE6F, 2},
-                                           {0xFF00, 0xFF60, 2},
-                                           {0x1F300, 0x1FAFF, 2},
-                                           {0x20000, 0x3FFFD, 2}}};
+  // The first that holds it counts.
+  static constexpr std::array<Range, 33> kRanges{{
+      {0x0300, 0x036F, 0},   {0x0483, 0x0489, 0}, {0x0591, 0x05BD, 0}, {0x0610, 0x061A, 0},
+      {0x064B, 0x065F, 0},   {0x0941, 0x0948, 0}, {0x094D, 0x094D, 0}, {0x0E31, 0x0E31, 0},
+      {0x0E34, 0x0E3A, 0},   {0x0E47, 0x0E4E, 0}, {0x1100, 0x115F, 2}, {0x1160, 0x11FF, 0},
+      {0x200B, 0x200F, 0},   {0x20D0, 0x20F0, 0}, {0x231A, 0x231B, 2}, {0x23E9, 0x23EC, 2},
+      {0x23F0, 0x23F0, 2},   {0x23F3, 0x23F3, 2}, {0x26A1, 0x26A1, 2}, {0x2705, 0x2705, 2},
+      {0x2728, 0x2728, 2},   {0x274C, 0x274C, 2}, {0x2B50, 0x2B50, 2}, {0x3099, 0x309A, 0},
+      {0x2E80, 0xA4CF, 2},   {0xAC00, 0xD7A3, 2}, {0xF900, 0xFAFF, 2}, {0xFE00, 0xFE0F, 0},
+      {0xFE30, 0xFE6F, 2},   {0xFF00, 0xFF60, 2}, {0xFFE0, 0xFFE6, 2}, {0x1F300, 0x1FAFF, 2},
+      {0x20000, 0x3FFFD, 2},
+  }};
+  if (character < kRanges.front().first) return 1;
   for (const Range& range : kRanges) {
     if (character >= range.first && character <= range.last) return range.width;
   }
   return 1;
+}
+
+// Removes a character or one of inked()'s codes from the front, and gives its cells.
+std::size_t take_cells(std::string_view& text) {
+  if (const std::size_t end = text.starts_with("\x1b[") ? text.find('m') : std::string_view::npos;
+      end != std::string_view::npos) {
+    text.remove_prefix(end + 1);
+    return 0;
+  }
+  return character_width(take_character(text).value_or(U'?'));
 }
 
 }  // namespace
@@ -48,7 +60,7 @@ std::string inked(std::string_view text, Ink ink, const TableStyle& style) {
 
 std::size_t display_width(std::string_view text) {
   std::size_t width = 0;
-  while (!text.empty()) width += character_width(take_character(text).value_or(U'?'));
+  while (!text.empty()) width += take_cells(text);
   return width;
 }
 
@@ -59,6 +71,18 @@ std::string shortened(std::string_view text, std::size_t width) {
     used += character_width(take_character(rest).value_or(U'?'));
   }
   return std::string(text.substr(0, text.size() - rest.size())) + "...";
+}
+
+std::string cropped(std::string_view line, std::size_t width) {
+  if (display_width(line) <= width) return std::string(line);
+  const std::string_view mark = width > 3 ? "..." : "";
+  std::string_view rest = line;
+  std::size_t kept = 0;
+  for (std::size_t used = mark.size() + take_cells(rest); used <= width; used += take_cells(rest))
+    kept = line.size() - rest.size();
+  const std::string_view start = line.substr(0, kept);
+  return std::string(start).append(mark).append(
+      start.find('\x1b') != std::string_view::npos ? "\x1b[0m" : "");
 }
 
 std::string wrapped(std::string_view text, std::size_t width) {

@@ -14,11 +14,15 @@ enum class Ink : std::uint8_t { plain, bold, faint, accent, warning, error };
 
 std::string inked(std::string_view text, Ink ink, const TableStyle& style);
 
-// Terminal cells, counting two for East Asian characters and emoji and none for combining marks.
+// Terminal cells, counting two for East Asian characters and emoji and none for combining marks or
+// for ink.
 std::size_t display_width(std::string_view text);
 
 // Cut to `width` cells, ending in "..." if it was longer.
 std::string shortened(std::string_view text, std::size_t width);
+
+// The same for a line that may have ink in it, and for any width.
+std::string cropped(std::string_view line, std::size_t width);
 
 // Broken at spaces, with later lines indented by two. Ends in a newline.
 std::string wrapped(std::string_view text, std::size_t width);
