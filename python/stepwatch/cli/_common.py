@@ -8,17 +8,26 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, TypedDict
 
 import click
 
-from stepwatch import Error, Run, _core, read_run
+from stepwatch import Error, Run, RunComparison, _core, read_run
 
 DEFAULT_FOLDER = Path("stepwatch-runs")
 
 
 class BadInput(click.ClickException):
     exit_code = 2
+
+    def format_message(self) -> str:
+        # It may quote a file's name, which must not drive the terminal.
+        return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in self.message)
+
+
+def as_run_id(given: str) -> str:
+    """Spell out bytes that are not UTF-8, so that they match no run like any other wrong id."""
+    return given.encode("utf-8", "backslashreplace").decode()
 
 
 def load_run(path: Path, run_id: str | None) -> Run:
@@ -77,11 +86,28 @@ def replacing(target: Path) -> Iterator[Path]:
         raise BadInput(f"cannot write {target}: {error.strerror or error}") from None
 
 
-def print_report(run: Run, stream: TextIO) -> None:
-    """Print a run in the width, colours and characters that `stream` can show."""
-    color = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    unicode = (stream.encoding or "").lower().replace("-", "") == "utf8"
-    stream.write(run.format_report(width=_width(stream) or 100, color=bool(color), unicode=unicode))
+class TextStyle(TypedDict):
+    width: int
+    color: bool
+    unicode: bool
+
+
+def is_screen(stream: TextIO) -> bool:
+    """Tell whether it is a terminal that understands escape codes."""
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def style_of(stream: TextIO) -> TextStyle:
+    """Return the width, colours and characters that `stream` can show."""
+    return {
+        "width": _width(stream) or 100,
+        "color": is_screen(stream) and not os.environ.get("NO_COLOR"),
+        "unicode": (stream.encoding or "").lower().replace("-", "") == "utf8",
+    }
+
+
+def print_report(subject: Run | RunComparison, stream: TextIO) -> None:
+    stream.write(subject.format_report(**style_of(stream)))
     stream.flush()
 
 
