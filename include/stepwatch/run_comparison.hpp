@@ -1,0 +1,107 @@
+// What changed between two saved runs, and whether it is more than noise:
+//
+//   const stepwatch::RunComparison result = stepwatch::compare_runs(
+//       stepwatch::read_run("main"), stepwatch::read_run("branch"), {.fail_above_percent = 5});
+//   std::cout << stepwatch::format_report(result);
+//   return result.gate == stepwatch::Gate::failed ? 1 : 0;
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/bench.hpp>
+#include <stepwatch/finding.hpp>
+#include <stepwatch/format.hpp>
+#include <stepwatch/rates.hpp>
+#include <stepwatch/seconds.hpp>
+#include <stepwatch/timing.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch {
+
+// NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+struct RunCompareOptions {
+  std::optional<double> fail_above_percent{};
+  // Steps to leave out. By default each run's own setting, and more while its steps still settle.
+  std::optional<std::uint64_t> warmup{};
+};
+// NOLINTEND(readability-redundant-member-init)
+
+// A mean time in the two runs. A side is absent when its run has no such thing.
+struct TimeChange {
+  std::optional<Seconds> baseline;
+  std::optional<Seconds> candidate;
+  std::optional<double> ratio;  // candidate / baseline
+  // Both are at 95%, and absent with too few steps.
+  std::optional<Comparison::Interval> interval;  // of the ratio
+  std::optional<Seconds> margin;                 // on either side of the difference
+
+  // A new section adds all of its time, and a vanished one takes it away.
+  [[nodiscard]] Seconds difference() const noexcept {
+    return candidate.value_or(Seconds{}) - baseline.value_or(Seconds{});
+  }
+};
+
+// A section's time in a step, its children's included.
+struct SectionChange {
+  Path path;
+  TimeChange host;
+  std::optional<TimeChange> device;
+  // Occasional evaluation, checkpoints or compilation, which the step's time leaves out.
+  bool aside = false;
+};
+
+struct ComparedRun {
+  std::string id;
+  std::uint64_t steps = 0;         // those compared; a step of all ranks is one
+  std::uint64_t warmup_steps = 0;  // those left out
+  std::uint64_t world_size = 1;
+  std::string device;  // several are joined by " / "
+  // As its report has them.
+  std::optional<double> mfu;
+  std::optional<Basis> basis;
+};
+
+// Where the interval lies: within the limit, wholly above it, or across it.
+enum class Gate : std::uint8_t { passed, failed, inconclusive, too_few_steps };
+
+struct RunComparison {
+  ComparedRun baseline;
+  ComparedRun candidate;
+  TimeChange per_step;
+  std::optional<TimeChange> per_token;  // of the whole job; when both runs have them
+  std::optional<TimeChange> per_sample;
+
+  Verdict verdict = Verdict::inconclusive;  // times within 2% are the same
+  std::optional<double> fail_above_percent;
+  std::optional<Gate> gate;  // with a limit
+
+  // The top-level sections that are not aside + unattributed - overlap = per_step.
+  std::vector<SectionChange> sections;  // as a tree, the largest changes first
+  TimeChange unattributed;
+  TimeChange overlap;
+  std::optional<Finding> cause;   // of a step that is slower or faster
+  std::vector<Finding> findings;  // reasons to doubt the comparison
+
+  // What the verdict and the gate are about: "token", else "sample", else "step".
+  [[nodiscard]] STEPWATCH_API std::string_view unit() const noexcept;
+  [[nodiscard]] STEPWATCH_API const TimeChange& per_unit() const noexcept;
+};
+
+// Reads the runs' files again. Throws Error when it cannot or a run has no steps, and
+// std::invalid_argument for a bad option.
+STEPWATCH_API RunComparison compare_runs(const Run& baseline, const Run& candidate,
+                                         const RunCompareOptions& options = {});
+
+STEPWATCH_API std::string_view to_string(Gate gate) noexcept;
+
+// What `stepwatch compare` prints: by default, with --markdown and with --json.
+STEPWATCH_API std::string format_report(const RunComparison& comparison,
+                                        const TableStyle& style = {});
+STEPWATCH_API std::string to_markdown(const RunComparison& comparison);
+STEPWATCH_API std::string to_json(const RunComparison& comparison);
+
+}  // namespace stepwatch
