@@ -1,0 +1,44 @@
+// What `stepwatch top` draws with.
+#include "export/live_view.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+
+#include "bindings.hpp"
+
+namespace stepwatch::python {
+
+using nb::literals::operator""_a;
+
+void bind_live_view(nb::module_& module) {
+  using detail::LiveJob;
+  nb::class_<LiveJob>(module, "LiveJob")
+      .def(
+          "__init__",
+          [](LiveJob* self, const std::filesystem::path& path, const std::string& run_id) {
+            new (self) LiveJob(path, run_id);
+          },
+          "path"_a, "run_id"_a)
+      .def(
+          "refresh",
+          [](LiveJob& self, double now_unix_s) {
+            // The first reading of a large run takes a while, and Ctrl-C should end it.
+            self.refresh(now_unix_s, [](std::uint64_t /*done*/, std::uint64_t /*total*/) {
+              if (PyErr_CheckSignals() != 0) throw nb::python_error();
+            });
+          },
+          "now_unix_s"_a)
+      .def("require_run",
+           [](const LiveJob& self) {
+             if (!self.now()) throw Error(self.why_absent());
+           })
+      .def_prop_ro("bytes_read", &LiveJob::bytes_read)
+      .def(
+          "format",
+          [](const LiveJob& self, unsigned width, unsigned height, bool color, bool unicode) {
+            return format_live(self, {.width = width, .color = color, .unicode = unicode}, height);
+          },
+          nb::kw_only(), "width"_a, "height"_a, "color"_a, "unicode"_a);
+}
+
+}  // namespace stepwatch::python

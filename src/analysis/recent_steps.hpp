@@ -1,0 +1,36 @@
+// The latest steps of a running job, as the difference between two readings of it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <stepwatch/run.hpp>
+
+namespace stepwatch::detail {
+
+struct StepSums {
+  std::uint64_t count = 0;
+  Seconds total{};
+  Seconds unattributed{};
+  std::optional<Seconds> waiting;  // in collectives
+  Work work;
+};
+
+struct RecentSums {
+  StepSums all;
+  std::map<Path, StepShare> split;
+  std::map<int, StepSums> ranks;
+};
+
+class RecentSteps {
+ public:
+  // As near to the run's window of steps as its readings allow. Until a second reading has brought
+  // a step, that is the whole run.
+  RecentSums update(const Run& run);
+
+ private:
+  std::deque<RecentSums> readings_;
+};
+
+}  // namespace stepwatch::detail
