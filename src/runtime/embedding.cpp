@@ -2,6 +2,7 @@
 
 #include "capture/chunks.hpp"
 #include "capture/machine.hpp"
+#include "capture/run_id.hpp"
 #include "record/merge.hpp"
 #include "runtime/capture_plans.hpp"
 #include "runtime/session.hpp"
@@ -56,7 +57,21 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
                                  .paths = paths,
                                  .basis = collector.basis(),
                                  .declared = shared.profiles.declarations(),
-                                 .status = status})};
+                                 .status = status,
+                                 .events = {}})};
+}
+
+std::string file_in_run(const std::string& path, const std::string& run_id) {
+  ReadingPlace place;
+  ChunkReader chunks(path, place);
+  const std::optional<Chunk> first = chunks.next();
+  if (!first || first->type != kProcessChunk) throw Error(path + " does not say whose it is");
+  Identity identity = decode_identity(first->payload);
+  identity.run_id = run_id;
+  std::string bytes = file_header();
+  append_chunk(bytes, kProcessChunk, encode_identity(identity));
+  const File file = File::for_reading(path);
+  return bytes + file.read(place.offset, minus_or_zero(file.size(), place.offset));
 }
 
 std::pair<std::string, std::string> capture_place() {
