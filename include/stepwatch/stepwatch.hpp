@@ -23,6 +23,7 @@
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/request.hpp>
 #include <stepwatch/run.hpp>
+#include <stepwatch/run_comparison.hpp>
 #include <stepwatch/slowdown.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/stream.hpp>

@@ -59,7 +59,7 @@ if(NOT STEPWATCH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
 endif()
 
 # The Python tests build their own programs; this is for the linter.
-add_library(python_programs OBJECT EXCLUDE_FROM_ALL ../python/programs/engine.cpp ../python/programs/loop.c
+add_library(python_programs OBJECT EXCLUDE_FROM_ALL ../python/programs/endless.cpp ../python/programs/engine.cpp ../python/programs/loop.c
   ../python/programs/faults.c)
 target_link_libraries(python_programs PRIVATE stepwatch)
 if(EXISTS "${llama_DIR}")
