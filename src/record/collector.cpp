@@ -55,6 +55,8 @@ void Collector::collect() {
 
 void Collector::distribute(Delta delta) {
   window_.merge(delta.ledger, delta.settlements);
+  // Or it would keep a lane for every thread that there ever was.
+  if (!delta.settlements.empty()) earlier_windows_.merge({}, delta.settlements);
   run_pace_.merge(delta.ledger.pace);
   if (subscribers_.empty()) return;
   std::for_each(std::next(subscribers_.begin()), subscribers_.end(),
@@ -62,27 +64,43 @@ void Collector::distribute(Delta delta) {
   subscribers_.front().merge(std::move(delta));
 }
 
+Snapshot Collector::snapshot_of(const Ledger& ledger, Ticks start, Ticks now) {
+  shared_->catalog.update(paths_);
+  Snapshot snapshot;
+  snapshot.elapsed = to_seconds(shared_->clock.ns_between(start, now));
+  add_to_snapshot(snapshot, ledger, paths_, snapshot.elapsed, false);
+  RatedProcess process(ledger, paths_, shared_->meter->basis());
+  process.pace = run_pace_;
+  set_rates(snapshot, {&process, 1});
+  snapshot.thresholds = shared_->profiles.declarations().of_recorder.value_or(Thresholds());
+  return snapshot;
+}
+
+void Collector::start_window(Ticks now) {
+  earlier_windows_.merge(window_, {});
+  earlier_windows_.profile = {};
+  window_ = {};
+  window_start_ = now;
+}
+
 Snapshot Collector::snapshot(bool then_reset) {
   const std::scoped_lock lock(mutex_);
   collect();
   const Ticks now = shared_->clock.now();
-  shared_->catalog.update(paths_);
-  Snapshot snapshot;
-  snapshot.elapsed = to_seconds(shared_->clock.ns_between(window_start_, now));
-  add_to_snapshot(snapshot, window_, paths_, snapshot.elapsed, false);
-  RatedProcess process(window_, paths_, shared_->meter->basis());
-  process.pace = run_pace_;
-  set_rates(snapshot, {&process, 1});
-  const Declarations declared = shared_->profiles.declarations();
-  snapshot.thresholds = declared.of_recorder.value_or(Thresholds());
+  Snapshot snapshot = snapshot_of(window_, window_start_, now);
   ProfileSums sums;
-  sums.add(window_, paths_, declared, process.basis);
+  sums.add(window_, paths_, shared_->profiles.declarations(), shared_->meter->basis());
   if (!sums.empty()) snapshot.profile = sums.finish(std::nullopt);
-  if (then_reset) {
-    window_ = {};
-    window_start_ = now;
-  }
+  if (then_reset) start_window(now);
   return snapshot;
+}
+
+Snapshot Collector::lifetime() {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  Ledger whole = earlier_windows_;
+  whole.merge(window_, {});
+  return snapshot_of(whole, shared_->clock.origin(), shared_->clock.now());
 }
 
 void Collector::note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const {
@@ -138,8 +156,7 @@ bool Collector::clear_profile(Slot slot) {
 void Collector::reset() {
   const std::scoped_lock lock(mutex_);
   collect();
-  window_ = {};
-  window_start_ = shared_->clock.now();
+  start_window(shared_->clock.now());
 }
 
 void Collector::begin_run() {

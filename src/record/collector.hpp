@@ -38,6 +38,8 @@ class Collector {
 
   Snapshot snapshot(bool then_reset);
   void reset();
+  // Everything since the recorder was made, whatever resets there were. It has no profile.
+  Snapshot lifetime();
   // Starts the throughput's run over, with a warm-up.
   void begin_run();
   std::optional<ProcessBasis> basis();
@@ -72,11 +74,15 @@ class Collector {
   void collect();
   void note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const;
   void distribute(Delta delta);
+  // `ledger` covers the time from `start` to `now`.
+  Snapshot snapshot_of(const Ledger& ledger, Ticks start, Ticks now);
+  void start_window(Ticks now);
 
   const std::shared_ptr<SharedState> shared_;
   std::mutex mutex_;
   std::list<ThreadReader> threads_;
   PathList paths_;
+  Ledger earlier_windows_;
   Ledger window_;
   Ticks window_start_;
   Pace run_pace_;
