@@ -75,6 +75,13 @@ STEPWATCH_API bool stepwatch_flush(stepwatch_recorder* recorder);
 STEPWATCH_API bool stepwatch_reset(stepwatch_recorder* recorder);
 STEPWATCH_API char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title);
 
+/* Prometheus text of all that was recorded; a reset does not lower it. `labels` is NULL, or names
+ * and values in turn, ended by NULL. */
+STEPWATCH_API char* stepwatch_to_prometheus(stepwatch_recorder* recorder,
+                                            const char* const* labels);
+STEPWATCH_API bool stepwatch_write_prometheus(stepwatch_recorder* recorder, const char* path,
+                                              const char* const* labels);
+
 STEPWATCH_API stepwatch_snapshot* stepwatch_snapshot_take(stepwatch_recorder* recorder,
                                                           bool then_reset);
 STEPWATCH_API void stepwatch_snapshot_destroy(stepwatch_snapshot* snapshot);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <stepwatch/export.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/recorder.hpp>
 #include <utility>
@@ -81,6 +82,13 @@ detail::RecorderBase& resolved(stepwatch_recorder* recorder) {
 
 detail::ThreadState* thread_in(stepwatch_recorder* recorder) noexcept {
   return detail::RecorderAccess::thread(recorder);
+}
+
+stepwatch::PrometheusOptions with_labels(const char* const* labels) {
+  stepwatch::PrometheusOptions options;
+  for (; labels != nullptr && *labels != nullptr; labels += 2)
+    options.labels[labels[0]] = &required(labels[1], "a label's value");
+  return options;
 }
 
 template <class Figure>
@@ -197,6 +205,21 @@ bool stepwatch_reset(stepwatch_recorder* recorder) {
 char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title) {
   return or_else<char*>(nullptr, [&] {
     return copy_of(resolved(recorder).report_and_reset(title_or_default(title)));
+  });
+}
+
+char* stepwatch_to_prometheus(stepwatch_recorder* recorder, const char* const* labels) {
+  return or_else<char*>(nullptr, [&] {
+    return copy_of(stepwatch::to_prometheus(resolved(recorder), with_labels(labels)));
+  });
+}
+
+bool stepwatch_write_prometheus(stepwatch_recorder* recorder, const char* path,
+                                const char* const* labels) {
+  return or_else(false, [&] {
+    stepwatch::write_prometheus(&required(path, "the path"), resolved(recorder),
+                                with_labels(labels));
+    return true;
   });
 }
 

@@ -1,0 +1,38 @@
+// A file that takes the place of its target only once it is whole.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stepwatch::detail {
+
+// A pipe, a device or the standard output is written as it is. Every failure throws an Error that
+// names the target.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string target);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  OutputFile(OutputFile&&) = delete;
+  OutputFile& operator=(OutputFile&&) = delete;
+  // Unless it was committed, leaves the target as it was.
+  ~OutputFile();
+
+  void append(std::string_view text);
+  void commit();
+
+ private:
+  void open_beside_target();
+  void write_buffer();
+  [[noreturn]] void fail(int code) const;
+
+  std::string target_;
+  std::string final_;      // the target, through its links
+  std::string temporary_;  // empty when there is nothing to remove
+  std::string buffer_;
+  int descriptor_ = -1;
+};
+
+void replace_file(const std::string& target, std::string_view text);
+
+}  // namespace stepwatch::detail

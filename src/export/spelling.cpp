@@ -1,0 +1,31 @@
+#include "export/spelling.hpp"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace stepwatch::detail {
+
+std::string slashed(const Path& path) {
+  std::string text;
+  for (const std::string& name : path) {
+    if (&name != &path.front()) text += '/';
+    for (const char letter : name) {
+      if (letter == '/' || letter == '\\') text += '\\';
+      text += letter;
+    }
+  }
+  return text;
+}
+
+void append_shortest(std::string& text, double number) {
+  std::array<char, 32> digits{};
+  // Otherwise 100000 tokens would be written "1e+05".
+  const bool whole = std::abs(number) < 1e15 && std::floor(number) == number;
+  const auto written =
+      whole ? std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed)
+            : std::to_chars(digits.begin(), digits.end(), number);
+  text.append(digits.data(), written.ptr);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,15 @@
+// How paths and numbers are spelled for other tools.
+#pragma once
+
+#include <stepwatch/timing.hpp>
+#include <string>
+
+namespace stepwatch::detail {
+
+// "forward/attention". A name's own "/" and "\" get a backslash, so that no two paths are alike.
+std::string slashed(const Path& path);
+
+// The shortest text that reads back as the same finite number. A whole one has no exponent.
+void append_shortest(std::string& text, double number);
+
+}  // namespace stepwatch::detail
