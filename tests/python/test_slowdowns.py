@@ -1,8 +1,13 @@
 """Slowdowns and spikes of whole jobs, live and from their files."""
 
+import gc
+import weakref
+
 import pytest
 from doubles import ScriptedEvents
 from simulated import Job, of_kind, only, ranks_in_step
+
+import stepwatch as sw
 
 USUAL = {"data": 0.005, "forward": 0.03, "backward": 0.06, "optimizer": 0.005}
 
@@ -148,3 +153,22 @@ def test_a_listener_that_raises_stops_nothing(rec, spend, capfd):
     assert rec.snapshot().steps.count == 150
     with pytest.raises(TypeError, match="callable"):
         rec.on_finding(3)
+
+
+def test_a_listener_that_refers_to_its_recorder_does_not_keep_it_alive():
+    recorder = sw.Recorder()
+    recorder.on_finding(lambda _finding, own=recorder: own.bump("findings"))
+    alive = weakref.ref(recorder)
+    del recorder
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_pass_is_one_section_whether_it_is_sampled_or_not(runs):
+    job = Job(runs)
+    profiler = sw.Profiler(recorder=job.recorder, sample_every=4)
+    for step in range(400):
+        with profiler.forward_pass("decode", tokens=1):
+            job.clock.advance(0.01 if step < 300 else 0.02)
+        job.recorder.step()
+    assert only(job.end(), "slowdown").section == ("decode",)

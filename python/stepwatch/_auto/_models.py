@@ -12,12 +12,11 @@ import torch
 
 from stepwatch._auto import _distributed, _huggingface
 from stepwatch._auto._batches import Batch
-from stepwatch._peaks import device_name, dtype_name, find_peak, measure_peak
+from stepwatch._auto._wrappers import DDP, unwrapped
+from stepwatch._peaks import device_name, dtype_name
 
 if TYPE_CHECKING:
     from stepwatch._auto._session import Session
-
-_DDP = torch.nn.parallel.DistributedDataParallel
 
 
 class KnownModel:
@@ -26,7 +25,7 @@ class KnownModel:
         weight = next(module.parameters(), None)
         self.has_weights = weight is not None
         self.weight: Any = weight
-        reducers = (part for part in module.modules() if isinstance(part, _DDP))
+        reducers = (part for part in module.modules() if isinstance(part, DDP))
         self.reducer: Any = next(map(weakref.ref, reducers), None)
         self.token_parameters = _token_parameters(module) if self.has_weights else None
         self.trained_mode: bool | None = None  # its `training` in its last training pass
@@ -53,12 +52,6 @@ class KnownModel:
         return (), self.flops_per_element * (batch.tokens or batch.size)
 
 
-def unwrapped(module: Any) -> Any:
-    while isinstance(module, _DDP | torch.nn.DataParallel) or hasattr(module, "_orig_mod"):
-        module = next(module.children())
-    return module
-
-
 def _token_parameters(module: Any) -> list[str] | None:
     """The names of its forward's parameters, if it may take tokens."""
     if not any(isinstance(part, torch.nn.Embedding) for part in module.modules()):
@@ -76,7 +69,6 @@ class Recogniser:
         self._session = session
         self._adapter = session.adapter("FLOPs", records=False)
         self._configured: KnownModel | None = None
-        self.has_found_flops = False
 
     def meet(self, module: Any) -> KnownModel:
         models, key = self._session.models, id(module)
@@ -114,14 +106,13 @@ class Recogniser:
             return None
         from stepwatch._auto import _flops  # which is slow to import
 
-        count = _flops.Count(model.module(), args, kwargs, self._session)
+        count = _flops.Count(model.module(), args, kwargs, lambda: self._session.has_compiled)
         # A rank with its own part of the weights has counted only its own part of the FLOPs.
         scale = 1 if _distributed.mesh_of(model.weight) is not None else ranks
 
         def record() -> None:
             flops, dtype = count.result()
             if flops:
-                self.has_found_flops = True
                 model.flops_per_element = flops * scale / batch.size
                 recorder._suggest(_place(model, dtype))
 
@@ -142,7 +133,7 @@ class Recogniser:
             return False
         elif (shape := _huggingface.recognise(model.module(), training=training)) is not None:
             recorder._suggest({"model": shape})
-            model.is_configured = self.has_found_flops = True
+            model.is_configured = True
         if model.is_configured:
             self._configured = model
             recorder._suggest(_place(model, None))
@@ -186,13 +177,3 @@ def _allows_tf32() -> bool:
     matmul = torch.backends.cuda.matmul
     precision = getattr(matmul, "fp32_precision", None)
     return bool(matmul.allow_tf32) if precision is None else bool(precision == "tf32")
-
-
-def measure_missing_peak(session: Session) -> None:
-    """At the exit, once for a machine: a CPU has no peak in the table, and so would have no MFU."""
-    basis = session.recorder.snapshot().throughput.basis
-    if basis is None or basis.peak.flops is not None or session.world_size > 1:
-        return
-    if session.recogniser.has_found_flops and basis.peak.device == find_peak("cpu").device:
-        measure_peak("cpu", basis.peak.dtype, budget_s=1.5)
-        session.recorder._suggest({})  # has the peak looked up again

@@ -19,8 +19,9 @@ class Session:
     def __init__(self, recorder: _core.Recorder) -> None:
         self.recorder = recorder
         self.optimizers = Optimizers()
-        self.gate = Gate(None if recorder is _core.process_recorder else recorder, self.optimizers)
-        self.world_size = 1
+        own = None if recorder is _core.process_recorder else recorder
+        self.gate = Gate(own, self.optimizers)
+        self.collections = _core.Collections(own)
         self.closed = False
         self.active = False  # this process has used torch, and is not a DataLoader's worker
         # While it runs a training pass, other threads' module calls are parts of that: replicas
@@ -53,12 +54,14 @@ class Session:
             self._end_compiled_step(gate.tracker)
         return gate.tracker
 
+    def set_active(self, active: bool) -> None:
+        self.active = self.collections.active = active
+
     def learn_rank(self) -> None:
         """A launcher's variables are missing under `mp.spawn`, and under Slurm can be wrong."""
         distributed = torch.distributed
         if distributed.is_available() and distributed.is_initialized():
-            self.world_size = distributed.get_world_size()
-            _core.set_rank(distributed.get_rank(), self.world_size)
+            _core.set_rank(distributed.get_rank(), distributed.get_world_size())
 
     def finish(self) -> None:
         tracker = self.gate.tracker
@@ -67,7 +70,7 @@ class Session:
         if self.active:
             tracker.end_flow()
             tracker.stages.commit_step()
-        self.active = False
+        self.set_active(False)
 
     def close(self) -> None:
         self.closed = True
@@ -78,7 +81,7 @@ class Session:
     def _activate(self) -> bool:
         if torch.utils.data.get_worker_info() is None:
             self.learn_rank()
-            self.active = True
+            self.set_active(True)
         return self.active
 
     def _end_compiled_step(self, tracker: Tracker) -> None:
