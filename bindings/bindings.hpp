@@ -39,6 +39,7 @@ void bind_request(nb::module_& module);
 void bind_stages(nb::module_& module);
 void bind_findings(nb::module_& module);
 void bind_history(nb::module_& module);
+void bind_exports(nb::module_& module);
 
 // `listener` is a callable, or None.
 void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener);

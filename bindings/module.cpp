@@ -50,4 +50,5 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_request(module);
   bind_stages(module);
+  bind_exports(module);
 }

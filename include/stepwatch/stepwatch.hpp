@@ -12,6 +12,7 @@
 #include <stepwatch/device_timer.hpp>
 #include <stepwatch/error.hpp>
 #include <stepwatch/event_timer.hpp>
+#include <stepwatch/export.hpp>
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>

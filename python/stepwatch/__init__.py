@@ -77,6 +77,7 @@ from stepwatch._core import (
 )
 from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
+from stepwatch._export import to_prometheus, write_prometheus, write_trace
 from stepwatch._gather import gather
 from stepwatch._iterate import iterate
 from stepwatch._measure_peak import measure_peak
@@ -207,8 +208,11 @@ __all__ = [
     "step",
     "stop",
     "timed",
+    "to_prometheus",
     "wait_for_devices",
     "work",
+    "write_prometheus",
+    "write_trace",
 ]
 
 _capture.follow_environment()

@@ -3,6 +3,7 @@
 #include <stepwatch/snapshot.hpp>
 
 #include "export/profile_table.hpp"
+#include "export/spelling.hpp"
 #include "record/rate_figures.hpp"
 #include "record/request_figures.hpp"
 #include "record/step_rows.hpp"
@@ -10,18 +11,7 @@
 namespace stepwatch {
 namespace {
 
-// Escaped, so that the name "a/b" and the path a > b differ.
-std::string joined(const Path& path) {
-  std::string key;
-  for (const std::string& name : path) {
-    key += '/';
-    for (const char letter : name) {
-      if (letter == '/' || letter == '\\') key += '\\';
-      key += letter;
-    }
-  }
-  return key;
-}
+std::string joined(const Path& path) { return '/' + detail::slashed(path); }
 
 void add_rates(std::map<std::string, double>& flat, const std::string& prefix, const Rates& rates) {
   for (const detail::RateFigure& figure : detail::kRateFigures) {

@@ -1,9 +1,8 @@
 #include "export/json_writer.hpp"
 
-#include <array>
-#include <charconv>
 #include <cmath>
 
+#include "export/spelling.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {
@@ -30,12 +29,15 @@ JsonWriter& JsonWriter::key(std::string_view name) {
   return *this;
 }
 
-// All ASCII, so that it survives any encoding and cannot drive a terminal.
+// By default all ASCII, so that it survives any encoding and cannot drive a terminal.
 void JsonWriter::value(std::string_view text) {
   std::string quoted = "\"";
   while (!text.empty()) {
+    const std::string_view before = text;
     const char32_t character = take_character(text).value_or(U'\uFFFD');
-    if (character >= 0x10000) {
+    if (alphabet_ == Alphabet::utf8 && character >= 0xA0 && character != U'\uFFFD') {
+      quoted += before.substr(0, before.size() - text.size());
+    } else if (character >= 0x10000) {
       append_code_unit(quoted, 0xD800 + ((character - 0x10000) >> 10U));
       append_code_unit(quoted, 0xDC00 + (character & 0x3FFU));
     } else if (character < 0x20 || character >= 0x7F) {
@@ -53,13 +55,8 @@ void JsonWriter::value(double number) {
     null();
     return;
   }
-  std::array<char, 32> text{};
-  // Otherwise 100000 tokens would be written "1e+05".
-  const bool whole = std::abs(number) < 1e15 && std::floor(number) == number;
-  const auto written =
-      whole ? std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed)
-            : std::to_chars(text.begin(), text.end(), number);
-  literal({text.data(), written.ptr});
+  literal({});
+  append_shortest(text_, number);
 }
 
 }  // namespace stepwatch::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <optional>
 #include <stepwatch/seconds.hpp>
 #include <string>
@@ -12,6 +13,10 @@ namespace stepwatch::detail {
 
 class JsonWriter {
  public:
+  enum class Alphabet : std::uint8_t { ascii, utf8 };
+
+  explicit JsonWriter(Alphabet alphabet = Alphabet::ascii) : alphabet_(alphabet) {}
+
   template <class Body>
   void object(Body body) {
     enclose('{', '}', body);
@@ -67,6 +72,7 @@ class JsonWriter {
     needs_comma_ = true;
   }
 
+  Alphabet alphabet_;
   std::string text_;
   bool needs_comma_ = false;
 };
