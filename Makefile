@@ -95,14 +95,9 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@build/dev/bench/bench_background
 	@build/dev/bench/bench_device
 	@$(BIN)/python bench/auto_step.py
-<<<<<<< ours
 	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks
+	@$(BIN)/python bench/exports.py build/dev/bench/bench_write_ranks
 	@build/dev/bench/bench_slowdowns
-=======
-	@$(BIN)/python bench/many_ranks.py build/bench/bench/bench_write_ranks
-	@$(BIN)/python bench/exports.py build/bench/bench/bench_write_ranks
-	@build/bench/bench/bench_slowdowns
->>>>>>> theirs
 	@$(BIN)/python bench/fault_trials.py
 	@$(BIN)/python bench/compare_trials.py
 	@$(BIN)/python bench/peak_against_torch.py

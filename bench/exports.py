@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from many_ranks import measure
+from commands import measure
 
 RANKS = 8
 STEPS = 125_000

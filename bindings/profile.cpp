@@ -8,9 +8,9 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/profile.hpp>
 
-#include "analysis/units.hpp"
 #include "bindings.hpp"
 #include "model/require.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -12,11 +12,11 @@
 
 #include "analysis/breakdown.hpp"
 #include "analysis/contracts.hpp"
-#include "analysis/units.hpp"
 #include "bindings.hpp"
 #include "record/drops.hpp"
 #include "record/rate_figures.hpp"
 #include "record/step_rows.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -76,7 +76,7 @@ class STEPWATCH_API RecorderBase {
   // Why this process's steps are slow, as far as they have gone.
   [[nodiscard]] std::vector<Finding> diagnose();
   // Has each new slowdown, spike, stall and growth of memory told to `listener`, on a thread of
-  // stepwatch's. It replaces the one before, and an empty one only does that.
+  // stepwatch's or in diagnose(). It replaces the one before, and an empty one only does that.
   void on_finding(FindingListener listener);
   // Saves the last steps' events, and a normal step's, in the run's file. False when there is no
   // capture, or it was asked too often. `reason` is a name, or it throws std::invalid_argument.
@@ -85,8 +85,8 @@ class STEPWATCH_API RecorderBase {
   // Saves what is recorded from now on as a new run in `directory`, and gives the run's id.
   // Throws Error when the folder cannot be written.
   std::string start(const std::string& directory, const CaptureOptions& options = {});
-  // Writes the rest and closes the file. The end of the process does the same.
-  void stop() noexcept;
+  // Writes the rest and closes the file, as the exit does. False when the disk refused.
+  bool stop() noexcept;
   // Writes now, as before _exit. False when the disk refused or took over five seconds.
   bool flush() noexcept;
 
@@ -196,7 +196,7 @@ inline bool save_trace(std::string_view reason = "call") {
 inline std::string start(const std::string& directory, const CaptureOptions& options = {}) {
   return detail::process_recorder().start(directory, options);
 }
-inline void stop() { detail::process_recorder().stop(); }
+inline bool stop() { return detail::process_recorder().stop(); }
 inline bool flush() { return detail::process_recorder().flush(); }
 inline void wait_for_devices() { detail::process_recorder().wait_for_devices(); }
 inline bool mirror_to_nvtx(bool mirrored = true) {

@@ -69,7 +69,7 @@ STEPWATCH_API void stepwatch_step(stepwatch_recorder* recorder);
 STEPWATCH_API void stepwatch_begin_step(stepwatch_recorder* recorder);
 
 STEPWATCH_API bool stepwatch_start(stepwatch_recorder* recorder, const char* directory);
-STEPWATCH_API void stepwatch_stop(stepwatch_recorder* recorder);
+STEPWATCH_API bool stepwatch_stop(stepwatch_recorder* recorder);
 STEPWATCH_API bool stepwatch_flush(stepwatch_recorder* recorder);
 
 STEPWATCH_API bool stepwatch_reset(stepwatch_recorder* recorder);

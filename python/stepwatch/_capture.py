@@ -33,10 +33,10 @@ def start(
     return run_id
 
 
-def stop() -> None:
-    """Write the rest of the run and close its file. The end of the process does the same."""
+def stop() -> bool:
+    """Write the rest of the run and close its file, as the exit does. False if the disk refused."""
     os.environ.pop(JOIN_VARIABLE, None)
-    _core.process_recorder._stop()
+    return _core.process_recorder._stop()
 
 
 def start_recorder(

@@ -124,6 +124,6 @@ class Recorder(_core.Recorder):
         """Save what is recorded from now on as a new run in `directory`, and return its id."""
         return _capture.start_recorder(self, directory, flush_interval_s, max_file_bytes)
 
-    def stop(self) -> None:
-        """Write the rest of the run and close its file."""
-        self._stop()
+    def stop(self) -> bool:
+        """Write the rest of the run and close its file. False if the disk refused."""
+        return self._stop()

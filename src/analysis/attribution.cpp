@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "analysis/step_facts.hpp"
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

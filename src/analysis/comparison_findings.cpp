@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "analysis/units.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

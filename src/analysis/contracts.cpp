@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "analysis/units.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace detail {

@@ -1,5 +1,6 @@
 // Puts the findings of each kind together, in order.
 #include <algorithm>
+#include <functional>
 
 #include "analysis/subject.hpp"
 
@@ -28,8 +29,8 @@ std::vector<Finding> diagnose(Subjects subjects, const Snapshot& snapshot,
   const bool troubled = std::ranges::any_of(found, is_trouble);
   std::vector<Finding> limits = bottleneck_findings(subjects, snapshot, stragglers);
   if (troubled) std::erase_if(limits, [](const Finding& each) { return each.kind == "all_clear"; });
-  found.insert(std::ranges::stable_partition(found, is_trouble).begin(), limits.begin(),
-               limits.end());
+  std::ranges::stable_sort(found, std::greater(), is_trouble);
+  found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());
   return found;
 }
 

@@ -7,9 +7,9 @@
 #include "analysis/contracts.hpp"
 #include "analysis/over_peak.hpp"
 #include "analysis/ranks.hpp"
-#include "analysis/units.hpp"
 #include "record/limits.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace {

@@ -10,9 +10,9 @@
 #include <utility>
 
 #include "analysis/ranks.hpp"
-#include "analysis/units.hpp"
 #include "capture/chunks.hpp"
 #include "device/host.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -1,6 +1,6 @@
 // Growing memory in words.
 #include "analysis/subject.hpp"
-#include "analysis/units.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 

@@ -10,6 +10,7 @@ namespace {
 
 // So many outliers in a row are a new level, for the test of slowdowns to judge.
 constexpr std::size_t kLongestBurst = 16;
+constexpr double kFarAboveBurst = 4;
 constexpr std::size_t kMostTraces = 256;
 
 }  // namespace
@@ -66,8 +67,14 @@ std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFact
   }
   outliers_.emplace_back(row, facts);
   if (outliers_.size() < kLongestBurst) return alarm;
+  // They are a new level, but for any that is far above that too.
+  const double most = kFarAboveBurst * facts.seconds;
+  auto level = outliers_;
+  std::erase_if(outliers_, [most](const auto& outlier) { return outlier.second.seconds <= most; });
+  std::erase_if(level, [most](const auto& outlier) { return outlier.second.seconds > most; });
+  file_spikes(paths);
   usual_.start_over();
-  for (const auto& [slow_row, slow_facts] : std::exchange(outliers_, {})) {
+  for (const auto& [slow_row, slow_facts] : level) {
     usual_.add(slow_facts);
     slowdowns_.include(slow_row, slow_facts);
   }

@@ -2,8 +2,8 @@
 
 #include <stepwatch/snapshot.hpp>
 
-#include "analysis/units.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

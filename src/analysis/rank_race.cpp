@@ -4,8 +4,8 @@
 #include <cmath>
 #include <functional>
 
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "analysis/units.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -1,6 +1,7 @@
 #include "analysis/run_builder.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <set>
 #include <tuple>
@@ -87,7 +88,7 @@ void add_up(Snapshot& snapshot, const Readers& readers) {
   const bool any_steps = std::ranges::any_of(readers, has_steps);
   // A gauge is from the first process that has it.
   Readers stepping_first = readers;
-  std::ranges::stable_partition(stepping_first, has_steps);
+  std::ranges::stable_sort(stepping_first, std::greater(), has_steps);
   std::vector<RatedProcess> rated;
   ProfileSums profile;
   double first = std::numeric_limits<double>::infinity();

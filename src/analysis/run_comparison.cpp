@@ -6,8 +6,8 @@
 #include <stepwatch/run_comparison.hpp>
 
 #include "analysis/comparison_findings.hpp"
-#include "analysis/units.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace detail {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <span>
 
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -170,8 +170,8 @@ std::vector<SensorMove> SensorLog::moved(std::uint64_t onset_ns, std::uint64_t e
     const SensorMove move{.sensor = sensor, .before = *before, .after = *after};
     if (has_moved(move)) moves.push_back(move);
   }
-  std::ranges::stable_partition(
-      moves, [](const SensorMove& move) { return facts_of(move.sensor).advice != nullptr; });
+  std::ranges::stable_sort(
+      moves, {}, [](const SensorMove& move) { return facts_of(move.sensor).advice == nullptr; });
   return moves;
 }
 

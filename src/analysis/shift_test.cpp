@@ -12,6 +12,7 @@ constexpr double kSmallestShift = 0.05;
 constexpr double kRiseAllowance = 0.04;
 constexpr double kCreepAllowance = 0.01;
 constexpr double kRecovered = 0.025;
+constexpr double kSpikeAboveShift = 1;
 constexpr double kLeastClip = 0.15;
 constexpr double kLeastDeviation = 1e-3;
 
@@ -275,6 +276,16 @@ ShiftTest::Change ShiftTest::test_rise() {
   return Change::began;
 }
 
+// Spikes in a row have passed without_spike(), and would swell the ratio.
+double ShiftTest::sum_without_spikes(std::size_t steps) const {
+  std::array<double, kShortestShift> latest{};
+  for (std::size_t age = 0; age < latest.size(); ++age) latest[age] = back(age).value;
+  const double most = middle_of(latest) + kSpikeAboveShift;
+  double sum = 0;
+  for (std::size_t age = 0; age < steps; ++age) sum += std::min(back(age).value, most);
+  return sum;
+}
+
 void ShiftTest::begin_shift(const Jump& jump, bool sudden) {
   const bool in_reach = rise_.steps < kKept - kFarLag;
   const double lead = creep_.steps - rise_.steps;
@@ -286,7 +297,7 @@ void ShiftTest::begin_shift(const Jump& jump, bool sudden) {
     const auto steps = static_cast<double>(jump.steps);
     slow_ = {.steps = steps,
              .residuals = steps * mean_of(&Point::residual, 0, jump.steps),
-             .values = steps * mean_of(&Point::value, 0, jump.steps),
+             .values = sum_without_spikes(jump.steps),
              .start = back(jump.steps - 1).index};
   }
   recent_value_ = slow_.values / slow_.steps;

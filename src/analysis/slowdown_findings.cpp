@@ -5,8 +5,8 @@
 #include <set>
 
 #include "analysis/subject.hpp"
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "analysis/subject.hpp"
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -2,13 +2,13 @@
 #include <stepwatch/bench.hpp>
 #include <utility>
 
-#include "analysis/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
 #include "model/require.hpp"
 #include "record/merge.hpp"
 #include "record/rate_sums.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,11 +4,11 @@
 #include <stepwatch/bench.hpp>
 #include <utility>
 
-#include "analysis/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
 #include "model/require.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
-#include "analysis/units.hpp"
 #include "bench/order_statistics.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

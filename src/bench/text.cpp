@@ -2,8 +2,8 @@
 #include <cmath>
 #include <stepwatch/bench.hpp>
 
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace {

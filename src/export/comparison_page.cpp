@@ -5,9 +5,9 @@
 #include <set>
 
 #include "analysis/comparison_findings.hpp"
-#include "analysis/units.hpp"
 #include "export/rates_table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -5,11 +5,11 @@
 #include <set>
 #include <stepwatch/snapshot.hpp>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/profile_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <span>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/live_panels.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -5,13 +5,13 @@
 #include <set>
 
 #include "analysis/ranks.hpp"
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/live_panels.hpp"
 #include "export/rates_table.hpp"
 #include "export/table.hpp"
 #include "record/merge.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

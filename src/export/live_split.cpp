@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <functional>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/live_panels.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -5,12 +5,12 @@
 #include <cmath>
 #include <set>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/live_panels.hpp"
 #include "export/rates_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/layer_table.hpp"
 #include "export/rates_table.hpp"
 #include "export/table.hpp"
 #include "record/merge.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace detail {

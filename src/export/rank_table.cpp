@@ -5,11 +5,11 @@
 #include <stepwatch/run.hpp>
 
 #include "analysis/goodput.hpp"
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/rates_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

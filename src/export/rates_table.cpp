@@ -2,10 +2,10 @@
 
 #include <stepwatch/snapshot.hpp>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "record/merge.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,13 +4,13 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/layer_table.hpp"
 #include "export/profile_table.hpp"
 #include "export/rank_table.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace {

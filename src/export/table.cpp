@@ -6,13 +6,13 @@
 #include <stepwatch/snapshot.hpp>
 
 #include "analysis/breakdown.hpp"
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/profile_table.hpp"
 #include "export/rates_table.hpp"
 #include "record/request_figures.hpp"
 #include "record/stage.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch {
 namespace detail {

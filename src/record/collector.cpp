@@ -64,12 +64,13 @@ void Collector::distribute(Delta delta) {
   subscribers_.front().merge(std::move(delta));
 }
 
-Snapshot Collector::snapshot_of(const Ledger& ledger, Ticks start, Ticks now) {
+Snapshot Collector::snapshot_of(const Ledger& ledger, const std::optional<ProcessBasis>& basis,
+                                Ticks start, Ticks now) {
   shared_->catalog.update(paths_);
   Snapshot snapshot;
   snapshot.elapsed = to_seconds(shared_->clock.ns_between(start, now));
   add_to_snapshot(snapshot, ledger, paths_, snapshot.elapsed, false);
-  RatedProcess process(ledger, paths_, shared_->meter->basis());
+  RatedProcess process(ledger, paths_, basis);
   process.pace = run_pace_;
   set_rates(snapshot, {&process, 1});
   snapshot.thresholds = shared_->profiles.declarations().of_recorder.value_or(Thresholds());
@@ -84,23 +85,25 @@ void Collector::start_window(Ticks now) {
 }
 
 Snapshot Collector::snapshot(bool then_reset) {
+  const std::optional<ProcessBasis> found = basis();
   const std::scoped_lock lock(mutex_);
   collect();
   const Ticks now = shared_->clock.now();
-  Snapshot snapshot = snapshot_of(window_, window_start_, now);
+  Snapshot snapshot = snapshot_of(window_, found, window_start_, now);
   ProfileSums sums;
-  sums.add(window_, paths_, shared_->profiles.declarations(), shared_->meter->basis());
+  sums.add(window_, paths_, shared_->profiles.declarations(), found);
   if (!sums.empty()) snapshot.profile = sums.finish(std::nullopt);
   if (then_reset) start_window(now);
   return snapshot;
 }
 
 Snapshot Collector::lifetime() {
+  const std::optional<ProcessBasis> found = basis();
   const std::scoped_lock lock(mutex_);
   collect();
   Ledger whole = earlier_windows_;
   whole.merge(window_, {});
-  return snapshot_of(whole, shared_->clock.origin(), shared_->clock.now());
+  return snapshot_of(whole, found, shared_->clock.origin(), shared_->clock.now());
 }
 
 void Collector::note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const {
@@ -119,6 +122,7 @@ void Collector::note_open_operations(Slot slot, bool has_span, ProfileNotes& not
 }
 
 Profile Collector::profile(Slot slot, const Declarations& own) {
+  const std::optional<ProcessBasis> found = basis();
   const std::scoped_lock lock(mutex_);
   collect();
   ProfileBook::Page page = shared_->profiles.page(slot);
@@ -140,7 +144,7 @@ Profile Collector::profile(Slot slot, const Declarations& own) {
   Declarations declared = own;
   declared.of_recorder = shared_->profiles.declarations().of_recorder;
   ProfileSums sums;
-  sums.add(ledger, paths, declared, shared_->meter->basis());
+  sums.add(ledger, paths, declared, found);
   return sums.finish(figures);
 }
 
@@ -166,9 +170,12 @@ void Collector::begin_run() {
   run_pace_ = {};
 }
 
-std::optional<ProcessBasis> Collector::basis() {
+// It may read files, and so is never called under the lock.
+std::optional<ProcessBasis> Collector::basis() { return shared_->meter->basis(); }
+
+void Collector::collect_now() {
   const std::scoped_lock lock(mutex_);
-  return shared_->meter->basis();
+  collect();
 }
 
 std::pair<Delta, Ticks> Collector::window() {

@@ -43,6 +43,8 @@ class Collector {
   // Starts the throughput's run over, with a warm-up.
   void begin_run();
   std::optional<ProcessBasis> basis();
+  // Keeps what waits to be collected bounded while a capture hangs in a write.
+  void collect_now();
   // The window with its last steps, and when it began.
   std::pair<Delta, Ticks> window();
   StepSeries recent_steps();
@@ -75,7 +77,8 @@ class Collector {
   void note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const;
   void distribute(Delta delta);
   // `ledger` covers the time from `start` to `now`.
-  Snapshot snapshot_of(const Ledger& ledger, Ticks start, Ticks now);
+  Snapshot snapshot_of(const Ledger& ledger, const std::optional<ProcessBasis>& basis, Ticks start,
+                       Ticks now);
   void start_window(Ticks now);
 
   const std::shared_ptr<SharedState> shared_;

@@ -117,7 +117,7 @@ void finish_slices(ThreadState* thread, Slices& slices) noexcept {
 }
 
 void add_time(ThreadState* thread, const Name& name, double seconds, int layer) noexcept {
-  with_tree(thread, [&](ThreadTree& tree) { tree.add(name.text(), layer, seconds); });
+  with_tree(thread, [&](ThreadTree& tree) { tree.add(name, layer, seconds); });
 }
 
 void bump_real(ThreadState* thread, const Name& name, double amount) noexcept {

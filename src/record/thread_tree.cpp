@@ -38,11 +38,14 @@ TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key,
   return nodes_.emplace(parent, path, shared_->catalog.entry(path), key, tag, shared_->drops);
 }
 
-TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int layer, Tag tag) {
+TreeNode* ThreadTree::child_of(TreeNode& parent, const Name& name, int layer, Tag tag) {
   layer = std::max(layer, kNoLayer);
-  std::uint64_t key = section_key(name, layer) + tag.salt();
-  if (TreeNode* known = parent.find_child(key)) return known;
+  TreeNode* known = parent.find_child(section_key(name, layer) + tag.salt());
+  return known != nullptr ? known : new_child(parent, name.text(), layer, tag);
+}
 
+TreeNode* ThreadTree::new_child(TreeNode& parent, std::string_view name, int layer, Tag tag) {
+  std::uint64_t key = section_key(name, layer) + tag.salt();
   if (const char* fault = name_fault(name)) {
     shared_->drops.invalid_name("section", name, fault);
     name = kInvalidName;
@@ -150,10 +153,10 @@ SpanTimes ThreadTree::end_alone(const Span& span, Ticks now, Ending ending) noex
   return times;
 }
 
-void ThreadTree::add(std::string_view name, int layer, double seconds, Tag tag) {
+void ThreadTree::add(const Name& name, int layer, double seconds, Tag tag) {
   const bool is_time = seconds >= 0 && seconds <= kMaxAddedSeconds;
   if (!is_time) {
-    shared_->drops.invalid_value("time", name, seconds);
+    shared_->drops.invalid_value("time", name.text(), seconds);
     if (tag.slot != 0) shared_->profiles.note_drop(tag.slot);
     return;
   }

@@ -56,7 +56,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   }
   SpanTimes end(const Span& span, Ticks now, Ending ending) noexcept;
   // Drops a time that is negative or not finite.
-  void add(std::string_view name, int layer, double seconds, Tag tag = {});
+  void add(const Name& name, int layer, double seconds, Tag tag = {});
   // A sample whose time was already counted, by a slice or on another thread.
   void record_detached(PathId path, Slot slot, SpanTimes times);
   // A sample whose slices this thread has just ended.
@@ -102,7 +102,8 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   };
 
   // Null inside an overflow section, where sections are only counted.
-  TreeNode* child_of(TreeNode& parent, std::string_view name, int layer, Tag tag);
+  TreeNode* child_of(TreeNode& parent, const Name& name, int layer, Tag tag);
+  TreeNode* new_child(TreeNode& parent, std::string_view name, int layer, Tag tag);
   TreeNode& new_node(TreeNode* parent, PathId path, std::uint64_t key, Tag tag = {});
   SpanTimes end_alone(const Span& span, Ticks now, Ending ending) noexcept;
   // Each closes a span and gives the time in its children.

@@ -51,6 +51,9 @@ pthread_key_t error_key() noexcept {
   return key;
 }
 
+// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
+[[maybe_unused]] const pthread_key_t error_key_made_early = error_key();
+
 template <class Result, class Action>
 Result or_else(Result failure, Action action) noexcept {
   try {
@@ -181,11 +184,8 @@ bool stepwatch_start(stepwatch_recorder* recorder, const char* directory) {
   });
 }
 
-void stepwatch_stop(stepwatch_recorder* recorder) {
-  or_else(false, [&] {
-    resolved(recorder).stop();
-    return true;
-  });
+bool stepwatch_stop(stepwatch_recorder* recorder) {
+  return or_else(false, [&] { return resolved(recorder).stop(); });
 }
 
 bool stepwatch_flush(stepwatch_recorder* recorder) {

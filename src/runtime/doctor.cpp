@@ -6,13 +6,13 @@
 #include <set>
 #include <stepwatch/recorder.hpp>
 
-#include "analysis/units.hpp"
 #include "capture/chunks.hpp"
 #include "device/nvidia_gpus.hpp"
 #include "device/started_drivers.hpp"
 #include "model/peak_lookup.hpp"
 #include "record/clock.hpp"
 #include "record/text.hpp"
+#include "record/units.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::detail {

@@ -45,9 +45,9 @@ std::string RecorderBase::start(const std::string& directory, const CaptureOptio
   return session_->start(directory, options);
 }
 
-void RecorderBase::stop() noexcept {
+bool RecorderBase::stop() noexcept {
   session_->poll_devices();
-  session_->stop();
+  return session_->stop();
 }
 
 bool RecorderBase::flush() noexcept {

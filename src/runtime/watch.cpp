@@ -155,7 +155,10 @@ void Watch::run() noexcept {
         lock.lock();
         monitor_.add_reading(reading);
         lock.unlock();
-        if (tick % kTicksBetweenMemoryChecks == 0) has_news_.store(true);
+        if (tick % kTicksBetweenMemoryChecks == 0) {
+          has_news_.store(true);
+          collector->collect_now();
+        }
         check_open_step();
       });
     }

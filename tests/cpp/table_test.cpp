@@ -1,9 +1,9 @@
 #include <cmath>
 #include <sstream>
 
-#include "analysis/units.hpp"
 #include "export/grid.hpp"
 #include "export/json_writer.hpp"
+#include "record/units.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {

@@ -9,6 +9,7 @@
 
 #include "capture/bytes.hpp"
 #include "capture/chunks.hpp"
+#include "export/live_view.hpp"
 
 namespace stepwatch::test {
 
@@ -46,6 +47,12 @@ inline std::string read_anything(std::string_view bytes, const std::string& fold
     }
     for (const Rank& rank : run.ranks) read_steps(run, rank);
     to_json(run);
+    to_prometheus(run);
+    write_trace(folder + "/trace.json", run);
+    detail::LiveJob live(folder, "");
+    live.refresh(run.processes.front().flushed_unix_s);
+    detail::format_live(live, {}, 50);
+    if (run.snapshot.steps.count() > 0) to_markdown(compare_runs(run, run));
     return format_report(run);
   } catch (const Error& error) {
     return error.what();

@@ -172,3 +172,10 @@ def test_a_pass_is_one_section_whether_it_is_sampled_or_not(runs):
             job.clock.advance(0.01 if step < 300 else 0.02)
         job.recorder.step()
     assert only(job.end(), "slowdown").section == ("decode",)
+
+
+def test_a_spike_at_the_onset_is_not_in_a_slowdowns_figures(runs):
+    job = Job(runs).steps(200, compute=0.1).steps(1, compute=2).steps(40, compute=0.2)
+    run = job.end()
+    assert "(100 ms to 200 ms)" in only(run, "slowdown").message
+    assert only(run, "spike").onset_step == 200

@@ -30,6 +30,14 @@ def as_run_id(given: str) -> str:
     return given.encode("utf-8", "backslashreplace").decode()
 
 
+folder_argument = click.argument(
+    "path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER
+)
+run_option = click.option(
+    "--run", "run_id", metavar="ID", type=as_run_id, help="Which run in DIR. By default the newest."
+)
+
+
 def load_run(path: Path, run_id: str | None) -> Run:
     """Read a run, with a progress bar on a terminal if that takes a while."""
     bar = _ProgressBar() if sys.stderr.isatty() else None

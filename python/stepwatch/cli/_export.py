@@ -6,7 +6,7 @@ import click
 from click.core import ParameterSource
 
 from stepwatch import Error, Run, write_prometheus, write_trace
-from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run
+from stepwatch.cli._common import BadInput, folder_argument, load_run, run_option
 from stepwatch.cli._metrics import metric_options
 from stepwatch.cli._tables import (
     TABLES,
@@ -28,7 +28,7 @@ _FORMATS_OF_OPTION = {
 
 
 @click.command()
-@click.argument("path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
+@folder_argument
 @click.option(
     "--format", "form", required=True, type=click.Choice(["trace", "prometheus", *_TABLE_WRITERS])
 )
@@ -40,7 +40,7 @@ _FORMATS_OF_OPTION = {
     type=click.Path(path_type=Path, readable=False),
     help="The file, the folder of tables, or - for standard output.",
 )
-@click.option("--run", "run_id", metavar="ID", help="Which run in DIR. By default the newest.")
+@run_option
 @click.option("--table", type=click.Choice(list(TABLES)), help="Write one table, as the file PATH.")
 @click.option(
     "--rank",

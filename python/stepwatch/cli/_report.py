@@ -3,12 +3,18 @@ from pathlib import Path
 
 import click
 
-from stepwatch.cli._common import DEFAULT_FOLDER, load_run, print_report, replacing
+from stepwatch.cli._common import (
+    folder_argument,
+    load_run,
+    print_report,
+    replacing,
+    run_option,
+)
 
 
 @click.command()
-@click.argument("path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
-@click.option("--run", "run_id", metavar="ID", help="Which run in DIR. By default the newest.")
+@folder_argument
+@run_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option(
     "--html",

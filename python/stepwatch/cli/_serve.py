@@ -6,13 +6,13 @@ from pathlib import Path
 import click
 
 from stepwatch import Error, to_prometheus
-from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, follow_run
+from stepwatch.cli._common import BadInput, folder_argument, follow_run, run_option
 from stepwatch.cli._metrics import metric_options
 
 
 @click.command()
-@click.argument("path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
-@click.option("--run", "run_id", metavar="ID", help="Which run in DIR. By default the newest.")
+@folder_argument
+@run_option
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",

@@ -6,7 +6,13 @@ from pathlib import Path
 import click
 
 from stepwatch import Error, _core
-from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, as_run_id, is_screen, style_of
+from stepwatch.cli._common import (
+    BadInput,
+    folder_argument,
+    is_screen,
+    run_option,
+    style_of,
+)
 from stepwatch.cli._screen import Screen, full_screen
 
 _PRINTED_ROWS = 80
@@ -15,10 +21,8 @@ _MOST_BUSY = 0.2
 
 
 @click.command()
-@click.argument("path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER)
-@click.option(
-    "--run", "run_id", metavar="ID", type=as_run_id, help="Which run in DIR. By default the newest."
-)
+@folder_argument
+@run_option
 @click.option(
     "--interval",
     metavar="SECONDS",

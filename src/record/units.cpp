@@ -1,4 +1,4 @@
-#include "analysis/units.hpp"
+#include "record/units.hpp"
 
 #include <algorithm>
 #include <array>
