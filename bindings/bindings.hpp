@@ -22,11 +22,14 @@ namespace nb = nanobind;
 // Adds the recording calls, as functions of the module and as methods of the recorder's type.
 void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_recorder(nb::module_& module);
+void bind_embedding(nb::module_& module);
 void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);
 void bind_bench(nb::module_& module);
 void bind_run(nb::module_& module);
+void bind_run_comparison(nb::module_& module);
+void bind_live_view(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_peaks(nb::module_& module);
 void bind_throughput(nb::module_& module);
@@ -36,6 +39,7 @@ void bind_request(nb::module_& module);
 void bind_stages(nb::module_& module);
 void bind_findings(nb::module_& module);
 void bind_history(nb::module_& module);
+void bind_exports(nb::module_& module);
 
 // `listener` is a callable, or None.
 void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener);

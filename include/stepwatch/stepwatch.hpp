@@ -12,6 +12,7 @@
 #include <stepwatch/device_timer.hpp>
 #include <stepwatch/error.hpp>
 #include <stepwatch/event_timer.hpp>
+#include <stepwatch/export.hpp>
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/iterate.hpp>
@@ -23,6 +24,7 @@
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/request.hpp>
 #include <stepwatch/run.hpp>
+#include <stepwatch/run_comparison.hpp>
 #include <stepwatch/slowdown.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <stepwatch/stream.hpp>

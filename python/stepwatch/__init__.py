@@ -19,6 +19,7 @@ from stepwatch._capture import start, stop
 from stepwatch._core import (
     Basis,
     BenchStats,
+    ComparedRun,
     Comparison,
     DeviceStats,
     Distribution,
@@ -39,7 +40,9 @@ from stepwatch._core import (
     Request,
     RequestStats,
     Run,
+    RunComparison,
     Section,
+    SectionChange,
     SectionStats,
     SectionThroughput,
     SensorSample,
@@ -52,8 +55,7 @@ from stepwatch._core import (
     StreamStats,
     Thresholds,
     ThroughputStats,
-    Timeline,
-    TimelinePoint,
+    TimeChange,
     TimerCounts,
     Timing,
     Trace,
@@ -64,6 +66,7 @@ from stepwatch._core import (
     add,
     begin_step,
     bump,
+    compare_runs,
     flops_per_token,
     gauge,
     mfu,
@@ -74,16 +77,19 @@ from stepwatch._core import (
 )
 from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
+from stepwatch._export import to_prometheus, write_prometheus, write_trace
 from stepwatch._gather import gather
 from stepwatch._iterate import iterate
+from stepwatch._measure_peak import measure_peak
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
-from stepwatch._peaks import find_peak, measure_peak, peak_tflops
-from stepwatch._profiler import Profiler, profile_module
+from stepwatch._peaks import find_peak, peak_tflops
+from stepwatch._profile_module import profile_module
+from stepwatch._profiler import Profiler
 from stepwatch._recorder import Recorder, timed
 from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer
 
-configure = _settings.Configure(_process)
+configure = _settings.configure.__get__(_process)
 diagnose = _process.diagnose
 enabled = _process.enabled
 flush = _process.flush
@@ -101,6 +107,8 @@ wait_for_devices = _process.wait_for_devices
 
 def format_table(snapshot: Snapshot | None = None, title: str = "timings") -> str:
     """Return a snapshot's table; by default that of the process-wide recorder, now."""
+    if snapshot is not None and not isinstance(snapshot, Snapshot):
+        raise TypeError(f"snapshot must be a Snapshot, not {type(snapshot).__name__}")
     return (_process.snapshot() if snapshot is None else snapshot).format_table(title)
 
 
@@ -108,6 +116,7 @@ __all__ = [
     "AutoRecording",
     "Basis",
     "BenchStats",
+    "ComparedRun",
     "Comparison",
     "DeviceStats",
     "DeviceTimer",
@@ -135,7 +144,9 @@ __all__ = [
     "Request",
     "RequestStats",
     "Run",
+    "RunComparison",
     "Section",
+    "SectionChange",
     "SectionStats",
     "SectionThroughput",
     "SensorSample",
@@ -150,8 +161,7 @@ __all__ = [
     "Throughput",
     "ThroughputStats",
     "Tick",
-    "Timeline",
-    "TimelinePoint",
+    "TimeChange",
     "TimerCounts",
     "Timing",
     "Trace",
@@ -165,6 +175,7 @@ __all__ = [
     "bench",
     "bump",
     "compare",
+    "compare_runs",
     "configure",
     "count_flops",
     "diagnose",
@@ -197,14 +208,17 @@ __all__ = [
     "step",
     "stop",
     "timed",
+    "to_prometheus",
     "wait_for_devices",
     "work",
+    "write_prometheus",
+    "write_trace",
 ]
 
 _capture.follow_environment()
 _own_cost.measure()
 _import_hook.call_after(
     "torch._dynamo",
-    lambda: __import__("stepwatch.integrations._dynamo"),
+    lambda: __import__("stepwatch._torch._dynamo"),
     "the adapter for torch.compile",
 )

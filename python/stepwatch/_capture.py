@@ -1,8 +1,10 @@
-"""What a capture needs from Python: telling child processes of it, and surviving `os._exit`."""
+"""What a capture needs from Python: telling child processes of it, and surviving a hard exit."""
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
 
 from stepwatch import _core
 
@@ -31,10 +33,10 @@ def start(
     return run_id
 
 
-def stop() -> None:
-    """Write the rest of the run and close its file. The end of the process does the same."""
+def stop() -> bool:
+    """Write the rest of the run and close its file, as the exit does. False if the disk refused."""
     os.environ.pop(JOIN_VARIABLE, None)
-    _core.process_recorder._stop()
+    return _core.process_recorder._stop()
 
 
 def start_recorder(
@@ -68,9 +70,18 @@ def _finish_before_hard_exit() -> None:
     finish = _core.finish_all_captures
 
     def _exit(status: int) -> NoReturn:
-        finish()
-        hard_exit(status)
+        try:
+            finish()
+        finally:  # or a signal's exception would send a forked worker into its parent's code
+            hard_exit(status)
 
     # Named as the original, so that it still pickles.
     _exit.__module__, _exit.__qualname__, _exit.__doc__ = "os", "_exit", hard_exit.__doc__
     os._exit = _exit
+    atexit.register(_finish_after_ctrl_c)
+
+
+def _finish_after_ctrl_c() -> None:
+    """Python then ends itself by the signal, which skips the C library's exit handlers."""
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        _core.finish_captures_with_python()

@@ -1,11 +1,13 @@
 #include "analysis/run_builder.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <set>
 #include <tuple>
 #include <utility>
 
+#include "analysis/chores.hpp"
 #include "analysis/goodput.hpp"
 #include "analysis/ranks.hpp"
 #include "record/merge.hpp"
@@ -86,7 +88,7 @@ void add_up(Snapshot& snapshot, const Readers& readers) {
   const bool any_steps = std::ranges::any_of(readers, has_steps);
   // A gauge is from the first process that has it.
   Readers stepping_first = readers;
-  std::ranges::stable_partition(stepping_first, has_steps);
+  std::ranges::stable_sort(stepping_first, std::greater(), has_steps);
   std::vector<RatedProcess> rated;
   ProfileSums profile;
   double first = std::numeric_limits<double>::infinity();
@@ -136,6 +138,7 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     stepping += process.step_count > 0 && process.first_step == 0 ? 1 : 0;
   }
   std::vector<Subject> subjects;
+  Readers of_subjects;
   Seconds before_steps{};
   for (std::size_t place = 0; place < readers.size(); ++place) {
     const Process& process = run.processes[place];
@@ -143,18 +146,22 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     if (process.step_count == 0) continue;
     const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
                                           : "process " + std::to_string(process.pid);
+    of_subjects.push_back(readers[place]);
     subjects.push_back({.monitor = &readers[place]->monitor(),
+                        .events = readers[place]->events(),
                         .paths = &file.paths,
                         .rank = process.rank,
                         .first_step = process.first_step,
                         .name = stepping > 1 || process.world_size > 1 ? name : "",
                         .ended = process.ended,
+                        .replaced = was_restarted(run, place),
                         .silent_seconds = last_flush - process.flushed_unix_s});
     if (file.identity)
       before_steps +=
           to_seconds(minus_or_zero(file.ledger.steps.sum.start_ns, file.identity->start_ns));
   }
   if (subjects.empty()) return;
+  find_chores(subjects, of_subjects);
   run.diagnoses = diagnose(subjects, run.snapshot, job.race.stragglers(subjects));
   run.goodput = goodput_of(run.snapshot, subjects, before_steps);
   run.timeline = job.timeline.finish();

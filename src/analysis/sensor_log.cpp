@@ -5,8 +5,8 @@
 #include <cmath>
 #include <span>
 
-#include "analysis/units.hpp"
 #include "record/merge.hpp"
+#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -170,15 +170,19 @@ std::vector<SensorMove> SensorLog::moved(std::uint64_t onset_ns, std::uint64_t e
     const SensorMove move{.sensor = sensor, .before = *before, .after = *after};
     if (has_moved(move)) moves.push_back(move);
   }
-  std::ranges::stable_partition(
-      moves, [](const SensorMove& move) { return facts_of(move.sensor).advice != nullptr; });
+  std::ranges::stable_sort(
+      moves, {}, [](const SensorMove& move) { return facts_of(move.sensor).advice == nullptr; });
   return moves;
 }
 
 std::vector<Growth> SensorLog::growth() const {
   std::vector<Growth> found;
   for (const Sensor sensor : {Sensor::resident, Sensor::gpu_memory}) {
-    if (const auto grown = growth_of(whole_.kept(), sensor)) found.push_back(*grown);
+    // A leak may have begun late, so ever shorter ends of the run are tried.
+    std::optional<Growth> grown;
+    for (Readings end = whole_.kept(); !grown && end.size() > 1; end = end.last(end.size() / 2))
+      grown = growth_of(end, sensor);
+    if (grown) found.push_back(*grown);
   }
   return found;
 }

@@ -38,10 +38,14 @@ TreeNode& ThreadTree::new_node(TreeNode* parent, PathId path, std::uint64_t key,
   return nodes_.emplace(parent, path, shared_->catalog.entry(path), key, tag, shared_->drops);
 }
 
-TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int layer, Tag tag) {
-  std::uint64_t key = section_key(name, layer) + tag.salt();
-  if (TreeNode* known = parent.find_child(key)) return known;
+TreeNode* ThreadTree::child_of(TreeNode& parent, const Name& name, int layer, Tag tag) {
+  layer = std::max(layer, kNoLayer);
+  TreeNode* known = parent.find_child(section_key(name, layer) + tag.salt());
+  return known != nullptr ? known : new_child(parent, name.text(), layer, tag);
+}
 
+TreeNode* ThreadTree::new_child(TreeNode& parent, std::string_view name, int layer, Tag tag) {
+  std::uint64_t key = section_key(name, layer) + tag.salt();
   if (const char* fault = name_fault(name)) {
     shared_->drops.invalid_name("section", name, fault);
     name = kInvalidName;
@@ -52,8 +56,7 @@ TreeNode* ThreadTree::child_of(TreeNode& parent, std::string_view name, int laye
   if (tag.slot == 0 && parent.tag.slot != 0)
     tag = {.slot = parent.tag.slot, .kind = PathKind::operation};
   if (parent.depth < kMaxDepth && !parent.is_overflow()) {
-    if (const auto path =
-            shared_->catalog.path(parent.path_id(), name, std::max(layer, kNoLayer), tag.kind)) {
+    if (const auto path = shared_->catalog.path(parent.path_id(), name, layer, tag.kind)) {
       TreeNode& child = new_node(&parent, *path, key, tag);
       parent.adopt(child);
       return &child;
@@ -150,10 +153,10 @@ SpanTimes ThreadTree::end_alone(const Span& span, Ticks now, Ending ending) noex
   return times;
 }
 
-void ThreadTree::add(std::string_view name, int layer, double seconds, Tag tag) {
+void ThreadTree::add(const Name& name, int layer, double seconds, Tag tag) {
   const bool is_time = seconds >= 0 && seconds <= kMaxAddedSeconds;
   if (!is_time) {
-    shared_->drops.invalid_value("time", name, seconds);
+    shared_->drops.invalid_value("time", name.text(), seconds);
     if (tag.slot != 0) shared_->profiles.note_drop(tag.slot);
     return;
   }

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <limits>
+#include <stepwatch/export.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/recorder.hpp>
 #include <utility>
@@ -50,6 +51,9 @@ pthread_key_t error_key() noexcept {
   return key;
 }
 
+// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
+[[maybe_unused]] const pthread_key_t error_key_made_early = error_key();
+
 template <class Result, class Action>
 Result or_else(Result failure, Action action) noexcept {
   try {
@@ -81,6 +85,13 @@ detail::RecorderBase& resolved(stepwatch_recorder* recorder) {
 
 detail::ThreadState* thread_in(stepwatch_recorder* recorder) noexcept {
   return detail::RecorderAccess::thread(recorder);
+}
+
+stepwatch::PrometheusOptions with_labels(const char* const* labels) {
+  stepwatch::PrometheusOptions options;
+  for (; labels != nullptr && *labels != nullptr; labels += 2)
+    options.labels[labels[0]] = &required(labels[1], "a label's value");
+  return options;
 }
 
 template <class Figure>
@@ -173,11 +184,8 @@ bool stepwatch_start(stepwatch_recorder* recorder, const char* directory) {
   });
 }
 
-void stepwatch_stop(stepwatch_recorder* recorder) {
-  or_else(false, [&] {
-    resolved(recorder).stop();
-    return true;
-  });
+bool stepwatch_stop(stepwatch_recorder* recorder) {
+  return or_else(false, [&] { return resolved(recorder).stop(); });
 }
 
 bool stepwatch_flush(stepwatch_recorder* recorder) {
@@ -197,6 +205,21 @@ bool stepwatch_reset(stepwatch_recorder* recorder) {
 char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title) {
   return or_else<char*>(nullptr, [&] {
     return copy_of(resolved(recorder).report_and_reset(title_or_default(title)));
+  });
+}
+
+char* stepwatch_to_prometheus(stepwatch_recorder* recorder, const char* const* labels) {
+  return or_else<char*>(nullptr, [&] {
+    return copy_of(stepwatch::to_prometheus(resolved(recorder), with_labels(labels)));
+  });
+}
+
+bool stepwatch_write_prometheus(stepwatch_recorder* recorder, const char* path,
+                                const char* const* labels) {
+  return or_else(false, [&] {
+    stepwatch::write_prometheus(&required(path, "the path"), resolved(recorder),
+                                with_labels(labels));
+    return true;
   });
 }
 
