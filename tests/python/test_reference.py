@@ -45,10 +45,8 @@ def test_it_lists_the_c_calls():
     assert listed("C calls") == sorted(re.findall(r"^STEPWATCH_API [^(]*?(\w+)\(", header, re.M))
 
 
-def test_the_page_of_commands_has_them_all():
-    page = (REPOSITORY / "docs" / "commands.md").read_text("utf-8")
-    named = re.findall(r"(?:stepwatch |`)(\w+)", page)
-    assert set(cli.main.commands) - set(named) == set()
+def test_it_lists_the_commands():
+    assert listed("Commands") == sorted(cli.main.commands)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
