@@ -2,13 +2,11 @@
 
 import collections
 import json
-import re
 
 from click.testing import CliRunner
 from doubles import ScriptedEvents
 from prometheus_client.parser import text_string_to_metric_families
 from simulated import Job
-from support import REPOSITORY
 
 from stepwatch.cli import main
 
@@ -90,10 +88,3 @@ def events_of(file, **wanted):
     tracks = {each["tid"]: each["args"]["name"] for each in events if each["name"] == "thread_name"}
     events = [each | {"track": tracks.get(each.get("tid"))} for each in events]
     return [each for each in events if wanted.items() <= each.items()]
-
-
-def blocks_of(page, language):
-    text = (REPOSITORY / "docs" / page).read_text("utf-8")
-    found = re.findall(rf"```{language}\n(.*?)```", text, re.S)
-    assert found
-    return found

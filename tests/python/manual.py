@@ -43,6 +43,12 @@ def blocks(page):
         yield Block(page.name, line, found[2], textwrap.dedent(found[3]))
 
 
+def samples(name, language):
+    found = [each.text for each in blocks(REPOSITORY / "docs" / name) if each.language == language]
+    assert found
+    return found
+
+
 def prose(page):
     return _FENCED.sub("", page.read_text("utf-8"))
 

@@ -2,12 +2,12 @@ import json
 import re
 
 import pytest
+from manual import samples
 from markdown_it import MarkdownIt
 from simulated import Job, ranks_in_step
 from support import STEPWATCH, row, run
 from terminal_names import NAMES, cells, is_plain_text
 from test_cli_report import in_a_terminal
-from test_docs import samples
 
 import stepwatch as sw
 
@@ -191,8 +191,8 @@ def test_many_sections_are_cut_to_the_largest_changes(base, runs):
 def test_the_manuals_samples_run(python, tmp_path):
     save(tmp_path / "runs" / "main", 0.08)
     save(tmp_path / "runs" / "branch", 0.09)
-    assert "slower" in python("\n".join(samples("docs/compare.md", "python"))).stdout
-    (tmp_path / "main.cpp").write_text(samples("docs/compare.md", "cpp")[0])
+    assert "slower" in python("\n".join(samples("compare.md", "python"))).stdout
+    (tmp_path / "main.cpp").write_text(samples("compare.md", "cpp")[0])
     flags = run(STEPWATCH, "config", "--cflags", "--libs").stdout.split()
     run("c++", "-std=c++20", "main.cpp", *flags, cwd=tmp_path)
     assert "Gate failed" in run(tmp_path / "a.out", cwd=tmp_path, status=1).stdout

@@ -20,7 +20,20 @@ import pytest
 from manual import PAGES, blocks, prose
 from support import PROGRAMS, PYTHON, STEPWATCH, TOY_CONFIG, llama_prefix, run
 
+from stepwatch import cli
+
 LANGUAGES = {"c", "cmake", "cpp", "diff", "python", "sh", "text"}
+
+# Blocks that need a server or runs with known figures, and the tests that give them those.
+RUN_ELSEWHERE = {
+    ("compare.md", "cpp"): "test_cli_compare.py",
+    ("compare.md", "python"): "test_cli_compare.py",
+    ("export.md", "sql"): "test_export_tables.py",
+    ("prometheus.md", "cpp"): "test_prometheus.py",
+    ("prometheus.md", "python"): "test_prometheus.py",
+    ("prometheus.md", "promql"): "test_serve.py",
+    ("prometheus.md", "yaml"): "test_serve.py",
+}
 
 # How a command starts, and why it is not run here.
 NOT_RUN = {
@@ -44,6 +57,7 @@ SHOWS = {
         r"[├└] data .*\n│ [├└] read ",
         r"\nloss .* gauge",
         r"\nother processes .*\n[├└] read ",
+        r"\ntime per token .*%",
         r"Wrote report.html",
     ],
     "guide-engine.md": [
@@ -51,13 +65,14 @@ SHOWS = {
         r"[├└] lm_head ",
         r"\nphase .* MBU .*\ndecode .*%",
         r"\nlm_head .* head\n",
+        r"ended ",
         r"50 steps in ",
         r"Wrote report.html",
     ],
     "guide-kernels.md": [
         r"plain: p50 ",
         r"x the time of ",
-        r"\nblocked .*% +memory-bound",
+        r"GB/s .*%.*memory-bound",
         r"cold cache",
     ],
 }
@@ -79,7 +94,12 @@ loader, n = [[1, 2], [3, 4]], 2
 model = sw.Model(layers=2, hidden_size=8, heads=4, mlp_size=16, vocabulary=32)
 """
 
-BLOCKS = [block for page in PAGES for block in blocks(page)]
+BLOCKS = [
+    block
+    for page in PAGES
+    for block in blocks(page)
+    if (block.page, block.language) not in RUN_ELSEWHERE
+]
 COMMANDS = [command for block in BLOCKS for command in block.commands]
 NATIVE = [block for block in BLOCKS if block.language in ("c", "cpp") and not block.file]
 WHOLE = [block for block in NATIVE if "int main(" in block.text]
@@ -88,7 +108,8 @@ FRAGMENTS = [block for block in NATIVE if block not in WHOLE + LLAMA]
 
 
 def is_synopsis(command):
-    return bool(re.match(r"stepwatch \w+ .*\[", command))
+    found = re.match(r"stepwatch (\w+) .*\[", command)
+    return found and found[1] in cli.main.commands
 
 
 def is_run(command):
@@ -101,7 +122,7 @@ def is_followed(block):
 
 def page_cases():
     for page in PAGES:
-        if steps := list(filter(is_followed, blocks(page))):
+        if steps := [block for block in BLOCKS if block.page == page.name and is_followed(block)]:
             slow = any(re.search("torch|cmake|--measure", block.text) for block in steps)
             yield pytest.param(page.name, steps, id=page.name, marks=[pytest.mark.slow] * slow)
 
@@ -240,12 +261,14 @@ def options_in(text):
     return re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)
 
 
-@pytest.mark.parametrize("synopsis", list(filter(is_synopsis, COMMANDS)))
-def test_a_synopsis_has_the_options_of_its_command(synopsis):
-    shown = run(STEPWATCH, synopsis.split()[1], "--help").stdout.partition("\nOptions:\n")[2]
+@pytest.mark.parametrize("name", cli.main.commands)
+def test_a_commands_synopses_have_the_options_of_its_help(name):
+    shown = run(STEPWATCH, name, "--help").stdout.partition("\nOptions:\n")[2]
     rows = re.findall(r"^  (-.*?)(?:  |$)", shown, re.M)
     spellings = [set(options_in(row)) for row in rows if "--help" not in row]
-    given = set(options_in(synopsis))
+    synopses = [line for line in COMMANDS if is_synopsis(line) and line.split()[1] == name]
+    given = set(options_in(" ".join(synopses)))
+    assert synopses
     assert given - set().union(*spellings) == set()
     assert [option for option in spellings if not option & given] == []
 
@@ -258,3 +281,9 @@ def test_no_block_is_passed_over():
 
 def test_each_command_that_is_excused_is_in_the_manual():
     assert [start for start in NOT_RUN if not any(c.startswith(start) for c in COMMANDS)] == []
+
+
+@pytest.mark.parametrize(("page", "language"), RUN_ELSEWHERE)
+def test_the_blocks_left_to_another_test_are_taken_up_there(page, language):
+    test = Path(__file__).with_name(RUN_ELSEWHERE[page, language])
+    assert f'samples("{page}", "{language}")' in test.read_text("utf-8")

@@ -7,7 +7,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 from doubles import ScriptedEvents
-from exported import AWKWARD, blocks_of, export, write_awkward
+from exported import AWKWARD, export, write_awkward
+from manual import samples
 from simulated import Job
 from support import REPOSITORY, near
 
@@ -31,7 +32,7 @@ def test_the_manuals_query_compares_many_runs(runs, tmp_path, monkeypatch):
             job.steps(30, {"tokens": 100}, data=data_s, forward__mlp=0.1).end()
         export(runs, "parquet", tmp_path / "tables" / name, "--run", name)
     monkeypatch.chdir(tmp_path)
-    (query,) = blocks_of("export.md", "sql")
+    (query,) = samples("export.md", "sql")
     assert duckdb.sql(query).fetchall() == [
         ("fed", near(125), near(800), "forward", near(0.8)),
         ("starved", near(400), near(250), "data", near(0.75)),

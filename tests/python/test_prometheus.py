@@ -6,8 +6,9 @@ import shutil
 import prometheus_client
 import pytest
 from doubles import ScriptedEvents
-from exported import AWKWARD, blocks_of, samples_of, write_awkward, write_training
+from exported import AWKWARD, samples_of, write_awkward, write_training
 from hypothesis import given, strategies
+from manual import samples
 from simulated import Job
 from support import REPOSITORY, STEPWATCH, in_threads, run
 
@@ -257,7 +258,7 @@ def test_a_daemon_thread_may_be_writing_when_the_process_ends(python):
 
 
 def test_the_manuals_python_runs(python, tmp_path):
-    assert python("\n".join(blocks_of("prometheus.md", "python"))).stderr == ""
+    assert python("\n".join(samples("prometheus.md", "python"))).stderr == ""
     assert samples_of((tmp_path / "train.prom").read_text())["events_total"] == {
         ("0", "cache_hit"): 1
     }
@@ -265,7 +266,7 @@ def test_the_manuals_python_runs(python, tmp_path):
 
 @pytest.mark.slow
 def test_the_manuals_cpp_runs(tmp_path):
-    (tmp_path / "main.cpp").write_text(*blocks_of("prometheus.md", "cpp"))
+    (tmp_path / "main.cpp").write_text(*samples("prometheus.md", "cpp"))
     flags = run(STEPWATCH, "config", "--cflags", "--libs").stdout.split()
     run("c++", "main.cpp", *flags, cwd=tmp_path)
     run(tmp_path / "a.out", cwd=tmp_path)
