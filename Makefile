@@ -84,6 +84,7 @@ portability: .venv/build.stamp .venv/test.stamp
 	$(call ctest,arm)
 	scripts/wheels 3.10 3.13
 
+bench: export STEPWATCH_QUIET := 1
 bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	scripts/system-packages $(BENCH_PACKAGES)
 	scripts/llama-cpp $(LLAMA_PREFIX)

@@ -26,9 +26,13 @@ constexpr double kLevelSteps = 512;
 constexpr double kNoiseSteps = 2048;
 
 // In standard errors. A clear jump needs less of the level. bench/slowdown_trials.cpp tests them.
-constexpr double kLevelScore = 5.1;
+constexpr double kLevelScore = 5.3;
 constexpr double kLevelScoreWithJump = 1.8;
-constexpr double kJumpScore = 4.8;
+constexpr double kLevelScoreWithEarlyJump = 3.8;
+constexpr double kEarlySteps = 160;
+constexpr double kJumpScore = 4.95;
+// Where noise alone is as large as the smallest shift, it fakes jumps more often.
+constexpr double kJumpScoreInNoise = 5.45;
 
 void move_mean(double& mean, double value, double count) { mean += (value - mean) / count; }
 
@@ -258,9 +262,13 @@ ShiftTest::Change ShiftTest::test_rise() {
   const double level_score =
       score(size > 0.95 * clip() ? unclipped : size, static_cast<double>(jump.steps));
   const bool sudden = size - before > 0.6 * size;
-  const bool has_jump = sudden && jump.score > kJumpScore * noisier * std::sqrt(trusted_.doubt()) &&
+  const double jump_score =
+      trusted_.variance() > kSmallestShift * kSmallestShift ? kJumpScoreInNoise : kJumpScore;
+  const double with_jump =
+      trusted_.steps() < kEarlySteps ? kLevelScoreWithEarlyJump : kLevelScoreWithJump;
+  const bool has_jump = sudden && jump.score > jump_score * noisier * std::sqrt(trusted_.doubt()) &&
                         size > 1.1 * kSmallestShift;
-  if (level_score < (has_jump ? kLevelScoreWithJump : kLevelScore) &&
+  if (level_score < (has_jump ? with_jump : kLevelScore) &&
       score(rise_.mean(), rise_.steps) < kLevelScore)
     return Change::none;
 

@@ -59,7 +59,7 @@ Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
       (apart ? subject.where()
              : " on " + counted(std::min<std::uint64_t>(shared.others + 1, subjects), "rank")) +
       how_often(group, subject.first_step) + ". " + (group.count == 1 ? "It" : "They") + " cost " +
-      format_percent(share) + " of the steps' time. " +
+      format_percent(share) + " of the steps' time" + (subject.is_live ? " so far. " : ". ") +
       (group.singled_out ? advice_for(group.cause) : "Look for what else runs on the host.") +
       subject.trace_note(group.first, group.latest.back());
   if (group.singled_out && !group.cause.section.empty()) finding.section = group.cause.section;

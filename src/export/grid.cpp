@@ -85,11 +85,26 @@ std::string cropped(std::string_view line, std::size_t width) {
       start.find('\x1b') != std::string_view::npos ? "\x1b[0m" : "");
 }
 
+namespace {
+
+// With its unit, if it is a time.
+std::string_view first_word(std::string_view text) {
+  const std::size_t end = std::min(text.find(' '), text.size());
+  const bool is_number = end > 0 && text[end - 1] >= '0' && text[end - 1] <= '9';
+  const std::string_view rest = text.substr(std::min(end + 1, text.size()));
+  const std::string_view unit = rest.substr(0, rest.find_first_of(" .,;:)"));
+  constexpr std::array<std::string_view, 7> kUnits{"ns", "us", "µs", "ms", "s", "min", "h"};
+  const bool is_time = is_number && std::ranges::count(kUnits, unit) != 0;
+  return text.substr(0, is_time ? text.find(' ', end + 1) : end);
+}
+
+}  // namespace
+
 std::string wrapped(std::string_view text, std::size_t width) {
   std::string lines;
   std::size_t used = 0;
   while (!text.empty()) {
-    const std::string_view word = text.substr(0, text.find(' '));
+    const std::string_view word = first_word(text);
     text.remove_prefix(std::min(word.size() + 1, text.size()));
     if (used > 0) {
       const bool fits = used + 1 + display_width(word) <= width;

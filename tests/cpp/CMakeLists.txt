@@ -18,9 +18,12 @@ function(add_test_program name test_prefix)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE stepwatch_objects GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
-  gtest_discover_tests(${name} TEST_PREFIX "${test_prefix}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  set(options TEST_PREFIX "${test_prefix}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1
     ENVIRONMENT_MODIFICATION STEPWATCH_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/no-peaks)
+  # OpenCL's device here is the CPU, so another test's load would be in its times.
+  gtest_discover_tests(${name} TEST_FILTER -OpenCl.* ${options})
+  gtest_discover_tests(${name} TEST_FILTER OpenCl.* ${options} RUN_SERIAL ON)
 endfunction()
 
 add_test_program(stepwatch_tests "" ${sources} c_user.c compiled_out.cpp)

@@ -96,7 +96,7 @@ TEST_F(Capture, OfARunningJobShowsItsOpenSections) {
 
   const stepwatch::Run run = read();
   EXPECT_EQ(run.snapshot.steps.count(), 2);
-  EXPECT_THAT(kinds(findings(run)), ElementsAre("incomplete"));
+  EXPECT_THAT(kinds(findings(run)), ElementsAre("incomplete", "stall"));
   ASSERT_EQ(run.processes.at(0).open_sections.size(), 2);
   EXPECT_EQ(ms(run.processes.at(0).open_sections.at(0).age), 42'000);
   EXPECT_THAT(format_report(run), HasSubstr("backward > all_reduce   40.0 s"));

@@ -72,8 +72,11 @@ class SensorsOfAJob : public ::testing::Test {
   }
 
   [[nodiscard]] std::vector<Finding> found() const {
-    const detail::Subject subject{
-        .monitor = &monitor_, .paths = &paths_, .rank = 3, .name = "rank 3"};
+    const detail::Subject subject{.monitor = &monitor_,
+                                  .events = monitor_.events(),
+                                  .paths = &paths_,
+                                  .rank = 3,
+                                  .name = "rank 3"};
     return detail::event_findings({&subject, 1}, {});
   }
 
@@ -120,6 +123,12 @@ TEST_F(SensorsOfAJob, ShowMemoryThatKeepsGrowing) {
   run(3600, 100, [](SensorReading& reading) { increase(reading, Sensor::resident, kMebibyte); });
   ASSERT_THAT(kinds(found()), ElementsAre("memory_growth"));
   EXPECT_NEAR(found().front().evidence.at("bytes_per_s"), kMebibyte, kMebibyte / 20);
+}
+
+TEST_F(SensorsOfAJob, ShowALeakThatBeganLate) {
+  run(7200, 100, [](SensorReading& reading) { reading.set(Sensor::resident, 1000 * kMebibyte); });
+  run(3600, 100, [](SensorReading& reading) { increase(reading, Sensor::resident, kMebibyte); });
+  EXPECT_THAT(kinds(found()), ElementsAre("memory_growth"));
 }
 
 TEST_F(SensorsOfAJob, DoNotTakeAJumpOrASawtoothForGrowth) {

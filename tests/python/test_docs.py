@@ -40,7 +40,6 @@ NOT_RUN = {
     "make demo": ".ci/run runs it",
     "make test": "it is what runs this",
     "pip install ": "it needs a registry; test_install.py installs the package",
-    "stepwatch run -- python examples/finetune.py": "test_install.py runs it, for fewer steps",
     "micromamba create ": "it needs a registry; scripts/llama-cpp does it before the tests",
     "python examples/llama/write_gguf.py": "it downloads gpt2; test_llama.py runs it",
     "cmake -S examples/llama ": "test_llama.py builds the example",

@@ -43,3 +43,20 @@ def test_the_framing_is_as_documented():
         types.append(kind)
     assert (types[0], types[-1]) == (b"PROC", b"OPEN")
     assert set(types) == {b"PROC", b"PATH", b"PEAK", b"DECL", b"STAT", b"STEP", b"OPEN"}
+
+
+def test_a_run_of_format_1_with_a_shortened_file_opens_whole():
+    saved = sw.read_run(FIXTURES / "format-1-ranks")
+    assert (saved.complete, [rank.steps.count for rank in saved.ranks]) == (True, [260, 2200])
+    steps = saved.read_steps(1)
+    assert (steps[0].count > 1, sum(step.work.tokens for step in steps)) == (True, 64 * 2200)
+    events = {(each.kind, each.section, each.onset_step) for each in saved.findings}
+    assert events >= {("stall", ("data",), 40), ("slowdown", ("forward",), 150)}
+    process = saved.processes[0]
+    assert {trace.reason for trace in process.read_traces()} == {
+        "spike",
+        "stall",
+        "slowdown",
+        "end",
+    }
+    assert process.read_sensors()[0].values["resident_bytes"] > 1e6
