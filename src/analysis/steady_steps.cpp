@@ -125,16 +125,16 @@ void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Bl
 // Gives the seconds that are aside.
 double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vector<PathId>& ids,
                                PathSeconds& sums) const {
-  if (!shares.empty()) sums.resize(paths_.size());
   double aside = 0;
   for (const Share& share : shares) {
     const PathId id = ids[share.path];
     const double seconds = to_seconds(share.ns).count();
-    accumulate(sums[id], seconds);
+    sums[id] += seconds;
     if (!aside_.contains(id)) continue;
     aside += seconds;
     for (PathId outer = paths_[id].parent; outer != kRootPath; outer = paths_[outer].parent) {
-      if (std::optional<double>& sum = sums[outer]) sum = std::max(*sum - seconds, 0.0);
+      if (const auto sum = sums.find(outer); sum != sums.end())
+        sum->second = std::max(sum->second - seconds, 0.0);
     }
   }
   return aside;
@@ -174,18 +174,19 @@ std::optional<MeanEstimate> SteadySteps::per(std::optional<double> Work::* unit)
 }
 
 std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) const {
+  std::set<PathId> ran;
+  for (const auto& [first, block] : blocks_) {
+    for (const auto& [id, seconds] : block.*member) ran.insert(id);
+  }
   std::map<Path, MeanEstimate> found;
-  for (PathId id = 1; id < paths_.size(); ++id) {
+  for (const PathId id : ran) {
     std::vector<Measured> series;
-    bool ran = false;
+    series.reserve(blocks_.size());
     for (const auto& [first, block] : blocks_) {
-      const PathSeconds& sums = block.*member;
-      const std::optional<double> seconds = id < sums.size() ? sums[id] : std::nullopt;
-      ran = ran || seconds.has_value();
-      series.push_back({seconds.value_or(0), block.steps});
+      const auto own = (block.*member).find(id);
+      series.push_back({own != (block.*member).end() ? own->second : 0, block.steps});
     }
-    if (const auto mean = ran ? estimate(series) : std::nullopt)
-      found[names_of(paths_, id)] = *mean;
+    if (const auto mean = estimate(series)) found[names_of(paths_, id)] = *mean;
   }
   return found;
 }
@@ -196,11 +197,10 @@ MeanStep SteadySteps::mean_step() const {
   };
   const auto shares_of = [&](const PathSeconds& sums) {
     std::vector<Share> shares;
-    for (PathId id = 1; id < sums.size(); ++id) {
+    for (const auto& [id, seconds] : sums) {
       PathId outer = id;
       while (outer != kRootPath && !aside_.contains(outer)) outer = paths_[outer].parent;
-      if (const auto seconds = sums[id]; seconds && outer == kRootPath)
-        shares.push_back({.path = id, .ns = in_ns(*seconds)});
+      if (outer == kRootPath) shares.push_back({.path = id, .ns = in_ns(seconds)});
     }
     return shares;
   };

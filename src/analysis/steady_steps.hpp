@@ -45,7 +45,7 @@ class SteadySteps {
   [[nodiscard]] MeanStep mean_step() const;
 
  private:
-  using PathSeconds = std::vector<std::optional<double>>;
+  using PathSeconds = std::map<PathId, double>;
 
   // Sums over some consecutive steps of every rank.
   struct Block {

@@ -41,7 +41,8 @@ void read_launchers_rank(Process& process) {
   }
 }
 
-struct RankOverride {
+// Aligned as one word, or Clang would call libatomic.
+struct alignas(8) RankOverride {
   int rank = -1;
   int world_size = 0;
 };

@@ -5,12 +5,13 @@
 #include <stepwatch/detail/buckets.hpp>
 #include <utility>
 
+#include "record/limits.hpp"
 #include "record/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::uint64_t kPathLimit = 1U << 16U;
+constexpr std::uint64_t kPathLimit = kMaxPaths + kOverflowPath + 1;
 constexpr std::uint64_t kBucketCountLimit = std::uint64_t{1} << 52U;
 constexpr double kLargestWholeWork = 0x1p63;
 

@@ -27,8 +27,41 @@ inline std::string with_valid_checksums(std::string_view bytes) {
   return file.append(bytes);
 }
 
+// One way each time, because most of them read the files again.
+inline void use_further(const Run& run, const std::string& folder, std::size_t choice) {
+  const Process& process = run.processes.back();
+  switch (choice % 7) {
+    case 0:
+      read_traces(process);
+      read_sensors(process);
+      break;
+    case 1:
+      for ([[maybe_unused]] const Step& step : read_steps(process)) {
+      }
+      for (const Rank& rank : run.ranks) read_steps(run, rank);
+      break;
+    case 2:
+      to_json(run);
+      break;
+    case 3:
+      to_prometheus(run);
+      break;
+    case 4:
+      write_trace(folder + "/trace.json", run);
+      break;
+    case 5:
+      if (run.snapshot.steps.count() > 0) to_markdown(compare_runs(run, run));
+      break;
+    default:
+      detail::LiveJob live(folder, "");
+      live.refresh(process.flushed_unix_s);
+      detail::format_live(live, {}, 50);
+  }
+}
+
 // Each file header in `bytes` begins another file. Gives the report, or else the error.
 inline std::string read_anything(std::string_view bytes, const std::string& folder) {
+  const std::size_t choice = std::hash<std::string_view>()(bytes);
   for (const auto& entry : std::filesystem::directory_iterator(folder))
     std::filesystem::remove(entry);
   for (int number = 0; !bytes.empty(); ++number) {
@@ -39,20 +72,7 @@ inline std::string read_anything(std::string_view bytes, const std::string& fold
   }
   try {
     const Run run = read_run(folder);
-    for (const Process& process : run.processes) {
-      read_traces(process);
-      read_sensors(process);
-      for ([[maybe_unused]] const Step& step : read_steps(process)) {
-      }
-    }
-    for (const Rank& rank : run.ranks) read_steps(run, rank);
-    to_json(run);
-    to_prometheus(run);
-    write_trace(folder + "/trace.json", run);
-    detail::LiveJob live(folder, "");
-    live.refresh(run.processes.front().flushed_unix_s);
-    detail::format_live(live, {}, 50);
-    if (run.snapshot.steps.count() > 0) to_markdown(compare_runs(run, run));
+    use_further(run, folder, choice);
     return format_report(run);
   } catch (const Error& error) {
     return error.what();

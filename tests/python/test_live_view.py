@@ -77,7 +77,7 @@ def test_the_split_is_of_the_latest_steps(runs, view):
 
 def test_the_sparkline_shows_a_change_and_marks_a_spike(runs, view):
     Job(runs).steps(20, forward=0.1).steps(1, forward=2).steps(20, forward=0.2).end()
-    (line,) = [line for line in view(height=8).splitlines() if "0 to" in line]
+    (line,) = [line for line in view(height=8).splitlines() if " 0 to" in line]
     assert line.split() == ["all", "41", "▂" * 20 + "▲" + "▄" * 20, "0", "to", "400", "ms"]
 
 

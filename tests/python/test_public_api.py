@@ -20,8 +20,9 @@ from stepwatch.cli import main
 
 LIST = REPOSITORY / "tests" / "fixtures" / "public-api.txt"
 PACKAGE = Path(sw.__file__).parent
-# Users get these from calls, and never name them.
+# Users get these from calls, and never make them.
 RETURNED = [ModuleProfiler, TimedIterable, _core.ProfiledPass, _core.OpenOperation]
+RETURNED += [sw.AutoRecording, sw.Tick]
 PROTOCOLS = {
     "__init__",
     "__call__",
@@ -36,10 +37,8 @@ PROTOCOLS = {
 def parameters(function):
     """Each with its place, if it can be given by position."""
     if signatures := getattr(function, "__nb_signature__", None):
-        inside = re.sub(
-            r"\[[^()]*?\]+", "", signatures[0][0].partition("(")[2].partition(") ->")[0]
-        )
-        names = [re.match(r"[*/]?\w*", each.strip())[0] for each in inside.split(",")]
+        inside = signatures[0][0].partition("(")[2].partition(") ->")[0]
+        names = re.findall(r"(?:^|, )(\*(?=,)|\w+(?=: ))", inside)
     else:
         try:
             own = inspect.signature(function).parameters.values()
@@ -61,16 +60,22 @@ def python_names(name, value):
         return
     for member in dir(value):
         owner = next((kind for kind in value.__mro__ if member in vars(kind)), object)
-        is_public = not member.startswith("_") or member in PROTOCOLS
-        if is_public and owner.__module__.startswith("stepwatch"):
-            yield from python_names(f"{name}.{member}", getattr(value, member))
+        if (
+            member.startswith("_") and member not in PROTOCOLS
+        ) or "stepwatch" not in owner.__module__:
+            continue
+        own = list(python_names(f"{name}.{member}", getattr(value, member)))
+        if member == "__init__":  # only its parameters say that users may call it
+            yield from own[1:] if value not in RETURNED else ()
+        elif not name.startswith("integrations."):  # whose methods are the frameworks'
+            yield from own
 
 
 def python_api():
     for name in sw.__all__:
         yield from python_names(name, getattr(sw, name))
     for kind in RETURNED:
-        yield from (each for each in python_names(kind.__name__, kind) if "__init__" not in each)
+        yield from python_names(kind.__name__, kind)
     for found in pkgutil.iter_modules(integrations.__path__):
         if found.name.startswith("_"):
             continue
@@ -82,8 +87,8 @@ def python_api():
 
 def native_api():
     symbols = run("nm", "-DC", "--defined-only", PACKAGE / "lib" / "libstepwatch.so").stdout
-    for name in re.findall(r" T (stepwatch[\w:]+)", symbols):
-        if "detail::" not in name or "RecorderBase::" in name:
+    for name in re.findall(r" T (stepwatch[\w:]*\w)(?:[(\[]|\n)", symbols):
+        if "detail::" not in name or re.search(r"RecorderBase::(?!this_thread)", name):
             yield f"c++ {name}" if "::" in name else f"c {name}"
     headers = PACKAGE / "include" / "stepwatch"
     yield from (f"header {each.name}" for each in headers.glob("*.h*"))

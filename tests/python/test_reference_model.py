@@ -19,6 +19,11 @@ RANKS = st.integers(0, 1)
 NANOSECONDS = st.integers(0, 3) | st.floats(0, math.log(1e11)).map(lambda n: round(math.exp(n)))
 
 
+@pytest.fixture(autouse=True)
+def _no_warnings_of_stalls(monkeypatch):
+    monkeypatch.setenv("STEPWATCH_QUIET", "1")
+
+
 class Samples:
     """What a window or a file should hold."""
 
