@@ -6,6 +6,8 @@ if(CMAKE_CROSSCOMPILING)
   # The host's libraries are of no use, so there are no drivers, and GoogleTest is built too.
   add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
   list(FILTER sources EXCLUDE REGEX "/opencl_test\\.cpp$")
+  # qemu-user 7 aborts when the forked child of a process with threads starts one.
+  set(left_out ":Fork.*:Stress.Forks*")
 else()
   find_package(GTest REQUIRED)
   find_package(OpenCL REQUIRED)
@@ -22,7 +24,7 @@ function(add_test_program name test_prefix)
     PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1
     ENVIRONMENT_MODIFICATION STEPWATCH_CACHE_DIR=set:${CMAKE_CURRENT_BINARY_DIR}/no-peaks)
   # OpenCL's device here is the CPU, so another test's load would be in its times.
-  gtest_discover_tests(${name} TEST_FILTER -OpenCl.* ${options})
+  gtest_discover_tests(${name} TEST_FILTER -OpenCl.*${left_out} ${options})
   gtest_discover_tests(${name} TEST_FILTER OpenCl.* ${options} RUN_SERIAL ON)
 endfunction()
 

@@ -1,6 +1,7 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "doubles/scripted_stream.hpp"
 #include "support.hpp"
@@ -231,8 +232,8 @@ TEST(HostStream, HasAPeakOfResidentMemoryThatResets) {
   const auto peak = [] { return peak_memory(host_stream()).value_or(PeakMemory{}); };
   reset_peak_memory(host_stream());
   const std::uint64_t before = peak().bytes;
-  void* pages = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  void* pages = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::memset(pages, 1, kBytes);
   munmap(pages, kBytes);
   EXPECT_GT(peak().bytes, before + (kBytes * 9 / 10));
   EXPECT_THAT(peak().source, HasSubstr("resident"));
