@@ -60,6 +60,9 @@ struct Dropped {
   std::uint64_t device_queue_full = 0;
   std::uint64_t device_in_capture = 0;  // of a graph
   std::uint64_t device_errors = 0;
+
+  // Sensor readings and traces that waited too long for the disk.
+  std::uint64_t unsaved_observations = 0;
 };
 
 // The rows that stand in for sections which have none of their own.

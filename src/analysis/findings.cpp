@@ -91,6 +91,11 @@ std::vector<Finding> findings(const Snapshot& snapshot) {
     warn("failed_write", "The disk refused " + counted(dropped.failed_writes, "write") +
                              ". Their data went out with a later one.");
   }
+  if (dropped.unsaved_observations > 0) {
+    warn("unsaved_observation",
+         "Sensor readings and traces waited too long for the disk, and the oldest " +
+             format_count(dropped.unsaved_observations) + " were dropped.");
+  }
   add_device_findings(snapshot, found);
   const auto append = [&](const std::vector<Finding>& more) {
     found.insert(found.end(), more.begin(), more.end());

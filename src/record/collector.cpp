@@ -48,7 +48,9 @@ void Collector::collect() {
   shared_->catalog.take_gauges(delta.ledger.gauges);
   merge(delta.ledger.dropped, shared_->drops.take());
   delta.ledger.profile.merge(shared_->profiles.take_notes());
-  shared_->observed.drain([&](Observations more) { delta.observed.merge(std::move(more)); });
+  shared_->observed.drain([&](Observations more) {
+    delta.ledger.dropped.unsaved_observations += delta.observed.merge(std::move(more));
+  });
   delta.ledger.step_excess_ns = shared_->step_excess_ns.exchange(0);
   distribute(std::move(delta));
 }

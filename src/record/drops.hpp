@@ -15,7 +15,7 @@ struct DroppedField {
 };
 
 // In the run file's order.
-inline constexpr std::array<DroppedField, 9> kDroppedFields{{
+inline constexpr std::array<DroppedField, 10> kDroppedFields{{
     {"invalid_names", &Dropped::invalid_names},
     {"invalid_values", &Dropped::invalid_values},
     {"over_limit", &Dropped::over_limit},
@@ -25,6 +25,7 @@ inline constexpr std::array<DroppedField, 9> kDroppedFields{{
     {"device_queue_full", &Dropped::device_queue_full},
     {"device_in_capture", &Dropped::device_in_capture},
     {"device_errors", &Dropped::device_errors},
+    {"unsaved_observations", &Dropped::unsaved_observations},
 }};
 
 void merge(Dropped& into, const Dropped& from);

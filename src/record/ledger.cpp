@@ -85,7 +85,7 @@ void Delta::merge(Delta later) {
   ledger.merge(later.ledger, later.settlements);
   settlements.insert(settlements.end(), later.settlements.begin(), later.settlements.end());
   rows.merge(std::move(later.rows));
-  observed.merge(std::move(later.observed));
+  ledger.dropped.unsaved_observations += observed.merge(std::move(later.observed));
 }
 
 void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& paths,

@@ -10,9 +10,11 @@ namespace stepwatch::detail {
 namespace {
 
 template <class Item>
-void append_newest(std::vector<Item>& into, std::vector<Item>& later, std::size_t most) {
+std::size_t append_newest(std::vector<Item>& into, std::vector<Item>& later, std::size_t most) {
   std::ranges::move(later, std::back_inserter(into));
-  if (into.size() > most) into.erase(into.begin(), into.end() - static_cast<std::ptrdiff_t>(most));
+  const std::size_t excess = into.size() - std::min(into.size(), most);
+  into.erase(into.begin(), into.begin() + static_cast<std::ptrdiff_t>(excess));
+  return excess;
 }
 
 }  // namespace
@@ -26,9 +28,8 @@ void ThinnedReadings::add(const SensorReading& reading) {
   for (const SensorReading& each : finer) add(each);
 }
 
-void Observations::merge(Observations later) {
-  append_newest(readings, later.readings, 3600);
-  append_newest(traces, later.traces, 16);
+std::size_t Observations::merge(Observations later) {
+  return append_newest(readings, later.readings, 3600) + append_newest(traces, later.traces, 16);
 }
 
 }  // namespace stepwatch::detail

@@ -96,8 +96,8 @@ struct Observations {
   std::vector<RawTrace> traces;
 
   [[nodiscard]] bool empty() const { return readings.empty() && traces.empty(); }
-  // Bounded, for when the disk refuses them: the oldest go.
-  void merge(Observations later);
+  // Bounded, for when the disk refuses them: the oldest go. Returns how many did.
+  [[nodiscard]] std::size_t merge(Observations later);
 };
 
 struct OpenStep {

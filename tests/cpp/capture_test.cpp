@@ -1,5 +1,7 @@
 #include <sys/resource.h>
 
+#include <functional>
+
 #include "capture/checksum.hpp"
 #include "capture/chunks.hpp"
 #include "support.hpp"
@@ -30,6 +32,16 @@ class Capture : public OnManualClock {
   }
 
   [[nodiscard]] stepwatch::Run read() const { return read_run(folder.path()); }
+
+  void on_a_full_disk(const std::function<void()>& act) const {
+    rlimit roomy{};
+    getrlimit(RLIMIT_FSIZE, &roomy);
+    const rlimit full{.rlim_cur = std::filesystem::file_size(read().processes.at(0).file) + 30,
+                      .rlim_max = roomy.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &full);
+    act();
+    setrlimit(RLIMIT_FSIZE, &roomy);
+  }
 
   // Nothing when it is refused.
   std::optional<stepwatch::Run> read_as_file(const std::string& bytes) {
@@ -144,21 +156,33 @@ TEST_F(Capture, StaysUnderItsSizeLimitWithExactTotalsAndItsSpike) {
 TEST_F(Capture, LosesNothingToADiskThatIsFullForAWhile) {
   start_capture();
   train(5);
-  rlimit roomy{};
-  getrlimit(RLIMIT_FSIZE, &roomy);
-  const rlimit full{.rlim_cur = std::filesystem::file_size(read().processes.at(0).file) + 30,
-                    .rlim_max = roomy.rlim_max};
-  setrlimit(RLIMIT_FSIZE, &full);
-  const bool written_while_full = recorder.flush();
-  setrlimit(RLIMIT_FSIZE, &roomy);
+  on_a_full_disk([&] { EXPECT_FALSE(recorder.flush()); });
   train(5);
   recorder.stop();
 
-  EXPECT_FALSE(written_while_full);
   const stepwatch::Run run = read();
   EXPECT_EQ(run.snapshot.steps.count(), 10);
   EXPECT_EQ(read_steps(run.processes.at(0)).size(), 10);
   EXPECT_THAT(kinds(findings(run)), ElementsAre("failed_write"));
+}
+
+TEST_F(Capture, CountsTheTracesThatALongOutageCrowdsOut) {
+  start_capture();
+  on_a_full_disk([&] {
+    for (int trace = 0; trace < 20; ++trace) {
+      spend("forward", 20s);
+      recorder.step();
+      EXPECT_TRUE(recorder.save_trace(std::to_string(trace)));
+      EXPECT_FALSE(recorder.flush());
+    }
+  });
+  EXPECT_TRUE(recorder.flush());
+
+  const stepwatch::Run run = read();
+  EXPECT_EQ(run.snapshot.steps.count(), 20);
+  EXPECT_EQ(run.snapshot.dropped.unsaved_observations, 4);
+  EXPECT_EQ(read_traces(run.processes.at(0)).at(0).reason, "4");
+  EXPECT_THAT(kinds(findings(run)), testing::Contains("unsaved_observation"));
 }
 
 TEST_F(Capture, RefusesAFolderItCannotWriteAndKeepsTheOneItHas) {
