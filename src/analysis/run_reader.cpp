@@ -33,6 +33,7 @@ class RunReader::State {
       read_files(chosen, progress);
     }
     std::vector<const ProcessReader*> readers;
+    readers.reserve(chosen.files.size());
     for (const ListedFile& file : chosen.files) readers.push_back(&processes_.at(file.path));
     std::error_code error;
     build_run(run, std::move(readers), *job_, std::filesystem::is_directory(folder_.path(), error));

@@ -151,7 +151,7 @@ ShiftTest::Change ShiftTest::add(std::uint64_t index, double seconds, double wor
   }
   const double most = clip();
   point.residual = std::clamp(point.value - trusted_.level(), -most, most);
-  return is_slow() ? while_slow(point) : while_normal(point);
+  return shift_ && is_slow() ? while_slow(*shift_, point) : while_normal(point);
 }
 
 // Whether the oldest of the seed's steps are still well above the newest.
@@ -319,22 +319,22 @@ void ShiftTest::begin_shift(const Jump& jump, bool sudden) {
   rise_ = creep_ = fall_ = {};
 }
 
-ShiftTest::Change ShiftTest::while_slow(const Point& point) {
+ShiftTest::Change ShiftTest::while_slow(Shift& shift, const Point& point) {
   const double size = (slow_.values / slow_.steps) - trusted_.level();
   const double recovered = std::clamp(size / 4, kRecovered, kRiseAllowance);
   fall_.add(point, recovered + 0.02 - point.residual);
   slow_.steps += 1;
   slow_.values += point.value;
   move_mean(recent_value_, point.value, 32);
-  shift_->ratio =
+  shift.ratio =
       std::exp(((slow_.values - fall_.values) / (slow_.steps - fall_.steps)) - trusted_.level());
-  if (fall_.steps == 0) shift_->latest_ratio = std::exp(recent_value_ - trusted_.level());
+  if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
   // The end of a shift that barely passed the threshold is as hard to be sure of.
   const double patience = size < 1.6 * kSmallestShift ? 4 * kFarLag : kFarLag;
   if (fall_.steps < patience || fall_.mean() > recovered ||
-      std::log(shift_->ratio) - fall_.mean() < kLevelScore * trusted_.error_of_mean(fall_.steps))
+      std::log(shift.ratio) - fall_.mean() < kLevelScore * trusted_.error_of_mean(fall_.steps))
     return Change::none;
-  shift_->end = fall_.start;
+  shift.end = fall_.start;
   fall_ = {};
   recent_near_ = trusted_.near_variance();
   return Change::ended;

@@ -112,7 +112,7 @@ class ShiftTest {
   void seed();
   void learn(const Point& point);
   Change while_normal(const Point& point);
-  Change while_slow(const Point& point);
+  Change while_slow(Shift& shift, const Point& point);
   Change test_rise();
   [[nodiscard]] Jump find_jump() const;
   [[nodiscard]] double sum_without_spikes(std::size_t steps) const;

@@ -98,7 +98,7 @@ Finding describe_cluster(Cluster& cluster, std::size_t subjects,
   const std::vector<SensorMove> moves = lead.moved();
   if (!moves.empty())
     finding.message += (cause.singled_out ? ", and " : ". At its onset ") + describe_moves(moves);
-  finding.message += ".";
+  finding.message += '.';
 
   const bool waits = cause.singled_out && cause.changes.front().stage == Stage::communication;
   const Finding* straggler = waits ? straggler_during(lead, stragglers) : nullptr;

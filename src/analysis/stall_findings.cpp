@@ -75,6 +75,7 @@ std::string names_of_ranks(const StalledRanks& ranks) {
   if (ranks.size() == 1)
     return ranks.front().subject->name.empty() ? "it" : ranks.front().subject->name;
   std::vector<int> numbers;
+  numbers.reserve(ranks.size());
   for (const Stalled& one : ranks) numbers.push_back(one.subject->rank.value_or(0));
   return name_ranks(numbers);
 }
@@ -104,6 +105,7 @@ std::string places_of(const StalledRanks& group, bool is_over) {
 
 std::string threads_of(const Stalled& one) {
   std::vector<std::string> phrases;
+  phrases.reserve(one.stall->other_threads.size());
   for (const OpenSpans& span : one.stall->other_threads) {
     phrases.push_back(std::to_string(span.thread) + " in " +
                       place_name(names_of(*one.subject->paths, span.path)) + " for " +
@@ -111,6 +113,12 @@ std::string threads_of(const Stalled& one) {
   }
   return phrases.empty() ? ""
                          : " Other threads" + one.subject->where() + ": " + listed(phrases) + ".";
+}
+
+const char* thing_to_try(bool waits, bool is_over) {
+  if (waits) return " It waits for another rank: the report of all ranks says which.";
+  return is_over ? " Look at what that code waits for: a lock, storage or the network."
+                 : " Take its stack, as with py-spy dump or gdb.";
 }
 
 Finding describe_stall(const StalledRanks& group, Subjects subjects) {
@@ -163,10 +171,7 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
         "the same ones.";
   } else {
     if (holding.size() == 1) finding.rank = lead.subject->rank;
-    finding.message +=
-        holding.empty() ? " It waits for another rank: the report of all ranks says which."
-        : is_over       ? " Look at what that code waits for: a lock, storage or the network."
-                        : " Take its stack, as with py-spy dump or gdb.";
+    finding.message += thing_to_try(holding.empty(), is_over);
   }
   finding.message += lead.subject->trace_note(lead.stall->step, lead.stall->step);
   finding.onset_step = lead.step();

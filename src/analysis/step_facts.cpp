@@ -7,14 +7,16 @@
 namespace stepwatch::detail {
 
 WorkAmount amount_of(const Work& work) {
-  if (work.bytes > 0) return {.measure = Measure::bytes, .amount = *work.bytes};
-  if (work.flops > 0) {
+  if (const double bytes = work.bytes.value_or(0); bytes > 0)
+    return {.measure = Measure::bytes, .amount = bytes};
+  if (const double flops = work.flops.value_or(0); flops > 0) {
     const double padding = std::max(ratio(work.padded_tokens, work.tokens).value_or(1), 1.0);
-    return {.measure = Measure::flops, .amount = *work.flops * padding};
+    return {.measure = Measure::flops, .amount = flops * padding};
   }
-  if (const auto tokens = std::max(work.padded_tokens, work.tokens); tokens > 0)
-    return {.measure = Measure::tokens, .amount = *tokens};
-  if (work.samples > 0) return {.measure = Measure::samples, .amount = *work.samples};
+  if (const double tokens = std::max(work.padded_tokens, work.tokens).value_or(0); tokens > 0)
+    return {.measure = Measure::tokens, .amount = tokens};
+  if (const double samples = work.samples.value_or(0); samples > 0)
+    return {.measure = Measure::samples, .amount = samples};
   return {};
 }
 

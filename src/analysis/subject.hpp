@@ -44,7 +44,7 @@ struct Subject {
   }
   // " on rank 3", or nothing.
   [[nodiscard]] std::string where() const { return name.empty() ? "" : " on " + name; }
-  [[nodiscard]] std::string trace_note(std::uint64_t first, std::uint64_t last) const {
+  [[nodiscard]] const char* trace_note(std::uint64_t first, std::uint64_t last) const {
     return monitor->has_trace(first, last) ? " Trace saved." : "";
   }
 };

@@ -55,7 +55,8 @@ std::optional<double> quota_of(const std::filesystem::path& group) {
   const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : leading_number(both);
   const auto period = both.empty() ? number_in(group / "cpu.cfs_period_us")
                                    : leading_number(split_at(both, ' ').back());
-  return quota > 0 && period > 0 ? std::optional(*quota / *period) : std::nullopt;
+  if (!quota || !period || *quota <= 0 || *period <= 0) return std::nullopt;
+  return *quota / *period;
 }
 
 void lower_limit_to(std::optional<double>& limit, double value) {

@@ -115,37 +115,38 @@ void Capture::write(bool last) {
     file_.clear();
     ++lost_files_;
   }
-  if (!writer_) begin_file();
+  RunWriter& writer = writer_ ? *writer_ : begin_file();
   apply_rank_override(identity_.process);
-  writer_->append({.identity = identity_,
-                   .delta = unwritten_,
-                   .paths = paths_,
-                   .basis = collector_->basis(),
-                   .declared = shared.profiles.declarations(),
-                   .status = status,
-                   .events = std::move(events)});
+  writer.append({.identity = identity_,
+                 .delta = unwritten_,
+                 .paths = paths_,
+                 .basis = collector_->basis(),
+                 .declared = shared.profiles.declarations(),
+                 .status = status,
+                 .events = std::move(events)});
   unwritten_ = {};
   unwritten_since_unix_s_ = status.unix_s;
   unwritten_since_ns_ = status.now_ns;
   try {
-    writer_->compact_if_due();
+    writer.compact_if_due();
   } catch (const Error& error) {
     if (!std::exchange(warned_of_size_, true))
       warn(error.what() + std::string(". Nothing is lost, but the run file is over its limit."));
   }
 }
 
-void Capture::begin_file() {
+RunWriter& Capture::begin_file() {
   // Under another name than a lost one's, which may yet come back.
   if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id, lost_files_);
   identity_ = {
       .run_id = plan_.run_id, .process = describe_this_process(), .start_ns = unwritten_since_ns_};
   identity_.process.started_unix_s = unwritten_since_unix_s_;
   const auto lost_s = (unwritten_since_ns_ - started_ns_) / 1'000'000'000;
-  writer_.emplace(file_, plan_.options.max_file_bytes,
-                  lost_files_ == 0 ? ""
-                                   : "the file with its process's first " + std::to_string(lost_s) +
-                                         " s was removed while it ran");
+  return writer_.emplace(file_, plan_.options.max_file_bytes,
+                         lost_files_ == 0
+                             ? ""
+                             : "the file with its process's first " + std::to_string(lost_s) +
+                                   " s was removed while it ran");
 }
 
 }  // namespace stepwatch::detail

@@ -47,7 +47,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   void run() noexcept;
   bool try_write(bool last) noexcept;
   void write(bool last);
-  void begin_file();
+  RunWriter& begin_file();
 
   const std::shared_ptr<Collector> collector_;
   const std::shared_ptr<Watch> watch_;

@@ -104,7 +104,7 @@ void Session::configure(const Settings& changes) { change_settings(given_, chang
 
 void Session::suggest(const Settings& changes) { change_settings(suggested_, changes); }
 
-bool Session::has_own_flops() {
+bool Session::has_own_flops() const {
   const std::scoped_lock lock(sessions().mutex);
   return given_.model || given_.flops_per_token || given_.flops_per_step;
 }

@@ -36,7 +36,7 @@ class Session {
   // Settings that an adapter found. Those that are configured come first, in whichever order.
   void suggest(const Settings& changes);
   // Whether the program has configured what a step computes.
-  bool has_own_flops();
+  [[nodiscard]] bool has_own_flops() const;
   [[nodiscard]] Watch& watch() const noexcept { return *watch_; }
   void on_finding(FindingListener listener);
   bool mirror_to_nvtx(bool mirrored);

@@ -5,10 +5,12 @@
 #include <time.h>
 #include <unistd.h>
 
+/* NOLINTBEGIN(misc-use-internal-linkage): the tests reach them by name */
 atomic_int disk_is_full;
 atomic_int disk_hangs;
 atomic_int hanging_writes;
 atomic_int wall_clock_shift_s;
+/* NOLINTEND(misc-use-internal-linkage) */
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's are reserved */
 ssize_t pwrite(int file, const void* bytes, size_t size, off_t offset) {
