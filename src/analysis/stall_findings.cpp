@@ -84,6 +84,7 @@ std::string places_of(const StalledRanks& group, bool is_over) {
   std::map<Path, StalledRanks> by_place;
   for (const Stalled& one : group) by_place[one.stall->section].push_back(one);
   std::vector<StalledRanks> places;
+  places.reserve(by_place.size());
   for (auto& [section, ranks] : by_place) places.push_back(std::move(ranks));
   std::ranges::stable_sort(places, {}, [](const StalledRanks& ranks) {
     return std::pair(ranks.front().waits(), ranks.size());
