@@ -137,6 +137,6 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/package.stamp: $(PACKAGE_FILES) .venv/build.stamp
-	@echo "Building stepwatch; the first time takes a minute or two."
+	@echo "Building stepwatch; the first time takes a few minutes."
 	$(BIN)/pip install --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
 	@touch $@
