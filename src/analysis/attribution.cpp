@@ -13,6 +13,8 @@ namespace {
 
 // A child with this much of its parent's rise is named in its place.
 constexpr double kChildShare = 0.7;
+// On a slower core everything grows, and one section can grow over twice as fast as another.
+constexpr double kOutgrowth = 3;
 
 MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
                              double steps) {
@@ -83,19 +85,27 @@ class PartChanges {
 
   [[nodiscard]] Attribution result() const {
     Attribution cause;
-    double whole = 0;
+    // A rank that slows down waits less for the others. That must not hide how the rest grew.
+    double working = 0;
+    double saved_wait = 0;
     for (const auto& [key, change] : changes_) {
       if (key.size() > 1) continue;
       cause.rise += rise_of(change);
-      whole += options_.scale * change.before;
+      if (change.stage == Stage::communication) {
+        saved_wait += std::max(-rise_of(change), 0.0);
+      } else {
+        working += options_.scale * change.before;
+      }
       if (rise_of(change) > 0) cause.changes.push_back(narrowed(key));
     }
     if (cause.rise <= 0) return {};
-    for (Change& change : cause.changes) change.share = std::min(rise_of(change) / cause.rise, 1.0);
+    for (Change& change : cause.changes)
+      change.share = std::min(rise_of(change) / (cause.rise + saved_wait), 1.0);
     std::ranges::stable_sort(cause.changes, std::greater(), &Change::share);
     const Change& first = cause.changes.front();
     const double own = options_.scale * first.before;
-    const bool outgrew_the_rest = first.share * (whole - own) >= 2 * (1 - first.share) * own;
+    const double rest = first.stage == Stage::communication ? working : working - own;
+    const bool outgrew_the_rest = first.share * rest >= kOutgrowth * (1 - first.share) * own;
     cause.singled_out = first.share >= 0.9 || (first.share > 0.55 && outgrew_the_rest);
     return cause;
   }

@@ -41,6 +41,30 @@ def test_a_rise_in_everything_blames_no_section(runs):
     assert "singles out no cause" in finding.message
 
 
+@pytest.mark.parametrize(
+    "after",
+    [
+        {"forward": 0.078, "backward": 0.165, "optimizer": 0.053, "communication": 0.03},
+        {"forward": 0.078, "backward": 0.145, "optimizer": 0.053, "communication": 0.002},
+        {"forward": 0.064, "backward": 0.137, "optimizer": 0.042, "communication": 0.037},
+    ],
+    ids=["uneven", "shorter wait", "twice as fast"],
+)
+def test_a_slower_core_blames_no_section(runs, after):
+    before = {"forward": 0.056, "backward": 0.105, "optimizer": 0.037, "communication": 0.037}
+    finding = only(Job(runs).steps(100, **before).steps(50, **after).end(), "slowdown")
+    assert finding.section is None
+    assert "singles out no cause" in finding.message
+
+
+def test_a_section_is_named_though_a_shorter_wait_hides_part_of_its_rise(runs):
+    job = Job(runs).steps(100, **USUAL, communication=0.04)
+    slower = USUAL | {"forward": USUAL["forward"] + 0.06}
+    finding = only(job.steps(50, **slower, communication=0.01).end(), "slowdown")
+    assert finding.section == ("forward",)
+    assert finding.evidence["section_share"] == pytest.approx(1)
+
+
 def test_time_outside_sections_is_not_put_on_one(runs):
     finding = only(Job(runs).steps(100, **USUAL).steps(50, **USUAL, _=0.02).end(), "slowdown")
     assert finding.section is None
