@@ -3,11 +3,14 @@
 The arguments, if any, are the number of trials and the faults to try.
 """
 
+import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import stepwatch as sw
@@ -15,11 +18,23 @@ import stepwatch as sw
 JOB = Path(__file__).with_name("faulty_job.py")
 LEAST_SHARE = 0.9
 ONSET = 150
-Judge = Callable[[list[sw.Finding], int], bool]
+SLOWER_CORE = 1.05
+
+
+@dataclass
+class Trial:
+    findings: list[sw.Finding]
+    faulty_rank: int
+    probes: list[list[float]]  # by rank and step; empty for a rank that was killed
+
+
+Judge = Callable[[Trial], bool]
 
 
 def finds(kind: str, test: Callable[[sw.Finding, int], bool]) -> Judge:
-    return lambda found, rank: any(each.kind == kind and test(each, rank) for each in found)
+    return lambda trial: any(
+        each.kind == kind and test(each, trial.faulty_rank) for each in trial.findings
+    )
 
 
 def at_onset(finding: sw.Finding) -> bool:
@@ -27,15 +42,31 @@ def at_onset(finding: sw.Finding) -> bool:
     return finding.onset_step <= ONSET + 10 and (finding.end_step or 1e9) > ONSET + 50
 
 
-def blames_nothing(found: list[sw.Finding], _rank: int) -> bool:
-    """A noisy machine does slow down. The finding must then name no culprit, or cite a sensor."""
+def blames_without_sensor(trial: Trial) -> list[sw.Finding]:
+    return [
+        each
+        for each in trial.findings
+        if each.kind in ("slowdown", "straggler", "stall", "spike")
+        and each.severity != "info"
+        and (each.section, each.rank) != (None, None)
+        and not any(name.endswith("_after") for name in each.evidence)
+    ]
 
-    def has_evidence(finding: sw.Finding) -> bool:
-        return any(name.endswith("_after") for name in finding.evidence)
 
-    kinds = ("slowdown", "straggler", "stall", "spike")
-    told = [each for each in found if each.kind in kinds and each.severity != "info"]
-    return all(has_evidence(each) or (each.section, each.rank) == (None, None) for each in told)
+def names_a_slower_core(finding: sw.Finding, trial: Trial) -> bool:
+    """No sensor shows that a virtual core shares its real one, but the job's own probe does."""
+    if finding.section is not None or finding.rank is None or len(trial.probes) != 2:
+        return False
+    own, other = (
+        statistics.mean(trial.probes[rank][finding.onset_step : finding.end_step])
+        for rank in (finding.rank, 1 - finding.rank)
+    )
+    return own >= SLOWER_CORE * other
+
+
+def blames_nothing(trial: Trial) -> bool:
+    """A noisy machine does slow down. Whatever is then named needs evidence."""
+    return all(names_a_slower_core(each, trial) for each in blames_without_sensor(trial))
 
 
 # Each fault's description, its number of ranks, and what the report must say.
@@ -75,20 +106,23 @@ FAULTS: dict[str, tuple[str, int, Judge]] = {
 }
 
 
-def run_job(fault: str, ranks: int, seed: int) -> list[sw.Finding]:
+def run_job(fault: str, ranks: int, seed: int) -> Trial:
     with tempfile.TemporaryDirectory() as folder:
         shared = os.environ | {"STEPWATCH_PEAK_TFLOPS": "1", "GLOO_SOCKET_IFNAME": "lo"}
         shared |= {"STORE": f"file://{folder}/store", "STEPWATCH_RUN_ID": "trial"}
-        own = [{"RANK": str(rank), "WORLD_SIZE": "2"} for rank in range(ranks)]
         command = [sys.executable, "-m", "stepwatch", "run", "-o", folder, "--"]
         command += [sys.executable, str(JOB), fault, str(seed)]
-        jobs = [
-            subprocess.Popen(command, env=shared | variables, stderr=subprocess.DEVNULL)
-            for variables in (own if ranks > 1 else [{}])
-        ]
+        files = [Path(folder, f"probes-{rank}.json") for rank in range(ranks)]
+        jobs = []
+        for rank, file in enumerate(files):
+            own = {"RANK": str(rank), "WORLD_SIZE": "2"} if ranks > 1 else {}
+            jobs.append(
+                subprocess.Popen([*command, file], env=shared | own, stderr=subprocess.DEVNULL)
+            )
         for job in jobs:
             job.wait()
-        return sw.read_run(folder).findings
+        probes = [json.loads(file.read_text()) if file.exists() else [] for file in files]
+        return Trial(sw.read_run(folder).findings, seed % 2, probes)
 
 
 def main() -> None:
@@ -97,14 +131,17 @@ def main() -> None:
     for fault in sys.argv[2:] or FAULTS:
         title, ranks, judge = FAULTS[fault]
         outcomes = [run_job(fault, ranks, seed) for seed in range(trials)]
-        wrong = [found for seed, found in enumerate(outcomes) if not judge(found, seed % 2)]
+        wrong = [trial for trial in outcomes if not judge(trial)]
         needed = trials if judge is blames_nothing else LEAST_SHARE * trials
         right = trials - len(wrong)
         print(
             f"  {title:34}{right:3}   at least {needed:g}: {'met' if right >= needed else 'MISSED'}"
         )
-        for found in wrong:
-            print("    wrong:", *(f"\n      {each.message}" for each in found), flush=True)
+        if judge is blames_nothing:
+            probed = sum(bool(blames_without_sensor(each)) for each in outcomes if judge(each))
+            print(f"    of which {probed} name a rank whose core only the probe shows to be slower")
+        for trial in wrong:
+            print("    wrong:", *(f"\n      {each.message}" for each in trial.findings), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
-"""A small training job that knows nothing of stepwatch, with a fault from part-way: FAULT SEED.
+"""A small training job that knows nothing of stepwatch, with a fault from part-way.
 
-fault_trials.py runs it, alone or as each of two ranks.
+fault_trials.py runs it, alone or as each of two ranks, with the arguments FAULT SEED PROBE_FILE.
+The file gets the time of a fixed computation after each step: how fast the core really was.
 """
 
 import gc
+import json
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
 from torch import distributed, nn
@@ -18,7 +21,7 @@ ONSET = 150
 BATCH = 8
 HANG_S = 6
 
-fault, seed = sys.argv[1], int(sys.argv[2])
+fault, seed, probe_file = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
 rank = int(os.environ.get("RANK", 0))
 is_faulty = "RANK" not in os.environ or rank == seed % 2
 torch.manual_seed(seed)
@@ -30,6 +33,12 @@ step = 0
 
 def has(name: str) -> bool:
     return fault == name and is_faulty and step >= ONSET
+
+
+def probe_core() -> float:
+    start = time.perf_counter()
+    sum(range(10_000))
+    return time.perf_counter() - start
 
 
 class Text(Dataset):
@@ -65,6 +74,7 @@ if "RANK" in os.environ:
     model = nn.parallel.DistributedDataParallel(model)
 optimizer = torch.optim.AdamW(model.parameters())
 competitor = None
+probes = []
 try:
     for ids in DataLoader(Text(), batch_size=BATCH):
         if has("competitor") and competitor is None:
@@ -74,7 +84,9 @@ try:
         nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten()).backward()
         optimizer.step()
         optimizer.zero_grad()
+        probes.append(probe_core())
         step += 1
 finally:
+    probe_file.write_text(json.dumps(probes))
     if competitor is not None:
         competitor.kill()
