@@ -45,6 +45,29 @@ def test_more_work_is_told_from_being_slower(runs, tokens, cause):
     assert only(run, "slowdown").rank == 1
 
 
+@pytest.mark.parametrize("noise", [0.01, 0.15])
+def test_a_rank_that_goes_bad_late_is_judged_from_then_on(runs, noise):
+    def compute(rank, step):
+        return {"compute": 0.15 if rank == 1 and step >= 2900 else 0.1}
+
+    run = ranks_in_step(runs, 3000, compute, world_size=2, noise=noise)
+    finding = only(run, "straggler")
+    assert (finding.rank, finding.section) == (1, None)
+    assert finding.onset_step == pytest.approx(2900, abs=15)
+    assert finding.message.startswith(f"Since step {finding.onset_step:,}, the other ranks wait")
+    assert finding.evidence["share_of_steps"] > 0.85
+    assert finding.evidence["wait_s"] == pytest.approx(0.05, rel=0.15)
+
+
+def test_a_short_wait_that_is_over_is_a_slowdown_and_no_straggler(runs):
+    def compute(rank, step):
+        return {"compute": 0.15 if rank == 1 and 1000 <= step < 1100 else 0.1}
+
+    run = ranks_in_step(runs, 3000, compute, world_size=2, noise=0.01)
+    assert of_kind(run, "straggler") == []
+    assert only(run, "slowdown").rank == 1
+
+
 @pytest.mark.parametrize("world_size", [2, 16])
 def test_noise_makes_some_rank_last_and_none_a_straggler(runs, world_size):
     run = ranks_in_step(runs, 300, lambda *_: {"compute": 0.1}, world_size=world_size, noise=0.15)
