@@ -12,8 +12,13 @@ namespace {
 // The fields of each type in the file's order, for a writer or a reader.
 void list_fields(auto& io, Episode& episode) {
   Shift& shift = episode.shift;
-  io(shift.onset, shift.end, shift.ratio, shift.latest_ratio, shift.creeping, episode.before,
-     episode.during, episode.own_seconds, episode.onset_ns, episode.moved);
+  std::uint64_t kind = (shift.creeping ? 1 : 0) + (2 * static_cast<std::uint64_t>(episode.scope));
+  io(shift.onset, shift.end, shift.ratio, shift.latest_ratio, kind, episode.before, episode.during,
+     episode.own_seconds, episode.onset_ns, episode.moved);
+  if (kind / 2 > static_cast<std::uint64_t>(Scope::rest))
+    throw Malformed("a slowdown's kind is unknown");
+  shift.creeping = kind % 2 == 1;
+  episode.scope = static_cast<Scope>(kind / 2);
 }
 void list_fields(auto& io, SensorMove& move) { io(move.sensor, move.before, move.after); }
 void list_fields(auto& io, std::pair<Path, SpikeGroup>& entry) {

@@ -58,10 +58,10 @@ std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFact
   std::optional<Alarm> alarm;
   const bool is_outlier = row.count == 1 && usual_.is_outlier(facts);
   if (!is_outlier && !outliers_.empty()) alarm = file_spikes(paths);
+  if (input_.judge(facts, slowdowns_)) alarm = {.kind = "slowdown", .step = input_.latest_onset()};
   if (slowdowns_.judge(facts)) alarm = {.kind = "slowdown", .step = slowdowns_.latest()->onset};
   if (!is_outlier) {
-    usual_.add(facts);
-    slowdowns_.include(row, facts);
+    include(row, facts);
     last_was_normal_ = slowdowns_.is_normal() && facts.aside == 0;
     return alarm;
   }
@@ -74,11 +74,14 @@ std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFact
   std::erase_if(level, [most](const auto& outlier) { return outlier.second.seconds > most; });
   file_spikes(paths);
   usual_.start_over();
-  for (const auto& [slow_row, slow_facts] : level) {
-    usual_.add(slow_facts);
-    slowdowns_.include(slow_row, slow_facts);
-  }
+  for (const auto& [slow_row, slow_facts] : level) include(slow_row, slow_facts);
   return alarm;
+}
+
+void Monitor::include(const StepRow& row, const StepFacts& facts) {
+  usual_.add(facts);
+  slowdowns_.include(row, facts);
+  input_.include(row, facts);
 }
 
 std::optional<Alarm> Monitor::file_spikes(const PathList& paths) {
@@ -103,6 +106,7 @@ void Monitor::add_reading(const SensorReading& reading) {
   sensors_.add(reading);
   stalls_.add_reading(reading.now_ns);
   slowdowns_.cite(sensors_, reading.now_ns);
+  input_.cite(sensors_, reading.now_ns);
 }
 
 void Monitor::add_trace(std::uint64_t step) {
@@ -110,15 +114,17 @@ void Monitor::add_trace(std::uint64_t step) {
   if (traced_.size() > kMostTraces) traced_.pop_front();
 }
 
-Events Monitor::events() const {
-  return {.warmup_steps = warmup_steps_,
-          .warmup_seconds = warmup_seconds_,
-          .slow_seconds = slowdowns_.lost_seconds() + spikes_.lost_seconds(),
-          .stalled_seconds = stalls_.lost_seconds(),
-          .ended_stalls = stalls_.ended_count(),
-          .slowdowns = slowdowns_.episodes(),
-          .spikes = spikes_.groups(),
-          .stalls = stalls_.stalls()};
+Events Monitor::events(const PathList& paths) const {
+  Events all{.warmup_steps = warmup_steps_,
+             .warmup_seconds = warmup_seconds_,
+             .slow_seconds = slowdowns_.lost_seconds() + spikes_.lost_seconds(),
+             .stalled_seconds = stalls_.lost_seconds(),
+             .ended_stalls = stalls_.ended_count(),
+             .slowdowns = slowdowns_.episodes(),
+             .spikes = spikes_.groups(),
+             .stalls = stalls_.stalls()};
+  input_.add_to(all, paths);
+  return all;
 }
 
 bool Monitor::has_trace(std::uint64_t first, std::uint64_t last) const {

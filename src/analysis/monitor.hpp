@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/events.hpp"
+#include "analysis/input_watch.hpp"
 
 namespace stepwatch::detail {
 
@@ -34,7 +35,7 @@ class Monitor {
   // No step will follow, so outliers that wait for one are spikes.
   void finish(const PathList& paths) { file_spikes(paths); }
 
-  [[nodiscard]] Events events() const;
+  [[nodiscard]] Events events(const PathList& paths) const;
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
   // The steps after the warm-up, but for stalls.
   [[nodiscard]] const StepRow& steady() const { return steady_; }
@@ -48,10 +49,12 @@ class Monitor {
                                      bool with_aside) const;
   std::optional<Alarm> add_steady_step(const StepRow& row, const StepFacts& facts,
                                        const PathList& paths);
+  void include(const StepRow& row, const StepFacts& facts);
   std::optional<Alarm> file_spikes(const PathList& paths);
 
   StageTable stages_;
   SlowdownWatch slowdowns_;
+  InputWatch input_;
   UsualStep usual_;
   SpikeGroups spikes_;
   StallWatch stalls_;

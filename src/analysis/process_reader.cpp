@@ -101,7 +101,7 @@ void ProcessReader::take_place() {
 }
 
 Events ProcessReader::events() const {
-  Events own = monitor_.events();
+  Events own = monitor_.events(file_.paths);
   const bool has_every_step = !has_merged_rows_ && file_.place.damaged_places == 0;
   if (has_every_step || !saved_events_) return own;
   Events saved = *saved_events_;

@@ -21,8 +21,22 @@ struct Sighting {
         before(episode->before, *subject->paths),
         during(episode->during, *subject->paths) {
     const AttributionOptions all{.scale = ratio(during.work, before.work).value_or(1)};
+    if (episode->scope != Scope::whole) hold_other_stages(all.scale);
     cause = attribute(before, during, all);
     own_rise = attribute(before, during, {.scale = all.scale, .with_communication = false}).rise;
+  }
+
+  // Those that the episode does not stand for are as they were before it.
+  void hold_other_stages(double scale) {
+    const bool is_input = episode->scope == Scope::input;
+    for (auto& [key, part] : during.host) {
+      if ((part.stage == Stage::input) == is_input) continue;
+      const auto earlier = before.host.find(key);
+      const double held = earlier == before.host.end() ? 0 : scale * earlier->second.seconds;
+      if (key.size() <= 1) during.seconds += held - part.seconds;
+      part.seconds = held;
+    }
+    if (is_input) before.device = during.device = {};
   }
 
   [[nodiscard]] std::uint64_t onset() const { return subject->first_step + episode->shift.onset; }
@@ -99,6 +113,9 @@ Finding describe_cluster(Cluster& cluster, std::size_t subjects,
   if (!moves.empty())
     finding.message += (cause.singled_out ? ", and " : ". At its onset ") + describe_moves(moves);
   finding.message += '.';
+  if (lead.episode->scope == Scope::input)
+    finding.message += " Changes in the rest of the step are left out.";
+  if (lead.episode->scope == Scope::rest) finding.message += " Slower input has its own finding.";
 
   const bool waits = cause.singled_out && cause.changes.front().stage == Stage::communication;
   const Finding* straggler = waits ? straggler_during(lead, stragglers) : nullptr;

@@ -11,8 +11,12 @@
 
 namespace stepwatch::detail {
 
+// The stages whose rise an episode stands for.
+enum class Scope : std::uint8_t { whole, input, rest };
+
 struct Episode {
   Shift shift;
+  Scope scope = Scope::whole;
   StepRow before;
   StepRow during;
   double own_seconds = 0;  // of the steps during it

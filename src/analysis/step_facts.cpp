@@ -37,6 +37,7 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
     const Stage stage = stage_at(share.path, paths);
     if (stage == Stage::other) continue;
     if (is_aside(stage)) facts.aside += seconds(share.ns);
+    if (stage == Stage::input) facts.input += seconds(share.ns);
     if (stage == Stage::prefill) facts.is_prefill = row.count == 1;
     if (stage == Stage::communication) {
       facts.wait += seconds(share.ns);

@@ -26,7 +26,8 @@ struct StepFacts {
   std::uint64_t index = 0;
   double seconds = 0;
   double aside = 0;  // in evaluation, checkpoints and compilation
-  double wait = 0;   // in collectives
+  double input = 0;
+  double wait = 0;  // in collectives
   bool has_wait = false;
   bool is_prefill = false;
   WorkAmount work;

@@ -174,7 +174,7 @@ Subject Watch::subject() const {
   find_rank(process);
   const bool among_ranks = process.rank && process.world_size != 1;
   return {.monitor = &monitor_,
-          .events = monitor_.events(),
+          .events = monitor_.events(paths_),
           .paths = &paths_,
           .rank = process.rank,
           .first_step = 0,
@@ -230,10 +230,10 @@ void Watch::wait_for_listener() const {
 Events Watch::events(bool last) {
   const std::shared_ptr<Collector> collector = collector_.lock();
   const std::scoped_lock lock(mutex_);
-  if (!last || !collector) return monitor_.events();
+  if (!last || !collector) return monitor_.events(paths_);
   take_steps(*collector, true);
   monitor_.finish(paths_);
-  return monitor_.events();
+  return monitor_.events(paths_);
 }
 
 std::vector<Finding> Watch::diagnose(const Snapshot& snapshot) {

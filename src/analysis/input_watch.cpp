@@ -1,0 +1,130 @@
+#include "analysis/input_watch.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "analysis/attribution.hpp"
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kRestSteps = 16;
+constexpr std::uint64_t kShortestInputEpisode = 48;
+constexpr std::uint64_t kOnsetError = 3;
+constexpr double kLeastInputRatio = 1.05;
+constexpr double kInputOutgrowth = 3;
+
+// How the steps of an episode differ from those before it, in seconds at the same work.
+struct InputRise {
+  InputRise(const Episode& episode, const PathList& paths) {
+    const MeanStep before(episode.before, paths);
+    const MeanStep during(episode.during, paths);
+    const double scale = ratio(during.work, before.work).value_or(1);
+    input_before = scale * before.seconds_in(Stage::input);
+    step_before = scale * before.own_seconds();
+    input = during.seconds_in(Stage::input) - input_before;
+    rest = during.own_seconds() - step_before - input;
+    const Attribution cause = attribute(before, during, {.scale = scale});
+    is_singled_out = cause.singled_out && cause.changes.front().stage == Stage::input;
+  }
+
+  [[nodiscard]] double ratio_from(double rise) const {
+    return 1 + ratio(rise, step_before).value_or(0);
+  }
+  // Not where the host only waits less for its device, nor where everything grew alike.
+  [[nodiscard]] bool is_a_slowdown() const {
+    return ratio_from(input) >= kLeastInputRatio && rest > -input / 2 &&
+           input * (step_before - input_before) >= kInputOutgrowth * rest * input_before;
+  }
+
+  double input_before = 0;
+  double step_before = 0;
+  double input = 0;
+  double rest = 0;
+  bool is_singled_out = false;
+};
+
+std::uint64_t end_of(const Episode& episode) {
+  return episode.shift.end.value_or(std::numeric_limits<std::uint64_t>::max());
+}
+
+bool overlap(const Episode& one, const Episode& other) {
+  return one.shift.onset < end_of(other) && other.shift.onset < end_of(one);
+}
+
+bool begin_together(std::uint64_t one, std::uint64_t other) {
+  return std::max(one, other) - std::min(one, other) <= kOnsetError;
+}
+
+bool is_same_episode(const Episode& whole, const Episode& input, const PathList& paths) {
+  const std::uint64_t input_reach = input.shift.onset + input.during.count;
+  if (!overlap(whole, input) || input_reach - kShortestInputEpisode > end_of(whole)) return false;
+  if (begin_together(whole.shift.onset, input.shift.onset)) return true;
+  const bool has_vague_onset = whole.shift.creeping || input.shift.creeping;
+  return has_vague_onset && InputRise(whole, paths).is_singled_out;
+}
+
+void narrow(Episode& episode, Scope scope, const InputRise& rise) {
+  const double own_ratio = rise.ratio_from(scope == Scope::input ? rise.input : rise.rest);
+  episode.scope = scope;
+  episode.own_seconds *= ratio(own_ratio, rise.ratio_from(rise.input + rise.rest)).value_or(1);
+  episode.shift.latest_ratio *= own_ratio / episode.shift.ratio;
+  episode.shift.ratio = own_ratio;
+}
+
+}  // namespace
+
+bool InputWatch::judge(const StepFacts& facts, const SlowdownWatch& whole) {
+  has_input_ = has_input_ || facts.input > 0;
+  if (!has_input_) return false;
+  if (steps_ == 0) measure_ = facts.work.measure;
+  if (facts.work.measure != measure_) return false;
+  if (steps_ < kRestSteps) {
+    const double rest = std::max(facts.own_seconds() - facts.input, 0.0) / facts.work.amount;
+    rest_ = steps_++ == 0 ? rest : std::min(rest_, rest);
+    return false;
+  }
+  const double seconds = facts.input + (rest_ * facts.work.amount);
+  if (watch_.judge({.index = facts.index, .seconds = seconds, .work = facts.work})) {
+    onset_ = watch_.latest()->onset;
+    is_untold_ = true;
+  }
+  // Some steps are included late, as they may be spikes or the episode's end.
+  if (!is_untold_ || facts.index < onset_ + (kShortestInputEpisode * 3 / 2)) return false;
+  is_untold_ = false;
+  return whole.latest() == nullptr || !begin_together(whole.latest()->onset, onset_);
+}
+
+void InputWatch::include(const StepRow& row, const StepFacts& facts) {
+  if (steps_ == kRestSteps && facts.work.measure == measure_) watch_.include(row, facts);
+}
+
+void InputWatch::add_to(Events& events, const PathList& paths) const {
+  std::vector<Episode>& all = events.slowdowns;
+  std::vector<Episode> own = watch_.episodes();
+  std::erase_if(own, [&](const Episode& input) {
+    const auto is_same = [&](const Episode& whole) { return is_same_episode(whole, input, paths); };
+    return input.during.count < kShortestInputEpisode || !InputRise(input, paths).is_a_slowdown() ||
+           std::ranges::any_of(all, is_same);
+  });
+  for (Episode& whole : all) {
+    const auto overlaps = [&](const Episode& input) { return overlap(whole, input); };
+    if (std::ranges::none_of(own, overlaps)) continue;
+    const InputRise rise(whole, paths);
+    if (rise.ratio_from(rise.input) < kLeastInputRatio) continue;
+    events.slow_seconds -= whole.lost_seconds();
+    narrow(whole, Scope::rest, rise);
+    events.slow_seconds += whole.lost_seconds();
+  }
+  std::erase_if(all, [](const Episode& each) {
+    return each.scope == Scope::rest && each.shift.ratio < kLeastInputRatio;
+  });
+  for (Episode& input : own) {
+    narrow(input, Scope::input, InputRise(input, paths));
+    events.slow_seconds += input.lost_seconds();
+    all.push_back(std::move(input));
+  }
+}
+
+}  // namespace stepwatch::detail
