@@ -1,5 +1,3 @@
-#include <ranges>
-
 #include "record/step_rows.hpp"
 #include "record/tasks.hpp"
 #include "support.hpp"
@@ -82,11 +80,23 @@ TEST_F(Steps, LeaveOutOtherThreadsTimeButTakeTheirWork) {
   EXPECT_EQ(snapshot.steps.work.samples, 3);
 }
 
+// Three items, each made when it is read. Clang 14 cannot compile libstdc++'s views.
+struct LazyLoader {
+  ManualClock* clock = nullptr;
+  int item = 0;
+
+  [[nodiscard]] LazyLoader begin() const { return *this; }
+  [[nodiscard]] LazyLoader end() const { return {.clock = clock, .item = 3}; }
+  bool operator==(const LazyLoader& other) const = default;
+  void operator++() { ++item; }
+  int operator*() const {
+    clock->advance(50ms);
+    return item;
+  }
+};
+
 TEST_F(Steps, TimeTheWaitForEachItemAndLeaveOutWhatLiesBetweenLoops) {
-  const auto loader = std::views::iota(0, 3) | std::views::transform([this](int item) {
-                        clock.advance(50ms);
-                        return item;
-                      });
+  const LazyLoader loader{.clock = &clock};
   std::vector<int> seen;
   for (int epoch = 0; epoch < 2; ++epoch) {
     spend("set_up", 1s);
