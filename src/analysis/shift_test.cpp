@@ -9,6 +9,7 @@ namespace {
 
 // Sizes are natural logarithms, so 0.05 is about 5%.
 constexpr double kSmallestShift = 0.05;
+constexpr double kPlainShift = 0.3;
 constexpr double kRiseAllowance = 0.04;
 constexpr double kCreepAllowance = 0.01;
 constexpr double kRecovered = 0.025;
@@ -242,11 +243,26 @@ ShiftTest::Jump ShiftTest::find_jump() const {
   return best;
 }
 
+// Whether the newest steps are far slower than those before them, each than each. That needs no
+// estimate of the noise, which an uneven start leaves in doubt for long.
+bool ShiftTest::has_plain_jump() const {
+  constexpr std::size_t kEnd = kShortestShift + kFarLag;
+  double fastest = back(0).value;
+  for (std::size_t age = 1; age < kShortestShift; ++age)
+    fastest = std::min(fastest, back(age).value);
+  if (count_ < kEnd || fastest - trusted_.level() < kPlainShift / 2) return false;
+  for (std::size_t age = kShortestShift; age < kEnd; ++age) {
+    if (back(age).value >= fastest) return false;
+  }
+  return fastest - mean_of(&Point::value, kShortestShift, kEnd) > kPlainShift;
+}
+
 ShiftTest::Change ShiftTest::test_rise() {
   const double still_high = std::max(rise_.mean() / 2, kRiseAllowance);
   if (mean_of(&Point::residual, 0, 3) < still_high || mean_of(&Point::residual, 0, 8) < still_high)
     return Change::none;
-  const Jump jump = find_jump();
+  const bool is_plain = has_plain_jump();
+  const Jump jump = is_plain ? Jump{.steps = kShortestShift} : find_jump();
   if (jump.steps < kShortestShift) return Change::none;
 
   const double size = mean_of(&Point::residual, 0, jump.steps);
@@ -261,14 +277,14 @@ ShiftTest::Change ShiftTest::test_rise() {
   const double unclipped = mean_of(&Point::value, 0, jump.steps) - trusted_.level();
   const double level_score =
       score(size > 0.95 * clip() ? unclipped : size, static_cast<double>(jump.steps));
-  const bool sudden = size - before > 0.6 * size;
+  const bool sudden = is_plain || size - before > 0.6 * size;
   const double jump_score =
       trusted_.variance() > kSmallestShift * kSmallestShift ? kJumpScoreInNoise : kJumpScore;
   const double with_jump =
       trusted_.steps() < kEarlySteps ? kLevelScoreWithEarlyJump : kLevelScoreWithJump;
   const bool has_jump = sudden && jump.score > jump_score * noisier * std::sqrt(trusted_.doubt()) &&
                         size > 1.1 * kSmallestShift;
-  if (level_score < (has_jump ? with_jump : kLevelScore) &&
+  if (!is_plain && level_score < (has_jump ? with_jump : kLevelScore) &&
       score(rise_.mean(), rise_.steps) < kLevelScore)
     return Change::none;
 
@@ -331,9 +347,10 @@ ShiftTest::Change ShiftTest::while_slow(Shift& shift, const Point& point) {
   if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
   // The end of a shift that barely passed the threshold is as hard to be sure of.
   const double patience = size < 1.6 * kSmallestShift ? 4 * kFarLag : kFarLag;
-  if (fall_.steps < patience || fall_.mean() > recovered ||
-      std::log(shift.ratio) - fall_.mean() < kLevelScore * trusted_.error_of_mean(fall_.steps))
-    return Change::none;
+  if (fall_.steps < patience || fall_.mean() > recovered) return Change::none;
+  const double least_fall =
+      std::min(kLevelScore * trusted_.error_of_mean(fall_.steps), kPlainShift);
+  if (std::log(shift.ratio) - fall_.mean() < least_fall) return Change::none;
   shift.end = fall_.start;
   fall_ = {};
   recent_near_ = trusted_.near_variance();

@@ -115,6 +115,7 @@ class ShiftTest {
   Change while_slow(Shift& shift, const Point& point);
   Change test_rise();
   [[nodiscard]] Jump find_jump() const;
+  [[nodiscard]] bool has_plain_jump() const;
   [[nodiscard]] double sum_without_spikes(std::size_t steps) const;
   void begin_shift(const Jump& jump, bool sudden);
   Change relearn(const Excursion& steps);

@@ -86,7 +86,11 @@ bool stands_apart(const Cluster& cluster, std::size_t subjects) {
   const Sighting& first = cluster.front();
   if (first.own_rise < first.cause.rise / 2) return false;
   const std::size_t middle = std::max<std::size_t>(subjects / 2, 1);
-  return middle >= cluster.size() || cluster[middle].own_rise < first.own_rise / 2;
+  if (middle < cluster.size()) return cluster[middle].own_rise < first.own_rise / 2;
+  // Ranks that wait for each other all slow down. Noise hid it from the others, whose own work may
+  // have grown just as much.
+  const bool in_lockstep = subjects > 1 && first.before.seconds_in(Stage::communication) > 0;
+  return !in_lockstep || first.cause.singled_out || !first.moved().empty();
 }
 
 const Finding* straggler_during(const Sighting& sighting, std::span<const Finding> stragglers) {

@@ -123,3 +123,19 @@ def test_a_larger_rise_is_found_after_a_shorter_history(onset, factor):
         pytest.approx(onset, abs=2),
         pytest.approx(onset + 20, abs=10),
     )
+
+
+def test_a_doubling_is_found_however_uneven_the_start_was():
+    for seed in range(20):
+        uneven = noisy(140, seed, deviation=0.08, correlation=0.95)
+        found = findings(scaled(uneven, lambda step: 2.2 if step >= 70 else 1))
+        assert [each.onset_step for _, each in found] == [pytest.approx(70, abs=2)]
+
+
+def test_such_an_episode_also_ends():
+    for seed in range(20):
+        detector = sw.SlowdownDetector()
+        uneven = noisy(220, seed, deviation=0.08, correlation=0.95)
+        factors = [1] * 70 + [2.2] * 30 + [0.8] * 120
+        findings(scaled(uneven, factors.__getitem__), None, detector)
+        assert detector.episode.end_step == pytest.approx(100, abs=2)

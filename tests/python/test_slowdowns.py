@@ -203,3 +203,12 @@ def test_a_spike_at_the_onset_is_not_in_a_slowdowns_figures(runs):
     run = job.end()
     assert "(100 ms to 200 ms)" in only(run, "slowdown").message
     assert only(run, "spike").onset_step == 200
+
+
+def test_a_rank_is_not_blamed_because_noise_hid_the_slowdown_from_the_other(runs):
+    jobs = [Job(runs, rank=rank, world_size=2, noise=0.6 * rank) for rank in range(2)]
+    for job in jobs:
+        job.steps(200, forward=0.03, backward=0.06, communication=0.01)
+        job.steps(30, forward=0.033, backward=0.066, communication=0.011)
+    finding = only([job.end() for job in jobs][-1], "slowdown")
+    assert (finding.onset_step, finding.rank) == (200, None)
