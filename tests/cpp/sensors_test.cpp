@@ -73,7 +73,7 @@ class SensorsOfAJob : public ::testing::Test {
 
   [[nodiscard]] std::vector<Finding> found() const {
     const detail::Subject subject{.monitor = &monitor_,
-                                  .events = monitor_.events(),
+                                  .events = monitor_.events(paths_),
                                   .paths = &paths_,
                                   .rank = 3,
                                   .name = "rank 3"};
