@@ -1,6 +1,7 @@
 """Helpers that are not fixtures."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -49,6 +50,11 @@ def run(*command, status=0, env=None, timeout=300, **options):
     )
     assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
     return done
+
+
+def without_findings(stderr):
+    """On a real clock, any steps may truly have spikes or slow down."""
+    return re.sub(r"(?m)^stepwatch: ([\d,]+ spikes|Steps (are|were|have crept)) .*\n", "", stderr)
 
 
 def near(expected):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import PROGRAMS, PYTHON, run
+from support import PROGRAMS, PYTHON, run, without_findings
 
 CASES = ["wrapped", "in_place", "full_graph", "graph_break", "inner_block", "function"]
 CASES += ["whole_step", "optimizer_step", "optimizer_in_function", "hugging_face"]
@@ -11,7 +11,7 @@ CASES += ["whole_step", "optimizer_step", "optimizer_in_function", "hugging_face
 
 def outcomes_with(auto):
     done = run(PYTHON, PROGRAMS / "auto_compile_cases.py", auto)
-    assert "stepwatch" not in done.stderr, done.stderr
+    assert "stepwatch" not in without_findings(done.stderr), done.stderr
     return json.loads(done.stdout)
 
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import launchers
 import pytest
 from manual import PAGES, blocks, prose
-from support import PROGRAMS, PYTHON, STEPWATCH, TOY_CONFIG, llama_prefix, run
+from support import PROGRAMS, PYTHON, STEPWATCH, TOY_CONFIG, llama_prefix, run, without_findings
 
 from stepwatch import cli
 
@@ -190,7 +190,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(tmp_path, stand_ins, reader, 
         # A traceback then has the page's name and line numbers.
         code = f"exec(compile({session!r}, {page!r}, 'exec'))"
         done = run(PYTHON, "-c", code if is_guide else SESSION + code, cwd=tmp_path, env=reader)
-        assert done.stderr == "" or page == "diagnosis.md"  # which provokes a finding
+        assert without_findings(done.stderr) == ""
         printed += done.stdout
     for pattern in SHOWS[page] if is_guide else []:
         found = re.search(pattern, printed)

@@ -10,7 +10,7 @@ from exported import AWKWARD, samples_of, write_awkward, write_training
 from hypothesis import given, strategies
 from manual import samples
 from simulated import Job
-from support import REPOSITORY, STEPWATCH, in_threads, run
+from support import REPOSITORY, STEPWATCH, in_threads, run, without_findings
 
 import stepwatch as sw
 from stepwatch.integrations.prometheus import StepwatchCollector
@@ -254,11 +254,12 @@ def test_a_daemon_thread_may_be_writing_when_the_process_ends(python):
         while not os.path.exists("job.prom"):
             sw.step()
     """)
-    assert done.stderr == ""
+    assert without_findings(done.stderr) == ""
 
 
 def test_the_manuals_python_runs(python, tmp_path):
-    assert python("\n".join(samples("prometheus.md", "python"))).stderr == ""
+    done = python("\n".join(samples("prometheus.md", "python")))
+    assert without_findings(done.stderr) == ""
     assert samples_of((tmp_path / "train.prom").read_text())["events_total"] == {
         ("0", "cache_hit"): 1
     }

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import PROGRAMS, PYTHON, run
+from support import PROGRAMS, PYTHON, run, without_findings
 
 # Each case of the program, and a metric that it records when it is not compiled.
 CASES = {
@@ -22,7 +22,7 @@ CASES = {
 @pytest.fixture(scope="module", params=["stepwatch", "torch._dynamo"])
 def outcomes(request):
     done = run(PYTHON, PROGRAMS / "compile_cases.py", request.param)
-    assert "stepwatch:" not in done.stderr
+    assert "stepwatch:" not in without_findings(done.stderr)
     return json.loads(done.stdout)
 
 
