@@ -13,8 +13,6 @@ namespace {
 
 // A child with this much of its parent's rise is named in its place.
 constexpr double kChildShare = 0.7;
-// On a slower core everything grows, and one section can grow over twice as fast as another.
-constexpr double kOutgrowth = 3;
 
 MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
                              double steps) {

@@ -12,6 +12,9 @@
 
 namespace stepwatch::detail {
 
+// On a slower core everything grows, and one section can grow over twice as fast as another.
+inline constexpr double kOutgrowth = 3;
+
 // Seconds in one step, by path. A stage inside another section is lifted out of it to the top, so
 // that a collective's wait or a pause for garbage is not blamed on what it interrupted.
 class MeanStep {
@@ -56,6 +59,9 @@ struct Attribution {
   bool singled_out = false;
 
   [[nodiscard]] std::optional<Path> section() const;
+  [[nodiscard]] bool singles_out(Stage stage) const {
+    return singled_out && changes.front().stage == stage;
+  }
 };
 
 struct AttributionOptions {

@@ -13,36 +13,31 @@ constexpr std::uint64_t kRestSteps = 16;
 constexpr std::uint64_t kShortestInputEpisode = 48;
 constexpr std::uint64_t kOnsetError = 3;
 constexpr double kLeastInputRatio = 1.05;
-constexpr double kInputOutgrowth = 3;
 
 // How the steps of an episode differ from those before it, in seconds at the same work.
 struct InputRise {
-  InputRise(const Episode& episode, const PathList& paths) {
-    const MeanStep before(episode.before, paths);
-    const MeanStep during(episode.during, paths);
-    const double scale = ratio(during.work, before.work).value_or(1);
-    input_before = scale * before.seconds_in(Stage::input);
-    step_before = scale * before.own_seconds();
-    input = during.seconds_in(Stage::input) - input_before;
-    rest = during.own_seconds() - step_before - input;
-    const Attribution cause = attribute(before, during, {.scale = scale});
-    is_singled_out = cause.singled_out && cause.changes.front().stage == Stage::input;
-  }
+  InputRise(const Episode& episode, const PathList& paths)
+      : before(episode.before, paths), during(episode.during, paths) {}
 
+  [[nodiscard]] bool is_singled_out() const {
+    return attribute(before, during, {.scale = scale}).singles_out(Stage::input);
+  }
   [[nodiscard]] double ratio_from(double rise) const {
     return 1 + ratio(rise, step_before).value_or(0);
   }
   // Not where the host only waits less for its device, nor where everything grew alike.
   [[nodiscard]] bool is_a_slowdown() const {
     return ratio_from(input) >= kLeastInputRatio && rest > -input / 2 &&
-           input * (step_before - input_before) >= kInputOutgrowth * rest * input_before;
+           input * (step_before - input_before) >= kOutgrowth * rest * input_before;
   }
 
-  double input_before = 0;
-  double step_before = 0;
-  double input = 0;
-  double rest = 0;
-  bool is_singled_out = false;
+  MeanStep before;
+  MeanStep during;
+  double scale = ratio(during.work, before.work).value_or(1);
+  double input_before = scale * before.seconds_in(Stage::input);
+  double step_before = scale * before.own_seconds();
+  double input = during.seconds_in(Stage::input) - input_before;
+  double rest = during.own_seconds() - step_before - input;
 };
 
 std::uint64_t end_of(const Episode& episode) {
@@ -62,7 +57,7 @@ bool is_same_episode(const Episode& whole, const Episode& input, const PathList&
   if (!overlap(whole, input) || input_reach - kShortestInputEpisode > end_of(whole)) return false;
   if (begin_together(whole.shift.onset, input.shift.onset)) return true;
   const bool has_vague_onset = whole.shift.creeping || input.shift.creeping;
-  return has_vague_onset && InputRise(whole, paths).is_singled_out;
+  return has_vague_onset && InputRise(whole, paths).is_singled_out();
 }
 
 void narrow(Episode& episode, Scope scope, const InputRise& rise) {
@@ -76,8 +71,7 @@ void narrow(Episode& episode, Scope scope, const InputRise& rise) {
 }  // namespace
 
 bool InputWatch::judge(const StepFacts& facts, const SlowdownWatch& whole) {
-  has_input_ = has_input_ || facts.input > 0;
-  if (!has_input_) return false;
+  if (steps_ == 0 && facts.input <= 0) return false;
   if (steps_ == 0) measure_ = facts.work.measure;
   if (facts.work.measure != measure_) return false;
   if (steps_ < kRestSteps) {

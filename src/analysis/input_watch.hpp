@@ -21,9 +21,8 @@ class InputWatch {
 
  private:
   SlowdownWatch watch_;
-  bool has_input_ = false;
   Measure measure_ = Measure::none;
-  std::uint64_t steps_ = 0;
+  std::uint64_t steps_ = 0;  // from the first with input, until `rest_` is fixed
   double rest_ = 0;  // the other stages' seconds for a unit of work, fixed after the first steps
   std::uint64_t onset_ = 0;
   bool is_untold_ = false;

@@ -121,7 +121,7 @@ Finding describe_cluster(Cluster& cluster, std::size_t subjects,
     finding.message += " Changes in the rest of the step are left out.";
   if (lead.episode->scope == Scope::rest) finding.message += " Slower input has its own finding.";
 
-  const bool waits = cause.singled_out && cause.changes.front().stage == Stage::communication;
+  const bool waits = cause.singles_out(Stage::communication);
   const Finding* straggler = waits ? straggler_during(lead, stragglers) : nullptr;
   if (straggler != nullptr) {
     finding.rank = straggler->rank;
