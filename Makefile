@@ -4,6 +4,7 @@ JOBS ?= $(shell nproc)
 BIN := $(CURDIR)/.venv/bin
 # An installed llama.cpp, for its adapter's example, tests and benchmark.
 export LLAMA_PREFIX ?= $(CURDIR)/.venv/llama
+OWN_PATH := $(PATH)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -53,8 +54,8 @@ test-python: .venv/package.stamp .venv/test.stamp
 	scripts/llama-cpp $(LLAMA_PREFIX)
 	$(BIN)/pytest
 
-test-gpu: .venv/package.stamp .venv/test.stamp
-	$(BIN)/pytest -m gpu --verbose --capture=no
+test-gpu:
+	PATH="$(OWN_PATH)" PYTHON=$(PYTHON) scripts/test-gpu -m gpu --verbose --capture=no
 
 sanitize: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)
