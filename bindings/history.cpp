@@ -78,7 +78,9 @@ void bind_history(nb::module_& module) {
 
   nb::class_<Goodput> goodput(module, "Goodput", "Where a run's wall time went.");
   goodput.def_prop_ro("share", &Goodput::share)
-      .def_prop_ro("wall_s", seconds_member(&Goodput::wall));
+      .def_prop_ro("wall_s", seconds_member(&Goodput::wall))
+      .def_prop_ro("between_steps_s", seconds_member(&Goodput::between_steps))
+      .def_prop_ro("shutdown_s", seconds_member(&Goodput::shutdown));
   for (const detail::GoodputPart& part : detail::kGoodputParts)
     goodput.def_prop_ro((std::string(part.name) + "_s").c_str(), seconds_member(part.member));
 

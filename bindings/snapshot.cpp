@@ -41,6 +41,12 @@ nb::dict split_of(const std::map<Path, StepShare>& split) {
   return seconds;
 }
 
+nb::dict seconds_of(const Gaps& gaps) {
+  nb::dict seconds;
+  for (const auto& [place, time] : gaps) seconds[nb::cast(place)] = time.count();
+  return seconds;
+}
+
 nb::dict device_split_of(const std::map<Path, StepShare>& split) {
   nb::dict seconds;
   for (const auto& [path, share] : split) {
@@ -113,6 +119,9 @@ void bind_steps(nb::module_& module) {
                    [](const StepStats& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
       .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
+      .def_prop_ro("gaps", [](const StepStats& self) { return seconds_of(self.gaps); })
+      .def_prop_ro("gaps_outside",
+                   [](const StepStats& self) { return seconds_of(self.gaps_outside); })
       .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
       .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
       .def_prop_ro("communication_s",
@@ -130,6 +139,7 @@ void bind_steps(nb::module_& module) {
       .def_prop_ro("start_s", seconds_member(&Step::start))
       .def_prop_ro("duration_s", seconds_member(&Step::duration))
       .def_prop_ro("unattributed_s", seconds_member(&Step::unattributed))
+      .def_prop_ro("gaps", [](const Step& self) { return seconds_of(self.gaps); })
       .def_prop_ro("overlap_s", seconds_member(&Step::overlap))
       .def_ro("slowest_index", &Step::slowest_index)
       .def_prop_ro("slowest_s", seconds_member(&Step::slowest))

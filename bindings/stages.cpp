@@ -16,12 +16,17 @@ using nb::literals::operator""_a;
 using Amount = std::optional<double>;
 
 void add_found_work(Stages& self, std::string_view kind, const std::vector<std::int64_t>& lengths,
-                    Amount tokens, Amount padded_tokens, Amount samples, Amount flops) {
+                    Amount tokens, Amount padded_tokens, Amount samples, Amount flops,
+                    Amount hardware_flops) {
   const Pass pass = chosen<Pass, 3>(
       "kind", kind,
       {{{"training", Pass::training}, {"prefill", Pass::prefill}, {"decode", Pass::decode}}});
   self.work(pass, lengths,
-            {.tokens = tokens, .padded_tokens = padded_tokens, .samples = samples, .flops = flops});
+            {.tokens = tokens,
+             .padded_tokens = padded_tokens,
+             .samples = samples,
+             .flops = flops,
+             .hardware_flops = hardware_flops});
 }
 
 // For `gc.callbacks`. One written in Python would swallow the signals that came during a
@@ -52,11 +57,16 @@ void bind_stages(nb::module_& module) {
       .def("pause", &Stages::pause)
       .def("settle", &Stages::settle)
       .def("claim", &Stages::claim)
+      .def("name_gap", &Stages::name_gap)
+      .def("end_loop", &Stages::end_loop)
+      .def("exclude_step", &Stages::exclude_step)
+      .def("note_flops", &Stages::note_flops)
       .def("hold_step", &Stages::hold_step)
       .def("commit_step", &Stages::commit_step)
       .def("skip_time", &Stages::skip_time)
       .def("work", add_found_work, "kind"_a, "lengths"_a, "tokens"_a.none(),
-           "padded_tokens"_a.none(), "samples"_a.none(), "flops"_a.none());
+           "padded_tokens"_a.none(), "samples"_a.none(), "flops"_a.none(),
+           "hardware_flops"_a = nb::none());
 
   nb::class_<Collections>(module, "Collections")
       .def(

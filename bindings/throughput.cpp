@@ -55,7 +55,14 @@ void bind_rates(nb::module_& module) {
       .def_ro("convention", &Basis::convention);
 
   nb::class_<ThroughputStats> stats(module, "ThroughputStats", "The rates of a run's steps.");
-  stats.def_ro("basis", &ThroughputStats::basis);
+  stats.def_ro("basis", &ThroughputStats::basis)
+      .def_prop_ro("flops_note",
+                   [](const ThroughputStats& self) {
+                     return self.flops_note.text.empty() ? std::nullopt
+                                                         : std::optional(self.flops_note.text);
+                   })
+      .def_prop_ro("flops_partial",
+                   [](const ThroughputStats& self) { return self.flops_note.partial; });
   for (const detail::RateSpan& span : detail::kRateSpans) stats.def_ro(span.name, span.member);
 
   nb::class_<SectionThroughput> section(module, "SectionThroughput",

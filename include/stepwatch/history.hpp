@@ -24,8 +24,10 @@ struct Goodput {
   Seconds evaluation{};
   Seconds checkpoints{};
   Seconds stalls{};
-  Seconds slowdowns{};  // the excess of slow steps, spikes among them
-  Seconds other{};      // between loops, between restarts, and after the last step
+  Seconds slowdowns{};      // the excess of slow steps, spikes among them
+  Seconds other{};          // between loops, between restarts, and after the last step
+  Seconds between_steps{};  // a part of `other`, such as the time between epochs
+  Seconds shutdown{};       // a part of `other`: after the last step
 
   [[nodiscard]] double share() const noexcept { return wall > Seconds{} ? productive / wall : 0; }
 };

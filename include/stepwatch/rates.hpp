@@ -43,6 +43,14 @@ struct Basis {
   bool operator==(const Basis&) const = default;
 };
 
+// Why the count of FLOPs is partial, or why there is none.
+struct FlopsNote {
+  std::string text;  // empty when there is nothing to say
+  bool partial = false;
+
+  bool operator==(const FlopsNote&) const = default;
+};
+
 // A reset does not affect these. A run begins with the recorder, and again at each start().
 struct ThroughputStats {
   Rates now;                   // the last step
@@ -50,6 +58,7 @@ struct ThroughputStats {
   Rates run;                   // all steps after the warm-up
   Rates warmup;                // the first steps
   std::optional<Basis> basis;  // once there are FLOPs or bytes
+  FlopsNote flops_note;
 };
 
 enum class Bound : std::uint8_t { compute, memory };

@@ -15,6 +15,7 @@
 #include <stepwatch/seconds.hpp>
 #include <stepwatch/timing.hpp>
 #include <stepwatch/work.hpp>
+#include <string>
 #include <utility>
 
 namespace stepwatch {
@@ -26,6 +27,10 @@ struct StepShare {
   std::optional<Seconds> device;  // of the work launched in them, as far as it has arrived
 };
 
+// Time in no section, by the place in the loop that automatic recording found it in, such as
+// "between forward and backward".
+using Gaps = std::map<std::string, Seconds>;
+
 // The durations of steps. The split's top-level paths + unattributed - overlap = total().
 struct STEPWATCH_API StepStats : Distribution {
   Work work;
@@ -35,6 +40,8 @@ struct STEPWATCH_API StepStats : Distribution {
   Seconds excess{};        // the part of the overlap that is of `add`s
   Seconds wall{};          // covered by steps; less than total() when steps run side by side
   Cost capacity;           // what the devices could have done in them
+  Gaps gaps;               // the part of `unattributed` that has a place
+  Gaps gaps_outside;       // in no step
 
   // The time in sections named "data". Absent, not zero, when there is no such section.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
@@ -58,6 +65,7 @@ struct Step {
   Seconds slowest{};
   Work work;
   std::map<Path, StepShare> split;
+  Gaps gaps;  // the part of `unattributed` that has a place
 };
 
 namespace detail {

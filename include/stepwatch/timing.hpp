@@ -30,14 +30,21 @@ class STEPWATCH_API Distribution {
   // Throws std::invalid_argument outside 0 to 100.
   [[nodiscard]] std::optional<Seconds> percentile(double percent) const;
 
-  void merge(const Distribution& other) { tally_.merge(other.tally_); }
+  void merge(const Distribution& other) {
+    tally_.merge(other.tally_);
+    excluded_.merge(other.excluded_);
+  }
   void merge(const detail::Tally& samples) { tally_.merge(samples); }
+  // Of those merged: they stay in the count, total and mean, and leave the percentiles and
+  // extremes.
+  void exclude(const detail::Tally& samples) { excluded_.merge(samples); }
 
  protected:
   [[nodiscard]] const detail::Tally& tally() const noexcept { return tally_; }
 
  private:
   detail::Tally tally_;
+  detail::Tally excluded_;
 };
 
 // The host time of a section's calls.

@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "record/step_rows.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -18,6 +20,13 @@ BreakdownRow derived_row(std::string name, std::optional<Seconds> total = std::n
   row.name = std::move(name);
   row.derived = true;
   row.total = total;
+  return row;
+}
+
+BreakdownRow unattributed_row(Seconds total, const Gaps& gaps) {
+  BreakdownRow row = derived_row("unattributed", total);
+  for (const auto& [place, time] : gaps) row.children.push_back(derived_row(place, time));
+  std::ranges::stable_sort(row.children, std::greater(), &BreakdownRow::weight);
   return row;
 }
 
@@ -79,7 +88,7 @@ BreakdownRow inside_steps(const Snapshot& snapshot) {
     if (whole) row.self = own->self();
   }
   arrange(root);
-  root.children.push_back(derived_row("unattributed", steps.unattributed));
+  root.children.push_back(unattributed_row(steps.unattributed, steps.gaps));
   if (steps.overlap > Seconds{}) root.children.push_back(derived_row("overlap", -steps.overlap));
   root.total = steps.total();
   root.calls = steps.count();
@@ -110,6 +119,8 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
     }
   }
   arrange(root);
+  if (const Gaps& gaps = snapshot.steps.gaps_outside; !gaps.empty())
+    root.children.push_back(unattributed_row(total_of(gaps), gaps));
   root.total = children_weight(root);
   return root;
 }

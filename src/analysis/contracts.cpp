@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "record/step_rows.hpp"
 #include "record/text.hpp"
 #include "record/units.hpp"
 
@@ -220,16 +221,17 @@ Verdicts check_steps(const Snapshot& snapshot) {
   Verdicts verdicts = none_applicable({"wall_coverage", "overhead"});
   const StepStats& steps = snapshot.steps;
   if (steps.split.empty() || steps.total() <= Seconds{}) return verdicts;
-  add_verdict(verdicts, "wall_coverage", Severity::error,
-              check_coverage(
-                  {.parts = "Sections",
-                   .span = "the steps",
-                   .whole = steps.total(),
-                   .covered = steps.total() - steps.unattributed + steps.excess,
-                   .busiest = busiest_in_steps(snapshot),
-                   .remedy_if_under = "Put sections round the rest of the step.",
-                   .remedy_if_over = "Time is added twice, or steps end long before their work."},
-                  snapshot.thresholds));
+  add_verdict(
+      verdicts, "wall_coverage", Severity::error,
+      check_coverage(
+          {.parts = "Sections",
+           .span = "the steps",
+           .whole = steps.total(),
+           .covered = steps.total() - steps.unattributed + total_of(steps.gaps) + steps.excess,
+           .busiest = busiest_in_steps(snapshot),
+           .remedy_if_under = "Put sections round the rest of the step.",
+           .remedy_if_over = "Time is added twice, or steps end long before their work."},
+          snapshot.thresholds));
   const Dropped& dropped = snapshot.dropped;
   const std::uint64_t lost = dropped.invalid_values + dropped.over_limit + dropped.internal_errors +
                              dropped.device_queue_full + dropped.device_errors;

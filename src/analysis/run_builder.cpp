@@ -78,6 +78,7 @@ Seconds elapsed_of(const RunFile& file) {
 RatedProcess rated_of(const ProcessReader& reader) {
   RatedProcess rated(reader.file().ledger, reader.file().paths, reader.file().basis);
   rated.zero_s = reader.zero_s();
+  rated.flops_note = reader.file().declared.flops_note.value_or(FlopsNote());
   return rated;
 }
 

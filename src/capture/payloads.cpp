@@ -1,5 +1,6 @@
 #include "capture/payloads.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
@@ -78,8 +79,17 @@ void read_rates(ByteReader& in, Ledger& ledger, PathList& paths) {
 // One from a later release is read as a section.
 PathKind read_kind(ByteReader& in) {
   const std::uint64_t stored = in.number();
-  const bool known = stored <= static_cast<std::uint64_t>(PathKind::request);
+  const bool known = stored <= static_cast<std::uint64_t>(PathKind::gap);
   return known ? static_cast<PathKind>(stored) : PathKind::section;
+}
+
+bool is_part_of(const Tally& part, const Tally& whole) {
+  return part.total_ns <= whole.total_ns &&
+         std::ranges::all_of(part.buckets, [&](const Bucket& own) {
+           const auto same = std::ranges::find_if(
+               whole.buckets, [&](const Bucket& each) { return each.index == own.index; });
+           return same != whole.buckets.end() && own.count <= same->count;
+         });
 }
 
 std::size_t depth_of(const PathList& paths, PathId id) {
@@ -189,6 +199,10 @@ std::string encode_statistics(const Ledger& ledger, std::span<const Settlement> 
   write_notes(out, ledger.profile);
   out.number(ledger.own_cost_ns);
   out.number(ledger.step_excess_ns);
+  write_row_tail(out, ledger.steps.sum);
+  write_tally(out, ledger.steps.excluded);
+  write_shares(out, ledger.steps.outside.gaps);
+  write_shares(out, ledger.steps.outside.setup);
   return out.bytes();
 }
 
@@ -229,6 +243,13 @@ Statistics decode_statistics(std::string_view payload, PathList& paths) {
   ledger.profile = read_notes(in);
   ledger.own_cost_ns = in.number();
   ledger.step_excess_ns = in.number();
+  if (in.at_end()) return statistics;
+  read_row_tail(in, paths, ledger.steps.sum);
+  ledger.steps.excluded = read_tally(in);
+  if (!is_part_of(ledger.steps.excluded, ledger.steps.durations))
+    throw Malformed("an excluded step is not among the steps");
+  read_shares(in, paths, ledger.steps.outside.gaps);
+  read_shares(in, paths, ledger.steps.outside.setup);
   return statistics;
 }
 
@@ -268,6 +289,7 @@ void append_steps(std::string& bytes, std::span<const StepRow> rows) {
     const StepRow zeros;
     const StepRow* before = &zeros;
     for (const StepRow& row : part) write_row(out, row, *std::exchange(before, &row));
+    for (const StepRow& row : part) write_row_tail(out, row);
     append_chunk(bytes, kStepsChunk, out.bytes());
     rows = rows.subspan(part.size());
   }
@@ -276,9 +298,15 @@ void append_steps(std::string& bytes, std::span<const StepRow> rows) {
 void decode_steps(std::string_view payload, PathList& paths,
                   const std::function<void(const StepRow&)>& take) {
   ByteReader in(payload);
+  const std::size_t count = in.length();
+  // The tails follow the last row. Reading the rows twice finds them without keeping any row.
+  ByteReader tails = in;
   StepRow row;
-  for (std::size_t left = in.length(); left > 0; --left) {
+  for (std::size_t left = count; left > 0; --left) read_next_row(tails, paths, row);
+  row = {};
+  for (std::size_t left = count; left > 0; --left) {
     read_next_row(in, paths, row);
+    read_row_tail(tails, paths, row);
     take(row);
   }
 }
@@ -301,6 +329,9 @@ std::string encode_status(const Status& status) {
     out.number(step->thread);
     out.number(step->between_loops ? 1 : 0);
     write_optional_count(out, step->stall_after_ns);
+    for (const bool flag : {step->is_first, step->excluded, step->has_trained})
+      out.number(flag ? 1 : 0);
+    write_optional_count(out, step->quiet_ns);
   }
   return out.bytes();
 }
@@ -323,6 +354,10 @@ Status decode_status(std::string_view payload, PathList& paths) {
                    .thread = in.number(),
                    .between_loops = in.number() != 0,
                    .stall_after_ns = read_optional_count(in)};
+    if (in.at_end()) return status;
+    OpenStep& step = *status.step;
+    for (bool* flag : {&step.is_first, &step.excluded, &step.has_trained}) *flag = in.number() != 0;
+    step.quiet_ns = read_optional_count(in);
   }
   return status;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "capture/values.hpp"
+#include "record/text.hpp"
 #include "record/threshold_fields.hpp"
 
 namespace stepwatch::detail {
@@ -75,6 +76,9 @@ std::string encode_declarations(const Declarations& declared) {
   write_optional_real(out, declared.call_cost_s);
   write_thresholds(out, declared.of_profile);
   write_thresholds(out, declared.of_recorder);
+  const FlopsNote note = declared.flops_note.value_or(FlopsNote());
+  out.text(note.text);
+  out.number(note.partial ? 1 : 0);
   return out.bytes();
 }
 
@@ -90,6 +94,8 @@ Declarations decode_declarations(std::string_view payload) {
   declared.call_cost_s = read_optional_real(in);
   declared.of_profile = read_thresholds(in);
   declared.of_recorder = read_thresholds(in);
+  if (in.at_end()) return declared;
+  declared.flops_note = {.text = repair_utf8(in.text()), .partial = in.number() != 0};
   return declared;
 }
 

@@ -14,6 +14,9 @@ namespace {
 constexpr std::uint64_t kPathLimit = kMaxPaths + kOverflowPath + 1;
 constexpr std::uint64_t kBucketCountLimit = std::uint64_t{1} << 52U;
 constexpr double kLargestWholeWork = 0x1p63;
+constexpr std::uint64_t kExcludedRow = 1;
+constexpr std::uint64_t kRowHasGaps = 2;
+constexpr std::uint64_t kRowHasPause = 4;
 
 enum class WorkForm : std::uint8_t { absent, whole, real };
 
@@ -167,6 +170,27 @@ void read_next_row(ByteReader& in, PathList& paths, StepRow& row) {
   row.work = read_work(in);
   read_shares(in, paths, row.split);
   read_shares(in, paths, row.device);
+}
+
+void write_row_tail(ByteWriter& out, const StepRow& row) {
+  const bool has_pause = row.pause.ns > 0 || !row.pause.split.empty();
+  out.number((row.excluded ? kExcludedRow : 0) | (row.gaps.empty() ? 0 : kRowHasGaps) |
+             (has_pause ? kRowHasPause : 0));
+  if (!row.gaps.empty()) write_shares(out, row.gaps);
+  if (!has_pause) return;
+  out.number(row.pause.ns);
+  write_shares(out, row.pause.split);
+}
+
+void read_row_tail(ByteReader& in, PathList& paths, StepRow& row) {
+  const std::uint64_t flags = in.at_end() ? 0 : in.number();
+  row.excluded = (flags & kExcludedRow) != 0;
+  row.gaps.clear();
+  row.pause = {};
+  if ((flags & kRowHasGaps) != 0) read_shares(in, paths, row.gaps);
+  if ((flags & kRowHasPause) == 0) return;
+  row.pause.ns = in.number();
+  read_shares(in, paths, row.pause.split);
 }
 
 void write_stretch(ByteWriter& out, const Stretch& stretch) {

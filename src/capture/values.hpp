@@ -40,6 +40,10 @@ void write_row(ByteWriter& out, const StepRow& row, const StepRow& before);
 // `row` holds the one before, and its memory is used again.
 void read_next_row(ByteReader& in, PathList& paths, StepRow& row);
 
+// What rows gained after the first release. It follows all the older fields of a payload.
+void write_row_tail(ByteWriter& out, const StepRow& row);
+void read_row_tail(ByteReader& in, PathList& paths, StepRow& row);
+
 void write_stretch(ByteWriter& out, const Stretch& stretch);
 Stretch read_stretch(ByteReader& in);
 

@@ -25,6 +25,9 @@ void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
     });
   }
   write_basis(json, stats.basis);
+  const FlopsNote& note = stats.flops_note;
+  note.text.empty() ? json.key("flops_note").null() : json.field("flops_note", note.text);
+  json.field("flops_partial", note.partial);
 }
 
 void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {

@@ -12,6 +12,14 @@ void write_steps(JsonWriter& json, const StepStats& steps) {
   write_distribution(json, steps);
   json.field("wall_s", if_stepped(steps.wall));
   json.field("unattributed_s", if_stepped(steps.unattributed));
+  const auto write_gaps = [&](const char* key, const Gaps& gaps) {
+    json.key(key).objects(gaps, [&](const auto& gap) {
+      json.field("place", gap.first);
+      json.field("total_s", gap.second);
+    });
+  };
+  write_gaps("gaps", steps.gaps);
+  write_gaps("gaps_outside", steps.gaps_outside);
   json.field("overlap_s", if_stepped(steps.overlap));
   json.field("data_wait_s", steps.data_wait());
   json.field("communication_s", steps.communication());
@@ -52,6 +60,8 @@ void write_goodput(JsonWriter& json, const Run& run) {
                           json.field("wall_s", goodput.wall);
                           for (const GoodputPart& part : kGoodputParts)
                             json.field(std::string(part.name) + "_s", goodput.*part.member);
+                          json.field("between_steps_s", goodput.between_steps);
+                          json.field("shutdown_s", goodput.shutdown);
                         });
 }
 

@@ -97,6 +97,12 @@ std::string format_rates(const Snapshot& snapshot, const TableStyle& style) {
   text += section_rates(snapshot, style, declared);
   if (const std::optional<Basis>& basis = snapshot.throughput.basis; basis && !text.empty())
     text += basis_lines(*basis, declared, style);
+  if (const FlopsNote& note = snapshot.throughput.flops_note; !note.text.empty()) {
+    const char* label =
+        note.partial ? "FLOPs and MFU are too low, as the count is partial: " : "No FLOPs or MFU: ";
+    text += (text.empty() ? "\n" : "") +
+            wrapped(label + printable(note.text, !style.unicode), style.width);
+  }
   return text;
 }
 

@@ -74,8 +74,10 @@ Snapshot Collector::snapshot_of(const Ledger& ledger, const std::optional<Proces
   add_to_snapshot(snapshot, ledger, paths_, snapshot.elapsed, false);
   RatedProcess process(ledger, paths_, basis);
   process.pace = run_pace_;
+  const Declarations declared = shared_->profiles.declarations();
+  process.flops_note = declared.flops_note.value_or(FlopsNote());
   set_rates(snapshot, {&process, 1});
-  snapshot.thresholds = shared_->profiles.declarations().of_recorder.value_or(Thresholds());
+  snapshot.thresholds = declared.of_recorder.value_or(Thresholds());
   return snapshot;
 }
 

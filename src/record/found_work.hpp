@@ -24,6 +24,7 @@ class FoundWork {
   struct Part {
     std::vector<std::int64_t> lengths;
     Work work;
+    std::optional<double> recomputed_flops;  // by which hardware FLOPs exceed the model's
     bool any = false;
 
     void add(std::span<const std::int64_t> more_lengths, const Work& more);

@@ -73,8 +73,8 @@ bool Ledger::empty() const {
     return dropped.*field.member == 0;
   };
   return sections.empty() && counters.empty() && gauges.empty() && steps.durations.count == 0 &&
-         metered.empty() && device.empty() && profile.empty() && step_excess_ns == 0 &&
-         std::ranges::all_of(kDroppedFields, none_dropped);
+         steps.outside.empty() && metered.empty() && device.empty() && profile.empty() &&
+         step_excess_ns == 0 && std::ranges::all_of(kDroppedFields, none_dropped);
 }
 
 void Delta::merge(Delta later) {
@@ -113,6 +113,9 @@ void add_to_snapshot(Snapshot& snapshot, const Ledger& ledger, const PathList& p
 
 void add_to_steps(StepStats& steps, const Ledger& ledger, const PathList& paths) {
   steps.merge(ledger.steps.durations);
+  steps.exclude(ledger.steps.excluded);
+  add_gaps(steps.gaps, ledger.steps.sum.gaps, paths);
+  add_gaps(steps.gaps_outside, ledger.steps.outside.gaps, paths);
   merge(steps.work, ledger.steps.sum.work);
   add_split(steps.split, ledger.steps.sum.split, ledger.device.in_steps.shares, paths);
   steps.unattributed += to_seconds(ledger.steps.sum.unattributed_ns);

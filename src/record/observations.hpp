@@ -105,6 +105,10 @@ struct OpenStep {
   std::uint64_t thread = 0;
   bool between_loops = false;
   std::optional<std::uint64_t> stall_after_ns;  // as configured
+  bool is_first = false;
+  bool excluded = false;
+  bool has_trained = false;  // an adapter has seen a backward pass or an optimizer
+  std::optional<std::uint64_t> quiet_ns = std::nullopt;  // since an adapter last began a section
 };
 
 }  // namespace stepwatch::detail

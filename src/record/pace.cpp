@@ -1,6 +1,7 @@
 #include "record/pace.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "record/merge.hpp"
 #include "record/step_rows.hpp"
@@ -22,6 +23,23 @@ void Pace::merge(const Pace& later) {
   if (later.now.steps == 0) return;
   window = later.window;
   now = later.now;
+}
+
+std::uint64_t RolloutShare::steady_ns(std::uint64_t wall_ns, std::uint64_t rollout_ns,
+                                      bool is_steady) {
+  rollout_ns = std::min(rollout_ns, wall_ns);
+  if (rollout_ns > 0) {
+    rollout_ns_ = static_cast<double>(rollout_ns);
+    steps_ = steady_steps_ = share_ns_ = 0;
+  }
+  steps_ += 1;
+  steady_steps_ += is_steady ? 1 : 0;
+  const double share_ns = rollout_ns_ * (steady_steps_ / steps_);
+  owed_ns_ += share_ns - std::exchange(share_ns_, share_ns);
+  if (!is_steady) return 0;
+  const auto added_ns = static_cast<std::uint64_t>(std::max(owed_ns_, 0.0));
+  owed_ns_ -= static_cast<double>(added_ns);
+  return wall_ns - rollout_ns + added_ns;
 }
 
 void MeteredTotals::add(const MeteredCall& call) {

@@ -29,6 +29,21 @@ struct Pace {
   void merge(const Pace& later);
 };
 
+// A rollout is in one step, and serves all the steps up to the next. Where only some of those are
+// steady, the steady rates bear that share of it.
+class RolloutShare {
+ public:
+  // For each step in turn: the time that it adds to the steady steps.
+  std::uint64_t steady_ns(std::uint64_t wall_ns, std::uint64_t rollout_ns, bool is_steady);
+
+ private:
+  double rollout_ns_ = 0;  // the latest
+  double steps_ = 0;       // that it has served
+  double steady_steps_ = 0;
+  double share_ns_ = 0;
+  double owed_ns_ = 0;  // negative when too much was added
+};
+
 // One call of a section that declared its cost.
 struct MeteredCall {
   PathId path = kRootPath;

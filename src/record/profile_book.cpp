@@ -43,6 +43,7 @@ void Declarations::merge(const Declarations& later) {
   if (later.call_cost_s) call_cost_s = later.call_cost_s;
   if (later.of_profile) of_profile = later.of_profile;
   if (later.of_recorder) of_recorder = later.of_recorder;
+  if (later.flops_note) flops_note = later.flops_note;
 }
 
 void ProfileBook::note(Slot slot, const ProfileNotes& notes) {

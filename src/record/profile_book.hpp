@@ -42,6 +42,7 @@ struct Declarations {
   std::optional<double> call_cost_s;
   std::optional<Thresholds> of_profile;
   std::optional<Thresholds> of_recorder;
+  std::optional<FlopsNote> flops_note;
 
   bool operator==(const Declarations&) const = default;
   void merge(const Declarations& later);

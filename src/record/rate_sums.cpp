@@ -171,6 +171,17 @@ std::optional<Basis> common_basis(const Processes& processes) {
   return common;
 }
 
+// The reason why there are no FLOPs says nothing of a process that came to have some.
+FlopsNote flops_note_of(const Processes& processes) {
+  for (const RatedProcess* process : processes) {
+    const FlopsNote& note = process->flops_note;
+    const bool applies =
+        process->all.steps > 0 && note.partial == process->all.work.flops.has_value();
+    if (applies && !note.text.empty()) return note;
+  }
+  return {};
+}
+
 void set_section_rates(Snapshot& snapshot, const Processes& processes) {
   std::map<Path, std::pair<MeteredTotals, CapacitySum>> sums;
   for (const RatedProcess* process : processes) {
@@ -224,7 +235,8 @@ void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
                          .window = sum_rates(paced_steps(latest, &Pace::window), Overlap::whole),
                          .run = sum_rates(paced_steps(every, &Pace::run), Overlap::as_timed),
                          .warmup = sum_rates(paced_steps(every, &Pace::warmup), Overlap::as_timed),
-                         .basis = common_basis(latest)};
+                         .basis = common_basis(latest),
+                         .flops_note = flops_note_of(every)};
   if (!snapshot.throughput.basis) snapshot.throughput.basis = common_basis(every);
   set_section_rates(snapshot, every);
 }

@@ -17,6 +17,7 @@ struct RatedProcess {
   std::optional<ProcessBasis> basis;
   Stretch all;
   Pace pace;
+  FlopsNote flops_note;
   std::map<Path, MeteredTotals> metered;
   double zero_s = 0;  // its clock's zero, on a clock that all processes share
 };

@@ -13,13 +13,23 @@ void drop_unless_amount(std::optional<double>& amount, const char* what, const c
 }  // namespace
 
 std::optional<OpenStep> SharedState::open_step() const noexcept {
-  if (!has_steps.load()) return std::nullopt;
+  const bool is_first = !has_steps.load();
+  const std::uint64_t adapted = adapted_thread.load();
+  if (is_first && adapted == 0) return std::nullopt;
+  const std::uint64_t thread = is_first ? adapted : stepping_thread.load();
+  const Ticks last_begun = adapted_at.load();
   const Ticks start = last_step_end.load();
   const std::uint64_t limit_ns = stall_after_ns.load();
-  return OpenStep{.age_ns = clock.ns_between(start, clock.now()),
-                  .thread = stepping_thread.load(),
-                  .between_loops = between_loops.load(),
-                  .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt};
+  const Ticks now = clock.now();
+  return OpenStep{
+      .age_ns = clock.ns_between(start, now),
+      .thread = thread,
+      .between_loops = between_loops.load() || loop_ended_on.load() == thread,
+      .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt,
+      .is_first = is_first,
+      .excluded = step_excluded.load(),
+      .has_trained = has_trained.load(),
+      .quiet_ns = adapted != 0 ? std::optional(clock.ns_between(last_begun, now)) : std::nullopt};
 }
 
 Work SharedState::valid_part(Work work) {

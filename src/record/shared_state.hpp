@@ -49,7 +49,7 @@ struct SharedState {
   }
 
   [[nodiscard]] std::uint64_t now_ns() const noexcept { return clock.since_origin_ns(clock.now()); }
-  // Absent before the first step has closed.
+  // Absent before the first step has closed, unless an adapter has begun a section.
   [[nodiscard]] std::optional<OpenStep> open_step() const noexcept;
 
   // These drop an amount that is negative or not finite.
@@ -82,6 +82,11 @@ struct SharedState {
   std::atomic<bool> program_steps{false};         // it has called step(), so adapters do not
   std::atomic<std::uint64_t> stepping_thread{0};  // the kernel's id of the last to close a step
   std::atomic<bool> between_loops{false};
+  std::atomic<std::uint64_t> loop_ended_on{0};   // the thread whose loop an adapter saw end
+  std::atomic<std::uint64_t> adapted_thread{0};  // the last on which an adapter began a section
+  std::atomic<Ticks> adapted_at{0};
+  std::atomic<bool> has_trained{false};
+  std::atomic<bool> step_excluded{false};
   std::atomic<bool> was_off{false};              // during the open step
   std::atomic<std::uint64_t> stall_after_ns{0};  // 0 unless it is configured
   std::atomic<DeviceSource*> device{nullptr};    // owned; made by the first device section

@@ -26,6 +26,18 @@ constexpr std::array<StageNames, 7> kStageNames{{
     {Stage::compile, " compile compilation "},
     {Stage::prefill, " prefill "},
 }};
+constexpr std::string_view kUpdateNames =
+    " backward bwd optimizer optimizerstep update train trainstep trainingstep learn ";
+constexpr std::string_view kRolloutNames = " rollout rollouts collectrollouts generate generation ";
+
+std::string plain_name(std::string_view name) {
+  std::string plain = " ";
+  for (const char letter : without_sampling(name)) {
+    if (std::string_view("_- .").find(letter) != std::string_view::npos) continue;
+    plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+  }
+  return plain + ' ';
+}
 
 }  // namespace
 
@@ -37,12 +49,7 @@ std::string_view without_sampling(std::string_view name) {
 }
 
 Stage stage_by_name(std::string_view name) {
-  std::string plain = " ";
-  for (const char letter : without_sampling(name)) {
-    if (std::string_view("_- .").find(letter) != std::string_view::npos) continue;
-    plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  }
-  plain += ' ';
+  const std::string plain = plain_name(name);
   for (const StageNames& known : kStageNames) {
     if (known.names.find(plain) != std::string_view::npos) return known.stage;
   }
@@ -54,6 +61,32 @@ Stage stage_of(const Path& path) {
   for (std::size_t at = 0; own != Stage::other && at + 1 < path.size(); ++at) {
     const Stage outer = stage_by_name(path[at]);
     if (outer == own || is_aside(outer)) return Stage::other;
+  }
+  return own;
+}
+
+Stage stage_round_compilation(const Path& path) {
+  if (path.empty() || stage_by_name(path.back()) != Stage::compile) return Stage::other;
+  Stage round = Stage::other;
+  for (std::size_t at = 0; at + 1 < path.size(); ++at) {
+    const Stage outer = stage_by_name(path[at]);
+    if (outer == Stage::compile || outer == Stage::prefill) return Stage::other;
+    if (round == Stage::other && is_aside(outer)) round = outer;
+  }
+  return round;
+}
+
+LoopRole loop_role_by_name(std::string_view name) {
+  const std::string plain = plain_name(name);
+  if (kUpdateNames.find(plain) != std::string_view::npos) return LoopRole::update;
+  return kRolloutNames.find(plain) != std::string_view::npos ? LoopRole::rollout : LoopRole::none;
+}
+
+LoopRole loop_role_of(const Path& path) {
+  const LoopRole own = path.empty() ? LoopRole::none : loop_role_by_name(path.back());
+  for (std::size_t at = 0; own != LoopRole::none && at + 1 < path.size(); ++at) {
+    if (loop_role_by_name(path[at]) == own || is_aside(stage_by_name(path[at])))
+      return LoopRole::none;
   }
   return own;
 }

@@ -30,4 +30,16 @@ Stage stage_by_name(std::string_view name);
 // That of its last name, unless its time is already that of a stage round it.
 Stage stage_of(const Path& path);
 
+// The evaluation or checkpoint that a compilation ran in, and whose time it is not. For any other
+// path, `other`.
+Stage stage_round_compilation(const Path& path);
+
+// A section's part in a training loop. In a step with no update, such as a server's, generation is
+// the step's own work and no rollout.
+enum class LoopRole : std::uint8_t { none, update, rollout };
+
+LoopRole loop_role_by_name(std::string_view name);
+// That of its last name, unless a section round it has the same or is aside.
+LoopRole loop_role_of(const Path& path);
+
 }  // namespace stepwatch::detail

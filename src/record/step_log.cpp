@@ -52,10 +52,7 @@ void StepLog::add(Entry entry) {
 void StepLog::take(Delta& into) {
   const std::scoped_lock lock(mutex_);
   file_late_entries();
-  if (totals_.durations.count > 0 && !recent_.empty()) {
-    pace_.window = latest_window();
-    pace_.now = recent_.back().stretch();
-  }
+  if (totals_.durations.count > 0 && !recent_.empty()) set_latest_stretches();
   into.ledger.steps = std::exchange(totals_, {});
   into.ledger.pace = std::exchange(pace_, {});
   into.ledger.metered = std::exchange(metered_, {});
@@ -63,12 +60,15 @@ void StepLog::take(Delta& into) {
   into.rows = std::exchange(rows_, RowBuffer(kStepBufferBytes));
 }
 
-Stretch StepLog::latest_window() const {
+void StepLog::set_latest_stretches() {
   const auto steps = std::min<std::uint64_t>({window_, steady_steps_, recent_.size()});
-  Stretch window;
-  for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at)
-    window.merge(recent_[at].stretch());
-  return window;
+  pace_.window = {};
+  pace_.now = recent_.back().stretch();
+  for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at) {
+    if (recent_[at].row.excluded) continue;
+    pace_.now = recent_[at].stretch();
+    pace_.window.merge(pace_.now);
+  }
 }
 
 void StepLog::set_averaging(std::uint64_t window, std::uint64_t warmup) {
@@ -82,6 +82,7 @@ void StepLog::begin_run() {
   const std::scoped_lock lock(mutex_);
   file_late_entries();
   run_steps_ = steady_steps_ = 0;
+  rollouts_ = {};
 }
 
 void StepLog::keep_rows(bool keep) {
@@ -115,6 +116,8 @@ void StepLog::file(Entry entry) {
     file_step(std::move(*step));
   } else if (const auto* call = std::get_if<MeteredCall>(&entry)) {
     metered_[call->path].add(*call);
+  } else if (const auto* outside = std::get_if<OutsideSteps>(&entry)) {
+    totals_.outside.merge(*outside);
   } else {
     file_device_time(std::get<DeviceSample>(entry));
   }
@@ -129,12 +132,17 @@ void StepLog::file_step(ClosedStep step) {
   row.index = row.slowest_index = next_index_++;
   const std::uint64_t end_ns = row.start_ns + row.total_ns;
   totals_.durations.add(row.total_ns, 0);
+  if (row.excluded) totals_.excluded.add(row.total_ns, 0);
   totals_.sum.merge(row);
   step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
   totals_.wall_ns += step.wall_ns;
   const bool warming_up = run_steps_++ < warmup_;
   steady_steps_ = warming_up ? 0 : steady_steps_ + 1;
-  (warming_up ? pace_.warmup : pace_.run).merge(step.stretch());
+  Stretch stretch = step.stretch();
+  if (warming_up) pace_.warmup.merge(stretch);
+  const bool is_steady = !warming_up && !row.excluded;
+  stretch.wall_ns = rollouts_.steady_ns(stretch.wall_ns, step.rollout_ns, is_steady);
+  if (is_steady) pace_.run.merge(stretch);
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);
   if (const auto arrived = for_open_steps_.extract(step.token)) {
     device_.in_steps.merge(arrived.mapped());

@@ -37,13 +37,14 @@ struct ClosedStep {
   std::uint64_t token = 0;  // what named it while it was open, and had no index
   StepRow row;
   std::uint64_t wall_ns = 0;  // what it added to the time covered by steps
+  std::uint64_t rollout_ns = 0;
 
   [[nodiscard]] Stretch stretch() const;
 };
 
 class StepLog {
  public:
-  using Entry = std::variant<ClosedStep, DeviceSample, MeteredCall>;
+  using Entry = std::variant<ClosedStep, DeviceSample, MeteredCall, OutsideSteps>;
 
   // Never waits: while a reader holds the log, the entry is left in a mailbox.
   void add(Entry entry);
@@ -83,7 +84,7 @@ class StepLog {
   void file(Entry entry);
   void file_step(ClosedStep step);
   void file_device_time(const DeviceSample& sample);
-  [[nodiscard]] Stretch latest_window() const;
+  void set_latest_stretches();
 
   Mailbox<Entry> late_;
   std::mutex mutex_;
@@ -95,6 +96,7 @@ class StepLog {
   std::uint64_t steady_steps_ = 0;  // since the last that was a warm-up
   StepTotals totals_;
   Pace pace_;
+  RolloutShare rollouts_;
   std::map<PathId, MeteredTotals> metered_;
   DeviceTotals device_;
   std::map<std::uint64_t, DeviceSplit> for_open_steps_;  // by token

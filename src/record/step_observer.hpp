@@ -14,6 +14,8 @@ class StepObserver {
 
   // On the stepping thread, which it must not make wait.
   virtual void step_closed() = 0;
+  // The same. An adapter has begun a section, and no step has closed yet.
+  virtual void loop_began() = 0;
 };
 
 }  // namespace stepwatch::detail

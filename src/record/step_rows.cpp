@@ -20,6 +20,16 @@ void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
       });
 }
 
+void Pause::merge(const Pause& other) {
+  accumulate(ns, other.ns);
+  merge_shares(split, other.split);
+}
+
+void OutsideSteps::merge(const OutsideSteps& other) {
+  merge_shares(gaps, other.gaps);
+  merge_shares(setup, other.setup);
+}
+
 void StepRow::merge(const StepRow& later) {
   if (later.count == 0) return;
   if (count == 0) {
@@ -28,6 +38,9 @@ void StepRow::merge(const StepRow& later) {
   }
   merge_shares(split, later.split);
   merge_shares(device, later.device);
+  merge_shares(gaps, later.gaps);
+  pause.merge(later.pause);
+  excluded = excluded && later.excluded;
   accumulate(count, later.count);
   accumulate(total_ns, later.total_ns);
   accumulate(unattributed_ns, later.unattributed_ns);
@@ -42,6 +55,8 @@ void StepRow::merge(const StepRow& later) {
 
 void StepTotals::merge(const StepTotals& later) {
   durations.merge(later.durations);
+  excluded.merge(later.excluded);
+  outside.merge(later.outside);
   sum.merge(later.sum);
   accumulate(wall_ns, later.wall_ns);
   end_ns = std::max(end_ns, later.end_ns);
@@ -95,6 +110,16 @@ void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
     std::optional<Seconds>& time = into[names_of(paths, share.path)].device;
     time = time.value_or(Seconds{}) + to_seconds(share.ns);
   }
+}
+
+Seconds total_of(const Gaps& gaps) {
+  Seconds total{};
+  for (const auto& [place, time] : gaps) total += time;
+  return total;
+}
+
+void add_gaps(Gaps& into, std::span<const Share> gaps, const PathList& paths) {
+  for (const Share& gap : gaps) into[paths.at(gap.path).name] += to_seconds(gap.ns);
 }
 
 }  // namespace stepwatch::detail

@@ -39,6 +39,14 @@ struct Share {
 // Both are sorted by path.
 void merge_shares(std::vector<Share>& into, std::span<const Share> from);
 
+// Time that was left out between one step and the next.
+struct Pause {
+  std::uint64_t ns = 0;
+  std::vector<Share> split;  // sections and gaps
+
+  void merge(const Pause& other);
+};
+
 // With a count of 0 it is a credit: device time that arrived late for the step `index`.
 struct StepRow {
   std::uint64_t index = 0;
@@ -52,15 +60,32 @@ struct StepRow {
   Work work;
   std::vector<Share> split;
   std::vector<Share> device;
+  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  std::vector<Share> gaps{};  // of `unattributed_ns`
+  Pause pause{};              // before it
+  // NOLINTEND(readability-redundant-member-init)
+  bool excluded = false;  // slowed by stepwatch itself, and so treated as a warm-up
 
   void merge(const StepRow& later);
   [[nodiscard]] std::size_t bytes() const {
-    return sizeof *this + ((split.size() + device.size()) * sizeof(Share));
+    const std::size_t shares = split.size() + device.size() + gaps.size() + pause.split.size();
+    return sizeof *this + (shares * sizeof(Share));
   }
+};
+
+// What is known of the time outside steps, besides the pauses.
+struct OutsideSteps {
+  std::vector<Share> gaps;
+  std::vector<Share> setup;  // the sections before the first step
+
+  [[nodiscard]] bool empty() const { return gaps.empty() && setup.empty(); }
+  void merge(const OutsideSteps& other);
 };
 
 struct StepTotals {
   Tally durations;
+  Tally excluded;  // of the durations
+  OutsideSteps outside;
   StepRow sum;
   std::uint64_t wall_ns = 0;  // covered by at least one step
   std::uint64_t end_ns = 0;
@@ -98,5 +123,7 @@ struct StepTable {
 // Adds shares under the names of their paths, which joins the layers of each.
 void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
                std::span<const Share> device, const PathList& paths);
+Seconds total_of(const Gaps& gaps);
+void add_gaps(Gaps& into, std::span<const Share> gaps, const PathList& paths);
 
 }  // namespace stepwatch::detail

@@ -52,8 +52,10 @@ Step StepSeries::at(std::size_t position) const {
             .slowest_index = row.slowest_index,
             .slowest = detail::to_seconds(row.slowest_ns),
             .work = row.work,
-            .split = {}};
+            .split = {},
+            .gaps = {}};
   detail::add_split(step.split, row.split, row.device, table_->paths);
+  detail::add_gaps(step.gaps, row.gaps, table_->paths);
   return step;
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "record/merge.hpp"
+#include "record/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -45,7 +46,7 @@ void ThreadSteps::count_call(PathId path) noexcept {
   if (node != active_.end()) ++(*node)->unsampled_calls;
 }
 
-StepRow ThreadSteps::take_split(Ticks now) {
+StepRow ThreadSteps::take_split(Ticks now, RoleTimes& roles) {
   if (!std::exchange(sorted_, true)) std::ranges::sort(active_, {}, &TreeNode::path_id);
   StepRow row;
   row.split.reserve(active_.size());
@@ -55,6 +56,8 @@ StepRow ThreadSteps::take_split(Ticks now) {
     const bool top_level = node->parent == &root_;
     // The overflow row is top-level, and a nested part of it is already in its parent's time.
     if (node->is_overflow() && !top_level) return false;
+    if (node->role == LoopRole::update) roles.has_update = true;
+    if (node->role == LoopRole::rollout) accumulate(roles.rollout_ns, share.ns);
     if (top_level) accumulate(row.total_ns, share.ns);
     if (!row.split.empty() && row.split.back().path == share.path) {
       row.split.back().ns += share.ns;
@@ -64,6 +67,8 @@ StepRow ThreadSteps::take_split(Ticks now) {
     }
     return false;
   });
+  row.gaps = gaps_;
+  gaps_.clear();
   paused_.mark(*thread_.current.load(), now);
   row.overlap_ns =
       std::min(shared_.clock.to_ns(root_.task_children.take(now).excess), row.total_ns);
@@ -78,7 +83,7 @@ void ThreadSteps::take_part() {
   shared_.last_step_end.store(now, std::memory_order_relaxed);
   paused_.settle(Until::step_ends);
 
-  StepRow row = take_split(now);
+  StepRow row = take_split(now, held_roles_);
   const std::uint64_t covered_ns = row.total_ns - row.overlap_ns;
   row.count = 1;
   row.start_ns = clock.since_origin_ns(start);
@@ -91,6 +96,8 @@ void ThreadSteps::take_part() {
     row.unattributed_ns = row.total_ns - covered_ns;
   }
   row.work = shared_.open_work.take();
+  row.pause = std::exchange(pause_, {});
+  const bool excluded = std::exchange(excluded_, false) || held_.excluded;
   found_work_.hold();
   if (held_.count == 0) {
     held_ = std::move(row);
@@ -98,6 +105,8 @@ void ThreadSteps::take_part() {
     held_.merge(row);
     held_.count = 1;
   }
+  held_.excluded = excluded;
+  if (loop_has_ended()) shared_.loop_ended_on.store(0);
 }
 
 void ThreadSteps::commit() {
@@ -112,7 +121,11 @@ void ThreadSteps::commit() {
     found_work_.fill_in(row.work, *shared_.meter);
     shared_.meter->complete(row.work);
   });
-  shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1), .row = std::move(row)});
+  if (row.excluded) shared_.step_excluded.store(excluded_);
+  const RoleTimes roles = std::exchange(held_roles_, {});
+  shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1),
+                               .row = std::move(row),
+                               .rollout_ns = roles.has_update ? roles.rollout_ns : 0});
   shared_.deliver_device_time(false);
   if (shared_.observer) shared_.observer->step_closed();
 }
@@ -147,6 +160,55 @@ void ThreadSteps::skip_time() {
   discard_time(true);
 }
 
+void ThreadSteps::add_gap(std::string_view place, std::uint64_t ns) {
+  auto known = std::ranges::find(places_, place, &std::pair<std::string, PathId>::first);
+  if (known == places_.end()) {
+    if (const char* fault = name_fault(place)) {
+      shared_.drops.invalid_name("place", place, fault);
+      return;
+    }
+    const auto path = shared_.catalog.path(kRootPath, place, kNoLayer, PathKind::gap);
+    if (!path) return;
+    known = places_.emplace(known, place, *path);
+  }
+  const Share gap{.path = known->second, .ns = ns, .calls = 1};
+  merge_shares(gaps_, {&gap, 1});
+}
+
+void ThreadSteps::exclude() noexcept {
+  excluded_ = true;
+  shared_.step_excluded.store(true);
+}
+
+void ThreadSteps::resume_loop() {
+  if (!loop_has_ended()) return;
+  skip_time();
+  shared_.loop_ended_on.store(0);
+}
+
+void ThreadSteps::note_adapter(const TreeNode& node, Ticks now) {
+  shared_.adapted_at.store(now, std::memory_order_relaxed);
+  shared_.adapted_thread.store(kernel_id_, std::memory_order_relaxed);
+  if (shared_.has_steps.load(std::memory_order_relaxed)) return;
+  if (node.role == LoopRole::update) shared_.has_trained.store(true);
+  if (shared_.observer) shared_.observer->loop_began();
+}
+
+void ThreadSteps::leave_out(StepRow skipped, std::uint64_t ns) {
+  OutsideSteps outside{.gaps = std::move(skipped.gaps), .setup = {}};
+  if (has_stepped()) {
+    // What a program does between two loops is known to hold up training only where it has a name.
+    std::uint64_t named_ns = skipped.total_ns;
+    for (const Share& gap : outside.gaps) accumulate(named_ns, gap.ns);
+    merge_shares(skipped.split, outside.gaps);
+    pause_.merge(
+        {.ns = loop_has_ended() ? std::min(ns, named_ns) : ns, .split = std::move(skipped.split)});
+  } else if (!shared_.has_steps.load()) {
+    outside.setup = std::move(skipped.split);
+  }
+  if (!outside.empty()) shared_.steps.add(std::move(outside));
+}
+
 void ThreadSteps::set_between_loops(bool between) noexcept {
   between_loops_ = between;
   if (has_stepped()) shared_.between_loops.store(between, std::memory_order_relaxed);
@@ -154,7 +216,8 @@ void ThreadSteps::set_between_loops(bool between) noexcept {
 
 void ThreadSteps::discard_time(bool for_all_threads) {
   const Ticks now = shared_.clock.now();
-  take_split(now);
+  RoleTimes ignored;
+  leave_out(take_split(now, ignored), shared_.clock.ns_between(start_.value_or(now), now));
   paused_.leave_step();
   found_work_.drop_unheld();
   start_ = now;
@@ -164,15 +227,17 @@ void ThreadSteps::discard_time(bool for_all_threads) {
 }
 
 void ThreadSteps::restart() {
-  shared_.was_off.store(false, std::memory_order_relaxed);
+  const bool was_off = shared_.was_off.exchange(false, std::memory_order_relaxed);
   commit();
   discard_time(true);
+  if (was_off) pause_ = {};
   shared_.open_work.take();
   set_between_loops(false);
 }
 
 void ThreadSteps::start_over() {
   restart();
+  pause_ = {};
   set_between_loops(true);
   std::erase_if(active_, [this](TreeNode* node) { return sleep_unless_open(*node); });
   if (active_.empty()) start_.reset();

@@ -4,6 +4,9 @@
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "record/found_work.hpp"
@@ -35,6 +38,12 @@ class ThreadSteps {
   void hold(bool complete);
   void commit();
   void skip_time();
+  void add_gap(std::string_view place, std::uint64_t ns);
+  void exclude() noexcept;
+  // The loop goes on, if it was said to have ended.
+  void resume_loop();
+  // It has begun `node`, at `now`.
+  void note_adapter(const TreeNode& node, Ticks now);
   FoundWork& found_work() noexcept { return found_work_; }
   // Before this thread reads its recorder: brings in what only waits for a sign that it is over.
   void settle();
@@ -47,9 +56,19 @@ class ThreadSteps {
   [[nodiscard]] bool has_stepped() const noexcept { return closed_.load() != 0; }
 
  private:
+  struct RoleTimes {
+    std::uint64_t rollout_ns = 0;
+    bool has_update = false;
+  };
+
+  [[nodiscard]] bool loop_has_ended() const noexcept {
+    return shared_.loop_ended_on.load() == kernel_id_;
+  }
+  // Keeps account of time that belongs to no step.
+  void leave_out(StepRow skipped, std::uint64_t ns);
   // Gives each active node's time since the last call, and puts the idle ones to sleep, so that a
   // step costs what it used and not what the thread has ever used.
-  StepRow take_split(Ticks now);
+  StepRow take_split(Ticks now, RoleTimes& roles);
 
   // Adds the time since the last call to the held step.
   void take_part();
@@ -67,6 +86,11 @@ class ThreadSteps {
   FoundWork found_work_;
   StepRow held_;  // with a count of 1 while there is one
   bool held_is_complete_ = false;
+  RoleTimes held_roles_;
+  Pause pause_;              // since the last step
+  std::vector<Share> gaps_;  // since the last split
+  std::vector<std::pair<std::string, PathId>> places_;
+  bool excluded_ = false;  // the open step
   std::vector<TreeNode*> active_;
   bool sorted_ = true;
   std::optional<Ticks> start_;

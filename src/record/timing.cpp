@@ -27,7 +27,9 @@ std::optional<Seconds> Distribution::percentile(double percent) const {
     throw std::invalid_argument("a percentile is from 0 to 100, not " + std::to_string(percent));
   }
   if (count() == 0) return std::nullopt;
-  return to_seconds(tally_.percentile_ns(percent));
+  const bool excludes_some = excluded_.count > 0 && excluded_.count < count();
+  return to_seconds(excludes_some ? tally_.since(excluded_).percentile_ns(percent)
+                                  : tally_.percentile_ns(percent));
 }
 
 }  // namespace stepwatch

@@ -23,6 +23,14 @@ Value& made_on_demand(std::atomic<Value*>& slot) {
   return *slot.load();
 }
 
+LoopRole role_under(Node* parent, const std::string& name) {
+  if (loop_role_by_name(name) == LoopRole::none) return LoopRole::none;
+  Path path{name};
+  for (; parent != nullptr && parent->parent != nullptr; parent = parent->parent)
+    path.insert(path.begin(), TreeNode::of(*parent).entry->name);
+  return loop_role_of(path);
+}
+
 }  // namespace
 
 TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
@@ -31,6 +39,7 @@ TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_
       depth(parent_node != nullptr ? parent_node->depth + 1 : 0),
       entry(&path_entry),
       tag(own_tag),
+      role(role_under(parent_node, path_entry.name)),
       drops_(drops) {
   parent = parent_node;
   path = path_id;

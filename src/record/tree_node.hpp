@@ -11,6 +11,7 @@
 #include "record/drops.hpp"
 #include "record/key_table.hpp"
 #include "record/paths.hpp"
+#include "record/stage.hpp"
 
 namespace stepwatch::detail {
 
@@ -53,6 +54,7 @@ class TreeNode : public Node {
   const std::size_t depth;
   const PathEntry* const entry;
   const Tag tag;
+  const LoopRole role;
   std::atomic<bool> concurrent{false};  // its calls may run beside the thread's others
 
   // Spans open in tasks, and the sum of their starts.

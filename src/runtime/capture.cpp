@@ -104,7 +104,8 @@ void Capture::write(bool last) {
     RawTrace trace = trace_of_the_end(*collector_, started_ns_);
     if (!trace.events.empty()) unwritten_.observed.traces.push_back(std::move(trace));
   }
-  std::string events = status.step ? encode_events(watch_->events(last)) : "";
+  std::string events =
+      status.step && !status.step->is_first ? encode_events(watch_->events(last)) : "";
   shared.catalog.update(paths_);
 
   // A folder that is missing may only be unmounted, so it is made again only at the very end.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "record/text.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -19,6 +20,11 @@ ThreadTree* own_tree_of(const Span& span) {
   if (span.node == nullptr) return nullptr;
   ThreadTree& tree = ThreadTree::of(*span.thread);
   return tree.is_mine() ? &tree : nullptr;
+}
+
+bool is_training_section(std::string_view name) {
+  return name == "data" || name == "forward" || name == "backward" || name == "optimizer" ||
+         name == "rollout";
 }
 
 void mark_now(ThreadTree& tree, Ticks now) { tree.paused().mark(*tree.current.load(), now); }
@@ -40,10 +46,15 @@ void Stages::begin(std::string_view name, const Stream* stream, std::string_view
     return;
   }
   with_tree([&](ThreadTree& tree) {
+    thread_.store(tree.kernel_id(), std::memory_order_relaxed);
+    if (open_.size() == 1 && is_training_section(name)) tree.steps().resume_loop();
     Open open;
     if (!then.empty()) open.next = {.thread = &tree, .node = tree.next_child(then)};
     if (!is_open(tree, name)) open.span = begin_span(&tree, name, kNoLayer);
-    if (open.span.node != nullptr) open.span.node->from_python.store(true);
+    if (open.span.node != nullptr) {
+      open.span.node->from_python.store(true);
+      tree.steps().note_adapter(TreeNode::of(*open.span.node), open.span.start);
+    }
     // A back end may run Python, and so the collector's callback, which begins a section too.
     const std::size_t place = open_.size() - 1;
     if (stream != nullptr) open.block = begin_device_part(open.span, *stream);
@@ -128,6 +139,26 @@ void Stages::claim(std::string_view name) noexcept {
   });
 }
 
+void Stages::name_gap(std::string_view place) noexcept {
+  with_tree([&](ThreadTree& tree) {
+    const Node& open = *tree.current.load();
+    if (open.parent != nullptr || tree.tasks().active()) return;
+    const Clock& clock = tree.shared()->clock;
+    const Ticks now = clock.now();
+    if (const std::uint64_t ns = tree.paused().unclaimed_ns(open, now, clock))
+      tree.steps().add_gap(place, ns);
+    mark_now(tree, now);
+  });
+}
+
+void Stages::note_flops(std::string_view text, bool partial) noexcept {
+  with_tree([&](ThreadTree& tree) {
+    Declarations declared;
+    declared.flops_note = {.text = repair_utf8(text), .partial = partial};
+    tree.shared()->profiles.declare(declared);
+  });
+}
+
 void Stages::work(Pass pass, std::span<const std::int64_t> lengths, const Work& found) noexcept {
   with_tree([&](ThreadTree& tree) {
     tree.steps().found_work().add(pass, lengths, tree.shared()->valid_part(found));
@@ -135,7 +166,10 @@ void Stages::work(Pass pass, std::span<const std::int64_t> lengths, const Work& 
 }
 
 void Stages::hold_step(bool complete) noexcept {
-  with_tree([=](ThreadTree& tree) { tree.steps().hold(complete); });
+  with_tree([&](ThreadTree& tree) {
+    thread_.store(tree.kernel_id(), std::memory_order_relaxed);
+    tree.steps().hold(complete);
+  });
 }
 
 void Stages::commit_step() noexcept {
@@ -144,6 +178,20 @@ void Stages::commit_step() noexcept {
 
 void Stages::skip_time() noexcept {
   with_tree([](ThreadTree& tree) { tree.steps().skip_time(); });
+}
+
+void Stages::exclude_step() noexcept {
+  with_tree([](ThreadTree& tree) { tree.steps().exclude(); });
+}
+
+void Stages::end_loop() noexcept {
+  const std::uint64_t own = thread_.load();
+  with_tree([own](ThreadTree& caller) {
+    SharedState& shared = *caller.shared();
+    // The end of a loader's or an evaluator's thread says nothing of the one that trains.
+    const std::optional<OpenStep> step = shared.open_step();
+    if (step && step->thread == own) shared.loop_ended_on.store(own);
+  });
 }
 
 }  // namespace stepwatch::detail

@@ -4,6 +4,7 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <stepwatch/recorder.hpp>
@@ -32,7 +33,12 @@ class STEPWATCH_API Stages {
   // Makes the time since the last section of this object ended a piece of `name`, but for what the
   // program's own sections took.
   void claim(std::string_view name) noexcept;
+  // The same time stays unattributed, and is named by its place in the loop. It does nothing inside
+  // a section, which has the time already.
+  void name_gap(std::string_view place) noexcept;
 
+  // Why the count of FLOPs is partial, or why there is none. An empty text takes the note away.
+  void note_flops(std::string_view text, bool partial) noexcept;
   void work(Pass pass, std::span<const std::int64_t> lengths, const Work& found) noexcept;
 
   // These three do nothing once the program has called step().
@@ -42,6 +48,12 @@ class STEPWATCH_API Stages {
   void commit_step() noexcept;
   // The time since then belongs to no step.
   void skip_time() noexcept;
+
+  // The open step is slowed by stepwatch itself. It counts in totals, but is not a steady step.
+  void exclude_step() noexcept;
+  // From any thread. The loop is over and silence is no stall, until this object's next step or
+  // training section. The time up to such a section belongs to no step.
+  void end_loop() noexcept;
 
  private:
   struct Open {
@@ -56,6 +68,7 @@ class STEPWATCH_API Stages {
   void close(Finish finish) noexcept;
 
   RecorderBase* recorder_;
+  std::atomic<std::uint64_t> thread_{0};  // the kernel's id of the one that it serves
   std::vector<Open> open_;
 };
 

@@ -21,8 +21,11 @@ constexpr std::chrono::milliseconds kTick(1000);
 constexpr std::uint64_t kTicksBetweenMemoryChecks = 30;
 
 bool names_unknown_path(const StepRow& row, const PathList& paths) {
-  return (!row.split.empty() && row.split.back().path >= paths.size()) ||
-         (!row.device.empty() && row.device.back().path >= paths.size());
+  const auto is_unknown = [&](const std::vector<Share>& shares) {
+    return !shares.empty() && shares.back().path >= paths.size();
+  };
+  return is_unknown(row.split) || is_unknown(row.device) || is_unknown(row.gaps) ||
+         is_unknown(row.pause.split);
 }
 
 // What stays the same while a finding develops. A group of spikes is told again if it comes to
@@ -66,6 +69,14 @@ void Watch::step_closed() {
   }
   if (!has_news_.load(std::memory_order_relaxed)) return;
   has_thread_.load() ? woken_.notify_one() : announce();
+}
+
+void Watch::loop_began() {
+  if (has_thread_.load(std::memory_order_relaxed)) return;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  const std::shared_ptr<Collector> collector = collector_.lock();
+  if (lock.owns_lock() && collector && !has_thread_.load())
+    start_thread_if_wanted(*collector->shared());
 }
 
 void Watch::take_steps(Collector& collector, bool all) {

@@ -23,6 +23,7 @@ class Watch : public StepObserver, public std::enable_shared_from_this<Watch> {
   explicit Watch(const std::shared_ptr<Collector>& collector) : collector_(collector) {}
 
   void step_closed() override;
+  void loop_began() override;
 
   // Null takes the last away.
   void set_listener(std::shared_ptr<const FindingListener> listener);

@@ -12,7 +12,15 @@
 namespace stepwatch::detail {
 
 // In the run file's order.
-enum class PathKind : std::uint8_t { section, operation, inference, pass, unsampled_pass, request };
+enum class PathKind : std::uint8_t {
+  section,
+  operation,
+  inference,
+  pass,
+  unsampled_pass,
+  request,
+  gap
+};
 
 // One for each living profiler. 0 is none.
 using Slot = std::uint32_t;
