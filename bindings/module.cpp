@@ -50,5 +50,6 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_request(module);
   bind_stages(module);
+  bind_method_watch(module);
   bind_exports(module);
 }

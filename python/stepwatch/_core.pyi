@@ -143,6 +143,10 @@ class RunReader:
     @property
     def bytes_read(self) -> int: ...
 
+def watch_method(
+    method: object, begin: Callable[[Any, Any], object], failed: object, /
+) -> Callable[[], None]: ...
+
 class Collections:
     active: bool
     def __init__(self, recorder: Recorder | None) -> None: ...

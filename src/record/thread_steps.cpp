@@ -156,7 +156,7 @@ void ThreadSteps::settle() {
 void ThreadSteps::skip_time() {
   const bool program_began_it = !shared_.open_work.empty() || (loop_depth_ > 0 && !has_stepped());
   if (shared_.program_steps.load() || program_began_it) return;
-  commit();
+  if (held_is_complete_) commit();
   discard_time(true);
 }
 

@@ -46,7 +46,7 @@ class STEPWATCH_API Stages {
   void hold_step(bool complete) noexcept;
   // It did end at the last hold.
   void commit_step() noexcept;
-  // The time since then belongs to no step.
+  // The time since then belongs to no step. A step that is held and not complete goes on after it.
   void skip_time() noexcept;
 
   // The open step is slowed by stepwatch itself. It counts in totals, but is not a steady step.

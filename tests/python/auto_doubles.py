@@ -15,7 +15,13 @@ import stepwatch as sw
 # In seconds. No sum of some of them is another sum.
 FETCH, FORWARD, LOSS, BACKWARD, UPDATE = 1, 10, 100, 1000, 10_000
 ROWS = 2
-PLAIN_STEP = {"data": FETCH, "forward": FORWARD + LOSS, "backward": BACKWARD, "optimizer": UPDATE}
+PLAIN_STEP = {
+    "data": FETCH,
+    "forward": FORWARD,
+    "?": LOSS,
+    "backward": BACKWARD,
+    "optimizer": UPDATE,
+}
 
 
 class Stage:

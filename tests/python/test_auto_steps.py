@@ -69,7 +69,8 @@ def test_a_loop_needs_no_loader(rec, parts, model, optimizer):
 def test_a_loop_needs_no_module(rec, parts, model, optimizer):
     with recording(rec):
         parts.train(model.forward, optimizer, parts.loader(3))
-    assert splits(rec) == [PLAIN_STEP] * 3
+    step = {"data": FETCH, "forward": FORWARD + LOSS, "backward": BACKWARD, "optimizer": UPDATE}
+    assert splits(rec) == [step] * 3
     assert work(rec, "samples") == [ROWS] * 3
 
 
@@ -79,7 +80,7 @@ def test_the_programs_other_time_is_unattributed(rec, clock, parts, model, optim
             parts.loss(model(batch)).backward()
             clock.advance(7)
             optimizer.step()
-    assert splits(rec) == [PLAIN_STEP | {"?": 7}] * 2
+    assert splits(rec) == [PLAIN_STEP | {"?": LOSS + 7}] * 2
 
 
 @pytest.mark.parametrize("epochs", [[6], [3, 3]], ids=["in an epoch", "across epochs"])
@@ -108,7 +109,7 @@ def test_a_gans_two_optimizers_share_a_step(rec, parts, has_loader):
             optimizers[1].step()
             parts.loss(critic(maker(batch))).backward()
             optimizers[0].step()
-    step = {"forward": 4 * FORWARD + 2 * LOSS, "backward": 2 * BACKWARD, "optimizer": 2 * UPDATE}
+    step = {name: 2 * time for name, time in NO_LOADER.items()} | {"forward": 4 * FORWARD}
     assert splits(rec) == [step | ({"data": FETCH} if has_loader else {})] * 3
 
 
@@ -148,7 +149,7 @@ def test_optimizers_that_step_inside_the_backward_pass(rec, parts, model, optimi
     with recording(rec):
         for batch in parts.loader(3):
             parts.loss(model(batch)).backward()
-    step = {"data": FETCH, "forward": FORWARD + LOSS, "backward": BACKWARD + UPDATE}
+    step = {"data": FETCH, "forward": FORWARD, "?": LOSS, "backward": BACKWARD + UPDATE}
     assert splits(rec) == [step] * 3
 
 
@@ -235,7 +236,7 @@ def test_a_teacher_is_forward_time(rec, parts, model, optimizer):
                 target = teacher(batch)
             parts.loss(model(batch) - target).backward()
             optimizer.step()
-    assert splits(rec) == [PLAIN_STEP | {"forward": 2 * FORWARD + LOSS}] * 3
+    assert splits(rec) == [PLAIN_STEP | {"forward": 2 * FORWARD}] * 3
     assert rec.snapshot()["forward"].count == 3
 
 
@@ -352,7 +353,7 @@ def test_the_programs_sections_nest_in_the_same_tree(rec, spend, parts, model, o
     assert splits(rec, depth=2) == [step] * 2
 
 
-def test_the_loss_is_forward_time_less_the_programs_sections(rec, spend, parts, model, optimizer):
+def test_the_programs_sections_take_their_time_from_a_gap(rec, spend, parts, model, optimizer):
     with recording(rec):
         for batch in parts.loader(2):
             output = model(batch)
@@ -412,7 +413,7 @@ def test_a_prefetch_thread_is_apart_from_the_steps(rec, parts, model, optimizer)
         thread.start()
         parts.train(model, optimizer, batches())
         thread.join()
-    assert splits(rec)[1:] == [NO_LOADER | {"?": FETCH}] * 3
+    assert splits(rec)[1:] == [NO_LOADER | {"?": LOSS + FETCH}] * 3
     assert work(rec, "samples") == [ROWS] * 4
     assert rec.snapshot()["data"].other_threads.total_s == 4 * FETCH
 

@@ -25,7 +25,8 @@ from torch.optim import optimizer as optimizers
 from torch.utils.data import DataLoader, dataloader
 
 import stepwatch as sw
-from stepwatch._auto import _batches, _flops
+from stepwatch._auto.loop import Loop
+from stepwatch._auto.torch.work import Work
 
 INPUTS = torch.ones(2, 4)
 
@@ -237,9 +238,9 @@ def test_bad_arguments(rec):
 @pytest.mark.parametrize(
     ("owner", "function", "adapter", "left"),
     [
-        (_batches, "rows_of", "data loaders", {"forward", "backward", "optimizer"}),
-        (_batches, "describe", "forward and backward passes", {"data", "optimizer"}),
-        (_flops, "_forward_flops", "FLOPs", set(PLAIN_STEP)),
+        (Loop, "begin_epoch", "data loaders", {"forward", "backward", "optimizer"}),
+        (Loop, "begin_pass", "forward and backward passes", {"data", "optimizer"}),
+        (Work, "begin_pass", "FLOPs", set(PLAIN_STEP) - {"?"}),
     ],
 )
 def test_a_failing_adapter_turns_off_with_one_warning(
@@ -256,7 +257,7 @@ def test_a_failing_adapter_turns_off_with_one_warning(
     assert set(splits(rec)[-1]) - {"?"} == left
 
 
-@pytest.mark.parametrize("function", ["rows_of", "describe"])
+@pytest.mark.parametrize("function", ["_begin_fetch", "_begin_forward", "_end_backward"])
 def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(rec, clock, monkeypatch, function):
     def interrupt(*_):
         monkeypatch.undo()
@@ -266,7 +267,7 @@ def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(rec, clock, monkeyp
     with recording(rec):
         model = parts.model()
         optimizer = parts.optimizer(model)
-        monkeypatch.setattr(_batches, function, interrupt)
+        monkeypatch.setattr(Loop, function, interrupt)
         with pytest.raises(KeyboardInterrupt):
             parts.train(model, optimizer, parts.loader(1))
         parts.train(model, optimizer, parts.loader(2))

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from stepwatch._auto._session import Session
+    from stepwatch._auto.session import Session
 
 _running: AutoRecording | None = None
 
@@ -39,7 +39,7 @@ class AutoRecording:
 
     def _install(self) -> None:
         if _running is self and self._session is None and self._recorder.enabled():
-            from stepwatch._auto._install import install
+            from stepwatch._auto.torch.install import install
 
             self._session = install(self._recorder)
 

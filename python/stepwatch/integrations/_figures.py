@@ -19,11 +19,7 @@ class FigureFeed:
     def end_step(self) -> None:
         """For an optimizer that is not torch's, and a framework that knows its steps better."""
         if session := _auto.running_session():
-            tracker = session.gate.tracker
-            if tracker.in_step:
-                tracker.hold_step(complete=True)
-            tracker.round.clear()
-            tracker.stages.commit_step()
+            session.thread.loop.updated_unseen()
 
     def take(self) -> dict[str, float]:
         session = _auto.running_session()

@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch import _auto
-from stepwatch._auto._data import begin_announced_fetch
-from stepwatch._auto._frameworks import begin_eval
-from stepwatch._auto._patching import FAILED
+from stepwatch._auto.loop import FAILED
 from stepwatch.integrations._figures import FigureFeed
 
 # The two packages have the same classes, and neither takes the other's.
@@ -52,12 +50,12 @@ class StepwatchCallback(lightning.Callback):  # type: ignore[misc]
         self._log(trainer)
 
     def on_validation_start(self, _trainer: Any, _module: Any) -> None:
-        if session := _auto.running_session():
-            begin_eval(session)
+        if (session := _auto.running_session()) and (loop := session.idle_loop()):
+            loop.begin_evaluation()
 
     def on_validation_end(self, _trainer: Any, _module: Any) -> None:
         if session := _auto.running_session():
-            session.gate.tracker.end_eval()
+            session.thread.loop.end_evaluation()
 
     on_test_start = on_validation_start
     on_test_end = on_validation_end
@@ -110,9 +108,9 @@ class StepwatchProfiler(lightning.profilers.Profiler):  # type: ignore[misc]
 
     def _begin_fetch(self, action_name: str) -> None:
         session = _auto.running_session()
-        if session is not None and (tracker := session.idle_tracker()):
-            leave = begin_announced_fetch(tracker)
-            self._open[action_name] = lambda: leave(FAILED if sys.exc_info()[0] else None)
+        if session is not None and (loop := session.idle_loop()):
+            end = loop.begin_announced_fetch()
+            self._open[action_name] = lambda: end(FAILED if sys.exc_info()[0] else None)
 
 
 # Automatic recording has these, or they span the steps.

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any, TypeAlias
 
-from torch.compiler import is_dynamo_compiling
-
+from stepwatch import _core
+from stepwatch._auto.loop import FAILED, End
 from stepwatch._import_hook import warn_off
 
-# Called with the result, or with FAILED.
-Leave: TypeAlias = Callable[[Any], None]
-# Called with the arguments. Without a Leave, the call is not recorded.
-Enter: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Leave | None]
+# Called with the arguments. Without an End, the call is not recorded.
+Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], End | None]
 
-FAILED = object()
 _INHERITED = object()
 
 
@@ -25,13 +21,21 @@ class _NeverBusy:
     busy = False
 
 
-class Adapter:
-    """Hooks that are turned off together, by the first error in any of them."""
+class _Nobody:
+    loop = _NeverBusy
 
-    def __init__(self, name: str, recover: Callable[[], None]) -> None:
+
+class Adapter:
+    """Hooks that are removed together, and turned off together by the first error in any."""
+
+    def __init__(
+        self, name: str, recover: Callable[[], None], is_tracing: Callable[[], bool]
+    ) -> None:
+        """While a compiler `is_tracing`, the hooks must be as if they were not there."""
         self.on = True
         self._name = name
         self._recover = recover
+        self._is_tracing = is_tracing
         self._undo: list[Callable[[], object]] = []
 
     def attempt(self, action: Callable[..., Any], *arguments: Any) -> Any:
@@ -58,28 +62,30 @@ class Adapter:
         while self._undo:
             self._undo.pop()()
 
-    def wrap(self, owner: Any, name: str, enter: Enter, unless: Any = _NeverBusy) -> None:
-        """While `unless.busy`, a call goes straight through."""
+    def wrap(self, owner: Any, name: str, begin: Begin, unless: Any = _Nobody) -> None:
+        """While `unless.loop.busy`, a call goes straight through."""
         original = getattr(owner, name)
         self.replace(
-            owner, name, _named_as(original, self.recorded(original, enter, unless), owner)
+            owner, name, _named_as(original, self.recorded(original, begin, unless), owner)
         )
 
     def recorded(
-        self, original: Callable[..., Any], enter: Enter, unless: Any = _NeverBusy
+        self, original: Callable[..., Any], begin: Begin, unless: Any = _Nobody
     ) -> Callable[..., Any]:
+        is_tracing = self._is_tracing
+
         def call(*args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling() or unless.busy:
+            if is_tracing() or unless.loop.busy:
                 return original(*args, **kwargs)
             try:
-                leave = enter(args, kwargs) if self.on else None
+                end = begin(args, kwargs) if self.on else None
             except Exception as error:
-                leave = None
+                end = None
                 self.fail(error)
-            except BaseException:  # Ctrl-C, with a stage half begun
+            except BaseException:  # Ctrl-C, with a section half begun
                 self._recover()
                 raise
-            if leave is None:
+            if end is None:
                 return original(*args, **kwargs)
             result = FAILED
             try:
@@ -87,7 +93,7 @@ class Adapter:
                 return result
             finally:
                 try:
-                    leave(result)
+                    end(result)
                 except Exception as error:
                     self.fail(error)
                 except BaseException:
@@ -95,6 +101,24 @@ class Adapter:
                     raise
 
         return call
+
+    def watch(self, method: Any, begin: Begin) -> None:
+        """For a method that is written in C, and that others know by its identity, which stays."""
+
+        def guarded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
+            end = self.attempt(begin, args, kwargs)
+            return None if end is None else functools.partial(self._finish, end)
+
+        self.on_removal(_core.watch_method(method, guarded, FAILED))
+
+    def _finish(self, end: End, result: Any) -> None:
+        try:
+            end(result)
+        except Exception as error:
+            self.fail(error)
+        except BaseException:
+            self._recover()
+            raise
 
     def replace(self, owner: Any, name: str, replacement: Any) -> None:
         before = vars(owner).get(name, _INHERITED)
@@ -116,31 +140,3 @@ def _named_as(original: Any, wrapper: Callable[..., Any], owner: Any) -> Callabl
     if isinstance(owner, ModuleType):
         wrapper.__module__ = owner.__name__  # where pickle will find this very function
     return wrapper
-
-
-def hide_from_compiler() -> None:
-    """Keep torch.compile from taking the adapters' own frames for code to compile.
-
-    The public `torch.compiler.disable` would break the graph where one of them is inlined.
-    """
-    from torch._dynamo.eval_frame import skip_code
-
-    for name, module in list(sys.modules.items()):
-        if name.startswith("stepwatch."):
-            for code in _code_of(module, name):
-                skip_code(code)
-
-
-def _code_of(holder: object, module: str) -> Iterator[CodeType]:
-    for value in list(vars(holder).values()):
-        if isinstance(value, FunctionType) and value.__globals__.get("__name__") == module:
-            yield from _with_nested(value.__code__)
-        elif isinstance(value, type) and value.__module__ == module and value is not holder:
-            yield from _code_of(value, module)
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)

@@ -7,40 +7,58 @@ from typing import Any
 import torch
 
 from stepwatch import _core
-from stepwatch._auto import _batches
-from stepwatch._auto._patching import FAILED, Adapter, Leave
-from stepwatch._auto._session import Session
-from stepwatch._auto._tracker import Tracker
+from stepwatch._auto.adapter import Adapter
+from stepwatch._auto.loop import FAILED, End, Loop
+from stepwatch._auto.session import Session
+from stepwatch._auto.torch.models import KnownModel, Models
+from stepwatch._auto.torch.passes import Passes
+from stepwatch._auto.torch.work import batches, configure
 
 
-def adapt(session: Session, adapter: Adapter) -> None:
+def adapt(passes: Passes, models: Models, session: Session, adapter: Adapter) -> None:
     from transformers.generation.utils import GenerationMixin
 
-    def enter(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Leave | None:
-        tracker = session.idle_tracker()
-        if tracker is None or tracker.generation is not None or session.in_pass:
-            return None
-        if not tracker.has_trained and not session.optimizers.alive:
-            return Generation(session, tracker, args, kwargs).finish
-        # In a training job, steps are the optimizer's.
-        if tracker.in_step and not tracker.aside:
-            tracker.open("generate")
-            return tracker.close
-        tracker.open_in_eval("generate")
-        return tracker.close_in_eval
+    configured: dict[KnownModel, bool] = {}  # the last model, and whether its FLOPs are known
 
-    adapter.wrap(GenerationMixin, "generate", enter)
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
+        loop = session.idle_loop()
+        if loop is None or loop in passes.generations or session.in_pass:
+            return None
+        model = models.by_id.get(id(args[0])) or models.meet(args[0])
+        loop.stream = model.stream
+        if loop.is_training:  # so steps are the optimizer's
+            return loop.begin_generation(lambda output: _sequences(output).shape[-1])
+        if model not in configured:
+            configured.clear()
+            configured[model] = configure(session.recorder, model, False)
+        generation = Generation(session.recorder, loop, configured[model], args, kwargs)
+        passes.generations[loop] = generation.begin_pass
+
+        def end(output: Any) -> None:
+            del passes.generations[loop]
+            generation.finish(output)
+
+        return end
+
+    adapter.wrap(GenerationMixin, "generate", begin)
+
+
+def _sequences(output: Any) -> Any:
+    return getattr(output, "sequences", output)
 
 
 class Generation:
     def __init__(
-        self, session: Session, tracker: Tracker, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        recorder: _core.Recorder,
+        loop: Loop,
+        has_flops: bool,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> None:
         self._module = module = args[0]
-        self._tracker = tracker
-        model = session.models.get(id(module)) or session.recogniser.meet(module)
-        session.recogniser.examine_generator(model)
-        self._has_flops = model.is_configured
+        self._loop = loop
+        self._has_flops = has_flops
 
         def option(name: str) -> Any:
             configs = (kwargs.get("generation_config"), module.generation_config)
@@ -51,40 +69,39 @@ class Generation:
         ends = option("eos_token_id")
         self._ends = set(torch.as_tensor(() if ends is None else ends).flatten().tolist())
         prompt = args[1:2] or [kwargs[name] for name in ("inputs",) if name in kwargs]
-        self._prompt = _batches.describe(prompt, kwargs, ["input_ids"])
+        self._prompt = batches.describe(prompt, kwargs, ["input_ids"])
         self._contexts: list[int] = []
         self._live: list[bool] = []
         self._passes = 0
         self._sampling = False
-        self._request = _core.Request(recorder=session.recorder)
-        tracker.start_over()
-        tracker.generation = self
+        self._request = _core.Request(recorder=recorder)
+        loop.stages.settle()
+        loop.stages.skip_time()
 
-    def enter_module(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Leave:
-        tracker = self._tracker
+    def begin_pass(self, module: Any, args: Any, kwargs: dict[str, Any]) -> End:
+        loop = self._loop
         if module is not self._module:  # an encoder, or a draft model
-            tracker.open("encode" if self._passes == 0 else "draft")
-            return tracker.close
+            return loop.begin_nested("encode" if self._passes == 0 else "draft")
         self._end_token()
-        tracker.open("forward")
-        tracker.stages.begin("decode" if self._passes else "prefill", tracker.stream(), "")
-        self._count(_batches.named_inputs(["input_ids"], args, kwargs))
+        end_forward = loop.begin_nested("forward")
+        loop.stages.begin("decode" if self._passes else "prefill", loop.stream(), "")
+        self._count(batches.named_inputs(["input_ids"], args, kwargs))
         self._passes += 1
-        return self._leave_model
 
-    def _leave_model(self, _output: Any) -> None:
-        tracker = self._tracker
-        tracker.stages.end()
-        tracker.close()
-        tracker.stages.begin("sample", tracker.stream(), "")
-        self._sampling = True
+        def end(output: Any) -> None:
+            loop.stages.end()
+            end_forward(output)
+            loop.stages.begin("sample", loop.stream(), "")
+            self._sampling = True
+
+        return end
 
     def _count(self, inputs: Any) -> None:
         names = ("decoder_input_ids", "input_ids", "inputs_embeds")
         ids = next((inputs[name] for name in names if inputs.get(name) is not None), None)
         if ids is None:
             return
-        rows, stages = ids.shape[0], self._tracker.stages
+        rows, stages = ids.shape[0], self._loop.stages
         if self._passes == 0:
             lengths = self._prompt.lengths or ()
             copies = rows // max(len(lengths), 1) if self._has_flops else 0
@@ -102,25 +119,24 @@ class Generation:
     def _end_token(self) -> None:
         if self._sampling:
             self._sampling = False
-            stages = self._tracker.stages
+            stages = self._loop.stages
             stages.end()
             self._request.chunk()
             stages.hold_step(True)
             stages.commit_step()
 
     def finish(self, output: Any) -> None:
-        self._tracker.generation = None
         if output is FAILED:
             if self._sampling:
-                self._tracker.stages.cancel()
+                self._loop.stages.cancel()
             self._request.cancel()
             return
         # A pass that checks a draft's tokens gives several.
-        sequences = getattr(output, "sequences", output)
+        sequences = _sequences(output)
         prompt = self._prompt
         if prompt.rows == 1 and prompt.positions and not self._module.config.is_encoder_decoder:
             more = sequences.shape[-1] - prompt.positions - self._passes
             if more > 0 and self._sampling:
-                self._tracker.stages.work("decode", (), more, None, None, None)
+                self._loop.stages.work("decode", (), more, None, None, None)
         self._end_token()
         self._request.finish()

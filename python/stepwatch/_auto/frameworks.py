@@ -1,0 +1,48 @@
+"""The calls with which each framework saves a checkpoint or evaluates."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+
+from stepwatch._auto.adapter import Adapter
+from stepwatch._auto.loop import End, Loop
+from stepwatch._auto.session import Session
+
+# The module, the class in it, and the methods that save and that evaluate.
+_CALLS = (
+    ("torch", "", "save", ""),
+    ("torch.distributed.checkpoint", "", "save async_save", ""),
+    ("safetensors.torch", "", "save_file save_model", ""),
+    ("accelerate.accelerator", "Accelerator", "save_state save_model", ""),
+    ("transformers.modeling_utils", "PreTrainedModel", "save_pretrained", ""),
+    ("transformers.trainer", "Trainer", "save_model _save_checkpoint", "evaluate predict"),
+    ("lightning.pytorch.trainer.trainer", "Trainer", "save_checkpoint", ""),
+    ("pytorch_lightning.trainer.trainer", "Trainer", "save_checkpoint", ""),
+    ("lightning.fabric.fabric", "Fabric", "save", ""),
+    ("lightning_fabric.fabric", "Fabric", "save", ""),
+    ("stable_baselines3.common.base_class", "BaseAlgorithm", "save", ""),
+    ("stable_baselines3.common.evaluation", "", "", "evaluate_policy"),
+)
+
+
+def adapt_on_import(session: Session) -> None:
+    for module, kind, saves, evaluates in _CALLS:
+        install = functools.partial(_adapt, module, kind, saves, evaluates)
+        session.adapt_after_import(module, f"checkpoints and evaluation in {module}", install)
+
+
+def _adapt(
+    module: str, kind: str, saves: str, evaluates: str, session: Session, adapter: Adapter
+) -> None:
+    owner = getattr(sys.modules[module], kind) if kind else sys.modules[module]
+
+    def begin(event: Callable[[Loop], End], _args: object, _kwargs: object) -> End | None:
+        loop = session.idle_loop()
+        return None if loop is None else event(loop)
+
+    for names, event in ((saves, Loop.begin_checkpoint), (evaluates, Loop.begin_evaluation)):
+        for name in names.split():
+            if hasattr(owner, name):
+                adapter.wrap(owner, name, functools.partial(begin, event))

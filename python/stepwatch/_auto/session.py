@@ -1,0 +1,160 @@
+"""One `auto()`: its adapters, and a loop for each thread."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import gc
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from stepwatch import _core
+from stepwatch._auto.adapter import Adapter
+from stepwatch._auto.loop import Loop, Work
+from stepwatch._auto.loop_end import LoopEnd
+from stepwatch._auto.program import Program
+from stepwatch._import_hook import call_after
+
+Install: TypeAlias = Callable[["Session", Adapter], object]
+
+
+class Framework(Protocol):
+    is_tracing: Callable[[], bool]
+
+    def activate(self) -> bool:
+        """At a process's first event. Return whether to record this process."""
+
+    def new_work(self, session: Session, stages: _core.Stages) -> Work: ...
+    def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]: ...
+
+
+class Session:
+    def __init__(self, recorder: _core.Recorder, framework: Framework) -> None:
+        self.recorder = recorder
+        self.program = Program()
+        self.closed = False
+        self.active = False
+        # While one thread runs a training pass, the calls of others are parts of it: replicas
+        # of a model, and recomputation on the threads that run a backward pass.
+        self.in_pass = False
+        self.updated_in_compiled_code = False
+        self._framework = framework
+        self._adapters: dict[str, Adapter] = {}
+        self._own_recorder = None if recorder is _core.process_recorder else recorder
+        self._collections = _core.Collections(self._own_recorder)
+        self._counting = self._new_adapter("FLOPs", lambda: None)
+        self.thread = _Thread(self._new_loop)
+        self.adapt("the process", _follow_process)
+
+    def adapt(self, name: str, install: Install) -> None:
+        """Once for each name."""
+        if not self.closed and name not in self._adapters:
+            adapter = self._new_adapter(name, self._recover)
+            adapter.attempt(install, self, adapter)
+
+    def after_import(self, package: str, name: str, action: Callable[[], object]) -> None:
+        self._adapters["the process"].on_removal(call_after(package, action, name))
+
+    def adapt_after_import(self, package: str, name: str, install: Install) -> None:
+        self.after_import(package, name, functools.partial(self.adapt, name, install))
+
+    def loop(self) -> Loop | None:
+        """Return this thread's loop, if this process is recorded."""
+        return self.thread.loop if self.active or self._activate() else None
+
+    def idle_loop(self) -> Loop | None:
+        """Return this thread's loop, if a section of its own may begin."""
+        loop: Loop = self.thread.loop
+        if loop.busy or not (self.active or self._activate()):
+            return None
+        if self.updated_in_compiled_code:
+            self._end_compiled_step(loop)
+        return loop
+
+    def finish(self) -> None:
+        thread = self.thread
+        if self.active:
+            if self.updated_in_compiled_code:
+                self._end_compiled_step(thread.loop)
+            thread.loop.finish(long_after=thread.end.has_ended)
+        thread.end.stop()
+        self._set_active(False)
+
+    def close(self) -> None:
+        self.closed = True
+        self.finish()
+        for adapter in reversed(self._adapters.values()):
+            adapter.remove()
+
+    def _new_adapter(self, name: str, recover: Callable[[], None]) -> Adapter:
+        self._adapters[name] = Adapter(name, recover, self._framework.is_tracing)
+        return self._adapters[name]
+
+    def _new_loop(self) -> tuple[Loop, LoopEnd]:
+        stages = _core.Stages(self._own_recorder)
+        work: Any = _Guarded(self._framework.new_work(self, stages), self._counting)
+        end = LoopEnd(lambda: loop.busy or loop.is_updating, stages.end_loop)
+        loop: Loop = Loop(stages, self.program, work, self._framework.shape_of, end.step)
+        return loop, end
+
+    def _set_active(self, active: bool) -> None:
+        self.active = self._collections.active = active
+
+    def _activate(self) -> bool:
+        self._set_active(not self.closed and self._framework.activate())
+        return self.active
+
+    def _end_compiled_step(self, loop: Loop) -> None:
+        if loop.has_trained:
+            self.updated_in_compiled_code = False
+            loop.updated_unseen(since_last_section=True)
+
+    def _recover(self) -> None:
+        self.in_pass = False
+        self.thread.loop.recover()
+
+
+class _Thread(threading.local):
+    def __init__(self, new_loop: Callable[[], tuple[Loop, LoopEnd]]) -> None:
+        self.loop, self.end = new_loop()
+        weakref.finalize(threading.current_thread(), self.end.stop)
+
+
+class _Guarded:
+    """An error in counting costs the counts, and not the times."""
+
+    def __init__(self, work: Work, adapter: Adapter) -> None:
+        for name in (name for name in vars(Work) if not name.startswith("_")):
+            setattr(self, name, _guarded(getattr(work, name), work, adapter))
+
+
+def _guarded(method: Callable[..., None], work: Work, adapter: Adapter) -> Callable[..., None]:
+    def call(*arguments: Any) -> None:
+        try:
+            if adapter.on:
+                method(*arguments)
+        except Exception as error:
+            adapter.attempt(work.close)
+            adapter.fail(error)
+
+    return call
+
+
+def _follow_process(session: Session, adapter: Adapter) -> None:
+    def at_exit() -> None:
+        adapter.attempt(session.finish)
+
+    def in_child(reference: weakref.ref[Session] = weakref.ref(session)) -> None:  # noqa: B008
+        if inherited := reference():
+            inherited._set_active(False)
+            inherited.in_pass = False
+            inherited.thread.end.stop()
+
+    atexit.register(at_exit)
+    adapter.on_removal(lambda: atexit.unregister(at_exit))
+    os.register_at_fork(after_in_child=in_child)
+    gc.callbacks.append(session._collections)
+    adapter.on_removal(lambda: gc.callbacks.remove(session._collections))

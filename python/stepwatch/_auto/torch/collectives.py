@@ -1,0 +1,66 @@
+"""Reports the waits for other ranks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from stepwatch import _core
+from stepwatch._auto.adapter import Adapter
+from stepwatch._auto.loop import End
+from stepwatch._auto.session import Session
+
+# Those of a ProcessGroup, because torch.compile knows the public functions by their identity.
+_COLLECTIVES = """
+    _allgather_base _reduce_scatter_base all_gather_single all_to_all_single allgather allreduce
+    allreduce_coalesced alltoall alltoall_base barrier broadcast gather monitored_barrier reduce
+    reduce_scatter reduce_scatter_single scatter
+""".split()  # noqa: SIM905
+
+
+def adapt(session: Session, adapter: Adapter) -> None:
+    distributed = torch.distributed
+    if not distributed.is_available():
+        return
+
+    def begin(_args: object, _kwargs: object) -> End | None:
+        loop = None if torch.compiler.is_compiling() else session.loop()
+        return None if loop is None else loop.begin_nested("communication")
+
+    def begin_collective(_args: object, _kwargs: object) -> End | None:
+        loop = None if torch.compiler.is_compiling() else session.loop()
+        if loop is None:
+            return None
+        # With a handle it has only been queued, and the handle's `wait` is the wait.
+        return loop.begin_nested("communication", is_void=_is_handle)
+
+    def begin_joining(_args: object, _kwargs: object) -> End | None:
+        loop = session.idle_loop()
+        if loop is None:
+            return None
+        end = loop.begin_nested("init_process_group", on_device=False)
+
+        def end_joining(result: Any) -> None:
+            learn_rank()
+            end(result)
+
+        return end_joining
+
+    for name in _COLLECTIVES:
+        if hasattr(distributed.ProcessGroup, name):
+            adapter.wrap(distributed.ProcessGroup, name, begin_collective)
+    adapter.wrap(distributed.Work, "wait", begin)
+    adapter.wrap(distributed, "_broadcast_coalesced", begin)
+    adapter.wrap(distributed, "init_process_group", begin_joining)
+
+
+def _is_handle(result: Any) -> bool:
+    return isinstance(result, torch.distributed.Work)
+
+
+def learn_rank() -> None:
+    """A launcher's variables are missing under `mp.spawn`, and under Slurm can be wrong."""
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        _core.set_rank(distributed.get_rank(), distributed.get_world_size())

@@ -1,0 +1,50 @@
+"""Hooks torch, and the frameworks on it as each is imported."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from stepwatch import _core
+from stepwatch._auto import frameworks
+from stepwatch._auto.session import Session
+from stepwatch._auto.torch import collectives, compiler, data, optimizers, passes
+from stepwatch._auto.torch.models import Models
+from stepwatch._auto.torch.work import Work, batches
+from stepwatch._auto.transformers import generate
+
+
+class _Torch:
+    is_tracing = staticmethod(torch.compiler.is_dynamo_compiling)
+
+    def activate(self) -> bool:
+        if torch.utils.data.get_worker_info() is not None:
+            return False
+        collectives.learn_rank()
+        return True
+
+    def new_work(self, session: Session, stages: _core.Stages) -> Work:
+        return Work(session.recorder, stages)
+
+    def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]:
+        return getattr(batches.first_tensor(args or kwargs), "shape", ())
+
+
+def install(recorder: _core.Recorder) -> Session:
+    session = Session(recorder, _Torch())
+    known_optimizers = optimizers.KnownOptimizers(session.program.optimizers)
+    models = Models(known_optimizers.hold_weights_of)
+    watched = passes.Passes(session, models)
+    session.adapt("forward and backward passes", watched.adapt)
+    session.adapt("data loaders", data.adapt_loaders)
+    session.adapt("transfers", data.adapt_transfers)
+    session.adapt("optimizers", functools.partial(optimizers.adapt, known_optimizers, watched))
+    session.adapt("collectives", collectives.adapt)
+    frameworks.adapt_on_import(session)
+    adapt_generate = functools.partial(generate.adapt, watched, models)
+    session.adapt_after_import("transformers.generation.utils", "generate", adapt_generate)
+    session.after_import("torch._dynamo", "torch.compile", lambda: compiler.follow(session))
+    return session

@@ -1,0 +1,152 @@
+"""What is known of each module that the program calls. No module or tensor is kept alive."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+
+from stepwatch import _core
+from stepwatch._streams import resolve
+
+DDP = torch.nn.parallel.DistributedDataParallel
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_FRAMES_SEARCHED = 3  # from a module's call up to the `forward` that made it
+_MOST_NAMES = 16
+
+
+def unwrapped(module: Any) -> Any:
+    while isinstance(module, DDP | torch.nn.DataParallel) or _is_wrapper(module):
+        module = next(module.children())
+    return module
+
+
+def _is_wrapper(module: Any) -> bool:
+    return "_orig_mod" in module._modules or "_forward_module" in module._modules
+
+
+class KnownModel:
+    def __init__(self, module: Any, models: Models) -> None:
+        self.module = weakref.ref(module, functools.partial(models.forget, id(module)))
+        self.name = ""
+        self.trained_mode: bool | None = None
+        # The model whose `forward` the program calls itself, so that only its parts are seen.
+        self.owner: KnownModel | None = None
+        self.first_part: weakref.ref[KnownModel] | None = None
+        reducers = (part for part in module.modules() if isinstance(part, DDP))
+        self.reducer: Any = next(map(weakref.ref, reducers), None)
+        self._is_optimized = models.is_optimized
+        # Its holder, because a weak reference to a weight would break `torch.utils.swap_tensors`.
+        self._holder: Callable[[], Any] = lambda: None
+        self._weight_name = ""
+        self._gradient: tuple[int, int] | None = None
+        self.has_weights = self.weight() is not None
+
+    def weight(self) -> Any:
+        holder, name = self._holder(), self._weight_name
+        weights: Any = () if holder is None else holder._parameters  # in TorchScript, no dict
+        weight = weights[name] if name in weights else None  # noqa: SIM401
+        return self._find_weight() if weight is None else weight
+
+    def stream(self) -> _core.Stream | None:
+        weight = self.weight()
+        if weight is None or weight.is_cpu or weight.is_meta:
+            return None
+        return resolve(weight.device)
+
+    def is_in_training_mode(self) -> bool:
+        module = self.module()
+        return module is None or module.training
+
+    def is_optimized(self) -> bool:
+        return self._is_optimized(self.module())
+
+    def note_gradients(self) -> None:
+        self._gradient = self._gradient_state()
+
+    def has_cleared_gradients(self) -> bool:
+        return self._gradient is None or self._gradient != self._gradient_state()
+
+    def _gradient_state(self) -> tuple[int, int] | None:
+        module = self.module()
+        weights = () if module is None else module.parameters()
+        gradient = next((w.grad for w in weights if w.is_leaf and w.grad is not None), None)
+        return None if gradient is None else (id(gradient), gradient._version)
+
+    def _find_weight(self) -> Any:
+        module = self.module()
+        for part in () if module is None else module.modules():
+            for name, weight in part._parameters.items():
+                if weight is not None:
+                    self._holder, self._weight_name = weakref.ref(part), name
+                    return weight
+        return None
+
+
+class Models:
+    def __init__(self, is_optimized: Callable[[Any], bool]) -> None:
+        self.by_id: dict[int, KnownModel] = {}
+        self.is_optimized = is_optimized
+
+    def meet(self, module: Any) -> KnownModel:
+        model = self.by_id[id(module)] = KnownModel(module, self)
+        if model.has_weights:
+            whole = _whole_round(module)
+            if whole is not None:
+                model.owner = self.by_id.get(id(whole)) or self._meet_whole(whole)
+                model.owner.first_part = model.owner.first_part or weakref.ref(model)
+            model.name = model.owner.name if model.owner else self._name(module)
+        return model
+
+    def forget(self, key: int, _gone: object) -> None:
+        self.by_id.pop(key, None)
+
+    def _meet_whole(self, module: Any) -> KnownModel:
+        model = self.by_id[id(module)] = KnownModel(module, self)
+        model.name = self._name(module)
+        return model
+
+    def _name(self, module: Any) -> str:
+        """Its class, after its variable if that is a global. A wrapper shares its model's name."""
+        inner, others = unwrapped(module), list(self.by_id.values())
+        for other in others:
+            if other.name and (known := other.module()) is not None and unwrapped(known) is inner:
+                return other.name
+        name = type(inner).__name__
+        for frame in _callers():
+            variables = (key for key, value in list(frame.f_globals.items()) if value is module)
+            if variable := next(variables, None):
+                name = f"{variable} ({name})"
+                break
+        taken = {other.name for other in others}
+        numbered = (f"{name} {number}" for number in range(2, _MOST_NAMES))
+        return next((each for each in (name, *numbered) if each not in taken), name)
+
+
+def _callers() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FOLDER):
+        frame = frame.f_back
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def _whole_round(module: Any) -> Any:
+    """The outermost module that holds this one and is running its `forward`."""
+    whole, since_forward = None, 0
+    for frame in _callers():
+        code = frame.f_code
+        if code.co_name == "forward" and code.co_argcount:
+            caller = frame.f_locals.get(code.co_varnames[0])
+            if isinstance(caller, torch.nn.Module) and any(p is module for p in caller.modules()):
+                whole, since_forward = caller, 0
+        elif (since_forward := since_forward + 1) > _FRAMES_SEARCHED:
+            break
+    return whole

@@ -1,0 +1,127 @@
+"""Reports the passes of models, forward and backward."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, is_grad_enabled
+from torch._C import _get_tracing_state
+from torch.compiler import is_compiling
+
+from stepwatch._auto.adapter import Adapter
+from stepwatch._auto.loop import End, Loop
+from stepwatch._auto.session import Session
+from stepwatch._auto.torch import collectives
+from stepwatch._auto.torch.models import KnownModel, Models
+from stepwatch._streams import resolve
+
+_HOOKED_STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
+_CREATE_GRAPH = 4  # its place among the arguments of the engine's `run_backward`
+
+
+class Passes:
+    def __init__(self, session: Session, models: Models) -> None:
+        # While a loop generates, its passes are reported to this instead.
+        self.generations: dict[Loop, Callable[[Any, Any, dict[str, Any]], End]] = {}
+        self.updated_in_backward = False
+        self._session = session
+        self._models = models
+        self._reduces = False  # the next backward pass ends in DDP's reduction
+
+    def adapt(self, session: Session, adapter: Adapter) -> None:
+        """Module hooks would be the public way. But global ones make `torch.compile` warn and slow
+        every submodule, and a module's own break `torch.jit.script` and end up in its pickle."""
+        adapter.wrap(torch.nn.Module, "__call__", self._begin_module, unless=session.thread)
+        adapter.watch(torch._C._ImperativeEngine.run_backward, self._begin_backward)
+
+    def _begin_module(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
+        session, module = self._session, args[0]
+        model = self._models.by_id.get(id(module))
+        if model is not None and not model.has_weights:
+            return None
+        loop = session.idle_loop()
+        if loop is None or session.in_pass or _is_traced_or_updating(loop):
+            return None
+        if model is None:
+            collectives.learn_rank()
+            model = self._models.meet(module)
+            if not model.has_weights:
+                return None
+        loop.stream = model.stream
+        if self.generations and loop in self.generations:
+            return self.generations[loop](module, args[1:], kwargs)
+        has_grad = is_grad_enabled()
+        end = loop.begin_pass(model, has_grad, args[1:], kwargs, _is_later_part(model))
+        if not has_grad or not loop.is_training:
+            return end
+        if model.reducer is not None and model.reducer().require_backward_grad_sync:
+            self._reduces = True
+        session.in_pass = True
+
+        def end_pass(output: Any) -> None:
+            session.in_pass = False
+            end(output)
+
+        return end_pass
+
+    def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
+        session = self._session
+        loop = session.idle_loop()
+        if loop is None or session.in_pass or _is_traced_or_updating(loop):
+            return None
+        outputs = args[1] if len(args) > 1 else kwargs["tensors"]
+        loss: Any = outputs[0] if outputs and isinstance(outputs[0], Tensor) else None
+        create_graph = args[_CREATE_GRAPH] if len(args) > _CREATE_GRAPH else kwargs["create_graph"]
+        if loss is not None and session.program.last_trained is None and not loss.is_cpu:
+            device = loss.device
+            loop.stream = lambda: None if device.type == "meta" else resolve(device)
+        reduces = self._reduces and loss is not None and loss.requires_grad and not create_graph
+        end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
+        hook = None
+        if reduces:
+            self._reduces = False
+            hook = _hand_over_at_the_end(loop, loss)
+        session.in_pass = True
+
+        def end_backward(result: Any) -> None:
+            session.in_pass = False
+            if hook is not None:
+                hook.remove()
+            end(result)
+            if self.updated_in_backward:
+                self.updated_in_backward = False
+                loop.updated_unseen()
+
+        return end_backward
+
+
+def _is_later_part(model: KnownModel) -> bool:
+    owner = model.owner
+    return owner is not None and owner.first_part is not None and owner.first_part() is not model
+
+
+def _is_traced_or_updating(loop: Loop) -> bool:
+    if is_compiling() or _get_tracing_state():
+        return True
+    return loop.is_updating and _is_inside_optimizer_step()
+
+
+def _is_inside_optimizer_step() -> bool:
+    """One that is open may also have raised: torch then calls no hook."""
+    return any(frame.f_code is _HOOKED_STEP for frame, _line in traceback.walk_stack(None))
+
+
+def _hand_over_at_the_end(loop: Loop, loss: Any) -> Any:
+    """DDP waits for its reduction in a callback that it queues late in the pass. One that is queued
+    first runs just before it, and leaves the reduction and the user's own hook as they are."""
+
+    def hand_over() -> None:
+        loop.stages.hand_over(loop.stream())
+
+    def queue(_gradients: Any) -> None:
+        torch.autograd.Variable._execution_engine.queue_callback(hand_over)
+
+    return (loss.grad_fn.register_prehook if loss.grad_fn else loss.register_hook)(queue)

@@ -1,0 +1,47 @@
+"""Each program of a table does the same under `stepwatch run` as it does alone."""
+
+import json
+import runpy
+
+import pytest
+from support import PROGRAMS, PYTHON, STEPWATCH, run
+
+import stepwatch as sw
+
+TABLE = PROGRAMS / "observed_programs.py"
+NAMES = list(runpy.run_path(TABLE)["PROGRAMS"])
+
+
+def observed(folder, *command):
+    env = {"STEPWATCH_QUIET": 1, "TORCHINDUCTOR_CACHE_DIR": folder / "inductor"}
+    done = run(*command, PYTHON, TABLE, env=env | {"STEPWATCH_PEAK_TFLOPS": 1}, timeout=600)
+    return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return observed(tmp_path_factory.mktemp("alone"))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("recorded")
+
+
+@pytest.fixture(scope="module")
+def recorded(folder):
+    return observed(folder, STEPWATCH, "run", "-o", folder / "runs", "--")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_program_does_the_same(alone, recorded, name):
+    assert recorded[name] == alone[name]
+
+
+def test_the_programs_were_recorded(recorded, folder):
+    snap = sw.read_run(folder / "runs").snapshot
+    assert snap.steps.count >= 3 * (len(recorded) - 1)
+    assert snap.steps.work.flops > 0
+    assert {"data", "forward", "backward", "optimizer", "compile", "communication"} <= {
+        name for path in snap for name in path
+    }
