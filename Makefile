@@ -32,7 +32,7 @@ build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/
   $(if $3,--target $3)
 ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j $(JOBS)
 
-.PHONY: demo test test-cpp test-python test-gpu sanitize stress portability bench lint format clean
+.PHONY: demo test test-cpp test-python test-gpu test-oldest trials sanitize stress portability bench lint format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -56,6 +56,17 @@ test-python: .venv/package.stamp .venv/test.stamp
 
 test-gpu:
 	PATH="$(OWN_PATH)" PYTHON=$(PYTHON) scripts/test-gpu -m gpu --verbose --capture=no
+
+test-oldest: .venv/build.stamp
+	$(PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install --quiet --requirement requirements/build.txt \
+	  --requirement requirements/oldest.txt
+	build/oldest/bin/pip install --quiet --no-build-isolation --no-deps \
+	  --config-settings=build-dir=build/oldest/wheel .
+	build/oldest/bin/pytest tests/python/test_auto_observes.py tests/python/test_auto_steps.py
+
+trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
+	$(BIN)/python bench/real_programs.py
 
 sanitize: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)

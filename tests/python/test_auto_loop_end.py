@@ -10,9 +10,9 @@ SCRIPTS = {
     "for": "for _ in range(2):\n  step()\n  hang()\nafter()",
     "while": "n = 0\nwhile True:\n  hang()\n  step()\n  n += 1\n  if n > 1: break\nafter()",
     "between epochs": "for _ in 1, 2:\n  for _ in 1, 2:\n    step()\n  hang()\nafter()",
-    "function": "def f():\n  for _ in 1, 2:\n    (lambda: step())()\n    hang()\n  after()\nf()\nafter()",
-    "handler": "for _ in 1, 2:\n  try:\n    step()\n    1 / 0\n  except Exception:\n    hang()\nafter()",
-    "with": "with context():\n  for _ in 1, 2:\n    with context():\n      step()\n    hang()\nafter()",
+    "function": "def f():\n for _ in 1, 2:\n  (lambda: step())()\n  hang()\n after()\nf()",
+    "handler": "for _ in 1, 2:\n try:\n  step()\n  1 / 0\n except Exception:\n  hang()\nafter()",
+    "with": "with context():\n for _ in 1, 2:\n  with context():\n   step()\n  hang()\nafter()",
     "two loops": "for _ in 1, 2:\n  step()\nafter()\nfor _ in 1, 2:\n  step()\n  hang()\nafter()",
     "no loop": "step()\nstep()\nhang()",
 }

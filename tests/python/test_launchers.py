@@ -49,10 +49,11 @@ def total(job, case, field):
 @pytest.mark.parametrize("case", ["slow_rank", "own_reduction"])
 def test_the_wait_for_a_slow_rank_is_communication(job, case):
     for rank, steps in enumerate(steps_of(job, case)):
-        last = steps[-1].split  # DDP rebuilds its buckets in the second step
-        top_level = {path[0]: time for path, time in last.items() if len(path) == 1}
+        last = steps[-1]  # DDP rebuilds its buckets in the second step
+        top_level = {path[0]: time for path, time in last.split.items() if len(path) == 1}
+        top_level |= last.gaps
         longest = max(top_level, key=top_level.get)
-        assert longest == ("forward" if rank == 1 else "communication")
+        assert longest == ("between forward and backward" if rank == 1 else "communication")
 
 
 def test_a_rank_that_waits_for_its_reduction_is_seen_there_meanwhile(job):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from typing import Any
 
@@ -13,6 +14,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.work import batches
+from stepwatch._streams import resolve
 
 
 def adapt_loaders(session: Session, adapter: Adapter) -> None:
@@ -60,6 +62,8 @@ def adapt_transfers(session: Session, adapter: Adapter) -> None:
         loop = session.idle_loop()
         if loop is None or loop.is_updating or session.in_pass or torch.compiler.is_compiling():
             return None
+        if session.program.last_trained is None and _is_running_gpu(target):
+            loop.stream = functools.partial(resolve, target)  # no model has shown its device yet
         end = loop.begin_nested("transfer")
 
         def end_move(moved: Any) -> None:
@@ -86,3 +90,8 @@ def _leaves_its_device(tensor: Any, target: Any) -> bool:
     if isinstance(target, torch.Tensor):
         return bool(target.device != tensor.device)
     return isinstance(target, int) and tensor.device.index != target
+
+
+def _is_running_gpu(target: Any) -> bool:
+    is_gpu = isinstance(target, (str, torch.device)) and str(target).startswith("cuda")
+    return is_gpu and torch.cuda.is_initialized()
