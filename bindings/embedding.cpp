@@ -5,9 +5,12 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
+#include "capture/secrets.hpp"
 #include "record/own_cost.hpp"
+#include "runtime/definitions_in_use.hpp"
 
 namespace stepwatch::python {
 
@@ -30,6 +33,9 @@ void bind_embedding(nb::module_& module) {
   module.def("launcher_rank", &detail::launcher_rank);
   module.def("fill_in_cpu_peaks", &detail::fill_in_cpu_peaks);
   module.def("set_rank", &detail::set_rank);
+  module.def("mask_secrets", &detail::mask_secrets);
+  module.def("note_automatic_recording", &detail::note_automatic_recording,
+             nb::arg("recorder").none());
   module.def("file_in_run", [](const std::filesystem::path& path, const std::string& run_id) {
     const std::string bytes = detail::file_in_run(path, run_id);
     return nb::bytes(bytes.data(), bytes.size());

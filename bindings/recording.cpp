@@ -8,6 +8,7 @@
 #include "arguments.hpp"
 #include "bindings.hpp"
 #include "record/step_rows.hpp"
+#include "runtime/definitions_in_use.hpp"
 #include "section.hpp"
 #include "task_context.hpp"
 
@@ -98,6 +99,7 @@ PyObject* work(const Call& call) {
                           "give one of lengths, prefill and decode to a call of work()");
     if (!read_lengths(values[at], kNames[at], lengths)) return nullptr;
   }
+  detail::note_own_counts(done, pass.has_value());
   pass ? detail::add_sequences(call.thread(), *pass, lengths, done)
        : detail::add_work(call.thread(), done);
   Py_RETURN_NONE;

@@ -12,6 +12,7 @@
 
 #include "analysis/run_reader.hpp"
 #include "bindings.hpp"
+#include "export/short_command.hpp"
 
 namespace stepwatch::python {
 
@@ -44,6 +45,7 @@ void bind_run(nb::module_& module) {
       .def_ro("world_size", &Process::world_size)
       .def_ro("device", &Process::device)
       .def_ro("command", &Process::command)
+      .def_ro("definitions", &Process::definitions)
       .def_ro("started_unix_s", &Process::started_unix_s)
       .def_ro("flushed_unix_s", &Process::flushed_unix_s)
       .def_ro("ended", &Process::ended)
@@ -58,6 +60,11 @@ void bind_run(nb::module_& module) {
       .def("read_sensors", &read_sensors, "most"_a = 4096,
            "Read its sensors, thinned to `most` samples.");
 
+  nb::class_<Headline>(module, "Headline")
+      .def_ro("steps", &Headline::steps)
+      .def_ro("peak_resident_bytes", &Headline::peak_resident_bytes)
+      .def_ro("peak_gpu_bytes", &Headline::peak_gpu_bytes);
+
   const TableStyle usual;
   nb::class_<Run>(module, "Run", "A saved run: finished, crashed or still going.")
       .def_ro("id", &Run::id)
@@ -67,6 +74,8 @@ void bind_run(nb::module_& module) {
       .def_ro("ranks", &Run::ranks)
       .def_ro("missing_ranks", &Run::missing_ranks)
       .def_ro("_timeline", &Run::timeline)
+      .def_ro("_headline", &Run::headline)
+      .def_prop_ro("_short_command", &detail::short_command)
       .def_ro("goodput", &Run::goodput)
       .def_prop_ro("spread",
                    [](const Run& self) {

@@ -81,6 +81,7 @@ void bind_run_comparison(nb::module_& module) {
       .def_ro("overlap", &RunComparison::overlap)
       .def_ro("cause", &RunComparison::cause)
       .def_ro("findings", &RunComparison::findings)
+      .def_ro("incomparable", &RunComparison::incomparable)
       .def("to_json", [](const RunComparison& self) { return to_json(self); })
       .def("to_markdown", &to_markdown)
       .def("_gate_sentence", &detail::gate_sentence)

@@ -38,7 +38,7 @@ struct Process {
   std::optional<int> rank;
   std::optional<int> world_size;
   std::string device;
-  std::vector<std::string> command;
+  std::vector<std::string> command;  // with its secrets masked
   double started_unix_s = 0;
   double flushed_unix_s = 0;
   bool ended = false;  // it closed its file; false when it was killed or is still running
@@ -47,6 +47,7 @@ struct Process {
   Seconds clock_zero{};          // when its recorder was made, since the run's start
   std::uint64_t trace_count = 0;
   std::vector<OpenSection> open_sections;  // at the last flush
+  std::vector<std::string> definitions;    // those that differ from version 0.1.0's
 };
 
 // All the processes of one rank. The numbers are places in the run's `processes`.
@@ -71,6 +72,15 @@ struct Damage {
   std::string description;
 };
 
+// The job as a whole, where a step that all ranks take is one step.
+struct Headline {
+  std::uint64_t steps = 0;
+  std::uint64_t steady_steps = 0;                    // after the warm-up
+  std::optional<Seconds> steady_step;                // their mean
+  std::optional<std::uint64_t> peak_resident_bytes;  // of the largest process
+  std::optional<std::uint64_t> peak_gpu_bytes;       // of the fullest device, as sampled
+};
+
 struct Run {
   std::string id;
   Snapshot snapshot;               // all processes together
@@ -83,6 +93,7 @@ struct Run {
   Timeline timeline;
   std::vector<Damage> damage;
   std::vector<std::string> other_runs;  // in the same folder, oldest first
+  Headline headline;
 
   // Every process ended, and every byte was read.
   [[nodiscard]] STEPWATCH_API bool complete() const noexcept;

@@ -66,13 +66,13 @@ struct ComparedRun {
 };
 
 // Where the interval lies: within the limit, wholly above it, or across it.
-enum class Gate : std::uint8_t { passed, failed, inconclusive, too_few_steps };
+enum class Gate : std::uint8_t { passed, failed, inconclusive, too_few_steps, not_comparable };
 
 struct RunComparison {
   ComparedRun baseline;
   ComparedRun candidate;
   TimeChange per_step;
-  std::optional<TimeChange> per_token;  // of the whole job; when both runs have them
+  std::optional<TimeChange> per_token;  // of the whole job; when both runs count them alike
   std::optional<TimeChange> per_sample;
 
   Verdict verdict = Verdict::inconclusive;  // times within 2% are the same
@@ -85,6 +85,8 @@ struct RunComparison {
   TimeChange overlap;
   std::optional<Finding> cause;   // of a step that is slower or faster
   std::vector<Finding> findings;  // reasons to doubt the comparison
+  // What the runs define differently: "step", "tokens", "samples", "flops", or a section's name.
+  std::vector<std::string> incomparable;
 
   // What the verdict and the gate are about: "token", else "sample", else "step".
   [[nodiscard]] STEPWATCH_API std::string_view unit() const noexcept;

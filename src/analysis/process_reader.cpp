@@ -39,8 +39,10 @@ void ProcessReader::take_chunk(const Chunk& chunk) {
   if (chunk.type == kStepsChunk) {
     decode_steps(chunk.payload, file_.paths, [this](const StepRow& row) { take_row(row); });
   } else if (chunk.type == kSensorsChunk) {
-    for (const SensorReading& reading : decode_readings(chunk.payload))
+    for (const SensorReading& reading : decode_readings(chunk.payload)) {
       monitor_.add_reading(reading);
+      peak_memory_.add(reading);  // all that a file of 0.1.0 has
+    }
   } else if (chunk.type == kTraceChunk) {
     ++trace_count_;
     if (const auto step = decode_trace_heading(chunk.payload).step) monitor_.add_trace(*step);
@@ -48,6 +50,7 @@ void ProcessReader::take_chunk(const Chunk& chunk) {
     saved_events_ = decode_events(chunk.payload, file_.paths);
   } else if (chunk.type == kStatusChunk && file_.status) {
     const Status& status = *file_.status;
+    peak_memory_.merge(status.peak_memory);
     constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
     if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
     monitor_.add_status(status, file_.paths);

@@ -46,6 +46,7 @@ class ProcessReader {
   [[nodiscard]] std::size_t attempt() const { return attempt_.value_or(0); }
   [[nodiscard]] std::uint64_t first_step() const { return source_.first_step; }
   [[nodiscard]] std::uint64_t trace_count() const { return trace_count_; }
+  [[nodiscard]] const PeakMemoryUse& peak_memory() const { return peak_memory_; }
   // When its clock read zero, since the run's start. One that has lost its start began with the
   // first.
   [[nodiscard]] double zero_s() const;
@@ -67,6 +68,7 @@ class ProcessReader {
   std::optional<std::size_t> attempt_;  // once it has stepped
   std::deque<StepRow> waiting_;         // for their device time
   std::uint64_t trace_count_ = 0;
+  PeakMemoryUse peak_memory_;
 };
 
 }  // namespace stepwatch::detail

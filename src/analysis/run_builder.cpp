@@ -9,6 +9,7 @@
 
 #include "analysis/chores.hpp"
 #include "analysis/goodput.hpp"
+#include "analysis/headline.hpp"
 #include "analysis/ranks.hpp"
 #include "record/merge.hpp"
 #include "record/profile_sums.hpp"
@@ -173,6 +174,7 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
 void build_run(Run& run, Readers readers, const JobSteps& job, bool whole_folder) {
   list_processes(run, readers);
   add_up(run.snapshot, readers);
+  run.headline = headline_of(run, readers);
   auto sharing = ranks_by_cores(run, readers);
   sort_into_ranks(run, whole_folder, [&](std::size_t place, StepStats& into) {
     const std::optional<ProcessBasis>& basis = readers[place]->file().basis;

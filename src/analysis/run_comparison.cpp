@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <stepwatch/run_comparison.hpp>
 
+#include "analysis/comparability.hpp"
 #include "analysis/comparison_findings.hpp"
 #include "record/text.hpp"
 #include "record/units.hpp"
@@ -114,7 +115,10 @@ Verdict verdict_on(const TimeChange& change) {
   return high < 1 / kMost ? Verdict::faster : Verdict::inconclusive;
 }
 
-Gate gate_on(const TimeChange& change, double percent) {
+Gate gate_on(const RunComparison& comparison, double percent) {
+  if (std::ranges::find(comparison.incomparable, "step") != comparison.incomparable.end())
+    return Gate::not_comparable;
+  const TimeChange& change = comparison.per_unit();
   if (!change.interval) return change.margin ? Gate::inconclusive : Gate::too_few_steps;
   constexpr double kRounding = 1e-9;
   const double limit = 1 + (percent / 100) + kRounding;
@@ -126,6 +130,7 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
                             const std::set<Path>& aside) {
   const SteadySteps& before = baseline.steps;
   const SteadySteps& after = candidate.steps;
+  const Comparability definitions = comparability_of(baseline.run, candidate.run);
   const auto per = [&](std::optional<double> Work::* unit) {
     const TimeChange change = change_between(before.per(unit), after.per(unit));
     return change.baseline && change.candidate ? std::optional(change) : std::nullopt;
@@ -134,9 +139,11 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
   result.baseline = summary_of(baseline);
   result.candidate = summary_of(candidate);
   result.per_step = change_between(before.per_step(), after.per_step());
-  result.per_token = per(&Work::tokens);
-  result.per_sample = per(&Work::samples);
-  result.verdict = verdict_on(result.per_unit());
+  const std::set<std::string>& incomparable = definitions.incomparable;
+  result.incomparable.assign(incomparable.begin(), incomparable.end());
+  if (!incomparable.contains("tokens")) result.per_token = per(&Work::tokens);
+  if (!incomparable.contains("samples")) result.per_sample = per(&Work::samples);
+  if (!incomparable.contains("step")) result.verdict = verdict_on(result.per_unit());
   result.sections = section_changes(before, after, aside);
   result.unattributed = change_between(before.unattributed(), after.unattributed());
   result.overlap = change_between(before.overlap(), after.overlap());
@@ -148,10 +155,16 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
     }
   }
   const auto& interval = result.per_step.interval;
-  if (interval && (interval->low > 1 || interval->high < 1) &&
+  // Time that a definition moved from one section to another would be taken for the cause.
+  const bool has_moved = incomparable.contains("step") ||
+                         std::ranges::any_of(result.sections, [&](const SectionChange& section) {
+                           return !section.aside && incomparable.contains(section.path.back());
+                         });
+  if (!has_moved && interval && (interval->low > 1 || interval->high < 1) &&
       verdict_on(result.per_step) != Verdict::same)
     result.cause = cause_of_change(result, baseline, candidate);
   result.findings = doubts_about(result, baseline, candidate);
+  if (definitions.finding) result.findings.insert(result.findings.begin(), *definitions.finding);
   return result;
 }
 
@@ -171,6 +184,7 @@ const TimeChange& RunComparison::per_unit() const noexcept {
 std::string_view to_string(Gate gate) noexcept {
   if (gate == Gate::passed) return "passed";
   if (gate == Gate::failed) return "failed";
+  if (gate == Gate::not_comparable) return "not_comparable";
   return gate == Gate::inconclusive ? "inconclusive" : "too_few_steps";
 }
 
@@ -186,7 +200,7 @@ RunComparison compare_runs(const Run& baseline, const Run& candidate,
   const detail::ComparedSide after = detail::read_side("candidate", candidate, options, aside);
   RunComparison result = detail::compare_sides(before, after, aside);
   result.fail_above_percent = limit;
-  if (limit) result.gate = detail::gate_on(result.per_unit(), *limit);
+  if (limit) result.gate = detail::gate_on(result, *limit);
   return result;
 }
 

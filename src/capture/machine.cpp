@@ -8,8 +8,11 @@
 #include <fstream>
 #include <optional>
 #include <system_error>
+#include <utility>
 
+#include "capture/secrets.hpp"
 #include "device/nvidia_gpus.hpp"
+#include "device/system_files.hpp"
 #include "record/environment.hpp"
 
 namespace stepwatch::detail {
@@ -51,6 +54,22 @@ constinit std::atomic<RankOverride> rank_override{RankOverride{}};
 // From files alone: this may run on any thread, and before `main`.
 std::string device_name() { return name_for_any(visible_gpu_names()).value_or(cpu_name()); }
 
+std::vector<std::string> own_command() {
+  std::vector<std::string> whole;
+  std::ifstream arguments("/proc/self/cmdline");
+  for (std::string argument; std::getline(arguments, argument, '\0');) whole.push_back(argument);
+  constexpr std::size_t kMaxCommandBytes = 4096;
+  std::vector<std::string> kept;
+  std::size_t bytes = 0;
+  // Masked first, because a secret that is cut short may not be recognised.
+  for (const std::string& argument : mask_secrets(std::move(whole))) {
+    if (bytes >= kMaxCommandBytes) break;
+    kept.push_back(argument.substr(0, kMaxCommandBytes - bytes));
+    bytes += argument.size() + 1;
+  }
+  return kept;
+}
+
 }  // namespace
 
 Process describe_this_process() {
@@ -60,14 +79,14 @@ Process describe_this_process() {
   process.parent_pid = ::getppid();
   find_rank(process);
   process.device = device_name();
-  std::ifstream arguments("/proc/self/cmdline");
-  constexpr std::size_t kMaxCommandBytes = 4096;
-  std::size_t bytes = 0;
-  for (std::string argument; bytes < kMaxCommandBytes && std::getline(arguments, argument, '\0');) {
-    process.command.push_back(argument.substr(0, kMaxCommandBytes - bytes));
-    bytes += argument.size() + 1;
-  }
+  process.command = own_command();
   return process;
+}
+
+// Not getrusage's figure, which a process inherits from the one that started it.
+std::optional<std::uint64_t> peak_resident_bytes() {
+  const std::optional<double> kibibytes = leading_number(field_of("/proc/self/status", "VmHWM"));
+  return kibibytes ? std::optional(static_cast<std::uint64_t>(*kibibytes) * 1024) : std::nullopt;
 }
 
 void override_rank(int rank, int world_size) noexcept {

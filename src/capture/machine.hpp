@@ -9,6 +9,7 @@ namespace stepwatch::detail {
 
 // Host, ids, rank, device and command.
 Process describe_this_process();
+std::optional<std::uint64_t> peak_resident_bytes();
 
 // Takes the place of the launcher's variables, here and in forked children.
 void override_rank(int rank, int world_size) noexcept;

@@ -7,6 +7,7 @@
 
 #include "capture/chunks.hpp"
 #include "capture/profile_payloads.hpp"
+#include "capture/secrets.hpp"
 #include "capture/values.hpp"
 #include "record/drops.hpp"
 #include "record/text.hpp"
@@ -114,6 +115,8 @@ std::string encode_identity(const Identity& identity) {
   out.number(identity.start_ns);
   out.number(process.command.size());
   for (const std::string& argument : process.command) out.text(argument);
+  out.number(process.definitions.size());
+  for (const std::string& name : process.definitions) out.text(name);
   return out.bytes();
 }
 
@@ -134,6 +137,9 @@ Identity decode_identity(std::string_view payload) {
   for (std::size_t left = in.length(); left > 0; --left) {
     process.command.push_back(repair_utf8(in.text()));
   }
+  process.command = mask_secrets(std::move(process.command));  // 0.1.0 saved them
+  for (std::size_t left = in.at_end() ? 0 : in.length(); left > 0; --left)
+    process.definitions.push_back(read_name(in));
   return identity;
 }
 
@@ -333,6 +339,8 @@ std::string encode_status(const Status& status) {
       out.number(flag ? 1 : 0);
     write_optional_count(out, step->quiet_ns);
   }
+  write_optional_count(out, status.peak_memory.resident);
+  write_optional_count(out, status.peak_memory.gpu);
   return out.bytes();
 }
 
@@ -359,6 +367,8 @@ Status decode_status(std::string_view payload, PathList& paths) {
     for (bool* flag : {&step.is_first, &step.excluded, &step.has_trained}) *flag = in.number() != 0;
     step.quiet_ns = read_optional_count(in);
   }
+  if (!in.at_end())
+    status.peak_memory = {.resident = read_optional_count(in), .gpu = read_optional_count(in)};
   return status;
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/peak_memory_use.hpp"
 #include "record/ledger.hpp"
 #include "record/meter.hpp"
 
@@ -26,6 +27,7 @@ struct Status {
   bool ended = false;
   std::vector<OpenSpans> open;
   std::optional<OpenStep> step;
+  PeakMemoryUse peak_memory{};  // NOLINT(readability-redundant-member-init): may be left out
 };
 
 struct Statistics {

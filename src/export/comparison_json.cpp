@@ -58,6 +58,7 @@ std::string to_json(const RunComparison& comparison) {
     detail::write_time_change(json, "unattributed", comparison.unattributed);
     detail::write_time_change(json, "overlap", comparison.overlap);
     write_optional_object(json, "cause", comparison.cause ? &*comparison.cause : nullptr, finding);
+    json.field("incomparable", comparison.incomparable);
     json.key("findings").objects(comparison.findings, finding);
   });
   return json.text();

@@ -26,6 +26,10 @@ std::string run_sentence(const ComparedRun& run) {
   return run.world_size > 1 ? text + ", " + counted(run.world_size, "rank") : text;
 }
 
+bool is_incomparable(const RunComparison& comparison, std::string_view figure) {
+  return std::ranges::count(comparison.incomparable, figure) > 0;
+}
+
 const char* verdict_words(const RunComparison& comparison) {
   const TimeChange& change = comparison.per_unit();
   if (!change.margin) return "Too few steps to judge";
@@ -38,6 +42,8 @@ const char* verdict_words(const RunComparison& comparison) {
 
 std::string verdict_sentence(const RunComparison& comparison) {
   const TimeChange& change = comparison.per_unit();
+  if (is_incomparable(comparison, "step"))
+    return "Not comparable: the runs define a step's time differently.";
   std::string text = verdict_words(comparison);
   if (change.ratio)
     text += ": time per " + std::string(comparison.unit()) + " " + format_change(*change.ratio);
@@ -70,7 +76,8 @@ class ChangeTables {
     add("time per step", comparison_.per_step);
     add("time per token", comparison_.per_token);
     add("time per sample", comparison_.per_sample);
-    if (comparison_.baseline.mfu && comparison_.candidate.mfu) {
+    if (comparison_.baseline.mfu && comparison_.candidate.mfu &&
+        !is_incomparable(comparison_, "flops")) {
       table.rows.push_back(
           {.section = {},
            .label = "MFU",
@@ -173,10 +180,12 @@ class ChangeTables {
   [[nodiscard]] ComparisonRow row(Path section, const char* label, const TimeChange& change) const {
     const Seconds difference = std::chrono::round<std::chrono::nanoseconds>(change.difference());
     const Seconds size = std::chrono::abs(difference);
-    const bool stands_out = change.margin && size > *change.margin && size >= least_;
+    const bool redefined = !section.empty() && is_incomparable(comparison_, section.back());
+    const bool stands_out = !redefined && change.margin && size > *change.margin && size >= least_;
     const Ink direction = difference > Seconds{} ? Ink::warning : Ink::accent;
     std::string note = percent(change);
     if (!in_both(change)) note = change.baseline ? "gone" : "new";
+    if (redefined) note = "redefined";
     const std::string either_way = unicode_ ? "±" : "+-";
     return {.section = std::move(section),
             .label = label,
@@ -200,7 +209,7 @@ std::vector<std::string> basis_notes(const RunComparison& comparison, bool unico
   };
   const std::string first = line(comparison.baseline);
   const std::string second = line(comparison.candidate);
-  if (first.empty() || second.empty()) return {};
+  if (first.empty() || second.empty() || is_incomparable(comparison, "flops")) return {};
   if (first == second) return {"MFU " + first};
   return {"baseline's MFU " + first, "candidate's MFU " + second};
 }
@@ -232,6 +241,9 @@ std::string gate_sentence(const RunComparison& comparison) {
     case Gate::inconclusive:
       return "Gate inconclusive, and so not failed: noise leaves open whether " + time +
              " is over the limit of " + limit + ". Run more steps.";
+    case Gate::not_comparable:
+      return "Gate not applied: the runs define a step's time differently. Record both again with "
+             "one version.";
     case Gate::too_few_steps:
       break;
   }

@@ -89,6 +89,14 @@ void write_inference(JsonWriter& json, const Snapshot& snapshot) {
   });
 }
 
+void write_headline(JsonWriter& json, const Headline& headline) {
+  json.field("steps", headline.steps);
+  json.field("steady_steps", headline.steady_steps);
+  json.field("steady_step_s", headline.steady_step);
+  json.field("peak_resident_bytes", headline.peak_resident_bytes);
+  json.field("peak_gpu_bytes", headline.peak_gpu_bytes);
+}
+
 void write_process(JsonWriter& json, const Process& process) {
   json.field("file", process.file);
   json.field("host", process.host);
@@ -98,6 +106,7 @@ void write_process(JsonWriter& json, const Process& process) {
   json.field("world_size", process.world_size);
   json.field("device", process.device);
   json.field("command", process.command);
+  json.field("definitions", process.definitions);
   json.field("started_unix_s", process.started_unix_s);
   json.field("flushed_unix_s", process.flushed_unix_s);
   json.field("ended", process.ended);
@@ -121,6 +130,7 @@ std::string to_json(const Run& run) {
     json.field("run", run.id);
     json.field("complete", run.complete());
     json.field("elapsed_s", run.snapshot.elapsed);
+    json.key("headline").object([&] { write_headline(json, run.headline); });
     json.key("steps").object([&] {
       write_steps(json, run.snapshot.steps);
       write_checks(json, detail::check_steps(run.snapshot));

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "export/grid.hpp"
+#include "export/headline_text.hpp"
 #include "export/live_panels.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
@@ -97,7 +98,8 @@ class RecentSplit {
 Panel split_panel(const JobNow& job, const TableStyle& style) {
   const Snapshot& snapshot = job.run.snapshot;
   if (job.recent.all.count == 0)
-    return fixed_panel(lines_of(format_figures(snapshot, style)), 3, kSplitUrgency);
+    return fixed_panel(lines_of(format_figures(snapshot, format_headline(snapshot, style), style)),
+                       3, kSplitUrgency);
   RecentSplit split(job, style);
   if (split.sections() == 0) return {};
   const std::size_t most = std::min(split.sections() + 2, kMostSplitRows);

@@ -8,6 +8,7 @@
 #include "export/grid.hpp"
 #include "export/live_panels.hpp"
 #include "export/rates_table.hpp"
+#include "export/short_command.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
 #include "record/units.hpp"
@@ -17,15 +18,6 @@ namespace {
 
 constexpr unsigned kTwoColumnsFrom = 140;
 constexpr std::size_t kMostFindingRows = 12;
-
-std::string live_command(const Run& run) {
-  const auto stepping = std::ranges::find_if(run.processes, &Process::step_count);
-  const Process& process = stepping != run.processes.end() ? *stepping : run.processes.front();
-  std::string command;
-  for (const std::string& argument : process.command)
-    command += command.empty() ? argument.substr(argument.rfind('/') + 1) : " " + argument;
-  return command;
-}
 
 std::string state_line(const JobNow& job, const TableStyle& style) {
   constexpr std::array kInks{Ink::accent, Ink::error, Ink::bold, Ink::error, Ink::error};
@@ -38,7 +30,7 @@ std::string state_line(const JobNow& job, const TableStyle& style) {
   if ((job.life == Life::died || job.life == Life::ended) && silence >= Seconds(1))
     state += " " + since + " ago";
   return inked(state, kInks[static_cast<std::size_t>(job.life)], style) + "  " +
-         inked(printable(live_command(job.run), !style.unicode), Ink::bold, style);
+         inked(printable(short_command(job.run), !style.unicode), Ink::bold, style);
 }
 
 std::string whereabouts_line(const Run& run, const TableStyle& style) {

@@ -5,9 +5,11 @@
 #include <stepwatch/run.hpp>
 
 #include "export/grid.hpp"
+#include "export/headline_text.hpp"
 #include "export/layer_table.hpp"
 #include "export/profile_table.hpp"
 #include "export/rank_table.hpp"
+#include "export/short_command.hpp"
 #include "export/table.hpp"
 #include "record/text.hpp"
 #include "record/units.hpp"
@@ -27,10 +29,7 @@ std::string heading(const Run& run, const TableStyle& style) {
            "\n";
   };
   const Process& first = run.processes.front();
-  std::string command;
-  for (const std::string& argument : first.command) {
-    command += command.empty() ? argument.substr(argument.rfind('/') + 1) : " " + argument;
-  }
+  const std::string command = detail::short_command(run);
   std::set<std::string> hosts;
   for (const Process& process : run.processes) hosts.insert(process.host);
 
@@ -43,7 +42,9 @@ std::string heading(const Run& run, const TableStyle& style) {
   if (!first.device.empty()) where += " (" + first.device + ")";
   const bool is_sum = !run.spread.empty();
   return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint) +
-         (is_sum ? line("Counts, totals and rates are sums over the ranks.", Ink::faint) : "");
+         (is_sum ? line("Rates, and the tables' counts and totals, are sums over the ranks.",
+                        Ink::faint)
+                 : "");
 }
 
 std::string open_sections(const Run& run, const TableStyle& style) {
@@ -72,7 +73,7 @@ std::string open_sections(const Run& run, const TableStyle& style) {
 
 std::string format_report(const Run& run, const TableStyle& style) {
   std::string text = run.processes.empty() ? "" : heading(run, style);
-  text += detail::format_figures(run.snapshot, style);
+  text += detail::format_figures(run.snapshot, detail::format_headline(run, style), style);
   if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
   text += detail::format_layers(run.snapshot, style);
   text += detail::format_ranks(run, style) + detail::format_spread(run, style);

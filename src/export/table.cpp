@@ -7,10 +7,10 @@
 
 #include "analysis/breakdown.hpp"
 #include "export/grid.hpp"
+#include "export/headline_text.hpp"
 #include "export/profile_table.hpp"
 #include "export/rates_table.hpp"
 #include "record/request_figures.hpp"
-#include "record/stage.hpp"
 #include "record/text.hpp"
 #include "record/units.hpp"
 
@@ -87,26 +87,6 @@ class SectionTable {
   bool has_rows_ = false;
 };
 
-std::string step_summary(const Snapshot& snapshot, const TableStyle& style) {
-  const StepStats& steps = snapshot.steps;
-  std::string text =
-      counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode);
-  if (const auto rate = steps.tokens_per_s()) text += ", " + format_number(*rate) + " tokens/s";
-  if (const auto rate = steps.samples_per_s()) text += ", " + format_number(*rate) + " samples/s";
-  const Work& work = steps.work;
-  if (work.tokens && work.padded_tokens && *work.padded_tokens > *work.tokens) {
-    text += ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
-  }
-  const auto wait = steps.data_wait();
-  const bool has_input = std::ranges::any_of(
-      steps.split, [](const auto& entry) { return stage_of(entry.first) == Stage::input; });
-  if (!wait && (snapshot.profile || has_input)) return wrapped(text, style.width);
-  text += ", data wait ";
-  text += wait ? format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step"
-               : "not measured";
-  return wrapped(text, style.width);
-}
-
 std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
   std::string text;
   for (const auto& [label, stream] : snapshot.streams) {
@@ -179,8 +159,9 @@ std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
   return time ? format_time(*time, style.unicode) : "";
 }
 
-std::string format_figures(const Snapshot& snapshot, const TableStyle& style) {
-  std::string text = snapshot.steps.count() > 0 ? step_summary(snapshot, style) : "";
+std::string format_figures(const Snapshot& snapshot, std::string_view headline,
+                           const TableStyle& style) {
+  std::string text(headline);
   const std::vector<BreakdownRow> roots = break_down(snapshot);
   if (!roots.empty()) {
     SectionTable table(style);
@@ -216,7 +197,7 @@ std::string format_table(const Snapshot& snapshot, std::string_view title,
   std::string text =
       detail::inked(detail::printable(title, !style.unicode), detail::Ink::bold, style);
   if (!title.empty()) text += '\n';
-  return text + detail::format_figures(snapshot, style) +
+  return text + detail::format_figures(snapshot, detail::format_headline(snapshot, style), style) +
          detail::format_findings(findings(snapshot), style);
 }
 

@@ -9,7 +9,8 @@
 namespace stepwatch::detail {
 
 // Everything between the title and the findings.
-std::string format_figures(const Snapshot& snapshot, const TableStyle& style);
+std::string format_figures(const Snapshot& snapshot, std::string_view headline,
+                           const TableStyle& style);
 
 // Safe to print, and not too long for a table.
 std::string shown_name(std::string_view name, const TableStyle& style);

@@ -8,6 +8,7 @@
 #include "capture/machine.hpp"
 #include "record/environment.hpp"
 #include "runtime/background_thread.hpp"
+#include "runtime/definitions_in_use.hpp"
 #include "runtime/flight_recorder.hpp"
 
 namespace stepwatch::detail {
@@ -100,6 +101,9 @@ void Capture::write(bool last) {
   unwritten_.merge(collector_->take(subscription_));
   if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
   status.now_ns = shared.now_ns();
+  for (const SensorReading& reading : unwritten_.observed.readings) peak_memory_.add(reading);
+  peak_memory_.merge({.resident = peak_resident_bytes(), .gpu = {}});
+  status.peak_memory = peak_memory_;
   if (last) {
     RawTrace trace = trace_of_the_end(*collector_, started_ns_);
     if (!trace.events.empty()) unwritten_.observed.traces.push_back(std::move(trace));
@@ -118,6 +122,7 @@ void Capture::write(bool last) {
   }
   RunWriter& writer = writer_ ? *writer_ : begin_file();
   apply_rank_override(identity_.process);
+  identity_.process.definitions = definitions_in_use(shared);
   writer.append({.identity = identity_,
                  .delta = unwritten_,
                  .paths = paths_,

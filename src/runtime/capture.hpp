@@ -74,6 +74,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   std::optional<RunWriter> writer_;
   Delta unwritten_;
   PathList paths_;
+  PeakMemoryUse peak_memory_;
   bool warned_ = false;
   bool warned_of_size_ = false;
 };

@@ -5,6 +5,7 @@
 #include "capture/run_id.hpp"
 #include "record/merge.hpp"
 #include "runtime/capture_plans.hpp"
+#include "runtime/definitions_in_use.hpp"
 #include "runtime/session.hpp"
 
 namespace stepwatch::detail {
@@ -44,11 +45,16 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
   const auto [window, start] = collector.window();
   PathList paths;
   shared.catalog.update(paths);
-  const Status status{
-      .unix_s = unix_seconds(), .now_ns = shared.now_ns(), .ended = true, .open = {}, .step = {}};
+  const Status status{.unix_s = unix_seconds(),
+                      .now_ns = shared.now_ns(),
+                      .ended = true,
+                      .open = {},
+                      .step = {},
+                      .peak_memory = {.resident = peak_resident_bytes(), .gpu = {}}};
   Identity identity{.run_id = file_name_part(run_id),
                     .process = describe_this_process(),
                     .start_ns = shared.clock.since_origin_ns(start)};
+  identity.process.definitions = definitions_in_use(shared);
   identity.process.started_unix_s =
       status.unix_s - to_seconds(minus_or_zero(status.now_ns, identity.start_ns)).count();
   return {run_file_stem(identity.run_id).append(kFileSuffix),

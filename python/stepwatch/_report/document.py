@@ -44,7 +44,7 @@ def page(run: _core.Run) -> str:
         version=_core.__version__,
         heading=summary.heading(run),
         verdict=summary.verdict(findings),
-        tiles=summary.tiles(snapshot),
+        tiles=summary.tiles(snapshot) + summary.memory_tiles(run),
         goodput=summary.goodput(run.goodput),
         calls=calls,
         charts=charts,

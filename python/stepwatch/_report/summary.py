@@ -1,7 +1,6 @@
 """The first screen: which run it is, the verdict, the headline figures and the goodput."""
 
 import datetime
-import os
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ from stepwatch._report.palette import NEUTRAL
 from stepwatch._report.ranks import main_process
 
 MOST_FINDINGS = 50
-_LONGEST_TITLE = 80
 _LONGEST_COMMAND = 4000
 _SEVERITIES = ("error", "warning", "info")
 _VERDICTS = {
@@ -42,10 +40,9 @@ def heading(run: Run) -> dict[str, Any]:
     hosts = {process.host for process in processes}
     started = datetime.datetime.fromtimestamp(first.started_unix_s, datetime.timezone.utc)
     size = text.counted(len(processes), "process", "processes")
-    steps = text.counted(run.snapshot.steps.count, "step")
+    steps = text.counted(run._headline.steps, "step")
     if len(run.ranks) > 1:
         size = text.counted(len(run.ranks), "rank")
-        steps += " over all ranks"
     where = first.host if len(hosts) == 1 else text.counted(len(hosts), "host")
     facts = [
         f"{started:%Y-%m-%d %H:%M} UTC",
@@ -54,13 +51,12 @@ def heading(run: Run) -> dict[str, Any]:
         f"{size} on {where}",
         first.device,
     ]
-    program = [os.path.basename(word) for word in first.command[:1]]
-    command = shlex.join(program + first.command[1:])
-    is_long = len(command) > _LONGEST_TITLE
+    short = run._short_command
+    is_cut = short.partition(" ")[2] != " ".join(first.command[1:])
     return {
         "id": run.id,
-        "title": f"{command[:_LONGEST_TITLE]}…" if is_long else command or run.id,
-        "command": text.label(command, _LONGEST_COMMAND) if is_long else "",
+        "title": text.printable(short) or run.id,
+        "command": text.label(shlex.join(first.command), _LONGEST_COMMAND) if is_cut else "",
         "facts": [fact for fact in facts if fact],
     }
 
@@ -113,6 +109,18 @@ def tiles(snapshot: Snapshot) -> list[Tile]:
         note = f"median; p99 {text.time(first_token.p99_s)}"
         found.append(Tile("First token", first_token.p50_s, text.time(first_token.p50_s), note))
     return found
+
+
+def memory_tiles(run: Run) -> list[Tile]:
+    headline = run._headline
+    if headline.peak_gpu_bytes is not None:
+        size, note = headline.peak_gpu_bytes, "in use on the fullest GPU"
+    elif headline.peak_resident_bytes is not None:
+        size, note = headline.peak_resident_bytes, "resident in the largest process"
+    else:
+        return []
+    shown = f"{size / 2**30:,.2f} GiB" if size >= 2**30 else f"{size / 2**20:,.0f} MiB"
+    return [Tile("Peak memory", size, shown, note)] if headline.steps else []
 
 
 def _rate_tiles(rates: Rates | StepStats, span: str, basis: Basis | None) -> list[Tile]:

@@ -1,0 +1,35 @@
+#include "analysis/headline.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+
+Headline headline_of(const Run& run, std::span<const ProcessReader* const> readers) {
+  // A rank's restarts follow each other, and so do processes without a rank.
+  std::map<std::optional<int>, Headline> by_rank;
+  Stretch steady;
+  PeakMemoryUse memory;
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const Ledger& ledger = readers[place]->file().ledger;
+    Headline& rank = by_rank[run.processes[place].rank];
+    accumulate(rank.steps, ledger.steps.durations.count);
+    accumulate(rank.steady_steps, ledger.pace.run.steps);
+    steady.merge(ledger.pace.run);
+    memory.merge(readers[place]->peak_memory());
+  }
+  Headline headline;
+  for (const auto& [rank, own] : by_rank) {
+    headline.steps = std::max(headline.steps, own.steps);
+    headline.steady_steps = std::max(headline.steady_steps, own.steady_steps);
+  }
+  if (steady.steps > 0)
+    headline.steady_step = to_seconds(steady.wall_ns) / static_cast<double>(steady.steps);
+  headline.peak_resident_bytes = memory.resident;
+  headline.peak_gpu_bytes = memory.gpu;
+  return headline;
+}
+
+}  // namespace stepwatch::detail
