@@ -92,7 +92,7 @@ def test_ctrl_c_keeps_the_steps_so_far(plain, launch, runs):
         plain(TRAINING, waits),
     )
     job.send_signal(signal.SIGINT)
-    assert job.wait(60) == 128 + signal.SIGINT
+    assert job.wait(60) == -signal.SIGINT
     assert sw.read_run(runs).snapshot.steps.count == 3
 
 

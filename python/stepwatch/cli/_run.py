@@ -1,11 +1,11 @@
+import contextlib
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
 
 import click
 
@@ -13,10 +13,9 @@ from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
 from stepwatch._measure_peak import measure_peak
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
+from stepwatch.cli._job import exit_as, replace_with, run_to_its_end
 
 _BOOT = Path(__file__).parents[1] / "_boot"
-_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
-_FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -35,8 +34,14 @@ _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
     default=True,
     help="Find the steps and stages of a PyTorch program. On by default.",
 )
+@click.option(
+    "--exec",
+    "in_place",
+    is_flag=True,
+    help="Become COMMAND, for schedulers that signal each process. No report is printed.",
+)
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
+def run(folder: Path, auto: bool, in_place: bool, command: tuple[str, ...]) -> None:
     """Run COMMAND, record it, and print the report.
 
     The report goes to standard error, and the exit status is the command's.
@@ -44,15 +49,25 @@ def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
     \b
     stepwatch run -- python train.py --epochs 3
     """
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        )  # Ctrl-C before or after the job ends a loop too
     _check_writable(folder)
     run_id = _core.make_run_id()  # or the one that is given, as for a job on several hosts
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
+    if auto and _core.process_recorder.enabled():
+        paths = [str(_BOOT), *filter(None, [environment.get("PYTHONPATH")])]
+        environment["PYTHONPATH"] = os.pathsep.join(paths)
+    if in_place:
+        with _starting(command):
+            replace_with(command, environment)
     with tempfile.TemporaryDirectory(prefix="stepwatch-", ignore_cleanup_errors=True) as notes:
-        if auto and _core.process_recorder.enabled():
-            paths = [str(_BOOT), *filter(None, [environment.get("PYTHONPATH")])]
-            environment |= {"PYTHONPATH": os.pathsep.join(paths), "STEPWATCH_NOTES": notes}
-        status = _run_to_its_end(command, environment)
+        if auto:
+            environment["STEPWATCH_NOTES"] = notes
+        with _starting(command):
+            status = run_to_its_end(command, environment)
         reached = set(os.listdir(notes)) if auto and os.path.isdir(notes) else None
     try:
         if rank := _core.launcher_rank():  # its launcher starts this command for each rank
@@ -61,7 +76,7 @@ def run(folder: Path, auto: bool, command: tuple[str, ...]) -> None:
             _print_outcome(folder, run_id, reached)
     finally:
         # Also when the report cannot be printed: the status is the job's.
-        sys.exit(status if status >= 0 else 128 - status)
+        exit_as(status)
 
 
 def _check_writable(folder: Path) -> None:
@@ -74,38 +89,14 @@ def _check_writable(folder: Path) -> None:
         raise BadInput(f"cannot write to the folder {folder}: {reason}") from None
 
 
-def _run_to_its_end(command: tuple[str, ...], environment: dict[str, str]) -> int:
-    job: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def forward(number: int, _frame: FrameType | None) -> None:
-        if job is None:
-            early.append(number)
-        elif number in _FORWARDED or not _in_the_foreground():
-            job.send_signal(number)
-
-    # One that is ignored, as under nohup, stays ignored for the job too.
-    handled = [s for s in _FORWARDED + _FROM_THE_KEYBOARD if signal.getsignal(s) != signal.SIG_IGN]
-    before = {number: signal.signal(number, forward) for number in handled}
+@contextlib.contextmanager
+def _starting(command: tuple[str, ...]) -> Iterator[None]:
     try:
-        job = subprocess.Popen(command, env=environment, close_fds=False)
-        for number in early:
-            job.send_signal(number)
-        return job.wait()
+        yield
     except OSError as error:
-        raise BadInput(f"cannot run {command[0]}: {error.strerror}") from None
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _in_the_foreground() -> bool:
-    """Tell whether a terminal sends its Ctrl-C to the job itself."""
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        # It may be `HF_TOKEN=...`, which only a shell takes for a variable.
+        (program,) = _core.mask_secrets([command[0].encode(errors="backslashreplace").decode()])
+        raise BadInput(f"cannot run {program}: {error.strerror}") from None
 
 
 def _why_nothing(reached: set[str] | None) -> str:
