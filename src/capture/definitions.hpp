@@ -12,14 +12,14 @@ struct Definition {
   std::string_view figure;   // "step", "tokens", "samples", "flops", or the name of a section
   std::string_view meaning;  // a clause for `compare` to print
   // If there are any, it changes nothing for runs that have none of these sections.
-  std::array<std::string_view, 3> only_with{};
+  std::array<std::string_view, 4> only_with{};
 };
 
 inline constexpr Definition kAutoStep{
     .name = "auto_step",
     .figure = "step",
     .meaning = "a step holds rollouts, and not the end of an evaluation or a save",
-    .only_with = {"eval", "checkpoint", "generate"}};
+    .only_with = {"eval", "checkpoint", "generate", "rollout"}};
 inline constexpr Definition kAutoForward{.name = "auto_forward",
                                          .figure = "forward",
                                          .meaning = "`forward` is only the models' passes",

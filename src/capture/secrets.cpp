@@ -114,6 +114,7 @@ Secret value_after(std::string_view name, std::string_view rest, bool in_query) 
   for (const std::string_view scheme : {"Bearer ", "bearer ", "Basic ", "Token ", "token "}) {
     if (rest.substr(start).starts_with(scheme)) start += scheme.size();
   }
+  if (rest.substr(start).starts_with("--")) return {};  // the next option, however long
   std::size_t end = std::min(rest.find_first_of(ends, start), rest.size());
   while (end < rest.size() && rest[end - 1] == '\\' && ends.size() == 1 && rest[start - 2] != '\\')
     end = std::min(rest.find_first_of(ends, end + 1), rest.size());  // a quote inside the value

@@ -86,7 +86,7 @@ def test_tokens_that_are_counted_anew_leave_the_gate_to_the_step(own, automatic,
     assert "redefined" in result.format_report()
 
 
-@pytest.mark.parametrize("section", ["eval", "checkpoint", "generate"])
+@pytest.mark.parametrize("section", ["eval", "checkpoint", "generate", "rollout"])
 def test_a_step_that_is_defined_anew_is_not_gated(own, automatic, tmp_path, section):
     result = sw.compare_runs(own(**{section: 1}), automatic(0.2), fail_above_percent=5)
     assert (result.verdict, result.gate) == ("inconclusive", "not_comparable")
