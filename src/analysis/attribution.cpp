@@ -1,6 +1,7 @@
 #include "analysis/attribution.hpp"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "analysis/step_facts.hpp"
@@ -23,6 +24,14 @@ MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& p
     named[std::move(path)] += to_seconds(share.ns).count() / steps;
   }
 
+  const bool trains = std::ranges::any_of(
+      named, [](const auto& entry) { return loop_role_of(entry.first) == LoopRole::update; });
+  const auto lifted_stage = [trains](const Path& path) {
+    if (stage_round_compilation(path) != Stage::other) return Stage::compile;
+    const Stage stage = stage_of(path);
+    return trains && stage == Stage::prefill ? Stage::other : stage;
+  };
+
   MeanStep::Parts parts;
   std::map<Path, double> most;
   for (const auto& [path, seconds] : named) {
@@ -31,7 +40,7 @@ MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& p
     Path prefix;
     for (const std::string& name : path) {
       prefix.push_back(name);
-      if (const Stage own = stage_of(prefix); own != Stage::other) {
+      if (const Stage own = lifted_stage(prefix); own != Stage::other) {
         // Its time leaves the sections round it.
         for (; prefix.size() == path.size() && !key.empty(); key.pop_back())
           parts[key].seconds -= seconds;
@@ -115,10 +124,12 @@ class PartChanges {
 
   [[nodiscard]] Change narrowed(const Path& key) const {
     const Change& own = changes_.at(key);
-    for (auto inner = changes_.upper_bound(key); !key.empty() && inner != changes_.end(); ++inner) {
+    const Path outer = key.empty() ? Path{""} : key;
+    for (auto inner = changes_.upper_bound(outer); inner != changes_.end(); ++inner) {
       const Path& path = inner->first;
-      if (path.size() <= key.size() || !std::equal(key.begin(), key.end(), path.begin())) break;
-      if (path.size() == key.size() + 1 && rise_of(inner->second) >= kChildShare * rise_of(own))
+      if (path.size() <= outer.size() || !std::equal(outer.begin(), outer.end(), path.begin()))
+        break;
+      if (path.size() == outer.size() + 1 && rise_of(inner->second) >= kChildShare * rise_of(own))
         return narrowed(path);
     }
     return own;
@@ -127,6 +138,34 @@ class PartChanges {
   const AttributionOptions& options_;
   std::map<Path, Change> changes_;
 };
+
+struct GapContents {
+  std::string_view place;
+  const char* usually;
+};
+
+constexpr std::array<GapContents, 9> kGapContents{{
+    {"between data and forward",
+     "preparing the batch: augmentation, tokenizing or copies to the device"},
+    {"between forward and backward",
+     "the loss, a metric, a wait in .item(), or fetching the next batch by hand"},
+    {"after backward", "gradient clipping, logging, or fetching the next batch by hand"},
+    {"after optimizer",
+     "logging, a wait in .item(), a moving average of the weights, or fetching the next batch by "
+     "hand"},
+    {"between epochs", "metrics, logging, saving, or shuffling and rebuilding the data"},
+    {"before evaluation", "logging, or building the evaluation's data"},
+    {"after evaluation", "computing and logging metrics"},
+    {"before checkpoint", "logging, or gathering the state to save"},
+    {"after checkpoint", "uploading the checkpoint or removing old ones"},
+}};
+
+std::string advice_for_gap(const std::string& place) {
+  const auto* const known = std::ranges::find(kGapContents, place, &GapContents::place);
+  return (known != kGapContents.end() ? std::string("That is usually ") + known->usually + ". "
+                                      : "") +
+         "Put a section round each part of that code to see which.";
+}
 
 }  // namespace
 
@@ -138,6 +177,10 @@ MeanStep::MeanStep(const StepRow& sum, const PathList& paths) {
   work = done.measure == Measure::none ? 0 : done.amount / steps;
   host = lifted_parts(sum.split, paths, steps);
   host[{}].seconds = to_seconds(sum.unattributed_ns).count() / steps;
+  for (const Share& gap : sum.gaps) {
+    const Path path = gap_path(paths.at(gap.path).name);
+    host[path] = {.seconds = to_seconds(gap.ns).count() / steps, .section = path};
+  }
   device = lifted_parts(sum.device, paths, steps);
 }
 
@@ -182,8 +225,7 @@ const MeanStep::Part* MeanStep::largest(Stage stage) const {
 }
 
 std::optional<Path> Attribution::section() const {
-  const bool named = singled_out && !changes.front().section.empty();
-  return named ? std::optional(changes.front().section) : std::nullopt;
+  return singled_out ? if_section(changes.front().section) : std::nullopt;
 }
 
 Attribution attribute(const MeanStep& before, const MeanStep& after,
@@ -197,6 +239,7 @@ Attribution attribute(const MeanStep& before, const MeanStep& after,
 }
 
 std::string place_name(const Path& section) {
+  if (is_gap(section)) return "the time " + printable(section.back());
   return section.empty() ? "unattributed time" : "`" + printable(section) + "`";
 }
 
@@ -205,7 +248,8 @@ std::string describe(const Attribution& cause, const std::string& whose) {
   const Change& first = cause.changes.front();
   if (cause.singled_out) {
     const std::string where = whose + (cause.on_device ? ", on the device," : "");
-    return (first.section.empty() ? "Time outside any section" : place_name(first.section)) +
+    return (first.section.empty() ? "Time outside any section"
+                                  : capitalised(place_name(first.section))) +
            where + " accounts for " + whole_percent(first.share) + " of it (" +
            format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
   }
@@ -219,6 +263,7 @@ std::string describe(const Attribution& cause, const std::string& whose) {
 }
 
 std::string advice_for(const Change& change) {
+  if (is_gap(change.section)) return advice_for_gap(change.section.back());
   switch (change.stage) {
     case Stage::input:
       return "Add loader workers or prefetching, and check the storage that they read.";

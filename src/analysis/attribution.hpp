@@ -15,6 +15,14 @@ namespace stepwatch::detail {
 // On a slower core everything grows, and one section can grow over twice as fast as another.
 inline constexpr double kOutgrowth = 3;
 
+// Where a path names what time went to, an empty one is unattributed time, and an empty name
+// followed by a place is a gap, which is a part of that. No section's name is empty.
+inline Path gap_path(const std::string& place) { return {"", place}; }
+inline bool is_gap(const Path& path) { return path.size() == 2 && path.front().empty(); }
+inline std::optional<Path> if_section(const Path& path) {
+  return path.empty() || is_gap(path) ? std::nullopt : std::optional(path);
+}
+
 // Seconds in one step, by path. A stage inside another section is lifted out of it to the top, so
 // that a collective's wait or a pause for garbage is not blamed on what it interrupted.
 class MeanStep {
@@ -73,7 +81,7 @@ struct AttributionOptions {
 Attribution attribute(const MeanStep& before, const MeanStep& after,
                       const AttributionOptions& options);
 
-// "`forward > attention`", or "unattributed time".
+// "`forward > attention`", "unattributed time", or "the time after optimizer".
 std::string place_name(const Path& section);
 // "`backward` on rank 3 accounts for 94% of it (50 ms to 67 ms)", with `whose` as " on rank 3".
 std::string describe(const Attribution& cause, const std::string& whose);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "analysis/loop_time.hpp"
 #include "analysis/subject.hpp"
 #include "record/merge.hpp"
 #include "record/units.hpp"
@@ -16,14 +17,24 @@ constexpr double kStageLimit = 0.10;
 constexpr double kPauseLimit = 0.05;
 constexpr double kCommunicationLimit = 0.15;
 constexpr double kUnattributedLimit = 0.15;
+constexpr double kGapLimit = 0.25;
+constexpr double kAllGapsLimit = 0.40;
+constexpr double kTinyGapLimit = 0.50;  // for less than kLeastGapS
+constexpr double kOutsideLimit = 0.20;
 constexpr double kPaddingLimit = 0.20;
 constexpr double kHostLimit = 0.30;
 constexpr double kLaunchBoundMfu = 0.10;
 
+constexpr double kLeastGapS = 1e-3;
+constexpr std::string_view kBetweenSteps = "between_steps";
+
 class Limits {
  public:
   Limits(const MeanStep& step, const Snapshot& snapshot, Subjects subjects)
-      : step_(step), snapshot_(snapshot), seconds_(step.own_seconds()) {
+      : step_(step),
+        snapshot_(snapshot),
+        loop_(step, snapshot, subjects),
+        seconds_(step.own_seconds()) {
     for (const Subject& subject : subjects) {
       waited_for_.checkpoints += subject.waited_for.checkpoints;
       waited_for_.evaluation += subject.waited_for.evaluation;
@@ -38,13 +49,9 @@ class Limits {
     add_stage(Stage::input, "input", kStageLimit, "Input limits the steps: waiting for it takes ");
     add_stage(Stage::gc, "gc", kPauseLimit, "Garbage collection takes ");
     add_communication(stragglers);
-    add_checkpoints();
+    add_loop_parts();
     add_padding();
-    if (const double share = on_host(step_.host.at({}).seconds); share >= kUnattributedLimit) {
-      add("unattributed", share,
-          "Time outside any section takes " + whole_percent(share) + " of a step.",
-          advice_for(Change()));
-    }
+    add_unattributed();
     add_host();
     std::ranges::stable_sort(found_, std::greater(), &Finding::ratio);
     return found_;
@@ -60,7 +67,7 @@ class Limits {
     return seconds / static_cast<double>(std::max<std::uint64_t>(snapshot_.steps.count(), 1));
   }
 
-  Finding& add(const char* cause, double share, const std::string& what,
+  Finding& add(std::string_view cause, double share, const std::string& what,
                const std::string& advice) {
     explained_ += share;
     const double gain = 1 / std::max(1 - share, 0.01);
@@ -71,7 +78,7 @@ class Limits {
                 .severity = Severity::warning,
                 .message = what + " Fixing that would make the job at most " + most + ". " + advice,
                 .ratio = gain,
-                .cause = cause,
+                .cause = std::string(cause),
                 .evidence = {{"share", share}, {"step_s", seconds_}}});
   }
 
@@ -102,27 +109,73 @@ class Limits {
         .section = part->section;
   }
 
-  // They are often between steps, and one at the end is no part of the steady state.
-  void add_checkpoints() {
-    Seconds saving{};
-    Seconds longest{};
-    const Path* where = nullptr;
-    for (const auto& [path, stats] : snapshot_.sections) {
-      const Timing& calls = stats.stepping_thread;
-      if (stage_of(path) != Stage::checkpoint || calls.count() < 2) continue;
-      saving += calls.total();
-      if (calls.total() <= longest) continue;
-      longest = calls.total();
-      where = &path;
+  void add_unattributed() {
+    TimeByPlace gaps;
+    for (const auto& [key, part] : step_.host) {
+      if (is_gap(key)) gaps.places[key] = part.seconds;
     }
-    const double each = in_a_step(saving.count() + waited_for_.checkpoints);
-    const double share = each / (seconds_ + each);
-    if (share < kPauseLimit || where == nullptr) return;
-    add("checkpoints", share,
-        "Checkpoints take " + whole_percent(share) + " of the time, most of it in " +
-            place_name(*where) + ".",
-        advice_for(Change{.section = {}, .stage = Stage::checkpoint}))
-        .section = *where;
+    if (const double share = on_host(step_.host.at({}).seconds - gaps.seconds());
+        share >= kUnattributedLimit) {
+      add("unattributed", share,
+          "Time outside any section takes " + whole_percent(share) + " of a step.",
+          advice_for(Change()));
+    }
+    if (gaps.places.empty()) return;
+
+    // Every loop has a loss and some logging, and beside a tiny model even Python's own time shows.
+    const auto is_large = [&](double seconds, double limit) {
+      return on_host(seconds) >= (seconds >= kLeastGapS ? limit : kTinyGapLimit);
+    };
+    const bool are_large_together = is_large(gaps.seconds(), kAllGapsLimit);
+    const Path largest = gaps.largest();
+    for (const auto& [place, seconds] : gaps.places) {
+      const bool is_large_alone = is_large(seconds, kGapLimit);
+      if (!is_large_alone && (place != largest || !are_large_together)) continue;
+      const double share = on_host(seconds);
+      const std::string with_others =
+          is_large_alone ? "" : ", and all such time " + whole_percent(on_host(gaps.seconds()));
+      add("unattributed", share,
+          capitalised(place_name(place)) + ", which is in no section, takes " +
+              whole_percent(share) + " of a step of " + format_time(Seconds(seconds_)) +
+              with_others + ".",
+          advice_for(Change{.section = place}));
+    }
+  }
+
+  // `waited` is by all ranks for one that does it for them.
+  void add_loop_part(std::string_view cause, const TimeByPlace& part, double waited, double limit,
+                     const std::string& subject, const std::string& advice) {
+    const double share = (part.seconds() + in_a_step(waited)) / loop_.seconds();
+    if (part.places.empty() || share < limit) return;
+    const Path place = part.largest();
+    // A name that only repeats the cause says nothing.
+    const bool adds_to_it =
+        !place.empty() && (part.places.size() > 1 || place.size() > 1 || cause == kBetweenSteps);
+    add(cause, std::min(share, 1.0),
+        subject + whole_percent(std::min(share, 1.0)) + " of the loop's time" +
+            (adds_to_it ? ", most of it in " + place_name(place) : "") + ".",
+        advice)
+        .section = if_section(place);
+  }
+
+  void add_loop_parts() {
+    const double explained = explained_;
+    add_loop_part("evaluation", loop_.evaluation, waited_for_.evaluation, kOutsideLimit,
+                  "Evaluation takes ", advice_for(Change{.section = {}, .stage = Stage::eval}));
+    add_loop_part("checkpoints", loop_.checkpoints, waited_for_.checkpoints, kPauseLimit,
+                  "Checkpoints take ",
+                  advice_for(Change{.section = {}, .stage = Stage::checkpoint}));
+    const Path place = loop_.between_steps.largest();
+    const Change between{.section = place, .stage = stage_of(place)};
+    add_loop_part(
+        kBetweenSteps, loop_.between_steps, 0, kOutsideLimit, "Work between steps takes ",
+        is_gap(place) || between.stage != Stage::other
+            ? advice_for(between)
+            : "Put sections round what runs there, and do it less often or in the background.");
+    explained_ = explained;  // none of those is a part of the step
+    add_loop_part(
+        "rollouts", loop_.rollouts, 0, kOutsideLimit, "Rollouts take ",
+        "Run more environments or prompts in a batch, or collect rollouts while the model trains.");
   }
 
   void add_padding() {
@@ -177,6 +230,7 @@ class Limits {
 
   const MeanStep& step_;
   const Snapshot& snapshot_;
+  const LoopTime loop_;
   const double seconds_;
   std::optional<double> untimed_;  // the busiest stream's share of time outside timed work
   Chores waited_for_;              // by all ranks

@@ -77,6 +77,7 @@ class EventReader {
   EventReader(std::string_view payload, PathList& paths) : in_(payload), paths_(paths) {}
 
   void operator()(auto&... values) { (get(values), ...); }
+  void get_tail(StepRow& row) { read_row_tail(in_, paths_, row); }
 
  private:
   void get(std::uint64_t& value) { value = in_.number(); }
@@ -115,6 +116,9 @@ std::string encode_events(const Events& events) {
   std::erase_if(all.rest.stalls, [](const Stall& stall) { return !stall.ended; });
   EventWriter writer;
   writer(all);
+  for (const Episode& episode : events.slowdowns) {
+    for (const StepRow* row : {&episode.before, &episode.during}) write_row_tail(writer.out, *row);
+  }
   return writer.out.bytes();
 }
 
@@ -122,6 +126,9 @@ Events decode_events(std::string_view payload, PathList& paths) {
   EventLists all;
   EventReader reader(payload, paths);
   reader(all);
+  for (Episode& episode : all.rest.slowdowns) {
+    for (StepRow* row : {&episode.before, &episode.during}) reader.get_tail(*row);
+  }
   for (auto& entry : all.spikes) {
     if (entry.second.latest.empty()) throw Malformed("a group has no spike");
     all.rest.spikes.insert(std::move(entry));

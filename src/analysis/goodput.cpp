@@ -4,23 +4,74 @@
 #include <set>
 
 #include "analysis/subject.hpp"
+#include "capture/run_file.hpp"
 #include "record/merge.hpp"
 
 namespace stepwatch::detail {
 
-Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_steps) {
+namespace {
+
+using GoodputMember = Seconds Goodput::*;
+
+// Null for a stage that has no part of its own.
+GoodputMember goodput_part_of(Stage stage) {
+  if (stage == Stage::eval) return &Goodput::evaluation;
+  if (stage == Stage::checkpoint) return &Goodput::checkpoints;
+  return stage == Stage::compile ? &Goodput::startup : nullptr;
+}
+
+Seconds time_with_own_part(std::span<const Share> shares, const PathList& paths) {
+  Seconds sum{};
+  for (const Share& share : shares) {
+    if (goodput_part_of(stage_of(names_of(paths, share.path))) != nullptr)
+      sum += to_seconds(share.ns);
+  }
+  return sum;
+}
+
+}  // namespace
+
+void Unstepped::add(const RunFile& file) {
+  const StepTotals& steps = file.ledger.steps;
+  if (steps.durations.count == 0 || !file.identity) return;
+  const auto rest = [](std::uint64_t ns, Seconds counted) {
+    return std::max(to_seconds(ns) - counted, Seconds{});
+  };
+  const Seconds in_setup = time_with_own_part(steps.outside.setup, file.paths);
+  const Seconds in_pauses = time_with_own_part(steps.sum.pause.split, file.paths);
+  before += rest(minus_or_zero(steps.sum.start_ns, file.identity->start_ns), in_setup);
+  between += rest(steps.sum.pause.ns, in_pauses);
+  if (!file.status) return;
+  std::vector<Share> all;
+  for (const auto& [key, tally] : file.ledger.sections) {
+    if (key.lane == kSteppingLane) all.push_back({.path = key.path, .ns = tally.total_ns});
+  }
+  const Seconds later = time_with_own_part(all, file.paths) -
+                        time_with_own_part(steps.sum.split, file.paths) - in_setup - in_pauses;
+  const bool is_over =
+      file.status->ended || (file.status->step && file.status->step->between_loops);
+  if (is_over)
+    after += rest(minus_or_zero(file.status->now_ns, steps.end_ns), std::max(later, Seconds{}));
+}
+
+Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, const Unstepped& unstepped) {
   // Everything is first added up over the ranks.
   const StepStats& steps = snapshot.steps;
   Goodput sum{.productive = steps.total()};
   for (const auto& [path, stats] : snapshot.sections) {
-    const Stage stage = stage_of(path);
-    if (!is_aside(stage) || stage == Stage::prefill) continue;
+    const GoodputMember part = goodput_part_of(stage_of(path));
+    const GoodputMember round = goodput_part_of(stage_round_compilation(path));
+    if (part == nullptr && round == nullptr) continue;
     const auto inside = steps.split.find(path);
     const Seconds in_steps = inside == steps.split.end() ? Seconds{} : inside->second.time;
-    Seconds& between = stage == Stage::eval ? sum.evaluation : sum.checkpoints;
-    (stage == Stage::compile ? sum.startup : between) +=
-        std::max(stats.stepping_thread.total(), in_steps);
-    sum.productive -= in_steps;
+    const Seconds time = std::max(stats.stepping_thread.total(), in_steps);
+    if (round != nullptr) {
+      sum.*round -= time;
+      sum.startup += time;
+    } else {
+      sum.*part += time;
+      sum.productive -= in_steps;
+    }
   }
   std::set<std::optional<int>> ranks;
   for (const Subject& subject : subjects) {
@@ -49,14 +100,16 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, Seconds before_s
                                   static_cast<double>(ranks.size()));
   Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
   Seconds left = mean.wall;
-  // The time before the first step comes last, because an evaluation there is counted already.
+  // The time before the first step comes last, because an older file does not say what is in it.
   for (const auto part : {&Goodput::productive, &Goodput::stalls, &Goodput::slowdowns,
                           &Goodput::evaluation, &Goodput::checkpoints, &Goodput::startup}) {
-    const Seconds own = sum.*part + (part == &Goodput::startup ? before_steps : Seconds{});
+    const Seconds own = sum.*part + (part == &Goodput::startup ? unstepped.before : Seconds{});
     mean.*part = std::clamp(own / at_once, Seconds{}, left);
     left -= mean.*part;
   }
   mean.other = left;
+  mean.between_steps = std::min(unstepped.between / at_once, left);
+  mean.shutdown = std::min(unstepped.after / at_once, left - mean.between_steps);
   return mean;
 }
 

@@ -24,8 +24,18 @@ inline constexpr std::array<GoodputPart, 7> kGoodputParts{{
 
 struct Subject;
 
-// `before_steps` is the time before each subject's first step, added up.
+struct RunFile;
+
+// The time outside steps that is no evaluation, checkpoint or compilation, added up over processes.
+struct Unstepped {
+  Seconds before{};
+  Seconds between{};
+  Seconds after{};
+
+  void add(const RunFile& file);
+};
+
 Goodput goodput_of(const Snapshot& snapshot, std::span<const Subject> subjects,
-                   Seconds before_steps);
+                   const Unstepped& unstepped);
 
 }  // namespace stepwatch::detail

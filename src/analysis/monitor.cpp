@@ -29,14 +29,35 @@ std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& fact
                                        const PathList& paths) {
   next_index_ = row.index + row.count;
   last_was_normal_ = false;
+  trains_ = trains_ || facts.has_update;
+  if (warmup_steps_ >= kWarmupSteps || row.count > 1) {
+    accumulate(pauses_.count, row.count);
+    pauses_.pause.merge(row.pause);
+  }
+  stalls_.add_sections(row);
+  skips_rollouts_ = skips_rollouts_ || (facts.has_update && (facts.rollout == 0 || row.count > 1));
+  const bool is_stuck = row.count == 1 && longest_rollout_ > 0 &&
+                        facts.rollout > stalls_.limit(usual_seconds(), longest_rollout_);
+  // One that took far too long raises the limit only by degrees, in case it is the new length.
+  if (row.count == 1)
+    longest_rollout_ = is_stuck ? 2 * longest_rollout_ : std::max(longest_rollout_, facts.rollout);
+  // A rollout that only some steps have would make each of those a spike.
+  if (facts.rollout == 0 || !skips_rollouts_ || is_stuck) return judge_step(row, row, facts, paths);
+  const StepRow judged = stages_.without_rollouts(row, paths);
+  return judge_step(row, judged, facts_of(judged, paths), paths);
+}
+
+std::optional<Alarm> Monitor::judge_step(const StepRow& row, const StepRow& judged,
+                                         const StepFacts& facts, const PathList& paths) {
   const double usual = usual_seconds();
   // Of a merged row, only the slowest step can be told from the rest.
   const double longest = row.count == 1 ? facts.own_seconds()
-                                        : to_seconds(row.slowest_ns).count() -
+                                        : to_seconds(judged.slowest_ns).count() -
                                               (facts.aside * static_cast<double>(row.count));
   const bool has_that_much_work = row.count == 1 && usual_.excess_of(facts) < facts.seconds / 2;
-  if (usual > 0 && longest > stalls_.limit(usual) && !has_that_much_work) {
-    const bool is_new = stalls_.add_long_step(row, longest, usual, cause_of(row, paths, false));
+  const double limit = row.excluded ? stalls_.limit_of_slow_step(usual) : stalls_.limit(usual);
+  if (usual > 0 && longest > limit && !has_that_much_work) {
+    const bool is_new = stalls_.add_long_step(row, longest, usual, cause_of(judged, paths, false));
     if (std::exchange(last_was_stall_, true)) usual_.lengthen();
     return is_new ? std::optional(Alarm{.kind = "stall", .step = row.slowest_index}) : std::nullopt;
   }
@@ -44,17 +65,18 @@ std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& fact
   stalls_.add_usual_step();
   serves_requests_ = serves_requests_ || facts.is_prefill;
   if (facts.is_prefill) return std::nullopt;
-  if (warmup_steps_ >= kWarmupSteps || row.count > 1) return add_steady_step(row, facts, paths);
-
+  if (!row.excluded && (warmup_steps_ >= kWarmupSteps || row.count > 1)) {
+    steady_.merge(row);
+    steady_own_seconds_ += (facts.own_seconds() - facts.rollout) * static_cast<double>(row.count);
+    return add_steady_step(judged, facts, paths);
+  }
   fastest_warmup_ = warmup_steps_++ == 0 ? facts.seconds : std::min(fastest_warmup_, facts.seconds);
-  warmup_seconds_ += facts.own_seconds();
+  warmup_seconds_ += std::max(facts.own_seconds() - facts.rollout, 0.0);
   return std::nullopt;
 }
 
 std::optional<Alarm> Monitor::add_steady_step(const StepRow& row, const StepFacts& facts,
                                               const PathList& paths) {
-  steady_.merge(row);
-  steady_own_seconds_ += facts.own_seconds() * static_cast<double>(row.count);
   std::optional<Alarm> alarm;
   const bool is_outlier = row.count == 1 && usual_.is_outlier(facts);
   if (!is_outlier && !outliers_.empty()) alarm = file_spikes(paths);
@@ -98,7 +120,12 @@ std::optional<Alarm> Monitor::file_spikes(const PathList& paths) {
 std::optional<Alarm> Monitor::add_status(const Status& status, const PathList& paths) {
   // A server with no request is idle.
   if (serves_requests_ && status.open.empty()) return std::nullopt;
-  if (!stalls_.add_status(status, next_index_, usual_seconds(), paths)) return std::nullopt;
+  const StallWatch::Expected expected{.step = next_index_,
+                                      .usual_seconds = usual_seconds(),
+                                      .first_seconds = warmup_seconds_,
+                                      .rollout_seconds = longest_rollout_,
+                                      .trains = trains_};
+  if (!stalls_.add_status(status, expected, paths)) return std::nullopt;
   return Alarm{.kind = "stall", .step = next_index_};
 }
 

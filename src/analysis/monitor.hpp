@@ -39,6 +39,9 @@ class Monitor {
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
   // The steps after the warm-up, but for stalls.
   [[nodiscard]] const StepRow& steady() const { return steady_; }
+  // What was left out between the steps after the warm-up, and how many those are.
+  [[nodiscard]] const StepRow& pauses() const { return pauses_; }
+  [[nodiscard]] bool trains() const { return trains_; }
   [[nodiscard]] double warmup_excess_seconds(const Events& events) const;
   [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }
   [[nodiscard]] bool has_trace(std::uint64_t first, std::uint64_t last) const;
@@ -47,6 +50,9 @@ class Monitor {
   [[nodiscard]] double usual_seconds() const;
   [[nodiscard]] Attribution cause_of(const StepRow& row, const PathList& paths,
                                      bool with_aside) const;
+  // `judged` is `row`, or `row` without its rollouts.
+  std::optional<Alarm> judge_step(const StepRow& row, const StepRow& judged, const StepFacts& facts,
+                                  const PathList& paths);
   std::optional<Alarm> add_steady_step(const StepRow& row, const StepFacts& facts,
                                        const PathList& paths);
   void include(const StepRow& row, const StepFacts& facts);
@@ -68,7 +74,11 @@ class Monitor {
   bool serves_requests_ = false;
   bool last_was_normal_ = false;
   bool last_was_stall_ = false;
+  bool trains_ = false;
+  bool skips_rollouts_ = false;  // some steps of training have none
+  double longest_rollout_ = 0;
   StepRow steady_;
+  StepRow pauses_;
   std::vector<std::pair<StepRow, StepFacts>> outliers_;  // spikes, unless they go on
   std::deque<std::uint64_t> traced_;
 };

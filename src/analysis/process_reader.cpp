@@ -79,7 +79,7 @@ void ProcessReader::pass_on(const StepRow& row) {
   const StepFacts facts = monitor_.facts_of(row, file_.paths);
   monitor_.add_step(row, facts, file_.paths);
   job_.timeline.add(row, file_.paths, source_);
-  if (!file_.identity || row.count != 1) return;
+  if (!file_.identity || row.count != 1 || row.excluded) return;
   const Process& process = file_.identity->process;
   if (process.rank && process.world_size != 1)
     job_.race.add(*process.rank, attempt_.value_or(0), source_.first_step, facts);

@@ -132,6 +132,12 @@ void add_rank_steps(const ProcessReader& reader, std::size_t sharers, StepStats&
   accumulate(into.capacity.bytes, ratio(alone.steps.capacity.bytes, static_cast<double>(sharers)));
 }
 
+bool is_rank_without_steps(const Run& run, std::size_t place) {
+  return std::ranges::any_of(run.ranks, [place](const Rank& rank) {
+    return rank.attempts.empty() && !rank.workers.empty() && rank.workers.front() == place;
+  });
+}
+
 void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
   double last_flush = 0;
   std::size_t stepping = 0;
@@ -141,11 +147,15 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
   }
   std::vector<Subject> subjects;
   Readers of_subjects;
-  Seconds before_steps{};
+  Unstepped unstepped;
   for (std::size_t place = 0; place < readers.size(); ++place) {
     const Process& process = run.processes[place];
     const RunFile& file = readers[place]->file();
-    if (process.step_count == 0) continue;
+    // Beside those that step, only a rank's own process can hold the job up before its first step.
+    const bool matters =
+        process.step_count > 0 || ((stepping == 0 || is_rank_without_steps(run, place)) &&
+                                   !readers[place]->events().stalls.empty());
+    if (!matters) continue;
     const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
                                           : "process " + std::to_string(process.pid);
     of_subjects.push_back(readers[place]);
@@ -158,14 +168,13 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
                         .ended = process.ended,
                         .replaced = was_restarted(run, place),
                         .silent_seconds = last_flush - process.flushed_unix_s});
-    if (file.identity)
-      before_steps +=
-          to_seconds(minus_or_zero(file.ledger.steps.sum.start_ns, file.identity->start_ns));
+    unstepped.add(file);
   }
   if (subjects.empty()) return;
   find_chores(subjects, of_subjects);
   run.diagnoses = diagnose(subjects, run.snapshot, job.race.stragglers(subjects));
-  run.goodput = goodput_of(run.snapshot, subjects, before_steps);
+  if (run.snapshot.steps.count() == 0) return;
+  run.goodput = goodput_of(run.snapshot, subjects, unstepped);
   run.timeline = job.timeline.finish();
 }
 

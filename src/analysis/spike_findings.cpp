@@ -62,7 +62,7 @@ Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
       format_percent(share) + " of the steps' time" + (subject.is_live ? " so far. " : ". ") +
       (group.singled_out ? advice_for(group.cause) : "Look for what else runs on the host.") +
       subject.trace_note(group.first, group.latest.back());
-  if (group.singled_out && !group.cause.section.empty()) finding.section = group.cause.section;
+  if (group.singled_out) finding.section = if_section(group.cause.section);
   if (apart) finding.rank = subject.rank;
   finding.onset_step = subject.first_step + group.first;
   finding.end_step = subject.first_step + group.latest.back() + 1;

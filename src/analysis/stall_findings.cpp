@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kMostStallFindings = 8;
 constexpr std::size_t kMostPlaces = 4;
 constexpr double kSilentS = 2.5;  // over two flushes
+constexpr std::string_view kRendezvous = "init_process_group";
 
 struct Stalled {
   const Subject* subject;
@@ -21,7 +22,7 @@ struct Stalled {
   [[nodiscard]] std::uint64_t step() const { return subject->first_step + stall->step; }
   [[nodiscard]] bool waits() const {
     return std::ranges::any_of(stall->section, [](const std::string& name) {
-      return stage_by_name(name) == Stage::communication;
+      return stage_by_name(name) == Stage::communication || name == kRendezvous;
     });
   }
 };
@@ -122,6 +123,21 @@ const char* thing_to_try(bool waits, bool is_over) {
                  : " Take its stack, as with py-spy dump or gdb.";
 }
 
+std::string opening_of(const Stalled& lead, double seconds) {
+  const std::string time = format_time(Seconds(seconds));
+  const std::string step = format_count(lead.step());
+  const Stall& stall = *lead.stall;
+  if (stall.step == 0 && !stall.ended)
+    return "The first step has not ended, and nothing has moved for " + time + ". ";
+  return (stall.ended ? "Step " + step + " stalled for "
+                      : "No step has ended since step " + step + " began, for ") +
+         time +
+         (stall.usual_seconds > 0
+              ? "; one usually takes " + format_time(Seconds(stall.usual_seconds))
+              : "") +
+         ". ";
+}
+
 Finding describe_stall(const StalledRanks& group, Subjects subjects) {
   StalledRanks holding;
   std::ranges::copy_if(group, std::back_inserter(holding),
@@ -137,12 +153,8 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
   Finding finding{
       .kind = "stall", .severity = is_over ? Severity::warning : Severity::error, .message = {}};
   finding.message =
-      (went_on ? "Step " + format_count(lead.step()) + " stalled for "
-               : "No step has ended since step " + format_count(lead.step()) + " began, for ") +
-      format_time(Seconds(longest.seconds)) + "; one usually takes " +
-      format_time(Seconds(lead.stall->usual_seconds)) + ". " + places_of(group, is_over) +
-      threads_of(lead);
-  if (!lead.stall->section.empty()) finding.section = lead.stall->section;
+      opening_of(lead, longest.seconds) + places_of(group, is_over) + threads_of(lead);
+  finding.section = if_section(lead.stall->section);
 
   StalledRanks frozen;
   std::ranges::copy_if(group, std::back_inserter(frozen),
@@ -161,6 +173,9 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
                        (frozen.size() == 1 ? frozen.front().subject->where() : "") +
                        " stood still, so that code is not to blame: look for a stop signal, a "
                        "debugger or a paused machine.";
+  } else if (!lead.stall->section.empty() && lead.stall->section.back() == kRendezvous) {
+    finding.message +=
+        " Check that every rank has started, and can reach MASTER_ADDR and MASTER_PORT.";
   } else if (holding.empty() && silent != subjects.end()) {
     finding.rank = silent->rank;
     finding.message +=
@@ -178,7 +193,8 @@ Finding describe_stall(const StalledRanks& group, Subjects subjects) {
   finding.onset_step = lead.step();
   if (went_on) finding.end_step = lead.step() + 1;
   finding.ratio = ratio(longest.seconds, lead.stall->usual_seconds);
-  finding.evidence = {{"stalled_s", longest.seconds}, {"usual_s", lead.stall->usual_seconds}};
+  finding.evidence = {{"stalled_s", longest.seconds}};
+  if (lead.stall->usual_seconds > 0) finding.evidence["usual_s"] = lead.stall->usual_seconds;
   return finding;
 }
 

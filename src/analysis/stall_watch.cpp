@@ -10,6 +10,9 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr double kUsualSteps = 20;
+constexpr double kFirstSteps = 3;
+constexpr double kLongestRollouts = 5;
+constexpr double kSlowStepS = 60;
 constexpr double kLeastStallS = 3;
 constexpr double kOutsideSectionsS = 10;
 constexpr double kAsideS = 600;  // evaluation, checkpoints and compilation take their time
@@ -29,12 +32,17 @@ std::map<std::uint64_t, OpenSpans> innermost_by_thread(const std::vector<OpenSpa
 
 }  // namespace
 
-double StallWatch::limit(double usual_seconds) const {
-  return configured_limit_.value_or(std::max(kUsualSteps * usual_seconds, kLeastStallS));
+double StallWatch::limit(double usual_seconds, double rollout_seconds) const {
+  if (configured_limit_) return *configured_limit_ + rollout_seconds;
+  return std::max({kUsualSteps * usual_seconds, kLongestRollouts * rollout_seconds, kLeastStallS});
+}
+
+double StallWatch::limit_of_slow_step(double usual_seconds) const {
+  return std::max(limit(usual_seconds), kSlowStepS);
 }
 
 Stall& StallWatch::open_stall(std::uint64_t step, double usual_seconds) {
-  if (!stalls_.empty() && !stalls_.back().ended) return stalls_.back();
+  if (has_open_stall()) return stalls_.back();
   if (stalls_.size() == kMostStalls)
     stalls_.erase(std::ranges::min_element(stalls_, {}, &Stall::seconds));
   Stall& stall = stalls_.emplace_back();
@@ -43,27 +51,76 @@ Stall& StallWatch::open_stall(std::uint64_t step, double usual_seconds) {
   return stall;
 }
 
-bool StallWatch::add_status(const Status& status, std::uint64_t open_step, double usual_seconds,
-                            const PathList& paths) {
+void StallWatch::add_sections(const StepRow& row) {
+  if (row.split.empty()) return;
+  if (in_steps_.size() <= row.split.back().path) in_steps_.resize(row.split.back().path + 1);
+  for (const Share& share : row.split) in_steps_[share.path] = true;
+}
+
+bool StallWatch::is_of_the_loop(PathId path, const PathList& paths) const {
+  for (; path != kRootPath; path = paths[path].parent) {
+    if (in_steps_.empty() || (path < in_steps_.size() && in_steps_[path])) return true;
+    if (stage_by_name(paths[path].name) != Stage::other) return true;
+  }
+  return false;
+}
+
+double StallWatch::seconds_of_silence(const Status& status, const OpenStep& step) const {
+  std::uint64_t ns = std::min(step.age_ns, step.quiet_ns.value_or(step.age_ns));
+  if (excused_at_ns_ > 0) ns = std::min(ns, minus_or_zero(status.now_ns, excused_at_ns_));
+  return to_seconds(ns).count();
+}
+
+bool StallWatch::add_status(const Status& status, const Expected& expected, const PathList& paths) {
   if (!status.step) return false;
   const OpenStep& step = *status.step;
   if (step.stall_after_ns) configured_limit_ = to_seconds(*step.stall_after_ns).count();
-  const double seconds = to_seconds(step.age_ns).count();
-  if (usual_seconds <= 0 || step.between_loops || seconds <= limit(usual_seconds)) return false;
-
   auto innermost = innermost_by_thread(status.open);
   const OpenSpans own = innermost[step.thread];
   innermost.erase(step.thread);
   const Path section = names_of(paths, own.path);
-  const bool aside =
-      std::ranges::any_of(section, [](const auto& name) { return is_aside(stage_by_name(name)); });
-  if (aside && seconds <= kAsideS) return false;
 
-  Stall& stall = open_stall(open_step, usual_seconds);
-  stall.start_ns = minus_or_zero(status.now_ns, step.age_ns);
-  stall.seconds = seconds;
+  // What followed the loop was no stall. A hang in one of the loop's own sections stays one, since
+  // an exception may have ended it.
+  const bool is_over = step.between_loops || (status.ended && section.empty());
+  if (is_over && !is_stalled_in_loop_) add_usual_step();
+  if (is_over) return false;
+
+  const bool is_first_rollout =
+      expected.trains && expected.rollout_seconds == 0 && is_in_rollout(section);
+  const bool takes_long = is_first_rollout || std::ranges::any_of(section, [](const auto& name) {
+                            return is_aside(stage_by_name(name));
+                          });
+  if (takes_long && to_seconds(own.mean_age_ns).count() <= kAsideS) {
+    excused_at_ns_ = status.now_ns;
+    return false;
+  }
+
+  double silence = takes_long ? to_seconds(step.age_ns).count() : seconds_of_silence(status, step);
+  // Until then, only time in one section can be told from a program that has no steps.
+  if (step.is_first && !step.has_trained) {
+    if (section.empty()) return false;
+    silence = std::min(silence, to_seconds(own.mean_age_ns).count());
+  }
+  const bool has_usual = expected.usual_seconds > 0;
+  const double least = has_usual ? limit(expected.usual_seconds, expected.rollout_seconds)
+                                 : configured_limit_.value_or(std::max(
+                                       {kOutsideSectionsS, kFirstSteps * expected.first_seconds,
+                                        kLongestRollouts * expected.rollout_seconds}));
+  if (silence <= (step.excluded && has_usual ? std::max(least, kOutsideSectionsS) : least)) {
+    if (!section.empty()) add_usual_step();  // it goes on
+    return false;
+  }
+
+  if (!has_open_stall()) is_stalled_in_loop_ = false;
+  Stall& stall = open_stall(expected.step, expected.usual_seconds);
+  const std::uint64_t age_ns =
+      step.is_first ? static_cast<std::uint64_t>(std::min(silence, 1e9) * 1e9) : step.age_ns;
+  stall.start_ns = minus_or_zero(status.now_ns, age_ns);
+  stall.seconds = to_seconds(age_ns).count();
   // An exception that ends a hung job closes its sections before the last flushes.
   if (status.ended || (section.empty() && !stall.section.empty())) return false;
+  is_stalled_in_loop_ = is_of_the_loop(own.path, paths);
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
   stall.other_threads.clear();
@@ -72,7 +129,9 @@ bool StallWatch::add_status(const Status& status, std::uint64_t open_step, doubl
   }
   constexpr std::uint64_t kSlackNs = 1'000'000;
   const bool in_own_section = own.path != kRootPath && own.mean_age_ns <= step.age_ns + kSlackNs;
-  const bool certain = in_own_section || configured_limit_ || seconds > kOutsideSectionsS;
+  const bool certain = configured_limit_ ||
+                       (has_usual && !step.excluded ? in_own_section || silence > kOutsideSectionsS
+                                                    : silence >= kSlowStepS);
   return certain && !std::exchange(stall.certain, true);
 }
 

@@ -14,7 +14,7 @@ struct Stall {
   std::uint64_t step = 0;
   std::uint64_t start_ns = 0;
   double seconds = 0;
-  double usual_seconds = 0;
+  double usual_seconds = 0;  // 0 in the first two steps
   bool ended = false;
   // Outside any section, the loop may simply be over. Then only a longer wait makes it certain.
   bool certain = false;
@@ -26,17 +26,29 @@ struct Stall {
 
 class StallWatch {
  public:
-  [[nodiscard]] double limit(double usual_seconds) const;
+  // What is known of the open step from those before it. A time is 0 while it is not known.
+  struct Expected {
+    std::uint64_t step = 0;
+    double usual_seconds = 0;
+    double first_seconds = 0;
+    double rollout_seconds = 0;  // the longest
+    bool trains = false;
+  };
+
+  [[nodiscard]] double limit(double usual_seconds, double rollout_seconds = 0) const;
+  // Of an excluded step.
+  [[nodiscard]] double limit_of_slow_step(double usual_seconds) const;
 
   // True when it makes a stall certain for the first time.
-  bool add_status(const Status& status, std::uint64_t open_step, double usual_seconds,
-                  const PathList& paths);
+  bool add_status(const Status& status, const Expected& expected, const PathList& paths);
+  // For each step, to learn which sections are the loop's.
+  void add_sections(const StepRow& row);
   // A step that closed over the limit. True when it was not already certain.
   bool add_long_step(const StepRow& row, double seconds, double usual_seconds,
                      const Attribution& cause);
   // One that closed under it: what was taken for a stall was time left out of steps.
   void add_usual_step() {
-    if (!stalls_.empty() && !stalls_.back().ended) stalls_.pop_back();
+    if (has_open_stall()) stalls_.pop_back();
   }
 
   void add_reading(std::uint64_t now_ns);
@@ -53,10 +65,17 @@ class StallWatch {
   };
 
   [[nodiscard]] bool was_frozen(const Stall& stall) const;
+  [[nodiscard]] bool has_open_stall() const { return !stalls_.empty() && !stalls_.back().ended; }
+  [[nodiscard]] bool is_of_the_loop(PathId path, const PathList& paths) const;
+  // How long the open step has been without a sign of progress.
+  [[nodiscard]] double seconds_of_silence(const Status& status, const OpenStep& step) const;
   Stall& open_stall(std::uint64_t step, double usual_seconds);
 
   std::optional<double> configured_limit_;
   std::vector<Stall> stalls_;
+  bool is_stalled_in_loop_ = false;  // of the open stall
+  std::vector<bool> in_steps_;       // by path
+  std::uint64_t excused_at_ns_ = 0;  // when a section that may take long was last seen open
   double lost_seconds_ = 0;
   std::uint64_t ended_count_ = 0;
   std::optional<std::uint64_t> last_reading_ns_;

@@ -71,7 +71,8 @@ void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
   const auto take = [&](const StepRow& row) {
     if (row.count == 0) {
       const auto after = block_from_index.upper_bound(row.index);
-      if (after != block_from_index.begin()) add_row(row, ids, *std::prev(after)->second);
+      Block* block = after != block_from_index.begin() ? std::prev(after)->second : nullptr;
+      if (block != nullptr) add_row(row, ids, *block);
       return;
     }
     first_index = first_index.value_or(row.index);
@@ -80,6 +81,10 @@ void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
     const std::uint64_t step = process.first_step + own;
     first_kept = first_kept.value_or(step);
     end = step + row.count;
+    if (row.excluded) {
+      block_from_index.emplace(row.index, nullptr);
+      return;
+    }
     Block& block = blocks_[step - (step % steps_to_a_block_)];
     if (block_from_index.empty() || block_from_index.rbegin()->second != &block)
       block_from_index.emplace(row.index, &block);

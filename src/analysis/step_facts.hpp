@@ -28,7 +28,9 @@ struct StepFacts {
   double aside = 0;  // in evaluation, checkpoints and compilation
   double input = 0;
   double wait = 0;  // in collectives
+  double rollout = 0;
   bool has_wait = false;
+  bool has_update = false;  // so it is a step of training
   bool is_prefill = false;
   WorkAmount work;
 
@@ -39,11 +41,19 @@ struct StepFacts {
 class StageTable {
  public:
   [[nodiscard]] StepFacts facts_of(const StepRow& row, const PathList& paths);
+  // As if its rollouts had taken no time.
+  [[nodiscard]] StepRow without_rollouts(StepRow row, const PathList& paths);
 
  private:
-  Stage stage_at(PathId path, const PathList& paths);
+  struct Meaning {
+    Stage stage = Stage::other;
+    LoopRole role = LoopRole::none;
+    bool in_rollout = false;  // or it is one
+  };
 
-  std::vector<std::optional<Stage>> stages_;
+  Meaning meaning_of(PathId path, const PathList& paths);
+
+  std::vector<std::optional<Meaning>> meanings_;
 };
 
 }  // namespace stepwatch::detail

@@ -95,14 +95,20 @@ std::string format_goodput(const Run& run, const TableStyle& style) {
   std::string text = "goodput: " + format_percent(goodput.share()) + " of " +
                      format_time(goodput.wall, style.unicode);
   const char* separator = "; ";
-  for (const GoodputPart& part : kGoodputParts) {
-    const Seconds time = goodput.*part.member;
-    if (part.member == &Goodput::productive || time < goodput.wall / 2000) continue;
+  const auto add = [&](const char* label, Seconds time) {
+    if (time < goodput.wall / 2000) return;
     text.append(std::exchange(separator, ", "))
-        .append(part.label)
+        .append(label)
         .append(" ")
         .append(format_time(time, style.unicode));
+  };
+  for (const GoodputPart& part : kGoodputParts) {
+    if (part.member != &Goodput::productive && part.member != &Goodput::other)
+      add(part.label, goodput.*part.member);
   }
+  add("between steps", goodput.between_steps);
+  add("shutdown", goodput.shutdown);
+  add("other", goodput.other - goodput.between_steps - goodput.shutdown);
   return "\n" + wrapped(text, style.width);
 }
 

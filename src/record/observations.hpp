@@ -107,7 +107,7 @@ struct OpenStep {
   std::optional<std::uint64_t> stall_after_ns;  // as configured
   bool is_first = false;
   bool excluded = false;
-  bool has_trained = false;  // an adapter has seen a backward pass or an optimizer
+  bool has_trained = false;  // an adapter has seen a backward pass, an optimizer or a rollout
   std::optional<std::uint64_t> quiet_ns = std::nullopt;  // since an adapter last began a section
 };
 

@@ -91,4 +91,9 @@ LoopRole loop_role_of(const Path& path) {
   return own;
 }
 
+bool is_in_rollout(Path path) {
+  while (!path.empty() && loop_role_of(path) != LoopRole::rollout) path.pop_back();
+  return !path.empty();
+}
+
 }  // namespace stepwatch::detail

@@ -41,5 +41,7 @@ enum class LoopRole : std::uint8_t { none, update, rollout };
 LoopRole loop_role_by_name(std::string_view name);
 // That of its last name, unless a section round it has the same or is aside.
 LoopRole loop_role_of(const Path& path);
+// It is a rollout, or inside one.
+bool is_in_rollout(Path path);
 
 }  // namespace stepwatch::detail

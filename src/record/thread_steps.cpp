@@ -161,6 +161,7 @@ void ThreadSteps::skip_time() {
 }
 
 void ThreadSteps::add_gap(std::string_view place, std::uint64_t ns) {
+  if (loop_has_ended()) return;  // and so it has no place in the loop
   auto known = std::ranges::find(places_, place, &std::pair<std::string, PathId>::first);
   if (known == places_.end()) {
     if (const char* fault = name_fault(place)) {
@@ -190,7 +191,8 @@ void ThreadSteps::note_adapter(const TreeNode& node, Ticks now) {
   shared_.adapted_at.store(now, std::memory_order_relaxed);
   shared_.adapted_thread.store(kernel_id_, std::memory_order_relaxed);
   if (shared_.has_steps.load(std::memory_order_relaxed)) return;
-  if (node.role == LoopRole::update) shared_.has_trained.store(true);
+  if (node.role == LoopRole::update || node.entry->name == "rollout")
+    shared_.has_trained.store(true);
   if (shared_.observer) shared_.observer->loop_began();
 }
 

@@ -34,7 +34,7 @@ class STEPWATCH_API Stages {
   // program's own sections took.
   void claim(std::string_view name) noexcept;
   // The same time stays unattributed, and is named by its place in the loop. It does nothing inside
-  // a section, which has the time already.
+  // a section, which has the time already, or after end_loop().
   void name_gap(std::string_view place) noexcept;
 
   // Why the count of FLOPs is partial, or why there is none. An empty text takes the note away.

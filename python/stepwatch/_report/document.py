@@ -45,6 +45,7 @@ def page(run: _core.Run) -> str:
         heading=summary.heading(run),
         verdict=summary.verdict(findings),
         tiles=summary.tiles(snapshot) + summary.memory_tiles(run),
+        throughput=snapshot.throughput,
         goodput=summary.goodput(run.goodput),
         calls=calls,
         charts=charts,

@@ -156,7 +156,9 @@ def goodput(of: Goodput | None) -> dict[str, Any] | None:
         ("checkpoints", of.checkpoints_s, "#8d79b8"),
         ("slowdowns and spikes", of.slowdowns_s, "var(--warning)"),
         ("stalls", of.stalls_s, "var(--error)"),
-        ("other", of.other_s, NEUTRAL),
+        ("between steps", of.between_steps_s, "#b39b72"),
+        ("shutdown", of.shutdown_s, "#6f9c9a"),
+        ("other", of.other_s - of.between_steps_s - of.shutdown_s, NEUTRAL),
     ]
     # A part too small to be a nanosecond is only the rounding of a subtraction.
     return {"share": of.share, "wall_s": of.wall_s, "parts": [p for p in parts if p[1] >= 1e-9]}

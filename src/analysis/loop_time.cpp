@@ -1,0 +1,105 @@
+#include "analysis/loop_time.hpp"
+
+#include <algorithm>
+
+#include "record/merge.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+using SecondsByPath = std::map<Path, double>;
+
+void add_by_name(SecondsByPath& into, std::span<const Share> shares, const PathList& paths,
+                 double steps) {
+  for (const Share& share : shares) {
+    const PathEntry& entry = paths.at(share.path);
+    into[entry.kind == PathKind::gap ? gap_path(entry.name) : names_of(paths, share.path)] +=
+        to_seconds(share.ns).count() / steps;
+  }
+}
+
+// Takes the time of evaluation, checkpoints and compilation out of the sections round them.
+SecondsByPath own_times(SecondsByPath times) {
+  const SecondsByPath whole = times;
+  for (const auto& [path, seconds] : whole) {
+    const Stage stage = stage_of(path);
+    const bool leaves = (is_aside(stage) && stage != Stage::prefill) ||
+                        stage_round_compilation(path) != Stage::other;
+    for (Path outer = path; leaves && outer.size() > 1;) {
+      outer.pop_back();
+      if (const auto own = times.find(outer); own != times.end())
+        own->second = std::max(own->second - seconds, 0.0);
+      if (is_aside(stage_of(outer))) break;  // and it has left those round that with it
+    }
+  }
+  return times;
+}
+
+bool is_rollout(const Path& path) { return loop_role_of(path) == LoopRole::rollout; }
+
+}  // namespace
+
+double TimeByPlace::seconds() const {
+  double sum = 0;
+  for (const auto& [path, own] : places) sum += own;
+  return sum;
+}
+
+Path TimeByPlace::largest() const {
+  const auto most =
+      std::ranges::max_element(places, {}, [](const auto& entry) { return entry.second; });
+  return most != places.end() ? most->first : Path();
+}
+
+LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, Subjects subjects)
+    : rest_of_step(step.own_seconds()) {
+  double steady_steps = 0;
+  double paused_steps = 0;
+  for (const Subject& subject : subjects) {
+    steady_steps += static_cast<double>(subject.monitor->steady().count);
+    paused_steps += static_cast<double>(subject.monitor->pauses().count);
+  }
+  SecondsByPath steady;
+  SecondsByPath paused;
+  double unnamed = 0;
+  bool trains = false;
+  for (const Subject& subject : subjects) {
+    const Pause& pause = subject.monitor->pauses().pause;
+    add_by_name(steady, subject.monitor->steady().split, *subject.paths, steady_steps);
+    add_by_name(paused, pause.split, *subject.paths, paused_steps);
+    unnamed += to_seconds(pause.ns).count() / paused_steps;
+    trains = trains || subject.monitor->trains();
+  }
+  for (const auto& [path, seconds] : paused)
+    unnamed -= path.size() == 1 || is_gap(path) ? seconds : 0;
+
+  for (const auto& [path, seconds] : own_times(steady)) {
+    if (stage_of(path) == Stage::eval) evaluation.places[path] += seconds;
+    if (trains && is_rollout(path)) rest_of_step = std::max(rest_of_step - seconds, 0.0);
+  }
+  for (const auto& [path, seconds] : own_times(paused)) {
+    const Stage stage = stage_of(path);
+    if (stage == Stage::eval) evaluation.places[path] += seconds;
+    if (trains && !is_aside(stage) && (path.size() == 1 || is_gap(path)))
+      between_steps.places[path] += seconds;
+  }
+  if (trains && unnamed > 0) between_steps.places[{}] = unnamed;
+
+  // Rollouts and checkpoints are few, and so are spread over all steps. The first rollout serves
+  // steps after the warm-up too.
+  const auto steps = static_cast<double>(std::max<std::uint64_t>(snapshot.steps.count(), 1));
+  SecondsByPath all;
+  for (const auto& [path, share] : snapshot.steps.split) all[path] = share.time.count() / steps;
+  for (const auto& [path, seconds] : own_times(all)) {
+    if (trains && is_rollout(path)) rollouts.places[path] = seconds;
+  }
+  for (const auto& [path, stats] : snapshot.sections) {
+    if (stage_of(path) != Stage::checkpoint) continue;
+    // One at the end is no part of the steady state.
+    const Timing& calls = stats.stepping_thread;
+    if (calls.count() >= 2 || paused.contains(path))
+      checkpoints.places[path] = calls.total().count() / steps;
+  }
+}
+
+}  // namespace stepwatch::detail

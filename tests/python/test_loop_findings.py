@@ -1,0 +1,256 @@
+"""Findings about the whole of a training loop: gaps, time between steps, rollouts and its ends."""
+
+import threading
+
+import pytest
+from simulated import Job, of_kind, only
+from staged import Loop
+from support import PYTHON
+
+import stepwatch as sw
+
+
+@pytest.fixture
+def loop(tmp_path):
+    return Loop(tmp_path)
+
+
+def kinds(run):
+    return [finding.kind for finding in run.findings]
+
+
+def stalls_after(loop, seconds):
+    """Those that the process would announce, and those in a report after a kill."""
+    loop.clock.advance(seconds)
+    loop.recorder.flush()
+    live = [finding for finding in loop.recorder.diagnose() if finding.kind == "stall"]
+    return live, of_kind(sw.read_run(loop.folder), "stall")
+
+
+def test_a_large_gap_is_a_bottleneck_that_names_its_place(loop):
+    run = loop.train(40, loss=0.12).end()
+    (finding,) = run.findings
+    assert (finding.severity, finding.cause, finding.section) == ("warning", "unattributed", None)
+    assert finding.evidence["share"] == pytest.approx(0.8)
+    assert finding.message.startswith("The time between forward and backward, which is in no")
+    assert "fetching the next batch" in finding.message
+    assert "between forward and backward" in run.to_html()
+
+
+@pytest.mark.parametrize(("gap", "scale"), [(0.004, 1), (0.0001, 0.01)])
+def test_a_usual_loss_and_logging_are_all_clear(loop, gap, scale):
+    assert kinds(loop.train(40, loss=gap, log=gap, scale=scale).end()) == ["all_clear"]
+
+
+def test_gaps_that_are_only_large_together_are_told(loop):
+    finding = only(loop.train(40, loss=0.011, log=0.012).end(), "bottleneck")
+    assert "after optimizer" in finding.message
+    assert "all such time 43%" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("kind", "steps", "seconds"), [("slowdown", 200, 0.006), ("spike", 1, 0.5), ("stall", 1, 30)]
+)
+def test_events_name_the_gap(loop, kind, steps, seconds):
+    finding = only(loop.train(200).train(steps, log=seconds).train(5).end(), kind)
+    assert "he time after optimizer" in finding.message
+    assert finding.section is None
+
+
+def test_a_slowdown_keeps_its_gap_where_steps_were_merged(tmp_path):
+    loop = Loop(tmp_path, max_file_bytes=65536)
+    for log in [0] * 10 + [0.006] * 10:
+        loop.train(300, log=log).recorder.flush()
+    run = loop.end()
+    assert len(run.processes[0].read_steps()) < 6000
+    assert "The time after optimizer" in only(run, "slowdown").message
+
+
+def test_an_excluded_step_is_no_event_and_counts_as_start_up(loop):
+    loop.train(50).stages.exclude_step()
+    run = loop.train(loss=5).train(50).end()
+    assert kinds(run) == ["all_clear"]
+    assert run.goodput.startup_s == pytest.approx(5)
+
+
+def test_compare_leaves_excluded_steps_out(tmp_path):
+    baseline = Loop(tmp_path / "a").train(101).end()
+    loop = Loop(tmp_path / "b").train(50)
+    loop.stages.exclude_step()
+    candidate = loop.train(loss=5).train(50).end()
+    assert sw.compare_runs(baseline, candidate).per_step.ratio == pytest.approx(1)
+
+
+def test_compilation_in_an_evaluation_is_start_up(loop):
+    loop.stage("eval/forward/compile", 3)
+    loop.outside("eval/forward", 0.01).train(20).stage("eval/forward/compile", 4)
+    loop.outside("eval/forward", 0.01).train(20).clock.advance(2)
+    run = loop.end()
+    goodput = run.goodput
+    assert (goodput.startup_s, goodput.evaluation_s) == pytest.approx((7, 0.02))
+    assert (goodput.other_s, goodput.shutdown_s) == pytest.approx((2, 2))
+    assert kinds(run) == ["all_clear"]
+
+
+def test_evaluation_between_steps_is_a_bottleneck(loop):
+    for _ in range(4):
+        loop.train(10).outside("eval/forward", 3)
+    finding = only(loop.train(3).end(), "bottleneck")
+    assert (finding.cause, finding.section) == ("evaluation", ("eval",))
+    assert finding.evidence["share"] == pytest.approx(12 / 13.2)
+
+
+def test_time_between_epochs_is_a_bottleneck_and_in_goodput(loop):
+    for _ in range(4):
+        loop.train(10).between_epochs(0.3)
+    run = loop.train(3).end()
+    finding = only(run, "bottleneck")
+    assert (finding.cause, finding.evidence["share"]) == ("between_steps", pytest.approx(0.5))
+    assert "between epochs" in finding.message
+    assert (run.goodput.other_s, run.goodput.between_steps_s) == pytest.approx((1.2, 1.2))
+
+
+def test_what_comes_before_the_first_step_and_after_the_last_is_no_bottleneck(loop):
+    loop.outside("eval", 50).train(30).between_epochs(40).outside("eval", 50)
+    run = loop.outside("checkpoint", 20).end()
+    assert kinds(run) == ["all_clear"]
+    assert (run.goodput.startup_s, run.goodput.shutdown_s) == pytest.approx((0, 40), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("section", "expected"), [("decode", "all_clear"), ("backward", "bottleneck")]
+)
+def test_time_between_steps_counts_only_in_training(runs, section, expected):
+    job = Job(runs)
+    for _ in range(30):
+        job.clock.advance(1)
+        job.recorder.begin_step()
+        job.steps(1, **{section: 0.1})
+    assert kinds(job.end()) == [expected]
+
+
+@pytest.mark.parametrize("path", ["rollout/forward", "generate", "generate/prefill"])
+@pytest.mark.parametrize(("rollouts", "steps"), [(8, 4), (30, 1), (1, 40), (12, 40)])
+def test_rollouts_are_a_bottleneck_and_no_event(loop, path, rollouts, steps):
+    for _ in range(rollouts):
+        loop.stage(path, 6)
+        assert stalls_after(loop, 0) == ([], [])
+        loop.train(steps)
+    run = loop.end()
+    (finding,) = run.findings
+    assert (finding.cause, finding.section) == ("rollouts", (path.split("/")[0],))
+    assert finding.evidence["share"] == pytest.approx(6 / (6 + 0.03 * steps))
+    assert run.goodput.share == pytest.approx(1)
+
+
+def test_a_rollout_that_hangs_is_a_stall(loop):
+    for _ in range(5):
+        loop.stage("rollout", 6)
+        loop.train(4)
+    loop.begin("rollout")
+    assert stalls_after(loop, 12) == ([], [])
+    assert all(stalls_after(loop, 100))
+    loop.stages.end()
+    assert only(loop.train(4).end(), "stall").section == ("rollout",)
+
+
+def test_steps_between_rollouts_can_still_slow_down(loop):
+    for cycle in range(40):
+        loop.stage("rollout", 6)
+        loop.train(10, scale=1 if cycle < 20 else 1.5)
+    assert only(loop.end(), "slowdown").onset_step == 200
+
+
+def test_a_slower_model_of_several_is_named(loop):
+    for step in range(400):
+        loop.stage("forward/policy (GPT)", 0.02)
+        loop.stage("forward/reference (GPT)", 0.02 if step < 200 else 0.04)
+        loop.train()
+    assert "`forward > reference (GPT)` accounts for" in only(loop.end(), "slowdown").message
+
+
+def test_silence_after_the_loops_end_is_shutdown(loop):
+    loop.train(20).clock.advance(5)
+    loop.recorder.flush()
+    ender = threading.Thread(target=loop.stages.end_loop)
+    ender.start()
+    ender.join()
+    loop.stage("checkpoint", 0.01)
+    assert stalls_after(loop, 100) == ([], [])
+    goodput = sw.read_run(loop.folder).goodput
+    assert (goodput.shutdown_s, goodput.stalls_s) == pytest.approx((105, 0))
+
+    loop.train(20).begin("data")
+    assert all(stalls_after(loop, 100))
+    assert loop.recorder.snapshot().steps.total_s == pytest.approx(40 * 0.03)
+    assert of_kind(sw.read_run(loop.folder), "bottleneck") == []
+
+
+@pytest.mark.parametrize("section", ["_", "plot"])
+def test_a_clean_exit_long_after_the_last_step_is_no_stall(loop, section):
+    loop.train(20)
+    opened = loop.recorder.section(section).__enter__() if section != "_" else None
+    assert all(stalls_after(loop, 100))
+    if opened:
+        opened.__exit__(None, None, None)
+    run = loop.end()
+    assert (kinds(run), run.goodput.shutdown_s) == (["all_clear"], pytest.approx(100))
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+def test_a_hang_in_the_first_steps_is_reported(loop, steps):
+    loop.train(steps).begin("data")
+    assert stalls_after(loop, 9) == ([], [])
+    live, (saved,) = stalls_after(loop, 6)
+    assert (live, saved.section, saved.onset_step) == ([], ("data",), steps)
+    (live,), _ = stalls_after(loop, 45)
+    assert "It is in `data` for 60.0 s" in live.message
+    loop.stages.end()
+    assert kinds(loop.train(20).end()) == ["all_clear"]
+
+
+def test_ranks_that_never_meet_are_reported(tmp_path):
+    loops = [Loop(tmp_path, rank=rank, world_size=3) for rank in range(2)]
+    for loop in loops:
+        loop.begin("init_process_group")
+        _, found = stalls_after(loop, 30)
+    (finding,) = found
+    assert "Ranks 0 and 1 are in `init_process_group`" in finding.message
+    assert "MASTER_ADDR" in finding.message
+
+
+def test_a_long_first_compilation_is_no_hang(loop):
+    loop.begin("forward")
+    loop.begin("compile")
+    assert stalls_after(loop, 300) == ([], [])
+    loop.stages.end()
+    assert stalls_after(loop, 1) == ([], [])
+    loop.begin("compile")
+    assert all(stalls_after(loop, 700))
+
+
+def test_a_program_with_no_steps_is_not_hung(loop):
+    for _ in range(30):
+        loop.begin("forward")
+        assert stalls_after(loop, 5) == ([], [])
+        loop.stages.end()
+    assert stalls_after(loop, 500) == ([], [])
+
+
+def test_without_an_adapter_nothing_is_a_hang_before_the_first_step(loop):
+    with loop.recorder.section("load"):
+        assert stalls_after(loop, 500) == ([], [])
+
+
+def test_a_hang_before_the_first_step_is_announced(launch, script):
+    job = script("""
+        import time
+
+        sw.start("runs")
+        sw.configure(stall_after_s=0.5)
+        stages = sw._core.Stages(None)
+        stages.begin("data", None, "")
+        print("ready", flush=True)
+        time.sleep(30)
+    """)
+    assert "The first step has not ended" in launch(PYTHON, job).stderr.readline()
