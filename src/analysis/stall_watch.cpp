@@ -80,8 +80,8 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   innermost.erase(step.thread);
   const Path section = names_of(paths, own.path);
 
-  // What followed the loop was no stall. A hang in one of the loop's own sections stays one, since
-  // an exception may have ended it.
+  // What followed the loop was no stall. A hang inside a step or one of the loop's sections
+  // stays one, since an exception may have ended it.
   const bool is_over = step.between_loops || (status.ended && section.empty());
   if (is_over && !is_stalled_in_loop_) add_usual_step();
   if (is_over) return false;
@@ -98,7 +98,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
 
   double silence = takes_long ? to_seconds(step.age_ns).count() : seconds_of_silence(status, step);
   // Until then, only time in one section can be told from a program that has no steps.
-  if (step.is_first && !step.has_trained) {
+  if (step.is_first && !step.is_under_way) {
     if (section.empty()) return false;
     silence = std::min(silence, to_seconds(own.mean_age_ns).count());
   }
@@ -120,7 +120,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   stall.seconds = to_seconds(age_ns).count();
   // An exception that ends a hung job closes its sections before the last flushes.
   if (status.ended || (section.empty() && !stall.section.empty())) return false;
-  is_stalled_in_loop_ = is_of_the_loop(own.path, paths);
+  is_stalled_in_loop_ = section.empty() ? step.is_under_way : is_of_the_loop(own.path, paths);
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
   stall.other_threads.clear();

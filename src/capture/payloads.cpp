@@ -335,7 +335,7 @@ std::string encode_status(const Status& status) {
     out.number(step->thread);
     out.number(step->between_loops ? 1 : 0);
     write_optional_count(out, step->stall_after_ns);
-    for (const bool flag : {step->is_first, step->excluded, step->has_trained})
+    for (const bool flag : {step->is_first, step->excluded, step->is_under_way})
       out.number(flag ? 1 : 0);
     write_optional_count(out, step->quiet_ns);
   }
@@ -364,7 +364,8 @@ Status decode_status(std::string_view payload, PathList& paths) {
                    .stall_after_ns = read_optional_count(in)};
     if (in.at_end()) return status;
     OpenStep& step = *status.step;
-    for (bool* flag : {&step.is_first, &step.excluded, &step.has_trained}) *flag = in.number() != 0;
+    for (bool* flag : {&step.is_first, &step.excluded, &step.is_under_way})
+      *flag = in.number() != 0;
     step.quiet_ns = read_optional_count(in);
   }
   if (!in.at_end())

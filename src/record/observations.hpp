@@ -107,7 +107,8 @@ struct OpenStep {
   std::optional<std::uint64_t> stall_after_ns;  // as configured
   bool is_first = false;
   bool excluded = false;
-  bool has_trained = false;  // an adapter has seen a backward pass, an optimizer or a rollout
+  // An adapter has seen it begin to train. In the first, a forward pass alone does not show that.
+  bool is_under_way = false;
   std::optional<std::uint64_t> quiet_ns = std::nullopt;  // since an adapter last began a section
 };
 

@@ -28,7 +28,7 @@ std::optional<OpenStep> SharedState::open_step() const noexcept {
       .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt,
       .is_first = is_first,
       .excluded = step_excluded.load(),
-      .has_trained = has_trained.load(),
+      .is_under_way = is_under_way.load(),
       .quiet_ns = adapted != 0 ? std::optional(clock.ns_between(last_begun, now)) : std::nullopt};
 }
 

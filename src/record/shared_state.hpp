@@ -85,7 +85,7 @@ struct SharedState {
   std::atomic<std::uint64_t> loop_ended_on{0};   // the thread whose loop an adapter saw end
   std::atomic<std::uint64_t> adapted_thread{0};  // the last on which an adapter began a section
   std::atomic<Ticks> adapted_at{0};
-  std::atomic<bool> has_trained{false};
+  std::atomic<bool> is_under_way{false};
   std::atomic<bool> step_excluded{false};
   std::atomic<bool> was_off{false};              // during the open step
   std::atomic<std::uint64_t> stall_after_ns{0};  // 0 unless it is configured

@@ -121,6 +121,7 @@ void ThreadSteps::commit() {
     found_work_.fill_in(row.work, *shared_.meter);
     shared_.meter->complete(row.work);
   });
+  shared_.is_under_way.store(false, std::memory_order_relaxed);
   if (row.excluded) shared_.step_excluded.store(excluded_);
   const RoleTimes roles = std::exchange(held_roles_, {});
   shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1),
@@ -190,9 +191,13 @@ void ThreadSteps::resume_loop() {
 void ThreadSteps::note_adapter(const TreeNode& node, Ticks now) {
   shared_.adapted_at.store(now, std::memory_order_relaxed);
   shared_.adapted_thread.store(kernel_id_, std::memory_order_relaxed);
-  if (shared_.has_steps.load(std::memory_order_relaxed)) return;
+  if (shared_.has_steps.load(std::memory_order_relaxed)) {
+    if (node.depth == 1 && has_stepped() && node.entry->name == "forward")
+      shared_.is_under_way.store(true, std::memory_order_relaxed);
+    return;
+  }
   if (node.role == LoopRole::update || node.entry->name == "rollout")
-    shared_.has_trained.store(true);
+    shared_.is_under_way.store(true);
   if (shared_.observer) shared_.observer->loop_began();
 }
 

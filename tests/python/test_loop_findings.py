@@ -197,6 +197,12 @@ def test_a_clean_exit_long_after_the_last_step_is_no_stall(loop, section):
     assert (kinds(run), run.goodput.shutdown_s) == (["all_clear"], pytest.approx(100))
 
 
+def test_a_hang_inside_a_step_stays_one_when_an_exception_ends_it(loop):
+    loop.train(20).stage("forward", 0.01)
+    assert all(stalls_after(loop, 100))
+    assert only(loop.end(), "stall").onset_step == 20
+
+
 @pytest.mark.parametrize("steps", [0, 1])
 def test_a_hang_in_the_first_steps_is_reported(loop, steps):
     loop.train(steps).begin("data")
