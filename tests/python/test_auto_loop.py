@@ -7,7 +7,8 @@ from unittest import mock
 import pytest
 
 from stepwatch import _core
-from stepwatch._auto.loop import FAILED, Loop
+from stepwatch._auto.events import FAILED
+from stepwatch._auto.loop import Loop
 from stepwatch._auto.program import Program
 
 TRAINING, HELD_OUT, OPTIMIZER = 1, 2, 3

@@ -9,7 +9,7 @@ from support import PROGRAMS, PYTHON, STEPWATCH, run
 import stepwatch as sw
 
 TABLE = PROGRAMS / "observed_programs.py"
-NAMES = list(runpy.run_path(TABLE)["PROGRAMS"])
+NAMES = list(runpy.run_path(str(TABLE))["PROGRAMS"])
 
 
 def observed(folder, *command):

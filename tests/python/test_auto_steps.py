@@ -440,3 +440,50 @@ def test_only_a_move_to_another_device_is_a_transfer(rec, parts, model, optimize
             batch.to(device=torch.device("meta"), non_blocking=True)
             parts.train(model, optimizer, [batch])
     assert rec.snapshot()["transfer"].count == 4
+
+
+def test_training_may_go_on_in_evaluation_mode(rec, parts, model, optimizer):
+    loader = parts.loader(3)
+    with recording(rec):
+        parts.train(model, optimizer, loader)
+        parts.train(model.eval(), optimizer, loader)
+    assert splits(rec)[-2:] == [PLAIN_STEP] * 2
+
+
+@pytest.mark.parametrize("clear", [nn.Module.zero_grad, lambda model: model.weight.grad.zero_()])
+def test_a_loop_needs_no_optimizer(rec, parts, model, clear):
+    with recording(rec):
+        for number, batch in enumerate(parts.loader(6), 1):
+            parts.loss(model(batch)).backward()
+            if number % 2 == 0:
+                clear(model)
+    assert splits(rec) == [{"data": 2, "forward": 20, "?": 200, "backward": 2000}] * 3
+    assert work(rec, "samples") == [2 * ROWS] * 3
+
+
+def test_a_model_that_is_called_through_forward_is_one_model(rec, clock, parts):
+    class Whole(nn.Sequential):
+        def forward(self, inputs):
+            hidden = self[0](inputs)
+            clock.advance(3)
+            return self[1](hidden)
+
+    with recording(rec):
+        model = Whole(parts.model(), parts.model())
+        parts.train(model.forward, parts.optimizer(model), parts.loader(3))
+    assert splits(rec, depth=2) == [PLAIN_STEP | {"forward": 2 * FORWARD + 3}] * 3
+    assert work(rec, "samples") == [ROWS] * 3
+
+
+def test_several_models_are_named_by_variable_and_class(rec, parts, model, optimizer):
+    names = {"policy": model, "others": [parts.model(), parts.model()], "optimizer": optimizer}
+    step = "(policy(x) + others[0](x) + others[1](x)).sum().backward(); optimizer.step()"
+    with recording(rec):
+        exec(f"for _ in range(2): {step}", names | {"x": BATCH})
+    assert splits(rec, depth=2)[1] == {
+        "forward": 3 * FORWARD,
+        "forward/policy (Model)": FORWARD,
+        "forward/Model": FORWARD,
+        "forward/Model 2": FORWARD,
+        "optimizer": UPDATE,
+    }

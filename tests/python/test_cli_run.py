@@ -25,7 +25,7 @@ def test_the_job_keeps_its_streams_and_the_report_goes_to_stderr(watch, runs):
 
 
 @pytest.mark.parametrize(
-    ("ending", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 9)", -9)]
+    ("ending", "status"), [("sys.exit(7)", 7), ("os.kill(os.getpid(), 9)", 137)]
 )
 def test_the_exit_status_is_the_jobs(watch, ending, status):
     assert "forward" in watch(f'sw.add("forward", 1); sw.flush(); {ending}', status=status).stderr

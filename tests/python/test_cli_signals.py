@@ -142,7 +142,7 @@ def test_the_command_reports_and_dies_of_the_jobs_signal(launch, script, number)
     """)
     command = launch(STEPWATCH, "run", PYTHON, job)
     command.send_signal(number)
-    assert command.wait(60) == -number
+    assert command.wait(60) == (-number if number == signal.SIGINT else 128 + number)
     assert "forward" in command.stderr.read()
 
 

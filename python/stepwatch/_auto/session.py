@@ -13,7 +13,8 @@ from typing import Any, Protocol, TypeAlias
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.loop import Loop, Work
+from stepwatch._auto.events import Work
+from stepwatch._auto.loop import Loop
 from stepwatch._auto.loop_end import LoopEnd
 from stepwatch._auto.program import Program
 from stepwatch._import_hook import call_after
@@ -105,6 +106,8 @@ class Session:
 
     def _activate(self) -> bool:
         self._set_active(not self.closed and self._framework.activate())
+        if self.active:
+            _core.note_automatic_recording(self.recorder)
         return self.active
 
     def _end_compiled_step(self, loop: Loop) -> None:

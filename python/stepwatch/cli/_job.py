@@ -18,7 +18,7 @@ _HOLD_S = 0.05
 _IDLE_S = 1.0
 _STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
-_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _SI_KERNEL = 1, 4, 0x80
+_PR_SET_PDEATHSIG, _SI_KERNEL = 1, 0x80
 
 
 def replace_with(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
@@ -58,11 +58,9 @@ def run_to_its_end(command: Sequence[str], environment: Mapping[str, str]) -> in
 
 def exit_as(status: int) -> NoReturn:
     """End as the job did. A shell leaves its loop at Ctrl-C only if the command dies of SIGINT."""
-    if status < 0:
-        ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))  # keeps the job's core file
-        with contextlib.suppress(OSError, ValueError), _default_action(-status):
-            signal.raise_signal(-status)
-    # A container's first process cannot die of its own signal.
+    if status == -signal.SIGINT:
+        with _default_action(signal.SIGINT):
+            signal.raise_signal(signal.SIGINT)  # which a container's first process survives
     sys.exit(status if status >= 0 else 128 - status)
 
 

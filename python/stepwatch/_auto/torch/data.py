@@ -11,7 +11,7 @@ from torch import Tensor, is_grad_enabled
 from torch.utils.data import dataloader
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.loop import FAILED, End
+from stepwatch._auto.events import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.work import batches
 from stepwatch._streams import resolve

@@ -30,7 +30,8 @@ class _Torch:
         return Work(session.recorder, stages)
 
     def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]:
-        return getattr(batches.first_tensor(args or kwargs), "shape", ())
+        with torch._C.DisableTorchFunction():
+            return getattr(batches.first_tensor(args or kwargs), "shape", ())
 
 
 def install(recorder: _core.Recorder) -> Session:

@@ -11,14 +11,22 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch._C import DisableTorchFunction
 
-from stepwatch import _core
+from stepwatch._auto.events import Streams, no_stream
 from stepwatch._streams import resolve
 
 DDP = torch.nn.parallel.DistributedDataParallel
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _FRAMES_SEARCHED = 3  # from a module's call up to the `forward` that made it
 _MOST_NAMES = 16
+
+
+def streams_of(tensor: Any) -> Streams:
+    with DisableTorchFunction():  # or a subclass or mode of the program's would see the question
+        if tensor.is_cpu or tensor.is_meta:
+            return no_stream
+        return functools.partial(resolve, tensor.device)
 
 
 def unwrapped(module: Any) -> Any:
@@ -54,11 +62,9 @@ class KnownModel:
         weight = weights[name] if name in weights else None  # noqa: SIM401
         return self._find_weight() if weight is None else weight
 
-    def stream(self) -> _core.Stream | None:
+    def streams(self) -> Streams:
         weight = self.weight()
-        if weight is None or weight.is_cpu or weight.is_meta:
-            return None
-        return resolve(weight.device)
+        return no_stream if weight is None else streams_of(weight)
 
     def is_in_training_mode(self) -> bool:
         module = self.module()
@@ -76,8 +82,9 @@ class KnownModel:
     def _gradient_state(self) -> tuple[int, int] | None:
         module = self.module()
         weights = () if module is None else module.parameters()
-        gradient = next((w.grad for w in weights if w.is_leaf and w.grad is not None), None)
-        return None if gradient is None else (id(gradient), gradient._version)
+        with DisableTorchFunction():
+            gradient = next((w.grad for w in weights if w.is_leaf and w.grad is not None), None)
+            return None if gradient is None else (id(gradient), gradient._version)
 
     def _find_weight(self) -> Any:
         module = self.module()

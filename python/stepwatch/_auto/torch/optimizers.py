@@ -16,7 +16,7 @@ from torch.optim.optimizer import (
 )
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.loop import FAILED, End
+from stepwatch._auto.events import FAILED, End
 from stepwatch._auto.program import Optimizers
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.passes import Passes

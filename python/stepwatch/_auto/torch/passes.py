@@ -12,11 +12,11 @@ from torch._C import _get_tracing_state
 from torch.compiler import is_compiling
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.loop import End, Loop
+from stepwatch._auto.events import End
+from stepwatch._auto.loop import Loop
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives
-from stepwatch._auto.torch.models import KnownModel, Models
-from stepwatch._streams import resolve
+from stepwatch._auto.torch.models import KnownModel, Models, streams_of
 
 _HOOKED_STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _CREATE_GRAPH = 4  # its place among the arguments of the engine's `run_backward`
@@ -50,7 +50,7 @@ class Passes:
             model = self._models.meet(module)
             if not model.has_weights:
                 return None
-        loop.stream = model.stream
+        loop.stream = model.streams()
         if self.generations and loop in self.generations:
             return self.generations[loop](module, args[1:], kwargs)
         has_grad = is_grad_enabled()
@@ -75,9 +75,8 @@ class Passes:
         outputs = args[1] if len(args) > 1 else kwargs["tensors"]
         loss: Any = outputs[0] if outputs and isinstance(outputs[0], Tensor) else None
         create_graph = args[_CREATE_GRAPH] if len(args) > _CREATE_GRAPH else kwargs["create_graph"]
-        if loss is not None and session.program.last_trained is None and not loss.is_cpu:
-            device = loss.device
-            loop.stream = lambda: None if device.type == "meta" else resolve(device)
+        if loss is not None and session.program.last_trained is None:
+            loop.stream = streams_of(loss)
         reduces = self._reduces and loss is not None and loss.requires_grad and not create_graph
         end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
         hook = None

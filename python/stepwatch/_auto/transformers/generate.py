@@ -8,7 +8,8 @@ import torch
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.loop import FAILED, End, Loop
+from stepwatch._auto.events import FAILED, End
+from stepwatch._auto.loop import Loop
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.models import KnownModel, Models
 from stepwatch._auto.torch.passes import Passes
@@ -25,7 +26,7 @@ def adapt(passes: Passes, models: Models, session: Session, adapter: Adapter) ->
         if loop is None or loop in passes.generations or session.in_pass:
             return None
         model = models.by_id.get(id(args[0])) or models.meet(args[0])
-        loop.stream = model.stream
+        loop.stream = model.streams()
         if loop.is_training:  # so steps are the optimizer's
             return loop.begin_generation(lambda output: _sequences(output).shape[-1])
         if model not in configured:

@@ -1,0 +1,33 @@
+"""What passes between a loop and its adapters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
+
+from stepwatch import _core
+
+# Ends what an event began. It takes the call's result, or FAILED.
+End: TypeAlias = Callable[[Any], None]
+FAILED = object()
+# Gives the stream that a device's work now goes to.
+Streams: TypeAlias = Callable[[], _core.Stream | None]
+
+
+def no_stream() -> None:
+    return None
+
+
+class Work(Protocol):
+    """Counts a loop's samples, tokens and FLOPs."""
+
+    def fetched(self, batch: Any) -> None: ...
+    def begin_pass(self, model: Any, args: Any, kwargs: Any) -> None: ...
+    def end_pass(self, succeeded: bool) -> None: ...
+    def begin_backward(self, create_graph: bool) -> None: ...
+    def end_backward(self) -> None: ...
+    def suspend(self) -> None: ...
+    def resume(self) -> None: ...
+    def drop(self) -> None: ...
+    def end_update(self) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,266 @@
+"""Where a thread stands in its loop, and so which step, section or place owns the passing time."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+from stepwatch import _core
+from stepwatch._auto.events import End, Streams, Work, no_stream
+from stepwatch._auto.program import Model, Program
+from stepwatch._auto.purpose import Purpose
+
+BY_HAND = 0  # in place of an optimizer's key
+
+
+class After:
+    """The last thing that the loop did, which owns or names the time until the next."""
+
+    def __init__(self, *, place: str = "", section: str = "", is_outside: bool = False) -> None:
+        self.place, self.section, self.is_outside = place, section, is_outside
+
+
+SET_UP = After()
+UNKNOWN_PASSES = After()
+DATA = After(place="between data and forward")
+LAST_BATCH = After(place="between data and forward")
+POSSIBLE_FORWARD = After(place="between forward and backward")
+FORWARD = After(place="between forward and backward")
+BACKWARD = After(place="after backward")
+UPDATE = After(place="after optimizer")
+ROLLOUT = After(section="rollout")
+EVAL_PASS = After(section="eval", is_outside=True)
+EVALUATION = After(place="after evaluation", is_outside=True)
+CHECKPOINT = After(place="after checkpoint", is_outside=True)
+
+
+class Step(enum.Enum):
+    NONE = enum.auto()  # no batch or pass has begun one
+    OPEN = enum.auto()
+    HELD = enum.auto()  # open, while something that is no part of it runs
+
+
+class Position:
+    def __init__(self, stages: _core.Stages, program: Program, work: Work) -> None:
+        self.stages = stages
+        self.work = work
+        self.stream: Streams = no_stream  # of the last model's device
+        self.busy = False  # inside a section in which a model's call is no pass of its own
+        self.is_updating = False
+        self.has_trained = False
+        self._program = program
+        self._after = SET_UP
+        self._step = Step.NONE
+        self._announced = 0  # evaluations that a framework has begun
+        self._lead: Model | None = None  # the first model of the open step
+        self._round: set[int] = set()  # the optimizers that have stepped in this step
+        self._update_depth = 0
+
+    @property
+    def is_training(self) -> bool:
+        return self.has_trained or bool(self._program.optimizers.alive)
+
+    # Beside the steps
+
+    def begin_evaluation(self) -> End:
+        """For a framework that says when it evaluates."""
+        self._begin_aside("eval", "before evaluation")
+        self.busy = False
+        self._announced += 1
+        return self.end_evaluation
+
+    def end_evaluation(self, _result: object = None) -> None:
+        if self._announced:
+            self._announced -= 1
+            self._end_aside(EVALUATION)
+
+    def begin_checkpoint(self) -> End:
+        self._begin_aside("checkpoint", "before checkpoint")
+        return lambda _result: self._end_aside(CHECKPOINT)
+
+    def begin_nested(
+        self, name: str, *, on_device: bool = True, is_void: Callable[[Any], bool] | None = None
+    ) -> End:
+        """Of a section that can come anywhere, and leaves the loop where it is. A call whose result
+        `is_void` is not counted."""
+        stream = self.stream() if on_device else None
+        after, was_busy = self._after, self.busy
+        if not (was_busy or self.is_updating or self._announced):
+            if after.section:
+                return self._begin_in(after, name, stream, is_void)
+            self._leave_gap()
+        self.stages.begin(name, stream, "")
+        self.busy = True
+
+        def end(result: Any) -> None:
+            self.busy = was_busy
+            self._end_unless_void(is_void, result)
+
+        return end
+
+    def _begin_aside(self, name: str, place: str) -> None:
+        if not self._announced:
+            self._leave_training(place)
+            self._hold_open_step()
+        self._begin(name, None)
+        self.work.suspend()
+
+    def _end_aside(self, after: After) -> None:
+        self.work.resume()
+        self._end(None)
+        if not self._announced:
+            self._after = after
+            self._leave_out_of_steps()
+
+    def _begin_in(
+        self,
+        stretch: After,
+        name: str,
+        stream: _core.Stream | None,
+        is_void: Callable[[Any], bool] | None = None,
+    ) -> End:
+        """Begin a section inside an evaluation or a rollout, which own the time between theirs."""
+        if not self._announced:
+            if self._after is stretch:
+                self.stages.claim(stretch.section)
+            elif stretch is EVAL_PASS:
+                self._leave_training("before evaluation")
+            self._begin(stretch.section, None)
+        if stretch is EVAL_PASS:
+            self.work.suspend()
+        self.stages.begin(name, stream, "")
+        self.busy = True
+
+        def end(result: Any) -> None:
+            self._end_unless_void(is_void, result)
+            self.busy = False
+            if stretch is EVAL_PASS:
+                self.work.resume()
+            if not self._announced:
+                self.stages.pause(False)
+                self._after = stretch
+                if stretch.is_outside:
+                    self._leave_out_of_steps()
+
+        return end
+
+    def _end_unless_void(self, is_void: Callable[[Any], bool] | None, result: Any) -> None:
+        if is_void is not None and is_void(result):
+            self.stages.cancel()
+        else:
+            self.stages.end()
+
+    def _leave_training(self, place: str) -> None:
+        if self._after is UNKNOWN_PASSES:
+            self._decide(Purpose.EVALUATION)
+        elif self._step is Step.NONE and self._after in (UPDATE, LAST_BATCH, BACKWARD):
+            self._name_gap(place)
+        else:
+            self._leave_gap()
+        self.stages.settle()
+        if self._step is Step.NONE:
+            self._end_round()
+
+    def _hold_open_step(self) -> None:
+        if self._step is Step.OPEN and self.has_trained and not self._announced:
+            self._leave_gap()
+            self.stages.hold_step(False)
+            self._step = Step.HELD
+
+    def _leave_out_of_steps(self) -> None:
+        if not self.has_trained:
+            self._step = Step.NONE
+        elif self._step is not Step.OPEN:
+            self.stages.skip_time()
+
+    # The time between sections
+
+    def _name_gap(self, place: str) -> None:
+        if self.is_training:
+            self.stages.name_gap(place)
+
+    def _leave_gap(self) -> None:
+        after = self._after
+        if after.place:
+            self._name_gap(after.place)
+        elif after.section:
+            self.stages.claim(after.section)
+            self.stages.settle()
+
+    def _decide(self, purpose: Purpose) -> None:
+        self.stages.claim(purpose.value)
+        self.stages.settle()
+        self._after = SET_UP
+        if purpose is not Purpose.EVALUATION:
+            self._step = Step.OPEN
+
+    def _return_to_training(self) -> None:
+        """Before a batch or pass that may begin a step."""
+        after = self._after
+        if after is UNKNOWN_PASSES:
+            self._decide(Purpose.EVALUATION)
+        is_set_up = not self.has_trained and self._step is Step.NONE and after is not ROLLOUT
+        if after.section or not is_set_up:
+            self._leave_gap()
+        if is_set_up:
+            self.stages.settle()
+            self.stages.skip_time()
+            self.work.drop()
+            self._lead = None
+        elif after.is_outside and self._step is not Step.OPEN:
+            self.stages.skip_time()
+        if self._step is Step.HELD:
+            self._step = Step.OPEN
+        if is_set_up or after.is_outside:
+            self._after = DATA
+
+    def _begin(self, name: str, stream: _core.Stream | None, then: str = "") -> None:
+        if self.is_updating:  # the update raised, and so never reported its end
+            self.is_updating, self._update_depth = False, 0
+            self.stages.end()
+        self.stages.begin(name, stream, then)
+        self.busy = True
+
+    def _end(self, _result: object) -> None:
+        self.busy = False
+        self.stages.end()
+
+    # The ends of steps, and of the loop
+
+    def _end_step_if_updated(self) -> None:
+        """With no optimizer, gradients that are still there are being accumulated."""
+        model = self._program.last_trained
+        if BY_HAND in self._round and (model is None or model.has_cleared_gradients()):
+            self._round.clear()
+            self._lead = None
+            self.stages.commit_step()
+
+    def _end_round(self) -> None:
+        if self._round == {BY_HAND} and self._after is BACKWARD:
+            self._end_step_if_updated()
+        elif self._round:
+            self._round.clear()
+            self._program.optimizers.forget_idle()
+            self.stages.commit_step()
+            if self._step is Step.NONE:
+                self._lead = None
+
+    def finish(self, *, long_after: bool = False) -> None:
+        """`long_after` the loop's end, the time since its last section is not the loop's."""
+        if self._after is UNKNOWN_PASSES:
+            self._decide(Purpose.EVALUATION)
+        elif self._after is EVAL_PASS and not long_after:
+            self._leave_gap()
+        self.stages.settle()
+        if self._round:
+            self._round.clear()
+            self.stages.commit_step()
+        self.work.close()
+
+    def recover(self) -> None:
+        """After an error in an adapter."""
+        while self.stages.depth():
+            self.stages.cancel()
+        self.busy = self.is_updating = False
+        self._update_depth = self._announced = 0
