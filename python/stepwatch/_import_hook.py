@@ -28,14 +28,41 @@ def call_after(package: str, adapt: Callable[[], object], what: str) -> Callable
         except Exception as error:
             warn_off(what, error)
 
-    if package in sys.modules:
+    spec = getattr(sys.modules.get(package), "__spec__", None)
+    if spec is not None and getattr(spec, "_initializing", False):
+        waiting = _once_initialized(spec)
+    elif package in sys.modules:
         attempt()
         return lambda: None
-    if package not in _watchers:
-        sys.meta_path.insert(0, _watchers.setdefault(package, _Watcher(package)))
-    waiting = _watchers[package].waiting
+    else:
+        if package not in _watchers:
+            sys.meta_path.insert(0, _watchers.setdefault(package, _Watcher(package)))
+        waiting = _watchers[package].waiting
     waiting[attempt] = None
     return lambda: waiting.pop(attempt, None)
+
+
+def _once_initialized(spec: ModuleSpec) -> dict[Callable[[], None], None]:
+    """For a module that is half run, as one is whose own imports have brought torch in.
+
+    Its loader can no longer be wrapped, but the import system tells its spec when it is done.
+    """
+    waiting: dict[Callable[[], None], None] = {}
+    kind = type(spec)
+
+    def set_attribute(self: Any, name: str, value: object) -> None:
+        is_done = name == "_initializing" and not value
+        if is_done:
+            object.__setattr__(self, "__class__", kind)
+        kind.__setattr__(self, name, value)
+        if is_done and self.name in sys.modules:
+            for attempt in list(waiting):
+                attempt()
+
+    object.__setattr__(
+        spec, "__class__", type(kind.__name__, (kind,), {"__setattr__": set_attribute})
+    )
+    return waiting
 
 
 def warn_off(what: str, error: Exception) -> None:

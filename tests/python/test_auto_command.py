@@ -218,3 +218,28 @@ def test_an_instrumented_program_keeps_its_own_figures(tmp_path):
         return snap.steps.count, done.tokens, done.padded_tokens, done.flops, calls
 
     assert figures("--auto") == figures("--no-auto")
+
+
+def test_a_framework_whose_own_import_brings_torch_in_is_adapted(runs, tmp_path):
+    program = "import lightning, torch; torch.save = print"  # so that only Fabric's call is seen
+    program += "; lightning.Fabric(accelerator='cpu').save('x.ckpt', {})"
+    done = run(STEPWATCH, "run", "-o", runs, PYTHON, "-c", program, cwd=tmp_path)
+    assert " is off" not in done.stderr
+    assert sw.read_run(runs).snapshot["checkpoint"].count == 1
+
+
+def test_work_after_the_loop_is_no_stall(runs):
+    program = """
+import time, torch
+model = torch.nn.Linear(2, 2)
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(50):
+    model(torch.ones(1, 2)).sum().backward()
+    optimizer.step()
+time.sleep(6)
+"""
+    done = run(
+        STEPWATCH, "run", "-o", runs, PYTHON, "-c", program, env={"STEPWATCH_PEAK_TFLOPS": 1}
+    )
+    assert "stall" not in {finding.kind for finding in sw.read_run(runs).findings}
+    assert "stall" not in done.stderr.lower()

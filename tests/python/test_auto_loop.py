@@ -177,6 +177,13 @@ def test_rollouts_are_in_the_steps(player):
     assert "eval" not in player.totals()
 
 
+def test_a_rollout_is_one_call_and_may_be_trained_on_through_a_loader(player, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium", mock.Mock())
+    steps = player.play([*["act 1", 3] * 5, "epoch 0", "fetch 1", "zero_grad 0", *PASSES] * 3)
+    assert steps == [FED_STEP | {"rollout": 20, "rollout/forward": 5}] * 3
+    assert player.rec.snapshot()["rollout"].count == 3
+
+
 def test_small_batches_of_a_program_that_a_loader_feeds_are_evaluation(player):
     assert player.play([*FED * 2, "act 1", 3, *FED]) == [FED_STEP] * 3
     assert player.totals()["eval"] == 4

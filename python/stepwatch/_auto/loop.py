@@ -55,7 +55,7 @@ class Loop(Updates):
             self.stages.skip_time()
         elif self.has_trained or self._lead is not None or self._program.last_trained is None:
             if not self.has_trained:
-                self._step = Step.NONE
+                self._step = Step.OPEN if self._after is ROLLOUT else Step.NONE
             self._return_to_training()  # which a thread that only loads data never does
         self._begin("data", None)
         return self._end_data_piece  # starting workers is part of the first wait
@@ -96,7 +96,7 @@ class Loop(Updates):
     def _begin_fetch(self) -> None:
         if self._round:
             self._end_round()
-        if self._after.is_outside:
+        if self._after.is_outside or self._after.section:
             self._return_to_training()
         elif self._after is not DATA:
             self._leave_gap()

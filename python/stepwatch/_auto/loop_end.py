@@ -9,7 +9,8 @@ import _thread
 import bisect
 import dis
 import sys
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from types import CodeType, FrameType
 
 _POLL_S = 1.0
@@ -26,7 +27,10 @@ class LoopEnd:
         self._is_busy = is_busy
         self._on_end = on_end
         self._thread = _thread.get_ident()
-        self._calls: set[tuple[CodeType, int]] = set()
+        self._calls: set[tuple[int, int]] = set()
+        # By a code's id, which hashes faster: the code, and its offsets that can lead to a step.
+        self._before_a_step: dict[int, tuple[CodeType, set[int]]] = {}
+        self._is_in_bytecode = False  # or else the loop cannot be seen to end
         self._has_stepped = False  # since the last look
         self._running: _thread.LockType | None = None
 
@@ -34,7 +38,12 @@ class LoopEnd:
         if self._has_stepped:
             return
         self._has_stepped, self.has_ended = True, False
-        self._calls = self._calls | set(_calls_from(sys._getframe(1)))
+        # Here, so that the watching thread allocates too little to set off a collection.
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            self._note_call(frame.f_code, frame.f_lasti)
+            # Beyond a module's own code are the endless loops of a notebook or a launcher.
+            frame = None if frame.f_code.co_name == "<module>" else frame.f_back
         if self._running is None:
             self._running = _thread.allocate_lock()
             self._running.acquire()
@@ -57,41 +66,38 @@ class LoopEnd:
         while not running.acquire(timeout=_POLL_S):
             self.look()
 
+    def _note_call(self, code: CodeType, offset: int) -> None:
+        if (id(code), offset) not in self._calls:
+            self._calls.add((id(code), offset))
+            before = _offsets_before(code, offset)
+            self._before_a_step.setdefault(id(code), (code, set()))[1].update(before)
+            self._is_in_bytecode |= offset in before
+
     def _has_left_the_loop(self) -> bool:
-        calls = self._calls
-        stack = list(_calls_from(sys._current_frames().get(self._thread), beyond_module=True))
-        if any(_reaches(code, at, to) for code, at in stack for own, to in calls if own is code):
-            return False
-        # A loop that is not in Python's bytecode cannot be seen to end.
-        return any(_reaches(code, call, call) for code, call in calls)
+        frame = sys._current_frames().get(self._thread)
+        while frame is not None:
+            known = self._before_a_step.get(id(frame.f_code))
+            if known is not None and frame.f_lasti in known[1]:
+                return False
+            frame = frame.f_back
+        return self._is_in_bytecode
 
 
-def _calls_from(
-    frame: FrameType | None, *, beyond_module: bool = False
-) -> Iterator[tuple[CodeType, int]]:
-    """Beyond a module's own code are the loops of a notebook or a launcher, which never end."""
-    while frame is not None:
-        yield frame.f_code, frame.f_lasti
-        if frame.f_code.co_name == "<module>" and not beyond_module:
-            return
-        frame = frame.f_back
-
-
-def _reaches(code: CodeType, start: int, goal: int) -> bool:
-    """Whether the instruction at `goal` can run after that at `start`."""
+def _offsets_before(code: CodeType, goal: int) -> set[int]:
+    """Of the instructions after which that at `goal` can run."""
     instructions = list(dis.get_instructions(code))
-    offsets = [each.offset for each in instructions]
-
-    def index(offset: int) -> int:
-        return max(bisect.bisect_right(offsets, offset) - 1, 0)
-
-    reached: set[int] = set()
-    pending = [index(start)]
+    starts = [each.offset for each in instructions]
+    ends = dict(zip(starts, [*starts[1:], len(code.co_code)], strict=True))
+    sources = defaultdict(list)
+    for each in instructions:
+        if each.opname not in _NO_NEXT:
+            sources[ends[each.offset]].append(each.offset)
+        if each.opcode in _JUMPS:
+            sources[each.argval].append(each.offset)
+    found: set[int] = set()
+    pending = [starts[bisect.bisect_right(starts, goal) - 1]]
     while pending:
-        at = pending.pop()
-        following = set() if instructions[at].opname in _NO_NEXT else {at + 1}
-        if instructions[at].opcode in _JUMPS:
-            following.add(index(instructions[at].argval))
-        pending += (each for each in following - reached if each < len(instructions))
-        reached |= following
-    return index(goal) in reached
+        new = set(sources[pending.pop()]) - found
+        found |= new
+        pending += new
+    return {offset for start in found for offset in range(start, ends[start], 2)}

@@ -212,7 +212,7 @@ class Position:
             self.stages.skip_time()
         if self._step is Step.HELD:
             self._step = Step.OPEN
-        if is_set_up or after.is_outside:
+        if is_set_up or after.is_outside or after.section:
             self._after = DATA
 
     def _begin(self, name: str, stream: _core.Stream | None, then: str = "") -> None:

@@ -26,6 +26,7 @@ class Purposes:
         self._program = program
         self.wants_training_shape = True
         self.trains_on_generations = False
+        self._has_rolled_out = False
         self._trained_rows = 0
         self._early_rows = 0
         self._generated_length = 0
@@ -34,6 +35,7 @@ class Purposes:
     def of_first_pass(self, model: Model, shape: Sequence[int], step: int) -> Purpose:
         self.wants_training_shape = True
         if self._is_rollout(shape):
+            self._has_rolled_out = True
             return Purpose.ROLLOUT
         if model.trained_mode is None and not model.is_optimized():
             return Purpose.FORWARD
@@ -67,8 +69,8 @@ class Purposes:
         return Purpose.EVALUATION
 
     def _is_rollout(self, shape: Sequence[int]) -> bool:
-        """A policy acts on fewer rows than it is trained on, and no loader feeds its training."""
-        if self._program.loaders.feed_training:
+        """A policy acts on fewer rows than it is trained on, and before any loader feeds it."""
+        if self._program.loaders.feed_training and not self._has_rolled_out:
             return False
         if 0 < _rows(shape) < self._trained_rows:
             return True

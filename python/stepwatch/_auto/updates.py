@@ -56,7 +56,7 @@ class Updates(Position):
         """Of something that goes with the update, such as clipping."""
         if not self.has_trained or self.is_updating or self._announced:
             return None
-        if self._after.is_outside:
+        if self._after.is_outside or self._after.section:
             self._return_to_training()
         elif self._has_hidden_passes and self._after is DATA:
             self.stages.claim("forward")
