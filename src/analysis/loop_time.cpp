@@ -36,6 +36,15 @@ SecondsByPath own_times(SecondsByPath times) {
 }
 
 bool is_rollout(const Path& path) { return loop_role_of(path) == LoopRole::rollout; }
+bool is_evaluation(const Path& path) { return stage_of(path) == Stage::eval; }
+bool is_outermost(const Path& path) { return path.size() == 1 || is_gap(path); }
+
+template <class Wanted>
+void add_places(TimeByPlace& into, const SecondsByPath& times, Wanted wanted) {
+  for (const auto& [path, seconds] : own_times(times)) {
+    if (wanted(path)) into.places[path] += seconds;
+  }
+}
 
 }  // namespace
 
@@ -70,36 +79,31 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, Subjects subj
     unnamed += to_seconds(pause.ns).count() / paused_steps;
     trains = trains || subject.monitor->trains();
   }
-  for (const auto& [path, seconds] : paused)
-    unnamed -= path.size() == 1 || is_gap(path) ? seconds : 0;
+  add_places(evaluation, steady, is_evaluation);
+  add_places(evaluation, paused, is_evaluation);
 
-  for (const auto& [path, seconds] : own_times(steady)) {
-    if (stage_of(path) == Stage::eval) evaluation.places[path] += seconds;
-    if (trains && is_rollout(path)) rest_of_step = std::max(rest_of_step - seconds, 0.0);
-  }
-  for (const auto& [path, seconds] : own_times(paused)) {
-    const Stage stage = stage_of(path);
-    if (stage == Stage::eval) evaluation.places[path] += seconds;
-    if (trains && !is_aside(stage) && (path.size() == 1 || is_gap(path)))
-      between_steps.places[path] += seconds;
-  }
-  if (trains && unnamed > 0) between_steps.places[{}] = unnamed;
-
-  // Rollouts and checkpoints are few, and so are spread over all steps. The first rollout serves
+  // Checkpoints and rollouts are few, and so are spread over all steps. The first rollout serves
   // steps after the warm-up too.
   const auto steps = static_cast<double>(std::max<std::uint64_t>(snapshot.steps.count(), 1));
-  SecondsByPath all;
-  for (const auto& [path, share] : snapshot.steps.split) all[path] = share.time.count() / steps;
-  for (const auto& [path, seconds] : own_times(all)) {
-    if (trains && is_rollout(path)) rollouts.places[path] = seconds;
-  }
   for (const auto& [path, stats] : snapshot.sections) {
-    if (stage_of(path) != Stage::checkpoint) continue;
-    // One at the end is no part of the steady state.
     const Timing& calls = stats.stepping_thread;
-    if (calls.count() >= 2 || paused.contains(path))
+    const bool is_only_at_the_end = calls.count() < 2 && !paused.contains(path);
+    if (stage_of(path) == Stage::checkpoint && !is_only_at_the_end)
       checkpoints.places[path] = calls.total().count() / steps;
   }
+  if (!trains) return;
+
+  SecondsByPath all;
+  for (const auto& [path, share] : snapshot.steps.split) all[path] = share.time.count() / steps;
+  add_places(rollouts, all, is_rollout);
+  TimeByPlace steady_rollouts;
+  add_places(steady_rollouts, steady, is_rollout);
+  rest_of_step = std::max(rest_of_step - steady_rollouts.seconds(), 0.0);
+
+  add_places(between_steps, paused,
+             [](const Path& path) { return is_outermost(path) && !is_aside(stage_of(path)); });
+  for (const auto& [path, seconds] : paused) unnamed -= is_outermost(path) ? seconds : 0;
+  if (unnamed > 0) between_steps.places[{}] = unnamed;
 }
 
 }  // namespace stepwatch::detail

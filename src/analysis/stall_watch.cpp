@@ -30,6 +30,29 @@ std::map<std::uint64_t, OpenSpans> innermost_by_thread(const std::vector<OpenSpa
   return innermost;
 }
 
+std::vector<OpenSpans> first_threads(const std::map<std::uint64_t, OpenSpans>& innermost) {
+  std::vector<OpenSpans> first;
+  for (const auto& [thread, span] : innermost) {
+    if (first.size() < kMostThreads) first.push_back(span);
+  }
+  return first;
+}
+
+bool may_take_long(const Path& section, const StallWatch::Expected& expected) {
+  const bool is_first_rollout =
+      expected.trains && expected.rollout_seconds == 0 && is_in_rollout(section);
+  return is_first_rollout || std::ranges::any_of(section, [](const auto& name) {
+           return is_aside(stage_by_name(name));
+         });
+}
+
+bool is_certain(const OpenStep& step, const OpenSpans& own, double silence, double usual_seconds) {
+  if (usual_seconds <= 0 || step.excluded) return silence >= kSlowStepS;
+  constexpr std::uint64_t kSlackNs = 1'000'000;
+  const bool in_own_section = own.path != kRootPath && own.mean_age_ns <= step.age_ns + kSlackNs;
+  return in_own_section || silence > kOutsideSectionsS;
+}
+
 }  // namespace
 
 double StallWatch::limit(double usual_seconds, double rollout_seconds) const {
@@ -39,6 +62,16 @@ double StallWatch::limit(double usual_seconds, double rollout_seconds) const {
 
 double StallWatch::limit_of_slow_step(double usual_seconds) const {
   return std::max(limit(usual_seconds), kSlowStepS);
+}
+
+double StallWatch::limit_of_open_step(const OpenStep& step, const Expected& expected) const {
+  if (expected.usual_seconds <= 0) {
+    return configured_limit_.value_or(
+        std::max({kOutsideSectionsS, kFirstSteps * expected.first_seconds,
+                  kLongestRollouts * expected.rollout_seconds}));
+  }
+  const double usual = limit(expected.usual_seconds, expected.rollout_seconds);
+  return step.excluded ? std::max(usual, kOutsideSectionsS) : usual;
 }
 
 Stall& StallWatch::open_stall(std::uint64_t step, double usual_seconds) {
@@ -86,11 +119,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   if (is_over && !is_stalled_in_loop_) add_usual_step();
   if (is_over) return false;
 
-  const bool is_first_rollout =
-      expected.trains && expected.rollout_seconds == 0 && is_in_rollout(section);
-  const bool takes_long = is_first_rollout || std::ranges::any_of(section, [](const auto& name) {
-                            return is_aside(stage_by_name(name));
-                          });
+  const bool takes_long = may_take_long(section, expected);
   if (takes_long && to_seconds(own.mean_age_ns).count() <= kAsideS) {
     excused_at_ns_ = status.now_ns;
     return false;
@@ -102,12 +131,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
     if (section.empty()) return false;
     silence = std::min(silence, to_seconds(own.mean_age_ns).count());
   }
-  const bool has_usual = expected.usual_seconds > 0;
-  const double least = has_usual ? limit(expected.usual_seconds, expected.rollout_seconds)
-                                 : configured_limit_.value_or(std::max(
-                                       {kOutsideSectionsS, kFirstSteps * expected.first_seconds,
-                                        kLongestRollouts * expected.rollout_seconds}));
-  if (silence <= (step.excluded && has_usual ? std::max(least, kOutsideSectionsS) : least)) {
+  if (silence <= limit_of_open_step(step, expected)) {
     if (!section.empty()) add_usual_step();  // it goes on
     return false;
   }
@@ -123,15 +147,8 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   is_stalled_in_loop_ = section.empty() ? step.is_under_way : is_of_the_loop(own.path, paths);
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
-  stall.other_threads.clear();
-  for (const auto& [thread, span] : innermost) {
-    if (stall.other_threads.size() < kMostThreads) stall.other_threads.push_back(span);
-  }
-  constexpr std::uint64_t kSlackNs = 1'000'000;
-  const bool in_own_section = own.path != kRootPath && own.mean_age_ns <= step.age_ns + kSlackNs;
-  const bool certain = configured_limit_ ||
-                       (has_usual && !step.excluded ? in_own_section || silence > kOutsideSectionsS
-                                                    : silence >= kSlowStepS);
+  stall.other_threads = first_threads(innermost);
+  const bool certain = configured_limit_ || is_certain(step, own, silence, expected.usual_seconds);
   return certain && !std::exchange(stall.certain, true);
 }
 

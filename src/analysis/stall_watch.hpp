@@ -66,6 +66,7 @@ class StallWatch {
 
   [[nodiscard]] bool was_frozen(const Stall& stall) const;
   [[nodiscard]] bool has_open_stall() const { return !stalls_.empty() && !stalls_.back().ended; }
+  [[nodiscard]] double limit_of_open_step(const OpenStep& step, const Expected& expected) const;
   [[nodiscard]] bool is_of_the_loop(PathId path, const PathList& paths) const;
   // How long the open step has been without a sign of progress.
   [[nodiscard]] double seconds_of_silence(const Status& status, const OpenStep& step) const;
