@@ -3,6 +3,7 @@
 #include <stepwatch/error.hpp>
 
 #include "bindings.hpp"
+#include "torch_counter.hpp"
 
 namespace {
 
@@ -51,5 +52,6 @@ NB_MODULE(_core, module) {
   bind_request(module);
   bind_stages(module);
   bind_method_watch(module);
+  bind_operator_counter(module);
   bind_exports(module);
 }

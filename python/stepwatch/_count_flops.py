@@ -27,9 +27,22 @@ def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
     aten = torch.ops.aten
     formulas = {getattr(aten, name): f for name, f in FORMULAS.items() if hasattr(aten, name)}
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
+    counter.mod_tracker = _NoModules()
     with torch.compiler.set_stance("force_eager"), _unfused(torch), counter:
         fn(*args, **kwargs)
     return int(counter.get_total_flops())
+
+
+class _NoModules:
+    """Torch's own tracker hooks each module's inputs, which breaks `autograd.grad` of a leaf."""
+
+    parents = ("Global",)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
 
 
 def _unfused(torch: Any) -> Any:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+
 from stepwatch import _core
 from stepwatch._peaks import device_name, dtype_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Literal
+
+_FORMULAS = ("model", "flops_per_token", "flops_per_step")
 
 
 def configure(
@@ -33,14 +37,31 @@ def configure(
 ) -> None:
     """Say what steps compute and on what, so that they get an MFU. What is not given stays.
 
-    `model` is a `Model`, a Hugging Face model or its config. `peak_flops` is in FLOP/s and
-    `peak_bandwidth` in bytes/s, both of one device. `thresholds` are those of the checks.
+    `model` is a `Model`, a torch module, or a Hugging Face config. A module that `Model` does not
+    know turns `auto` on, which counts its operators. `peak_flops` is in FLOP/s and `peak_bandwidth`
+    in bytes/s, both of one device. `thresholds` are those of the checks.
     """
     given = dict(locals())
     if model is not None and not isinstance(model, _core.Model):
-        given["model"] = _core.Model.from_config(model)
+        given["model"] = _shape_of(model)
     if device is not None:
         given["device"] = device_name(device)
     if dtype is not None:
         given["dtype"] = dtype_name(dtype)
     recorder._configure(given)
+    has_formula = any(given[name] is not None for name in _FORMULAS)
+    if model is not None and not has_formula:
+        from stepwatch._auto import auto
+
+        auto(recorder=recorder)
+
+
+def _shape_of(model: Any) -> _core.Model | None:
+    """Return None for a torch module that only counting gets right."""
+    torch = sys.modules.get("torch")
+    try:
+        return _core.Model.from_config(model)
+    except (TypeError, ValueError):
+        if torch is None or not isinstance(model, torch.nn.Module):
+            raise
+        return None

@@ -177,7 +177,7 @@ std::string ModelMeter::convention(const Settings& settings) const {
   add(kPrefill | kDecode, "2M + exact attention, for inference");
   if (settings.model && !knows_widths(*settings.model))
     add(kDecode, "no bytes, for want of the model's weight_bits and kv_bits");
-  add(kFound, "of matrix products and convolutions, counted once and scaled by the input's size");
+  add(kFound, "of the matrix products and convolutions that ran, with any padding");
   if (settings.convention) {
     add(kGiven | kPerToken | kPerStep, *settings.convention);
   } else {

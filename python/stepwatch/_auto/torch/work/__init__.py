@@ -1,104 +1,155 @@
-"""Counts the samples, tokens and FLOPs of one thread's loop."""
+"""Counts the samples, tokens and FLOPs of one thread's loop. docs/counting.md has the method."""
 
 from __future__ import annotations
 
-import inspect
 import weakref
-from collections import deque
 from typing import Any
 
-import torch
+from torch import is_grad_enabled
+from torch._C import DisableTorchFunction
+from torch._C._autograd import _get_sequence_nr
 
 from stepwatch import _core
-from stepwatch._auto.torch.models import KnownModel, unwrapped
+from stepwatch._auto.torch.models import KnownModel
 from stepwatch._auto.torch.work import batches, huggingface, settings
+from stepwatch._auto.torch.work.flops import Flops
+from stepwatch._auto.torch.work.samples import Samples
+from stepwatch._auto.torch.work.signatures import signature
+from stepwatch._auto.torch.work.traits import Traits
 
-_MOST_PASSES = 256  # before a backward pass
+_MOST_IDLE_FETCHES = 2  # a loader may be one batch ahead
 
 
 class Work:
+    """Tensors are read with torch functions off, so that no mode or subclass sees it."""
+
     def __init__(self, recorder: _core.Recorder, stages: _core.Stages) -> None:
-        self._recorder = recorder
         self._stages = stages
-        self._token_parameters: weakref.WeakKeyDictionary[KnownModel, list[str] | None]
-        self._token_parameters = weakref.WeakKeyDictionary()
-        self._configured: KnownModel | None = None
-        self._passes: deque[tuple[KnownModel, batches.Batch]] = deque(maxlen=_MOST_PASSES)
-        self._trained: list[tuple[KnownModel | None, batches.Batch]] = []
-        self._is_counted = False
-        self._unspent_rows: int | None = None  # fetched, and not yet counted as samples
-        self._last_rows: int | None = None  # of a batch that no model has been seen to take
+        self._samples = Samples()
+        self._flops = Flops(recorder, stages)
+        self._meter = self._flops.meter
+        self.suspend, self.resume = self._meter.watch.suspend, self._meter.watch.resume
+        self._traits: weakref.WeakKeyDictionary[KnownModel, Traits] = weakref.WeakKeyDictionary()
+        self._pass: tuple[Traits, batches.Batch] | None = None
+        self._trained: list[tuple[Traits, batches.Batch]] = []  # in the open backward pass
+        self._calls = 0  # of models, since the last backward pass
+        self._fetches = 0  # likewise
+        self._has_ended = False  # the last thing was a backward pass
+        self._creates_graph = False
+        self._first_node = self._nodes = 0  # of autograd's graph
+        # Products may run before any model's call is seen, as in a compiled function. Counting then
+        # begins at the batch, or with no loader at the end of the last update.
+        self._begins_early = True
+        self._is_open = False  # counting has begun since the last backward pass or update
 
     def fetched(self, batch: Any) -> None:
-        self._last_rows = rows = batches.rows_of(batch)
-        self._unspent_rows = None if rows is None else (self._unspent_rows or 0) + rows
+        with DisableTorchFunction():
+            self._samples.fetched(batches.rows_of(batch))
+            if not self._begins_early or self._calls or not is_grad_enabled():
+                return
+            self._fetches += 1
+            self._start_over()
+            if self._fetches <= _MOST_IDLE_FETCHES:  # or else this thread does not train
+                self._begin_call(*signature((batch,), {}))
 
     def begin_pass(self, model: KnownModel, args: Any, kwargs: dict[str, Any]) -> None:
-        self._is_counted = torch.is_grad_enabled() and model.owner is None
-        if not self._is_counted:
-            return
-        self._last_rows = None
-        is_new = model not in self._token_parameters
-        if is_new:
-            self._token_parameters[model] = _token_parameters(model.module())
-        batch = batches.describe(args, kwargs, self._token_parameters[model])
-        self._passes.append((model, batch))
-        if is_new:
-            self._examine(model, batch)
+        meter, has_grad = self._meter, is_grad_enabled()
+        if self._has_ended:
+            self._start_over()
+        elif self._is_open and not self._calls:
+            meter.settle()
+            if meter.total is None or not meter.total.model:
+                self._begins_early = False
+                self._start_over()
+        else:
+            self._begins_early = self._begins_early and self._is_open
+        with DisableTorchFunction():
+            traits = self._traits.get(model) or self._meet(model)
+            layout, shapes = signature(args, kwargs)
+            if has_grad:
+                batch = batches.describe(args, kwargs, traits.token_parameters, traits.has_decoder)
+                self._pass = traits, batch
+                if not traits.is_placed:
+                    self._flops.place(traits)
+        self._calls += 1
+        self._begin_call((traits.number, has_grad, model.is_in_training_mode(), layout), shapes)
+        meter.watch.sequence_length = 0
 
     def end_pass(self, succeeded: bool) -> None:
-        if self._is_counted and not succeeded:
-            self._passes.pop()
+        this, self._pass = self._pass, None
+        if not succeeded:
+            self._calls -= 1
+            if self._calls:
+                self._meter.cancel_call()
+            else:
+                self._start_over()
+        elif this is not None:
+            self._samples.passed(*this)
+            if this[0].may_be_time_first and self._meter.watch.is_on:
+                this[0].learn_axes(this[1].shape, self._meter.watch.first_sequence_length())
 
     def begin_backward(self, create_graph: bool) -> None:
-        if self._last_rows is not None:
-            self._trained.append((None, batches.Batch(self._last_rows)))
-            self._last_rows = None
-        self._trained += self._passes
-        self._passes.clear()
+        self._creates_graph = create_graph
+        self._trained = passes = self._samples.passes
+        self._samples.trained()
+        if not self._is_open:
+            self._begins_early = True
+            self._flops.missed_forward()
+            return
+        # Freezing a weight mostly changes the graph's size, so only then are all of them read.
+        nodes = _get_sequence_nr() - self._first_node
+        models = dict.fromkeys(traits for traits, _batch in passes)
+        with DisableTorchFunction():
+            for traits in models:
+                if nodes == traits.nodes:
+                    traits.check_weights()
+                else:
+                    traits.nodes = nodes
+                    traits.read_weights()
+        trainable = tuple([traits.trainable for traits in models])
+        self._flops.begin_call((create_graph, trainable), (), nodes)
 
     def end_backward(self) -> None:
-        pass
-
-    def suspend(self) -> None:
-        pass
-
-    def resume(self) -> None:
-        pass
+        if self._is_open and not self._creates_graph:
+            self._flops.add(self._trained, is_one_call=self._calls == 1)
+            self._has_ended = True
+        if not self._creates_graph:
+            self._calls = self._fetches = 0
 
     def drop(self) -> None:
-        self._passes.clear()
-        self._unspent_rows = None
+        self._samples.drop()
+        self._start_over()
 
     def end_update(self) -> None:
-        trained, self._trained = self._trained, []
-        for model, batch in trained:
-            lengths = (batch.lengths or ()) if model is self._configured else ()
-            if model is trained[0][0]:
-                samples = self._samples(batch.rows)
-                self._stages.work("training", lengths, batch.tokens, batch.positions, samples, None)
-            else:
-                self._stages.work("training", lengths, None, None, None, None)
+        if self._is_open and not self._has_ended:
+            self._flops.add([], is_one_call=False)
+        self._start_over()
+        self._flops.end_update(*self._samples.take())
+        self.end_step()
+        if self._begins_early and self._flops.has_missed_forward:
+            self._begin_call("update", ())
+
+    def end_step(self) -> None:
+        self._samples.end_step()
 
     def close(self) -> None:
-        pass
+        self._start_over()
 
-    def _samples(self, rows: int | None) -> int | None:
-        """A batch that goes through the model twice still has only its own samples."""
-        if rows is None or self._unspent_rows is None:
-            return rows
-        rows = min(rows, self._unspent_rows)
-        self._unspent_rows -= rows
-        return rows
+    def _meet(self, model: KnownModel) -> Traits:
+        traits = self._traits[model] = Traits(model)
+        self._meter.every_thread |= traits.uses_threads
+        return traits
 
-    def _examine(self, model: KnownModel, batch: batches.Batch) -> None:
-        ranks = settings.ranks_to_a_batch(model.module(), model.reducer and model.reducer())
-        if ranks > 1:
-            self._recorder._suggest({"model_parallel": ranks})
-        self._recorder._suggest(settings.place(model, None))
-        is_first = self._configured is None or self._configured.module() is None
-        if batch.positions is not None and is_first and configure(self._recorder, model, True):
-            self._configured = model
+    def _begin_call(self, kind: object, shapes: Any) -> None:
+        if not self._is_open:
+            self._is_open, self._first_node = True, _get_sequence_nr()
+        self._flops.begin_call(kind, shapes, 0)
+
+    def _start_over(self) -> None:
+        if self._is_open:
+            self._flops.start_over()
+        self._is_open = self._has_ended = False
+        self._calls = 0
 
 
 def configure(recorder: _core.Recorder, model: KnownModel, training: bool) -> bool:
@@ -110,13 +161,3 @@ def configure(recorder: _core.Recorder, model: KnownModel, training: bool) -> bo
         recorder._suggest({"model": shape})
     recorder._suggest(settings.place(model, None))
     return True
-
-
-def _token_parameters(module: Any) -> list[str] | None:
-    """The names of its forward's parameters, if it may take tokens."""
-    if not any(isinstance(part, torch.nn.Embedding) for part in module.modules()):
-        return None
-    try:
-        return list(inspect.signature(unwrapped(module).forward).parameters)
-    except (TypeError, ValueError):
-        return []

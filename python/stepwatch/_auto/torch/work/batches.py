@@ -1,118 +1,194 @@
-"""Counts a batch's samples and tokens from shapes and host memory, and waits for no device."""
+"""Finds the rows and the sequences of tokens in a call's inputs."""
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence
 
-_LARGEST_KEPT = 1 << 22  # elements
-_SEARCH_DEPTH = 3
+from stepwatch._auto.torch.work.host_values import remember_source, values_of
+from stepwatch._auto.torch.work.signatures import fields_of, parts_of
 
-# The host tensor that a mask or ids on a device were copied from, while the copy lives.
-_sources: dict[int, tuple[weakref.ref[Any], Any]] = {}
+__all__ = ["Batch", "describe", "first_tensor", "named_inputs", "remember_source", "rows_of"]
+
+_SEARCH_DEPTH = 4
+_SEARCH_WIDTH = 8
+_MOST_FIELDS = 4  # a longer list of like things is taken for one of samples
+# Arguments after the first that hold another sequence, and not something about the first.
+_MORE_TOKENS = re.compile(
+    r"(?!.*(mask|position|pos_ids|type|segment|label|target|len))"
+    r"(tgt|trg|dec|doc|passage|positive|negative|rejected|.*(ids|tokens)(_?[b2])?$)"
+)
 
 
-@dataclass(slots=True)
 class Batch:
-    rows: int | None = None
-    size: int = 0  # the elements of its first input
-    positions: int | None = None  # with padding; None unless it is of tokens
-    lengths: Sequence[int] | None = None  # None when the mask is only on a device
-    tokens: int | None = None  # their sum
+    __slots__ = ("ids", "lengths", "positions", "rows", "shape")
 
+    def __init__(self, rows: int | None = None, shape: Sequence[int] = ()) -> None:
+        self.rows = rows
+        self.shape = shape  # of its first input
+        self.ids: tuple[int, ...] = ()  # the identity of each tensor of tokens
+        self.positions: int | None = None  # with padding; None unless it is of tokens
+        self.lengths: list[int] | None = None  # None too when a mask is only on a device
 
-def remember_source(moved: Any, source: Any) -> None:
-    """Not of floats, or a loaded optimizer's state would stay in host memory too."""
-    may_be_mask = source.ndim == 2 and not source.is_floating_point()
-    if may_be_mask and source.is_cpu and source.numel() <= _LARGEST_KEPT:
-        key = id(moved)
-        _sources[key] = weakref.ref(moved, lambda _gone: _sources.pop(key, None)), source
-
-
-def on_host(tensor: Any) -> Any:
-    if tensor.is_cpu:
-        return tensor
-    known = _sources.get(id(tensor))
-    return None if known is None else known[1]
+    @property
+    def tokens(self) -> int | None:
+        return None if self.lengths is None else sum(self.lengths)
 
 
 def first_tensor(value: Any, depth: int = _SEARCH_DEPTH) -> Any:
     if isinstance(value, Tensor):
         return value if value.ndim > 0 else None
-    if depth == 0:
-        return None
-    if not isinstance(value, (tuple, list)):
-        if not isinstance(value, Mapping):
-            return None
-        value = list(value.values())
-    for item in value[:8]:
+    for item in parts_of(value)[:_SEARCH_WIDTH] if depth else ():
         if (found := first_tensor(item, depth - 1)) is not None:
             return found
     return None
 
 
 def rows_of(batch: Any) -> int | None:
-    tensor = batch[0] if type(batch) in (list, tuple) and batch else batch
-    if type(tensor) is not Tensor or not tensor.ndim:
-        if tensor is not batch and isinstance(tensor, (list, tuple)):
+    """Of a loader's batch, which is most often a list of fields. None if it is not clear."""
+    is_list = type(batch) in (list, tuple) and len(batch) > 0
+    first = batch[0] if is_list else batch
+    if type(first) is not Tensor:
+        if isinstance(first, list | tuple) and not _is_list_of_samples(first):
             return None  # a list of samples, or of views of them
-        tensor = first_tensor(batch)
-    return None if tensor is None or tensor.is_nested else tensor.shape[0]
+        if is_list and len(batch) > _MOST_FIELDS and not isinstance(first, list | tuple):
+            return len(batch) if type(batch[-1]) is type(first) else None
+    elif is_list and (len(batch) > 2 or first.ndim == 3) and _is_list_of_samples(batch):
+        return len(batch) if len(batch) > _MOST_FIELDS else None
+    return _rows(first, _SEARCH_DEPTH).rows
+
+
+def _rows(value: Any, depth: int) -> Batch:
+    if isinstance(value, Tensor):
+        if value.is_nested:
+            return Batch()
+        shape = value.shape
+        return Batch(shape[0], shape) if shape else Batch()
+    if isinstance(value, PackedSequence):  # which has an order unless it was sorted already
+        order = value.sorted_indices
+        return Batch(None if order is None else order.shape[0])
+    if isinstance(value, list | tuple) and _is_list_of_samples(value):
+        return Batch(len(value))
+    for item in parts_of(value)[:_SEARCH_WIDTH] if depth else ():
+        if (found := _rows(item, depth - 1)).rows is not None:
+            return found
+    return Batch()
+
+
+def _is_list_of_samples(items: Any) -> bool:
+    """Images with their channels first, or sequences of various lengths. Not views of a batch."""
+    shapes = []
+    for item in parts_of(items):
+        if not isinstance(item, Tensor) or item.is_nested or item.dtype != items[0].dtype:
+            return False
+        shapes.append(item.shape)
+    if not shapes or not shapes[0] or any(len(each) != len(shapes[0]) for each in shapes):
+        return False
+    if any(each[0] != shapes[0][0] for each in shapes):
+        return all(each[1:] == shapes[0][1:] for each in shapes) and len(shapes) > 2
+    return len(shapes[0]) == 3 and shapes[0][0] in (1, 3)
 
 
 def named_inputs(
     names: Sequence[str], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Mapping[str, Any]:
     if args and isinstance(args[0], Mapping):
-        return {**args[0], **kwargs}
-    return {**dict(zip(names, args, strict=False)), **kwargs} if args else kwargs
+        return {**fields_of(args[0]), **kwargs}
+    named = {names[at] if at < len(names) else f"{at}": value for at, value in enumerate(args)}
+    return {**named, **kwargs} if args else kwargs
 
 
-def describe(args: Sequence[Any], kwargs: Mapping[str, Any], names: Sequence[str] | None) -> Batch:
+def describe(
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    names: Sequence[str] | None,
+    has_decoder: bool = False,
+) -> Batch:
     """`names` are the forward's parameters, for a model that may take tokens."""
     if names is not None:
         inputs = named_inputs(names, args, kwargs)
-        ids = inputs.get("input_ids")
-        if ids is None:
-            ids = inputs.get("inputs_embeds")
-        if isinstance(ids, Tensor) and ids.ndim >= 2:
-            return _of_tokens(ids, inputs)
-        ids = first_tensor(args or kwargs)
-        if ids is not None and ids.ndim == 2 and not ids.is_floating_point():
-            return _of_tokens(ids, inputs)
-    first: Any = args[0] if args else None
-    if type(first) is not Tensor or not first.ndim:
-        first = first_tensor(args or kwargs)
-    if first is None or first.is_nested:
-        return Batch()
-    return Batch(first.shape[0], first.numel())
+        found = list(_named_tokens(inputs, has_decoder, _SEARCH_DEPTH)) or _bare_tokens(inputs)
+        if found:
+            return _of_tokens(found)
+    if args and type(args[0]) is Tensor and (batch := _rows(args[0], 0)).rows is not None:
+        return batch
+    return _rows(dict(enumerate((*args, *kwargs.values()))), _SEARCH_DEPTH)
 
 
-def _of_tokens(ids: Any, inputs: Mapping[str, Any]) -> Batch:
-    rows, width = ids.shape[:2]
-    mask, places = inputs.get("attention_mask"), inputs.get("position_ids")
-    lengths: list[int] | None = [width] * rows
-    if _has_shape(mask, rows, width):
-        mask = on_host(mask)
-        lengths = None if mask is None else mask.count_nonzero(1).tolist()
-    elif _has_shape(places, rows, width) and (places := on_host(places)) is not None:
-        lengths = _packed_lengths(places)
-    return Batch(
-        rows, rows * width, rows * width, lengths, None if lengths is None else sum(lengths)
-    )
+Tokens = tuple[Any, list[int] | None]  # ids or their embeddings, and the sequences' lengths
 
 
-def _has_shape(value: Any, rows: int, width: int) -> bool:
-    return isinstance(value, Tensor) and value.shape == (rows, width)
+def _of_tokens(found: list[Tokens]) -> Batch:
+    shape = found[0][0].shape[:2]
+    batch = Batch(shape[0], shape)
+    batch.ids = tuple(id(ids) for ids, _lengths in found)
+    batch.positions = sum(ids.shape[0] * ids.shape[1] for ids, _lengths in found)
+    if all(lengths is not None for _ids, lengths in found):
+        batch.lengths = [each for _ids, lengths in found for each in lengths or ()]
+    return batch
 
 
-def _packed_lengths(places: Any) -> list[int]:
-    """Each document of a packed row counts its positions from 0."""
-    begins = places == 0
-    begins[:, 0] = True
-    starts = begins.flatten().nonzero().flatten().tolist()
-    return [end - start for start, end in zip(starts, [*starts[1:], places.numel()], strict=True)]
+def _named_tokens(value: Any, has_decoder: bool, depth: int) -> Iterator[Tokens]:
+    """Under transformers' names, perhaps in several dicts or with a prefix for each column."""
+    fields = fields_of(value)
+    names = [
+        name
+        for name in fields
+        if type(name) is str and name.endswith(("input_ids", "inputs_embeds"))
+    ]
+    prefixes = {
+        name.rpartition("input")[0]: fields[name] for name in names if _is_matrix(fields[name])
+    }
+    for prefix, ids in prefixes.items():
+        if "" not in prefixes or prefix in ("", "decoder_"):
+            yield ids, _lengths(ids, fields, prefix)
+    labels = dict.get(fields, "labels")
+    if has_decoder and "decoder_" not in prefixes and _are_ids(labels):
+        if not prefixes:
+            yield from _bare_tokens({**fields, "labels": None})
+        yield labels, _lengths(labels, fields, "decoder_")
+    elif not prefixes and depth:
+        for item in parts_of(value)[: 4 * _SEARCH_WIDTH]:
+            if not isinstance(item, Tensor):
+                yield from _named_tokens(item, has_decoder, depth - 1)
+
+
+def _bare_tokens(inputs: Mapping[str, Any]) -> list[Tokens]:
+    first = first_tensor(inputs)
+    if not _are_ids(first):
+        return []
+    found = [(first, _lengths(first, inputs, ""))]
+    for name, ids in inputs.items():
+        if ids is not first and _are_ids(ids) and _MORE_TOKENS.match(str(name)):
+            found.append((ids, _lengths(ids, {}, "")))
+    return found
+
+
+def _lengths(ids: Any, fields: Mapping[str, Any], prefix: str) -> list[int] | None:
+    shape = ids.shape[:2]
+
+    def beside(name: str) -> Any:
+        value: Any = fields.get(name)
+        return value if _is_matrix(value) and value.shape == shape else None
+
+    if (mask := beside(prefix + "attention_mask")) is not None:
+        values = values_of(mask)
+        return None if values is None else values.nonzero_by_row()
+    if prefix == "decoder_" and (labels := beside("labels")) is not None:
+        values = values_of(labels)
+        return None if values is None else values.nonnegative_by_row()
+    if (places := beside(prefix + "position_ids")) is not None and (values := values_of(places)):
+        return values.document_lengths()
+    return [shape[1]] * shape[0]
+
+
+def _is_matrix(value: Any) -> bool:
+    return isinstance(value, Tensor) and not value.is_nested and value.ndim >= 2
+
+
+def _are_ids(value: Any) -> bool:
+    return _is_matrix(value) and value.ndim == 2 and not value.is_floating_point()

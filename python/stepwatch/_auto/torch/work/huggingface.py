@@ -23,9 +23,14 @@ def recognise(module: Any, *, training: bool) -> Model | None:
         return None
 
 
+def is_encoder_decoder(module: Any) -> bool:
+    inner = next(filter(_is_pretrained, module.modules()), None)
+    return inner is not None and getattr(inner.config, "is_encoder_decoder", False) is True
+
+
 def _is_pretrained(module: Any) -> bool:
     kinds = type(module).__mro__
-    return hasattr(module, "config") and any(kind.__name__ == "PreTrainedModel" for kind in kinds)
+    return any(kind.__name__ == "PreTrainedModel" for kind in kinds) and hasattr(module, "config")
 
 
 def _size(module: Any) -> int:

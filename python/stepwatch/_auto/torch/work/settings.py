@@ -27,6 +27,10 @@ def ranks_to_a_batch(module: Any, reducer: Any) -> int:
     return max((_sharing(mesh, shards_data) for mesh in meshes.values()), default=1)
 
 
+def has_mesh(module: Any) -> bool:
+    return any(mesh_of(weight) is not None for weight in module.parameters())
+
+
 def mesh_of(weight: Any) -> Any:
     return getattr(weight, "device_mesh", None)
 
@@ -41,10 +45,14 @@ def _sharing(mesh: Any, shards_data: bool) -> int:
     return ranks
 
 
-def place(model: KnownModel, counted_dtype: Any) -> dict[str, Any]:
+def place(model: KnownModel | None, counted_dtype: Any) -> dict[str, Any]:
     """The device and the dtype of its matrix products, as settings."""
-    device = model.weight().device
-    dtype = _mixed_dtype(device.type) or counted_dtype or _weight_dtype(model.module())
+    module = None if model is None else model.module()
+    weight = None if model is None else model.weight()
+    # With no model in sight, as in a compiled step, it is the device that the process has started.
+    unseen = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+    device = unseen if weight is None else weight.device
+    dtype = counted_dtype or _mixed_dtype(device.type) or _weight_dtype(module)
     if dtype == torch.float32 and device.type == "cuda" and _allows_tf32():
         dtype = "tf32"
     settings: dict[str, Any] = {"device": device_name(device)}
@@ -52,7 +60,7 @@ def place(model: KnownModel, counted_dtype: Any) -> dict[str, Any]:
         settings["dtype"] = dtype_name(dtype) or None
     except ValueError:
         settings["device"] = f"{device.type} in {dtype}"  # for which there is no peak
-    if isinstance(module := model.module(), torch.nn.DataParallel) and module.device_ids:
+    if isinstance(module, torch.nn.DataParallel) and module.device_ids:
         settings["devices"] = len(module.device_ids)
     return settings
 

@@ -1,0 +1,298 @@
+#include "torch_counter.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+#include "torch_abi.hpp"
+#include "torch_products.hpp"
+
+namespace stepwatch::python {
+namespace {
+
+namespace nb = nanobind;
+using torch::Call;
+
+constexpr std::size_t kMostCounters = 8;  // that run at once
+constexpr std::size_t kMostNames = 64;
+constexpr std::size_t kMostDepth = 1024;
+constexpr std::size_t kOutside = std::numeric_limits<std::size_t>::max();
+
+// One counter's sums. Its own thread and autograd's add to them.
+struct Sums {
+  std::atomic<bool> taken{false};
+  std::atomic<bool> counting{false};
+  std::atomic<double> model{0};
+  std::atomic<double> recomputed{0};
+  std::atomic<double> compiled{0};  // the part of `model` that is in compiled code
+  std::atomic<std::int64_t> sequence_length{0};
+  std::atomic<std::uint64_t> calls{0};
+  std::array<std::atomic<double>, 64> by_dtype{};
+
+  // What compiled graphs' forward calls cost, by sequence number.
+  struct Forward {
+    std::atomic<std::int64_t> number{-1};
+    std::atomic<double> flops{0};
+  };
+  std::array<Forward, 256> forwards{};
+
+  // Calls in which no product was counted, and whether each made a tensor for a kernel to fill.
+  // The lock is only ever tried: a fork may have left it held.
+  std::mutex names_mutex;
+  std::map<std::string, bool, std::less<>> uncounted;
+
+  Forward& forward_of(const Call& call) {
+    return forwards.at(static_cast<std::size_t>(call.sequence_number()) % forwards.size());
+  }
+
+  void note_uncounted(std::string_view name, bool allocates) {
+    const std::unique_lock lock(names_mutex, std::try_to_lock);
+    if (!lock) return;
+    if (const auto known = uncounted.find(name); known != uncounted.end()) {
+      known->second = known->second || allocates;
+    } else if (uncounted.size() < kMostNames) {
+      uncounted.emplace(name, allocates);
+    }
+  }
+};
+
+// A call that has begun and not ended.
+struct Frame {
+  // Inherited from the enclosing call.
+  bool in_product = false;
+  bool in_backward = false;
+  bool backward_has_grad = false;  // as with create_graph
+  bool recomputes = false;
+  std::size_t graph = kOutside;  // the frame of the compiled graph
+
+  const Call* call = nullptr;
+  bool may_hide_product = false;
+  bool allocates = false;
+  bool has_product = false;
+  // Of a compiled graph. It recomputes out of sight, but its true backward pass costs at most twice
+  // its forward pass.
+  double flops = 0;
+  double most_flops = std::numeric_limits<double>::infinity();
+};
+
+class Stack {
+ public:
+  void begin(const Call& call, Sums& sums) {
+    sums.calls.fetch_add(1, std::memory_order_relaxed);
+    if (frames_.size() >= kMostDepth) frames_.clear();  // calls that ended on other threads
+    const Frame outer = frames_.empty() ? Frame{} : frames_.back();
+    if (outer.in_product) return;
+    Frame& frame = frames_.emplace_back(Frame{.in_backward = outer.in_backward,
+                                              .backward_has_grad = outer.backward_has_grad,
+                                              .recomputes = outer.recomputes,
+                                              .graph = outer.graph,
+                                              .call = &call});
+    const std::string_view name = call.name();
+    if (name.starts_with("autograd::engine::evaluate_function")) {
+      frame.in_backward = true;
+      frame.backward_has_grad = torch::is_grad_enabled();
+      frame.recomputes = false;
+      return;
+    }
+    // A checkpoint turns gradients on to run its forward pass again.
+    if (frame.in_backward && !frame.backward_has_grad && torch::is_grad_enabled())
+      frame.recomputes = true;
+    if (constexpr std::string_view kAten = "aten::"; name.starts_with(kAten)) {
+      begin_operator(name.substr(kAten.size()), sums);
+    } else if (name == "CompiledFunction") {
+      frame.graph = frames_.size() - 1;
+    } else if (name == "CompiledFunctionBackward") {
+      frame.graph = frames_.size() - 1;
+      const Sums::Forward& forward = sums.forward_of(call);
+      if (forward.number == call.sequence_number()) frame.most_flops = 2 * forward.flops;
+    } else {
+      frame.may_hide_product = !frame.in_backward;
+    }
+  }
+
+  void end(const Call& call, Sums& sums) {
+    if (frames_.empty() || frames_.back().call != &call) return;
+    const Frame frame = frames_.back();
+    frames_.pop_back();
+    if (frame.has_product && !frames_.empty()) frames_.back().has_product = true;
+    if (frame.may_hide_product && !frame.has_product)
+      sums.note_uncounted(call.name(), frame.allocates);
+    if (frame.graph == frames_.size() && call.name() == "CompiledFunction") {
+      sums.forward_of(call).number = call.sequence_number();
+      sums.forward_of(call).flops = frame.flops;
+    }
+  }
+
+ private:
+  void begin_operator(std::string_view name, Sums& sums) {
+    Frame& frame = frames_.back();
+    const torch::Product* product = torch::find_product(name);
+    if (product == nullptr) {
+      const bool allocates = name.starts_with("empty") || name.starts_with("new_empty") ||
+                             name.starts_with("zeros") || name == "lift_fresh";
+      if (allocates && frames_.size() > 1) frames_[frames_.size() - 2].allocates = true;
+      return;
+    }
+    const torch::Arguments given = frame.call->arguments();
+    try {
+      if (product->sequence_length != nullptr && sums.sequence_length == 0)
+        sums.sequence_length = product->sequence_length(given);
+      if (product->flops == nullptr) return;
+      const double flops = product->flops(given);
+      const auto dtype = static_cast<std::size_t>(given[product->factor].dtype());
+      sums.by_dtype.at(dtype) += flops;
+      add(flops, sums);
+      // The outermost product counts: a kernel or a tensor subclass may dispatch it again.
+      frame.in_product = frame.has_product = true;
+    } catch (const std::exception&) {
+      // Sparse, nested or under vmap. The operators that it is made of may still be counted.
+      frame.may_hide_product = frame.allocates = product->flops != nullptr;
+    }
+  }
+
+  void add(double flops, Sums& sums) {
+    const Frame& frame = frames_.back();
+    double model = frame.recomputes ? 0 : flops;
+    if (frame.graph != kOutside) {
+      Frame& graph = frames_.at(frame.graph);
+      model = std::clamp(graph.most_flops - graph.flops, 0.0, model);
+      graph.flops += flops;
+      sums.compiled += model;
+    }
+    sums.model += model;
+    sums.recomputed += flops - model;
+  }
+
+  std::vector<Frame> frames_;
+};
+
+// Torch gives a callback no pointer of its own, so each counter that runs has its own two
+// functions.
+struct Slot {
+  Sums* sums;
+  torch::OnStart start;
+  torch::OnEnd end;
+};
+
+template <std::size_t Index>
+struct Callbacks {
+  static Sums& sums() {
+    static Sums& sums = *new Sums;  // outlives the threads that run operators at exit
+    return sums;
+  }
+
+  static Stack& stack() {
+    thread_local Stack stack;
+    return stack;
+  }
+
+  static std::unique_ptr<torch::NoContext> start(const Call& call) {
+    if (sums().counting.load(std::memory_order_relaxed)) stack().begin(call, sums());
+    return nullptr;
+  }
+
+  static void end(const Call& call, torch::NoContext* /*context*/) { stack().end(call, sums()); }
+};
+
+template <std::size_t... Index>
+const Slot* take_slot(std::index_sequence<Index...> /*indices*/) {
+  static const std::array slots{
+      Slot{&Callbacks<Index>::sums(), Callbacks<Index>::start, Callbacks<Index>::end}...};
+  for (const Slot& slot : slots) {
+    if (!slot.sums->taken.exchange(true)) return &slot;
+  }
+  return nullptr;
+}
+
+// The thread that starts it must stop it, outside any backward pass: autograd restores a thread's
+// callbacks as it found them.
+class OperatorCounter {
+ public:
+  bool start(bool every_thread) {
+    if (slot_ != nullptr) return true;
+    if (!torch::is_connected()) return false;
+    slot_ = take_slot(std::make_index_sequence<kMostCounters>());
+    if (slot_ == nullptr) return false;
+    take();
+    take_dtype();
+    take_uncounted();
+    handle_ = torch::add_callbacks(slot_->start, slot_->end, every_thread);
+    set_counting(true);
+    return true;
+  }
+
+  void stop() {
+    if (slot_ == nullptr) return;
+    set_counting(false);
+    torch::remove_callbacks(handle_);
+    std::exchange(slot_, nullptr)->sums->taken = false;
+  }
+
+  void set_counting(bool counting) {
+    if (slot_ != nullptr) slot_->sums->counting = counting;
+  }
+
+  nb::tuple take() {
+    Sums& own = sums();
+    return nb::make_tuple(own.model.exchange(0), own.recomputed.exchange(0),
+                          own.compiled.exchange(0), own.sequence_length.exchange(0),
+                          own.calls.exchange(0));
+  }
+
+  // That of most FLOPs, or -1.
+  int take_dtype() {
+    int dtype = -1;
+    double most = 0;
+    for (int code = 0; std::atomic<double>& each : sums().by_dtype) {
+      if (const double flops = each.load() > 0 ? each.exchange(0) : 0; flops > most) {
+        most = flops;
+        dtype = code;
+      }
+      ++code;
+    }
+    return dtype;
+  }
+
+  std::map<std::string, bool, std::less<>> take_uncounted() {
+    const std::unique_lock lock(sums().names_mutex, std::try_to_lock);
+    if (!lock) return {};
+    return std::exchange(sums().uncounted, {});
+  }
+
+ private:
+  [[nodiscard]] Sums& sums() const {
+    if (slot_ == nullptr) throw std::logic_error("the counter is not running");
+    return *slot_->sums;
+  }
+
+  const Slot* slot_ = nullptr;
+  std::uint64_t handle_ = 0;
+};
+
+}  // namespace
+
+void bind_operator_counter(nb::module_& module) {
+  nb::class_<OperatorCounter>(module, "OperatorCounter")
+      .def(nb::init<>())
+      .def_static("connect",
+                  [](const std::string& library, const nb::callable& send_probe) {
+                    torch::connect(library, [&] { send_probe(); });
+                  })
+      .def("start", &OperatorCounter::start)
+      .def("stop", &OperatorCounter::stop)
+      .def("set_counting", &OperatorCounter::set_counting)
+      .def("take", &OperatorCounter::take)
+      .def("take_dtype", &OperatorCounter::take_dtype)
+      .def("take_uncounted", &OperatorCounter::take_uncounted);
+}
+
+}  // namespace stepwatch::python

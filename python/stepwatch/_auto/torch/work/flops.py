@@ -1,0 +1,172 @@
+"""Chooses between a model's formula and the count, and gives an update's work to the recorder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from torch._C import DisableTorchFunction
+
+from stepwatch import _core
+from stepwatch._auto.torch.work import settings
+from stepwatch._auto.torch.work.batches import Batch
+from stepwatch._auto.torch.work.meter import Meter
+from stepwatch._auto.torch.work.operators import NOTHING, Count, has_generated_products
+from stepwatch._auto.torch.work.signatures import Shapes
+from stepwatch._auto.torch.work.traits import Traits
+
+# Between the formula and the count. With padding the count is further from the truth than that.
+_TOLERANCE, _PADDED_TOLERANCE = 0.02, 0.05
+_MOST_NAMED = 3
+
+
+class Flops:
+    def __init__(self, recorder: _core.Recorder, stages: _core.Stages) -> None:
+        self.meter = Meter()
+        self.has_missed_forward = False
+        self._recorder = recorder
+        self._stages = stages
+        self._is_given: bool | None = None  # by the program; asked once in each update
+        self._lengths: list[int] = []  # of this update's sequences that the formula counts
+        self._count: Count | None = NOTHING  # of the rest
+        self._added = NOTHING  # the part of the meter's total that is in one of those
+        self._formula: _core.Model | None = None  # that the recorder has
+        self._given_model: Traits | None = None  # that the program's own formula is taken to be of
+        self._placed: Callable[[], Any] = lambda: None  # the last model that was
+        self._dtype: Any = None
+        self._ranks = 1  # that share a batch
+        self._has_global_shapes = False
+        self._note = ""
+        self._was_absent = False
+
+    def place(self, traits: Traits) -> None:
+        """At a model's first training pass, where autocast is as the model has it."""
+        traits.is_placed, self._placed, self._dtype = True, traits.model, None
+        model: Any = traits.model()
+        self._ranks = settings.ranks_to_a_batch(model.module(), model.reducer and model.reducer())
+        self._has_global_shapes = settings.has_mesh(model.module())
+        if self._ranks > 1:
+            self._recorder._suggest({"model_parallel": self._ranks})
+        self._recorder._suggest(settings.place(model, None))
+
+    def begin_call(self, kind: object, shapes: Shapes, detail: int) -> None:
+        if self._is_given is None:
+            self._is_given = self._recorder._has_own_flops()
+        if not self._is_given:
+            self.meter.begin_call(kind, shapes, detail)
+
+    def missed_forward(self) -> None:
+        self._count, self.has_missed_forward = None, True
+
+    def start_over(self) -> None:
+        self.meter.start_over()
+        self._added = NOTHING
+
+    def add(self, passes: list[tuple[Traits, Batch]], *, is_one_call: bool) -> None:
+        """What has run since the last time, which ends in the backward pass of `passes`."""
+        if self._is_given:
+            self._add_for_given_model(passes)
+            return
+        self.meter.pause()
+        count = total = self.meter.total
+        if total is not None:
+            if self._added is not NOTHING:
+                count = total.plus(self._added, -1)
+            self._added = total
+        if count is not None and self._ranks > 1:
+            count = self._of_all_ranks(count)
+        if is_one_call and len(passes) == 1 and self._suits_formula(*passes[0], count):
+            self._lengths += passes[0][1].lengths or ()
+        elif count is None or self._count is None:
+            self._count = None
+        else:
+            self._count = count if self._count is NOTHING else self._count.plus(count)
+
+    def end_update(self, tokens: int | None, positions: int | None, samples: int | None) -> None:
+        count, lengths, meter = self._count, self._lengths, self.meter
+        if count is NOTHING and not lengths and samples is None and self._is_given is None:
+            return  # a second optimizer's
+        if count is None or not count.model:
+            self._stages.work(
+                "training", lengths if count else (), tokens, positions, samples, None
+            )
+        elif lengths:
+            self._stages.work("training", lengths, tokens, positions, samples, None)
+            self._stages.work("training", (), None, None, None, count.model)
+        else:
+            hardware = count.model + count.recomputed if count.recomputed else None
+            self._stages.work("training", (), tokens, positions, samples, count.model, hardware)
+        if not self._is_given:
+            if meter.watch.calls or count is None or self._was_absent:
+                self._explain(count, bool(lengths))
+                self._follow_dtype()
+            if meter.end_update():
+                self._stages.exclude_step()
+        self._count, self._lengths, self._is_given = NOTHING, [], None
+
+    def _add_for_given_model(self, passes: list[tuple[Traits, Batch]]) -> None:
+        for traits, batch in passes:
+            if batch.lengths and (self._given_model is None or self._given_model.model() is None):
+                self._given_model = traits
+            if traits is self._given_model:
+                self._lengths += batch.lengths or ()
+
+    def _of_all_ranks(self, count: Count) -> Count:
+        """A DTensor's operators have the whole's shapes, until they are compiled."""
+        if not self._has_global_shapes:
+            return Count(*(each * self._ranks for each in count))
+        more = count.compiled * (self._ranks - 1)
+        return count.plus(Count(more, 0, more))
+
+    def _suits_formula(self, traits: Traits, batch: Batch, count: Count | None) -> bool:
+        """It leaves padding out, and sees into fused kernels. But a wrapper may call its model
+        twice, or a model take images too, so it must agree with the count at the padded shape."""
+        if batch.lengths is None or len(batch.ids) != 1 or traits.has_decoder:
+            return False
+        with DisableTorchFunction():
+            formula = traits.formula()
+        if formula is None:
+            return False
+        if count is not None:
+            expected = formula.train_flops([batch.shape[1]]) * batch.shape[0]
+            tolerance = _TOLERANCE if batch.tokens == batch.positions else _PADDED_TOLERANCE
+            least = 0 if self._hidden(count) else 1 - tolerance
+            if not least * expected <= count.model <= (1 + tolerance) * expected:
+                return False
+        if formula is not self._formula:
+            if self._lengths:
+                return False  # the recorder holds one model
+            self._formula = formula
+            self._recorder._suggest({"model": formula})
+        return True
+
+    def _hidden(self, count: Count) -> list[str]:
+        watch = self.meter.watch
+        if count.compiled and watch.calls and has_generated_products():
+            watch.hidden.add("the products that Inductor generated")
+        return sorted(watch.hidden)
+
+    def _explain(self, count: Count | None, has_formula: bool) -> None:
+        note, hidden, self._was_absent = "", [], count is None
+        if count is None:
+            note = self.meter.watch.obstacle or (
+                "the forward pass could not be seen"
+                if self.has_missed_forward
+                else "the inputs vary in too many ways to watch them all"
+            )
+        elif count.model or not has_formula:
+            if hidden := self._hidden(count):
+                more = " and others" if len(hidden) > _MOST_NAMED else ""
+                note = f"it leaves out any products in {', '.join(hidden[:_MOST_NAMED])}{more}"
+            elif not count.model:
+                note = "no matrix product or convolution ran"
+        if note != self._note:
+            self._note = note
+            self._stages.note_flops(note, bool(hidden))
+
+    def _follow_dtype(self) -> None:
+        dtype = self.meter.watch.dtype
+        if dtype is not None and dtype != self._dtype:
+            self._dtype = dtype
+            with DisableTorchFunction():
+                self._recorder._suggest(settings.place(self._placed(), dtype))

@@ -1,0 +1,88 @@
+"""Reads masks, labels and positions from host memory, with no operator and no wait."""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import DisableTorchFunction
+
+_LARGEST_KEPT = 1 << 20  # elements
+
+
+class Values:
+    """The bytes of a 2-D tensor, least significant first."""
+
+    def __init__(self, data: bytes, width: int, item_size: int, is_float: bool) -> None:
+        self._data, self._width, self._item_size, self._is_float = data, width, item_size, is_float
+
+    def nonzero_by_row(self) -> list[int]:
+        zeros = self._zeros_by_row(self._item_size - 1 if self._is_float else 0)
+        return [self._width - each for each in zeros]
+
+    def nonnegative_by_row(self) -> list[int]:
+        return self._zeros_by_row(self._item_size - 1)
+
+    def document_lengths(self) -> list[int]:
+        """Each document of a packed row counts its positions from 0."""
+        size, lowest = self._item_size, self._data[:: self._item_size]
+        starts = set(range(0, len(lowest) + 1, self._width))
+        at = lowest.find(0)
+        while at >= 0:
+            if not any(self._data[at * size : (at + 1) * size]):
+                starts.add(at)
+            at = lowest.find(0, at + 1)
+        return [end - start for start, end in pairwise(sorted(starts))]
+
+    def _zeros_by_row(self, byte: int) -> list[int]:
+        plane, width = self._data[byte :: self._item_size], self._width
+        return [plane.count(0, start, start + width) for start in range(0, len(plane), width)]
+
+
+# What a tensor on a device held when it was copied there, while it lives.
+_moved: dict[int, tuple[weakref.ref[Any], Values]] = {}
+
+
+def remember_source(moved: Any, source: Any) -> None:
+    """Not of floats, or a loaded optimizer's state would stay in host memory too."""
+    with DisableTorchFunction():
+        may_be_mask = source.ndim == 2 and not source.is_floating_point() and source.is_cpu
+        values = _read(source) if may_be_mask and source.numel() <= _LARGEST_KEPT else None
+    if values is not None:
+        key = id(moved)
+        _moved[key] = weakref.ref(moved, lambda _gone: _moved.pop(key, None)), values
+
+
+def values_of(tensor: Any) -> Values | None:
+    if tensor.is_cpu:
+        return _read(tensor)
+    known = _moved.get(id(tensor))
+    return None if known is None else known[1]
+
+
+def _read(tensor: Any) -> Values | None:
+    is_plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+    if not is_plain or tensor.layout is not torch.strided or tensor.is_nested:
+        return None
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or not tensor.numel():
+        return None
+    # `data_ptr` would make a lazy clone copy itself, as if it were written to.
+    address = getattr(tensor, "const_data_ptr", tensor.data_ptr)()
+    if not address:
+        return None
+    (rows, width), (down, across), size = tensor.shape, tensor.stride(), tensor.element_size()
+    if tensor.is_contiguous():
+        data = ctypes.string_at(address, rows * width * size)
+    else:
+        span = ((width - 1) * across + 1) * size
+        lines = (ctypes.string_at(address + row * down * size, span) for row in range(rows))
+        items = (memoryview(line).cast(_FORMATS[size])[:: across or 1] for line in lines)  # type: ignore[call-overload]
+        data = b"".join(each.tobytes() * (1 if across else width) for each in items)
+    return Values(data, width, size, tensor.is_floating_point())
+
+
+_FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}

@@ -1,0 +1,111 @@
+"""Gives the FLOPs of a loop's calls: from memory where it can, and else by watching them."""
+
+from __future__ import annotations
+
+import time
+
+from stepwatch._auto.torch.work.costs import Costs, Sequence
+from stepwatch._auto.torch.work.operators import NOTHING, Count, Watch
+from stepwatch._auto.torch.work.signatures import Shapes
+
+_FIRST_UPDATES = 3  # are all watched, which shows whether shapes alone decide the cost
+_CHECK_EVERY = 200  # updates
+_FREE_WATCHES, _UPDATES_A_WATCH = 64, 20  # the ration
+_LEAST_DOUBT, _MOST_DOUBT = 4, 256  # updates that are watched after a count has changed
+# What a watch adds to a call of torch's, and to an event of the loop's.
+_CALL_S, _EVENT_S = 0.6e-6, 100e-6
+_NEGLIGIBLE = 0.02  # of an update's time
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.watch = Watch()
+        self.every_thread = False
+        self.total: Count | None = NOTHING  # of the open sequence, up to its last `settle`
+        self._costs = Costs()
+        self._sequence = Sequence()
+        self._updates = self._watches = self._events = 0
+        self._watch_until = _FIRST_UPDATES
+        self._doubt = _LEAST_DOUBT
+        self._must_watch = True
+        self._is_cheap = False
+        self._is_spoilt = False  # by a pass that raised, so that the sequence is not to be learnt
+        self._before: Count | None = NOTHING  # the total before the last call
+        self._update_began = 0.0
+
+    def begin_call(self, kind: object, shapes: Shapes, detail: int = 0) -> None:
+        """A watch can begin at any call, because the count up to each is remembered."""
+        if self.watch.is_on:
+            self.settle()
+        sequence = self._sequence
+        sequence.extend(kind, shapes, detail)
+        self._before = self.total
+        if self.watch.is_on or self.total is None:
+            return
+        known = self._costs.known(sequence)
+        if known is None or self._must_watch:
+            if self._may_watch() and self.watch.start(self.every_thread):
+                self._update_began = self._update_began or time.monotonic()
+                return
+            if known is None or self._updates < self._watch_until:
+                known = self._costs.estimate(sequence)
+        self.total = known
+
+    def cancel_call(self) -> None:
+        """The last call raised. The rest of the sequence is watched, since it is like no other."""
+        self.watch.take()
+        self.total, self._is_spoilt = self._before, True
+        if not (self.watch.is_on or self.watch.start(self.every_thread)):
+            self.total = None
+
+    def settle(self) -> None:
+        """Bring the total up to now."""
+        if not self.watch.is_on or self.total is None:
+            return
+        self._events += 1
+        self.total = count = self.total.plus(self.watch.take())
+        if self._is_spoilt:
+            return
+        if not count.compiled and (earlier := self._costs.estimate(self._sequence)):  # noqa: SIM102
+            if earlier.compiled and count.model < earlier.model - earlier.compiled / 2:
+                self.total = earlier  # a CUDA graph was replayed, which runs no operator
+                return
+        if self._costs.contradicts(self._sequence, count):
+            self._doubt_counts()
+        self._costs.learn(self._sequence, count)
+
+    def pause(self) -> None:
+        """What follows belongs to no call."""
+        if self.watch.is_on:
+            self.settle()
+            self.watch.stop()
+
+    def start_over(self) -> None:
+        if self.watch.is_on:
+            self.watch.stop()
+        self._sequence = Sequence()
+        self.total, self._is_spoilt = NOTHING, False
+
+    def end_update(self) -> bool:
+        """Return whether a watch has slowed this update noticeably."""
+        self._updates += 1
+        self._must_watch = self._updates < self._watch_until or self._updates % _CHECK_EVERY == 0
+        if not self._events:
+            return False
+        cost_s = self.watch.calls * _CALL_S + self._events * _EVENT_S
+        self._is_cheap = cost_s < _NEGLIGIBLE * (time.monotonic() - self._update_began)
+        self._watches += not self._is_cheap
+        self._update_began = self.watch.calls = self._events = 0
+        return not self._is_cheap
+
+    def _may_watch(self) -> bool:
+        return self._is_cheap or self._watches < _FREE_WATCHES + self._updates // _UPDATES_A_WATCH
+
+    def _doubt_counts(self) -> None:
+        """Either the model has changed, or its cost depends on its data."""
+        if self._updates >= self._watch_until:
+            self._costs, self._doubt = Costs(), _LEAST_DOUBT
+        if self._watch_until != self._updates + self._doubt:
+            self._doubt = min(2 * self._doubt, _MOST_DOUBT)
+            self._watch_until = self._updates + self._doubt
+        self._must_watch = True

@@ -1,0 +1,156 @@
+"""Watches the operators that torch runs. Their arguments are read, and their path stays."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+import threading
+from typing import Any, NamedTuple
+
+import torch
+from torch._C import _current_graph_task_id
+
+from stepwatch._core import OperatorCounter
+
+# The kernels that multiply matrices, and those that cannot, by the usual words in their names.
+_MULTIPLIES = re.compile(r"att(n|ention)|flash|matmul|gemm|mm$|linear|conv(?!ert)|mamba|scan", re.I)
+_DOES_NOT = re.compile(
+    r"norm|rope|rotary|glu|elu|activ|dropout|softmax|entropy|loss|pool|embed|roi|nms|quant|cast"
+    r"|gather|scatter|reduce|broadcast|all_?to_?all|comm|c10d|fsdp|wait|barrier|send|recv|hook"
+    r"|checkpoint|pad|permut|index|copy|^detach|^Python|^prims?::|^inductor::|^_?To|^_?From"
+    r"|Torch-?(Dynamo|Compiled)|redistribute",
+    re.I,
+)
+_DTYPES = {1: "int8", 5: "float16", 6: "float32", 7: "float64", 15: "bfloat16", 24: "float8_e4m3fn"}
+
+_running: set[OperatorCounter] = set()
+
+
+class Count(NamedTuple):
+    model: float = 0
+    recomputed: float = 0
+    compiled: float = 0  # the part of `model` that is in compiled code
+
+    def plus(self, other: Count, sign: int = 1) -> Count:
+        return Count(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+NOTHING = Count()
+
+
+class Watch:
+    """For one thread, with the threads on which autograd works for it."""
+
+    def __init__(self) -> None:
+        self.obstacle = _connect()
+        self.is_on = False
+        self.calls = 0  # that it has seen
+        self.sequence_length = 0  # in the first attention or recurrent layer since it was reset
+        self.dtype: Any = None  # of most FLOPs
+        self.hidden: set[str] = set()  # kernels whose products, if any, were not counted
+        self._counter = OperatorCounter()
+        self._thread = threading.get_ident()
+        self._every_thread = False
+        self._suspensions = 0
+        self._count = NOTHING
+        self._most_flops = 0.0
+
+    def start(self, every_thread: bool) -> bool:
+        if self.obstacle:
+            return False
+        self.is_on, self._every_thread = True, every_thread
+        self._count, self._most_flops = NOTHING, 0
+        if not (self._suspensions or self._attach()):
+            self.is_on = False
+        return self.is_on
+
+    def stop(self) -> None:
+        self.is_on = False
+        self._detach()
+
+    def take(self) -> Count:
+        """Return what has run since the last call."""
+        self._collect()
+        count, self._count = self._count, NOTHING
+        return count
+
+    def first_sequence_length(self) -> int:
+        self._collect()
+        return self.sequence_length
+
+    def suspend(self) -> None:
+        self._suspensions += 1
+        if _running and self._suspensions == 1:
+            self._detach()
+            _let_others_count(False)
+
+    def resume(self) -> None:
+        self._suspensions = max(self._suspensions - 1, 0)
+        if (self.is_on or _running) and not self._suspensions:
+            _let_others_count(True)
+            if self.is_on:
+                self._attach()
+
+    def _attach(self) -> bool:
+        if self._counter not in _running:
+            if _current_graph_task_id() != -1 or not self._counter.start(self._every_thread):
+                return False
+            _running.add(self._counter)
+        self._counter.set_counting(True)
+        return True
+
+    def _detach(self) -> None:
+        if self._counter in _running:
+            self._counter.set_counting(False)
+            self._collect()
+            # Elsewhere torch would put the callbacks back, so they stay until the next time.
+            if _current_graph_task_id() == -1 and threading.get_ident() == self._thread:
+                _running.discard(self._counter)
+                self._counter.stop()
+
+    def _collect(self) -> None:
+        if self._counter not in _running:
+            return
+        model, recomputed, compiled, length, calls = self._counter.take()
+        self._count = self._count.plus(Count(model, recomputed, compiled))
+        self.calls += calls
+        self.sequence_length = self.sequence_length or length
+        code = self._counter.take_dtype()
+        if model > self._most_flops and code in _DTYPES:
+            self._most_flops, self.dtype = model, getattr(torch, _DTYPES[code])
+        for name, allocates in self._counter.take_uncounted().items():
+            if _MULTIPLIES.search(name) or (allocates and not _DOES_NOT.search(name)):
+                self.hidden.add(name)
+
+
+def _let_others_count(counting: bool) -> None:
+    """A backward graph is compiled on autograd's thread, while the loop's own thread waits."""
+    if _current_graph_task_id() != -1:
+        for counter in list(_running):
+            counter.set_counting(counting)
+
+
+def has_generated_products() -> bool:
+    """Whether Inductor has written a product's kernel itself, as for max-autotune."""
+    cache = sys.modules.get("torch._inductor.codecache")
+    modules = () if cache is None else list(cache.PyCodeCache.modules)
+    return any(name.startswith("triton_tem") for module in modules for name in vars(module))
+
+
+@functools.cache
+def _connect() -> str:
+    """Return why operators cannot be watched, if they cannot. This runs as recording begins."""
+    try:
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            OperatorCounter.connect("libtorch_cpu.so", _send_probe)
+    except Exception as error:
+        return f"stepwatch cannot watch torch {torch.__version__}: {error}"
+    return ""
+
+
+def _send_probe() -> None:
+    tensor = torch.empty(5, 7, dtype=torch.bfloat16, device="meta")
+    enter = torch.autograd._record_function_with_args_enter
+    record = enter("stepwatch probe", 1001, True, [1002, 1003], tensor)
+    torch.autograd._record_function_with_args_exit(record)

@@ -1,0 +1,90 @@
+"""What counting needs to know of a model, found once or kept up to date at a fixed cost."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import weakref
+from typing import Any
+
+from torch import nn
+
+from stepwatch._auto.torch.models import KnownModel, unwrapped
+from stepwatch._auto.torch.work import huggingface
+from stepwatch._core import Model
+
+_CHECKED = 4  # of a model's layers at each backward pass, spread over all of them
+_numbers = itertools.count()
+
+
+class Traits:
+    def __init__(self, model: KnownModel) -> None:
+        module: Any = model.module()
+        parts = list(module.modules())
+        self.model = weakref.ref(model)
+        self.number = next(_numbers)
+        has_table = any(isinstance(part, nn.Embedding) for part in parts)
+        self.token_parameters = _parameter_names(module) if has_table else None
+        self.is_table = isinstance(module, nn.Embedding)
+        self.has_decoder = has_table and huggingface.is_encoder_decoder(module)
+        self.uses_threads = any(
+            isinstance(part, nn.DataParallel) and len(part.device_ids) > 1 for part in parts
+        )
+        self.may_be_time_first = any(vars(part).get("batch_first") is False for part in parts)
+        self.is_time_first = vars(unwrapped(module)).get("batch_first") is False
+        self.is_placed = False  # the recorder knows its device
+        self.trainable = 0  # changes when weights are frozen, freed or replaced
+        self.nodes = 0  # in the last graph that it was part of
+        self._layers: list[tuple[weakref.ref[Any], list[bool]]] = []
+        self._turn = 0
+        self._formulas: dict[int, Model | None] = {}
+        self.read_weights()
+
+    def learn_axes(self, shape: Any, sequence_length: int) -> None:
+        """A model with a time-first layer may still take batches first, and transpose them."""
+        if len(shape) > 1 and shape[0] != shape[1] and sequence_length in shape[:2]:
+            self.is_time_first = shape[0] == sequence_length
+
+    def check_weights(self) -> None:
+        stride = -(-len(self._layers) // _CHECKED) or 1
+        self._turn += 1
+        for reference, flags in self._layers[self._turn % stride :: stride]:
+            layer = reference()
+            if layer is None or _flags(layer) != flags:
+                self.read_weights()
+                return
+
+    def read_weights(self) -> None:
+        module = self._module()
+        layers = [] if module is None else [part for part in module.modules() if part._parameters]
+        self._layers = [(weakref.ref(layer), _flags(layer)) for layer in layers]
+        sizes = [_size(weight) for layer in layers for weight in layer._parameters.values()]
+        self.trainable = hash((*sizes, *(tuple(flags) for _layer, flags in self._layers)))
+
+    def formula(self) -> Model | None:
+        if self.trainable not in self._formulas:
+            if len(self._formulas) > _CHECKED:
+                self._formulas.clear()
+            module = self._module()
+            shape = None if module is None else huggingface.recognise(module, training=True)
+            self._formulas[self.trainable] = shape
+        return self._formulas[self.trainable]
+
+    def _module(self) -> Any:
+        model = self.model()
+        return None if model is None else model.module()
+
+
+def _flags(layer: Any) -> list[bool]:
+    return [each is not None and each.requires_grad for each in layer._parameters.values()]
+
+
+def _size(weight: Any) -> int:
+    return 0 if weight is None or nn.parameter.is_lazy(weight) else weight.numel()
+
+
+def _parameter_names(module: Any) -> list[str]:
+    try:
+        return list(inspect.signature(unwrapped(module).forward).parameters)
+    except (AttributeError, TypeError, ValueError):
+        return []
