@@ -118,7 +118,8 @@ def test_workers_record_no_passes_of_their_own(plain, watch, runs):
     saved = sw.read_run(runs)
     snap = saved.snapshot
     assert (snap.steps.count, snap.steps.work.samples) == (12, 36)
-    assert (snap["data"].count, snap["forward"].count) == (12, 12)
+    assert snap["forward"].count == 12
+    assert 12 + 3 <= snap["data"].count <= 12 + 4  # with the shutdowns; the last may be at exit
     assert len(saved.processes) == 1
 
 

@@ -60,13 +60,14 @@ class Loop(Updates):
         self._begin("data", None)
         return self._end_data_piece  # starting workers is part of the first wait
 
-    def begin_fetch(self, loader: int, has_grad: bool, has_workers: bool) -> End:
+    def begin_fetch(self, loader: int, has_grad: bool, stops_workers: bool) -> End:
+        """A loader `stops_workers` in the fetch at which it runs out."""
         if self._is_for_eval(loader, has_grad):
-            return self._begin_eval_fetch(lambda batch: batch is FAILED and not has_workers)
+            return self._begin_eval_fetch(lambda batch: batch is FAILED and not stops_workers)
         self._begin_fetch()
         self._loader = loader
         self.work.suspend()
-        return self._end_fetch_from_workers if has_workers else self._end_fetch
+        return self._end_fetch_from_workers if stops_workers else self._end_fetch
 
     def begin_announced_fetch(self) -> End:
         """Of a framework's training batch, from any iterable. A loader inside is still seen."""

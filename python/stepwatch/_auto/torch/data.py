@@ -34,7 +34,9 @@ def adapt_loaders(session: Session, adapter: Adapter) -> None:
         loop = session.idle_loop()
         if loop is None:
             return None
-        return loop.begin_fetch(_key_of(args[0]), is_grad_enabled(), args[0]._num_workers > 0)
+        iterator = args[0]
+        stops_workers = iterator._num_workers > 0 and not iterator._persistent_workers
+        return loop.begin_fetch(_key_of(iterator), is_grad_enabled(), stops_workers)
 
     def begin_shutdown(args: tuple[Any, ...], _kwargs: object) -> End | None:
         loop = session.thread.loop
