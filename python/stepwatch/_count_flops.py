@@ -89,6 +89,10 @@ def _grouped_product(left: Shape, right: Shape, *_: Any, **__: Any) -> int:
     return 2 * groups * left[-2] * left[-1] * right[-1]
 
 
+def _product_in_place(_sum: Shape, left: Shape, right: Shape, *_: Any, **__: Any) -> int:
+    return 2 * _product(left) * right[-1]
+
+
 def _vector_product(left: Shape, *_: Any, **__: Any) -> int:
     return 2 * _product(left)
 
@@ -104,6 +108,8 @@ def _convolution_backward(
 
 FORMULAS: dict[str, Callable[..., int]] = {
     "_grouped_mm": _grouped_product,
+    "addmm_": _product_in_place,
+    "baddbmm_": _product_in_place,
     "convolution_backward": _convolution_backward,
     "dot": _vector_product,
     "mv": _vector_product,

@@ -5,6 +5,7 @@ import gc
 import random
 import threading
 import weakref
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -22,6 +23,8 @@ from torch.utils.data import DataLoader
 
 import stepwatch as sw
 from stepwatch._auto.torch.work import meter, operators
+from stepwatch._auto.torch.work.batches import Batch
+from stepwatch._auto.torch.work.samples import Samples
 
 
 def train(rec, model, loss_of, batches, before_step=lambda number: None):
@@ -275,6 +278,115 @@ def test_a_steady_loop_is_seldom_watched(rec, watches):
     train(rec, model, lambda batch: model(batch).sum(), [torch.ones(4, 8)] * 250)
     assert rec.snapshot().steps.work.flops == 250 * 2 * (2 * 4 * 64)
     assert len(watches) == 4
+
+
+def test_a_long_rollout_is_counted_without_watching_all_of_it(rec):
+    model, calls = nn.Linear(8, 8), []
+
+    def loss_of(turns):
+        loss = model(torch.ones(4, 8)).sum()
+        with torch.no_grad():
+            for _ in range(turns):
+                model(torch.ones(1, 8))
+        calls.append(bool(operators._running))
+        return loss
+
+    train(rec, model, loss_of, [600, 700])
+    expected = [2 * (2 * 4 * 64) + turns * 2 * 64 for turns in (600, 700)]
+    assert work(rec, "flops") == pytest.approx(expected, rel=0.001)
+    assert calls == [False, False]
+
+
+def test_a_backward_pass_after_another_models_update(rec):
+    first, second = nn.Linear(8, 8), nn.Linear(8, 2)
+    with recording(rec):
+        optimizers = [torch.optim.SGD(each.parameters(), lr=0) for each in (first, second)]
+        for rows in [4] * 5 + [6]:
+            losses = [each(torch.ones(rows, 8)).sum() for each in (first, second)]
+            for loss, optimizer in zip(losses, optimizers, strict=True):
+                loss.backward()
+                optimizer.step()
+    assert work(rec, "flops") == [2 * 2 * rows * (64 + 16) for rows in [4] * 5 + [6]]
+
+
+def test_a_collator_may_make_several_rows_of_a_sample():
+    samples, model = Samples(), SimpleNamespace(is_time_first=False)
+    for rows in (8, 6):  # the last batch is short
+        samples.fetched(rows, batch_size=4)
+        samples.passed(model, Batch(rows))
+        samples.trained()
+    assert samples.take() == (None, None, 4 + 6)
+
+
+def test_products_in_place():
+    total, factor = torch.zeros(2, 4, 3), torch.ones(2, 4, 5)
+    assert sw.count_flops(total.baddbmm_, factor, torch.ones(2, 5, 3)) == 2 * 2 * 4 * 5 * 3
+    assert sw.count_flops(total[0].addmm_, factor[0], torch.ones(5, 3)) == 2 * 4 * 5 * 3
+
+
+def on_meta(*shape, **options):
+    return torch.empty(shape, device="meta", **options)
+
+
+QUERY, KEY = on_meta(2, 4, 16, 8), on_meta(2, 4, 32, 8)
+ATTENTION = 2 * (2 * 4 * 16) * 32 * (8 + 8)
+WEIGHTS = [on_meta(12, 5), on_meta(12, 3), on_meta(12), on_meta(12)]
+STATE = on_meta(1, 2, 3)
+ATEN = torch.ops.aten
+GPU_KERNELS = {
+    "flash": (lambda: ATEN._scaled_dot_product_flash_attention(QUERY, KEY, KEY), ATTENTION),
+    "efficient": (
+        lambda: ATEN._scaled_dot_product_efficient_attention(QUERY, KEY, KEY, None, False),
+        ATTENTION,
+    ),
+    "cudnn": (
+        lambda: ATEN._scaled_dot_product_cudnn_attention(QUERY, KEY, KEY, None, False),
+        ATTENTION,
+    ),
+    "lstm": (
+        lambda: ATEN._cudnn_rnn(
+            *(on_meta(7, 2, 5), WEIGHTS, 4, None, STATE, STATE, 2, 3, 0, 1),
+            *(False, 0.0, True, False, [], None),
+        ),
+        2 * (7 * 2) * 12 * (5 + 3),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GPU_KERNELS)
+def test_a_gpus_kernels_by_their_shapes(name):
+    run, expected = GPU_KERNELS[name]
+    watch = operators.Watch()
+    assert watch.start(every_thread=False)
+    try:
+        run()
+    finally:
+        watch.stop()
+    assert (watch.take().model, watch.hidden) == (expected, set())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["attention", "lstm", "convolution", "compiled", "graphs"])
+def test_counts_on_a_gpu(rec, name):
+    if not torch.cuda.is_available():
+        pytest.skip("no CUDA GPU")
+    others = {"lstm": nn.LSTM(64, 64, 2), "convolution": nn.Conv1d(32, 32, 3, groups=2)}
+    model = others.get(name, nn.TransformerEncoderLayer(64, 2, 128, 0.0)).cuda()
+    call = model
+    if name in ("compiled", "graphs"):
+        call = torch.compile(model, mode="reduce-overhead" if name == "graphs" else None)
+
+    def loss_of(batch, call=call):
+        model.zero_grad()
+        with torch.autocast("cuda", torch.float16):
+            output = call(batch)
+        return (output[0] if name == "lstm" else output).float().mean()
+
+    batches = [torch.ones(16, 32, 64, device="cuda")] * 6
+    train(rec, model, loss_of, batches)
+    expected = truth(lambda batch: loss_of(batch, model), batches)
+    assert work(rec, "flops") == pytest.approx(expected, rel=0.02)
+    assert rec.snapshot().throughput.basis.peak.dtype == "fp16"
 
 
 @pytest.mark.parametrize("is_second", [True, False])

@@ -36,15 +36,19 @@ class Work:
         self._fetches = 0  # likewise
         self._has_ended = False  # the last thing was a backward pass
         self._creates_graph = False
+        # A backward pass may come after an update, through a graph that was seen before it.
+        self._has_kept_graph = False
         self._first_node = self._nodes = 0  # of autograd's graph
         # Products may run before any model's call is seen, as in a compiled function. Counting then
         # begins at the batch, or with no loader at the end of the last update.
         self._begins_early = True
         self._is_open = False  # counting has begun since the last backward pass or update
 
-    def fetched(self, batch: Any) -> None:
+    def fetched(self, batch: Any, batch_size: int | None = None) -> None:
+        """`batch_size` is the loader's, if it has one."""
+        self._has_kept_graph = False
         with DisableTorchFunction():
-            self._samples.fetched(batches.rows_of(batch))
+            self._samples.fetched(batches.rows_of(batch), batch_size)
             if not self._begins_early or self._calls or not is_grad_enabled():
                 return
             self._fetches += 1
@@ -72,6 +76,7 @@ class Work:
                 if not traits.is_placed:
                     self._flops.place(traits)
         self._calls += 1
+        self._has_kept_graph = True
         self._begin_call((traits.number, has_grad, model.is_in_training_mode(), layout), shapes)
         meter.watch.sequence_length = 0
 
@@ -92,7 +97,10 @@ class Work:
         self._creates_graph = create_graph
         self._trained = passes = self._samples.passes
         self._samples.trained()
-        if not self._is_open:
+        if not self._is_open and self._has_kept_graph:
+            self._begin_call(("after", self._meter.last_key), ())
+            self._has_kept_graph = False
+        elif not self._is_open:
             self._begins_early = True
             self._flops.missed_forward()
             return
@@ -118,6 +126,7 @@ class Work:
 
     def drop(self) -> None:
         self._samples.drop()
+        self._has_kept_graph = False
         self._start_over()
 
     def end_update(self) -> None:

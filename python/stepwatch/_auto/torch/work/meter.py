@@ -10,6 +10,7 @@ from stepwatch._auto.torch.work.signatures import Shapes
 
 _FIRST_UPDATES = 3  # are all watched, which shows whether shapes alone decide the cost
 _CHECK_EVERY = 200  # updates
+_ENOUGH_EVENTS = 256  # in one update, as in a long rollout: the rest is watched only if it is new
 _FREE_WATCHES, _UPDATES_A_WATCH = 64, 20  # the ration
 _LEAST_DOUBT, _MOST_DOUBT = 4, 256  # updates that are watched after a count has changed
 # What a watch adds to a call of torch's, and to an event of the loop's.
@@ -22,6 +23,7 @@ class Meter:
         self.watch = Watch()
         self.every_thread = False
         self.total: Count | None = NOTHING  # of the open sequence, up to its last `settle`
+        self.last_key = 0  # of the sequence before the open one
         self._costs = Costs()
         self._sequence = Sequence()
         self._updates = self._watches = self._events = 0
@@ -40,10 +42,15 @@ class Meter:
         sequence = self._sequence
         sequence.extend(kind, shapes, detail)
         self._before = self.total
-        if self.watch.is_on or self.total is None:
+        has_seen_enough = self._events > _ENOUGH_EVENTS
+        if self.total is None or (self.watch.is_on and (self._is_spoilt or not has_seen_enough)):
             return
         known = self._costs.known(sequence)
-        if known is None or self._must_watch:
+        if self.watch.is_on:
+            if known is None:
+                return
+            self.watch.stop()
+        elif known is None or (self._must_watch and not has_seen_enough):
             if self._may_watch() and self.watch.start(self.every_thread):
                 self._update_began = self._update_began or time.monotonic()
                 return
@@ -83,7 +90,7 @@ class Meter:
     def start_over(self) -> None:
         if self.watch.is_on:
             self.watch.stop()
-        self._sequence = Sequence()
+        self.last_key, self._sequence = self._sequence.key, Sequence()
         self.total, self._is_spoilt = NOTHING, False
 
     def end_update(self) -> bool:

@@ -21,7 +21,9 @@ class Samples:
         self._unspent_rows: int | None = None  # fetched, and not yet counted as samples
         self._last_rows: int | None = None  # of a batch that no model has been seen to take
 
-    def fetched(self, rows: int | None) -> None:
+    def fetched(self, rows: int | None, batch_size: int | None) -> None:
+        if batch_size is not None and batch_size > 1 and rows and rows % batch_size == 0:
+            rows = batch_size  # its collator makes several rows of each sample, as for DPO
         self._last_rows = rows
         self._unspent_rows = None if rows is None else (self._unspent_rows or 0) + rows
 
