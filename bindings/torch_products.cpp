@@ -159,13 +159,11 @@ Products list_products() {
   return products;
 }
 
-// Never destroyed, since a thread may still run operators at exit.
-const Products& products =
-    *new Products(list_products());  // NOLINT(bugprone-throwing-static-initialization)
-
 }  // namespace
 
 const Product* find_product(std::string_view name) {
+  // Never destroyed, since a thread may still run operators at exit.
+  static const Products& products = *new Products(list_products());
   const auto found = products.find(name);
   return found == products.end() ? nullptr : &found->second;
 }
