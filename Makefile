@@ -63,7 +63,8 @@ test-oldest: .venv/build.stamp
 	  --requirement requirements/oldest.txt
 	build/oldest/bin/pip install --quiet --no-build-isolation --no-deps \
 	  --config-settings=build-dir=build/oldest/wheel .
-	build/oldest/bin/pytest tests/python/test_auto_observes.py tests/python/test_auto_steps.py
+	build/oldest/bin/pytest tests/python/test_auto_observes.py tests/python/test_auto_steps.py \
+	  tests/python/test_auto_counts.py
 
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py

@@ -1,7 +1,7 @@
 """Runs unmodified programs of popular libraries, and holds each report against the truth.
 
 real_programs.py [NAME...]. A program tells its own steps, samples and tokens, torch's counter gives
-its FLOPs, and a run without stepwatch its weights.
+its FLOPs unless it tells those too, and a run without stepwatch its weights.
 """
 
 import json
@@ -50,7 +50,7 @@ def trial(name: str) -> bool:
         recorded, _output = run(folder, *command, program)
         steps = sw.read_run(Path(folder, "runs")).snapshot.steps
     found = {"steps": steps.count, "samples": steps.work.samples, "tokens": steps.work.tokens}
-    ratio = (steps.work.flops or 0) / int(output.split()[-1])
+    ratio = (steps.work.flops or 0) / alone.get("flops", int(output.split()[-1]))
     counts = (f"{found[key] or 0:.0f} / {alone.get(key, 0):.0f}" for key in found)
     is_same = recorded == alone
     print(f"| {name} | {' | '.join(counts)} | {ratio:.3f} | {'same' if is_same else 'CHANGED'} |")

@@ -11,6 +11,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+FORMULAS = flop_registry | {torch.ops.aten.addmm_: flop_registry[torch.ops.aten.addmm]}
+
 
 class Counter(TorchDispatchMode):
     flops = 0
@@ -20,7 +22,7 @@ class Counter(TorchDispatchMode):
     ) -> object:
         result = operator(*args, **(kwargs or {}))
         is_training = torch._C._current_graph_task_id() >= 0 or torch.is_grad_enabled()
-        formula = flop_registry.get(operator.overloadpacket)
+        formula = FORMULAS.get(operator.overloadpacket)
         if operator is torch.ops.aten.convolution_backward.default:
             # torch's formula takes no account of groups in the weight's gradient.
             places = args[0].numel() // args[0].shape[1]

@@ -308,3 +308,18 @@ def test_in_a_training_job_generation_is_evaluation(rec, generator):
             generator.eval().generate(IDS, max_new_tokens=3)
     assert work(rec, "tokens") == [9, 9]
     assert rec.snapshot()["eval", "generate"].count == 2
+
+
+def test_a_step_that_generates_says_that_its_count_is_partial(rec, clock):
+    model = toy_llama(pad_token_id=0).train()
+    model.register_forward_hook(lambda *_: clock.advance(1))
+    optimizer = torch.optim.SGD(model.parameters())
+    with recording(rec):
+        for _ in range(3):
+            ids = model.generate(torch.tensor([[3, 4]]), max_new_tokens=3, min_new_tokens=3)
+            model(input_ids=ids, labels=ids).loss.backward()
+            optimizer.step()
+    snap = rec.snapshot()
+    assert (snap["generate"].count, "eval" in snap) == (3, False)
+    assert snap.throughput.flops_partial
+    assert "generation" in snap.throughput.flops_note

@@ -43,6 +43,7 @@ class Loop(Updates):
         self._shape_of = shape_of
         self._purposes = Purposes(program)
         self._loader: int | None = None  # fetched from, for a purpose not yet known
+        self._batch_size: int | None = None
 
     # Batches
 
@@ -60,12 +61,14 @@ class Loop(Updates):
         self._begin("data", None)
         return self._end_data_piece  # starting workers is part of the first wait
 
-    def begin_fetch(self, loader: int, has_grad: bool, stops_workers: bool) -> End:
+    def begin_fetch(
+        self, loader: int, has_grad: bool, stops_workers: bool, batch_size: int | None = None
+    ) -> End:
         """A loader `stops_workers` in the fetch at which it runs out."""
         if self._is_for_eval(loader, has_grad):
             return self._begin_eval_fetch(lambda batch: batch is FAILED and not stops_workers)
         self._begin_fetch()
-        self._loader = loader
+        self._loader, self._batch_size = loader, batch_size
         self.work.suspend()
         return self._end_fetch_from_workers if stops_workers else self._end_fetch
 
@@ -121,7 +124,7 @@ class Loop(Updates):
         trained_on = self._program.loaders.trained_on
         if self._loader in trained_on or not trained_on:
             self._step = Step.OPEN
-        self.work.fetched(batch)
+        self.work.fetched(batch, self._batch_size)
 
     def _end_fetch_from_workers(self, batch: Any) -> None:
         if batch is not FAILED:
@@ -316,6 +319,7 @@ class Loop(Updates):
 
     def _end_generation(self, result: Any) -> None:
         self.work.resume()
+        self.work.generated()
         self._end(result)
         self._after = FORWARD
 

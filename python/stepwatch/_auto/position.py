@@ -207,7 +207,7 @@ class Position:
             self.stages.settle()
             self.stages.skip_time()
             self.work.drop()
-            self._lead = None
+            self._forget_models()
         elif after.is_outside and self._step is not Step.OPEN:
             self.stages.skip_time()
         if self._step is Step.HELD:
@@ -228,12 +228,16 @@ class Position:
 
     # The ends of steps, and of the loop
 
+    def _forget_models(self) -> None:
+        self._lead = None
+        self.work.end_step()
+
     def _end_step_if_updated(self) -> None:
         """With no optimizer, gradients that are still there are being accumulated."""
         model = self._program.last_trained
         if BY_HAND in self._round and (model is None or model.has_cleared_gradients()):
             self._round.clear()
-            self._lead = None
+            self._forget_models()
             self.stages.commit_step()
 
     def _end_round(self) -> None:
@@ -244,7 +248,7 @@ class Position:
             self._program.optimizers.forget_idle()
             self.stages.commit_step()
             if self._step is Step.NONE:
-                self._lead = None
+                self._forget_models()
 
     def finish(self, *, long_after: bool = False) -> None:
         """`long_after` the loop's end, the time since its last section is not the loop's."""

@@ -106,7 +106,7 @@ class Updates(Position):
         self._round.add(optimizer)
         self.updates += 1
         if complete:
-            self._lead = None
+            self._forget_models()
             if self.updates > len(self._round):  # so the step is closed, and waits for no batch
                 self._round.clear()
         self._on_step()

@@ -36,7 +36,8 @@ def adapt_loaders(session: Session, adapter: Adapter) -> None:
             return None
         iterator = args[0]
         stops_workers = iterator._num_workers > 0 and not iterator._persistent_workers
-        return loop.begin_fetch(_key_of(iterator), is_grad_enabled(), stops_workers)
+        size = getattr(iterator._index_sampler, "batch_size", None)
+        return loop.begin_fetch(_key_of(iterator), is_grad_enabled(), stops_workers, size)
 
     def begin_shutdown(args: tuple[Any, ...], _kwargs: object) -> End | None:
         loop = session.thread.loop

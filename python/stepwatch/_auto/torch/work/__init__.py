@@ -134,12 +134,14 @@ class Work:
             self._flops.add([], is_one_call=False)
         self._start_over()
         self._flops.end_update(*self._samples.take())
-        self.end_step()
         if self._begins_early and self._flops.has_missed_forward:
             self._begin_call("update", ())
 
     def end_step(self) -> None:
         self._samples.end_step()
+
+    def generated(self) -> None:
+        self._flops.leave_out("generation")
 
     def close(self) -> None:
         self._start_over()

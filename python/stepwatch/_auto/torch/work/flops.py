@@ -37,6 +37,7 @@ class Flops:
         self._ranks = 1  # that share a batch
         self._has_global_shapes = False
         self._note = ""
+        self._left_out: set[str] = set()
         self._was_absent = False
 
     def place(self, traits: Traits) -> None:
@@ -57,6 +58,11 @@ class Flops:
 
     def missed_forward(self) -> None:
         self._count, self.has_missed_forward = None, True
+
+    def leave_out(self, part: str) -> None:
+        if part not in self._left_out:
+            self._left_out.add(part)
+            self._was_absent = True  # so that the note is written again
 
     def start_over(self) -> None:
         self.meter.start_over()
@@ -154,11 +160,12 @@ class Flops:
                 if self.has_missed_forward
                 else "the inputs vary in too many ways to watch them all"
             )
-        elif count.model or not has_formula:
-            if hidden := self._hidden(count):
+        else:
+            is_counted = count.model or not has_formula
+            if hidden := [*self._left_out, *(self._hidden(count) if is_counted else ())]:
                 more = " and others" if len(hidden) > _MOST_NAMED else ""
                 note = f"it leaves out any products in {', '.join(hidden[:_MOST_NAMED])}{more}"
-            elif not count.model:
+            elif is_counted and not count.model:
                 note = "no matrix product or convolution ran"
         if note != self._note:
             self._note = note
