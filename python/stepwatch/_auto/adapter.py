@@ -41,12 +41,15 @@ class Adapter:
     def attempt(self, action: Callable[..., Any], *arguments: Any) -> Any:
         try:
             return action(*arguments) if self.on else None
-        except Exception as error:
-            self.fail(error)
+        except BaseException as error:
+            self._handle(error)
             return None
-        except BaseException:
+
+    def _handle(self, error: BaseException) -> None:
+        if not isinstance(error, Exception):  # Ctrl-C, with a section half begun
             self._recover()
-            raise
+            raise error
+        self.fail(error)
 
     def fail(self, error: Exception) -> None:
         if self.on:
@@ -79,12 +82,9 @@ class Adapter:
                 return original(*args, **kwargs)
             try:
                 end = begin(args, kwargs) if self.on else None
-            except Exception as error:
+            except BaseException as error:
                 end = None
-                self.fail(error)
-            except BaseException:  # Ctrl-C, with a section half begun
-                self._recover()
-                raise
+                self._handle(error)
             if end is None:
                 return original(*args, **kwargs)
             result = FAILED
@@ -94,11 +94,8 @@ class Adapter:
             finally:
                 try:
                     end(result)
-                except Exception as error:
-                    self.fail(error)
-                except BaseException:
-                    self._recover()
-                    raise
+                except BaseException as error:
+                    self._handle(error)
 
         return call
 
@@ -106,7 +103,11 @@ class Adapter:
         """For a method that is written in C, and that others know by its identity, which stays."""
 
         def guarded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
-            end = self.attempt(begin, args, kwargs)
+            try:
+                end = begin(args, kwargs) if self.on else None
+            except BaseException as error:
+                self._handle(error)
+                return None
             return None if end is None else functools.partial(self._finish, end)
 
         self.on_removal(_core.watch_method(method, guarded, FAILED))
@@ -114,11 +115,8 @@ class Adapter:
     def _finish(self, end: End, result: Any) -> None:
         try:
             end(result)
-        except Exception as error:
-            self.fail(error)
-        except BaseException:
-            self._recover()
-            raise
+        except BaseException as error:
+            self._handle(error)
 
     def replace(self, owner: Any, name: str, replacement: Any) -> None:
         before = vars(owner).get(name, _INHERITED)

@@ -183,7 +183,8 @@ class Position:
     def _leave_gap(self) -> None:
         after = self._after
         if after.place:
-            self._name_gap(after.place)
+            if self.has_trained or self._program.optimizers.alive:
+                self.stages.name_gap(after.place)
         elif after.section:
             self.stages.claim(after.section)
             self.stages.settle()

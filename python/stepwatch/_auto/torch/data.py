@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
+from torch._C import DisableTorchFunction
 from torch.utils.data import dataloader
 
 from stepwatch._auto.adapter import Adapter
@@ -15,6 +16,9 @@ from stepwatch._auto.events import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.work import batches
 from stepwatch._streams import resolve
+
+_PLACES = (str, torch.device)
+_CPU = ("cpu", torch.device("cpu"))
 
 
 def adapt_loaders(session: Session, adapter: Adapter) -> None:
@@ -60,8 +64,9 @@ def adapt_transfers(session: Session, adapter: Adapter) -> None:
     thread = session.thread
 
     def begin_move(tensor: Any, target: Any) -> End | None:
-        if thread.loop.busy or type(tensor) is not Tensor or not _leaves_its_device(tensor, target):
-            return None
+        with DisableTorchFunction():
+            if not _leaves_its_device(tensor, target):
+                return None
         loop = session.idle_loop()
         if loop is None or loop.is_updating or session.in_pass or torch.compiler.is_compiling():
             return None
@@ -77,10 +82,15 @@ def adapt_transfers(session: Session, adapter: Adapter) -> None:
         return end_move
 
     def begin_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
-        return begin_move(args[0], args[1] if len(args) > 1 else kwargs.get("device"))
+        tensor, target = args[0], args[1] if len(args) > 1 else kwargs.get("device")
+        if type(tensor) is not Tensor or thread.loop.busy:
+            return None
+        if type(target) in _PLACES and target in _CPU and tensor.is_cpu:
+            return None
+        return begin_move(tensor, target)
 
     adapter.watch(torch._C.TensorBase.to, begin_to)
-    adapter.watch(torch._C.TensorBase.cuda, lambda args, _kwargs: begin_move(args[0], "cuda"))
+    adapter.watch(torch._C.TensorBase.cuda, lambda args, _: begin_to((args[0], "cuda"), {}))
 
 
 def _leaves_its_device(tensor: Any, target: Any) -> bool:
