@@ -111,6 +111,14 @@ void bind_steps(nb::module_& module) {
       return amount ? int_if_whole(*amount) : nb::none();
     });
   }
+  work.def("__repr__", [](const Work& self) {
+    nb::list given;
+    for (const detail::WorkField& field : detail::kWorkFields) {
+      if (const std::optional<double> amount = self.*field.member)
+        given.append(nb::str("{}={}").format(field.name, int_if_whole(*amount)));
+    }
+    return nb::str("Work({})").format(nb::str(", ").attr("join")(given));
+  });
 
   nb::class_<StepStats, Distribution> steps(module, "StepStats",
                                             "The durations of steps, their work and their split.");

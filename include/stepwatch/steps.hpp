@@ -65,7 +65,8 @@ struct Step {
   Seconds slowest{};
   Work work;
   std::map<Path, StepShare> split;
-  Gaps gaps;  // the part of `unattributed` that has a place
+  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  Gaps gaps{};  // the part of `unattributed` that has a place
 };
 
 namespace detail {

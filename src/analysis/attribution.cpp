@@ -148,7 +148,8 @@ constexpr std::array<GapContents, 9> kGapContents{{
     {"between data and forward",
      "preparing the batch: augmentation, tokenizing or copies to the device"},
     {"between forward and backward",
-     "the loss, a metric, a wait in .item(), or fetching the next batch by hand"},
+     "the loss, a metric, a wait in .item(), an environment's step, or fetching the next batch by "
+     "hand"},
     {"after backward", "gradient clipping, logging, or fetching the next batch by hand"},
     {"after optimizer",
      "logging, a wait in .item(), a moving average of the weights, or fetching the next batch by "
@@ -189,6 +190,18 @@ void MeanStep::add(const MeanStep& other, double weight) {
   work += weight * other.work;
   add_parts(host, other.host, weight);
   add_parts(device, other.device, weight);
+}
+
+void MeanStep::shorten_wait(double by) {
+  const double waiting = seconds_in(Stage::communication);
+  if (waiting <= 0 || by <= 0) return;
+  const double share = std::min(by / waiting, 1.0);
+  seconds -= share * waiting;
+  for (Parts* parts : {&host, &device}) {
+    for (auto& [key, part] : *parts) {
+      if (part.stage == Stage::communication) part.seconds *= 1 - share;
+    }
+  }
 }
 
 double MeanStep::seconds_in(Stage stage) const {

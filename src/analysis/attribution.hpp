@@ -39,6 +39,8 @@ class MeanStep {
 
   // Adds `weight` times the other's times and work.
   void add(const MeanStep& other, double weight);
+  // Takes up to that many seconds out of the wait in collectives, and out of the step.
+  void shorten_wait(double by);
   [[nodiscard]] double seconds_in(Stage stage) const;
   // Without the stages that are aside.
   [[nodiscard]] double own_seconds() const;

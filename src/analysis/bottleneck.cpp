@@ -10,8 +10,6 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::uint64_t kFewestSteadySteps = 10;
-
 // The shares of the time from which each is told.
 constexpr double kStageLimit = 0.10;
 constexpr double kPauseLimit = 0.05;
@@ -28,16 +26,28 @@ constexpr double kLaunchBoundMfu = 0.10;
 constexpr double kLeastGapS = 1e-3;
 constexpr std::string_view kBetweenSteps = "between_steps";
 
+TimeByPlace gaps_of(const MeanStep& step) {
+  TimeByPlace gaps;
+  for (const auto& [key, part] : step.host) {
+    if (is_gap(key)) gaps.places[key] = part.seconds;
+  }
+  return gaps;
+}
+
 class Limits {
  public:
-  Limits(const MeanStep& step, const Snapshot& snapshot, Subjects subjects)
+  // `trimmed` is `step` without one-offs.
+  Limits(const MeanStep& step, const MeanStep& trimmed, const Snapshot& snapshot, Subjects subjects)
       : step_(step),
+        trimmed_(trimmed),
         snapshot_(snapshot),
         loop_(step, snapshot, subjects),
         seconds_(step.own_seconds()) {
     for (const Subject& subject : subjects) {
       waited_for_.checkpoints += subject.waited_for.checkpoints;
       waited_for_.evaluation += subject.waited_for.evaluation;
+      waited_ += subject.waited_seconds();
+      waited_for_pauses_ += subject.waited_for_pauses;
     }
     for (const auto& [label, stream] : snapshot.streams) {
       if (label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
@@ -61,6 +71,11 @@ class Limits {
   // A host's time costs nothing while its device has work.
   [[nodiscard]] double on_host(double seconds) const {
     return std::min(seconds / seconds_, untimed_.value_or(1));
+  }
+
+  // Of seconds in the trimmed step. What one step alone lifts over the limit is a spike.
+  [[nodiscard]] bool lasts(double seconds, double limit) const {
+    return seconds >= limit * trimmed_.own_seconds();
   }
 
   [[nodiscard]] double in_a_step(double seconds) const {
@@ -90,17 +105,20 @@ class Limits {
   void add_stage(Stage stage, const char* cause, double limit, const char* opening) {
     const double share = on_host(step_.seconds_in(stage));
     const MeanStep::Part* part = step_.largest(stage);
-    if (share < limit || part == nullptr) return;
+    if (share < limit || part == nullptr || !lasts(trimmed_.seconds_in(stage), limit)) return;
     add(cause, share, opening + of_a_step(share, *part),
         advice_for(Change{.section = {}, .stage = stage}))
         .section = part->section;
   }
 
   void add_communication(std::span<const Finding> stragglers) {
-    const double waiting = step_.seconds_in(Stage::communication) - in_a_step(waited_for_.total());
+    const double for_chores = in_a_step(waited_ - waited_for_pauses_);
+    const double waiting = step_.seconds_in(Stage::communication) - for_chores;
     const double share = std::min(waiting / seconds_, 1.0);
     const MeanStep::Part* part = step_.largest(Stage::communication);
-    if (share < kCommunicationLimit || part == nullptr) return;
+    if (share < kCommunicationLimit || part == nullptr ||
+        !lasts(trimmed_.seconds_in(Stage::communication), kCommunicationLimit))
+      return;
     const std::string advice =
         stragglers.empty() ? advice_for(Change{.section = {}, .stage = Stage::communication})
                            : "Start with the straggler, rank " +
@@ -110,12 +128,11 @@ class Limits {
   }
 
   void add_unattributed() {
-    TimeByPlace gaps;
-    for (const auto& [key, part] : step_.host) {
-      if (is_gap(key)) gaps.places[key] = part.seconds;
-    }
+    const TimeByPlace gaps = gaps_of(step_);
+    const TimeByPlace trimmed = gaps_of(trimmed_);
     if (const double share = on_host(step_.host.at({}).seconds - gaps.seconds());
-        share >= kUnattributedLimit) {
+        share >= kUnattributedLimit &&
+        lasts(trimmed_.host.at({}).seconds - trimmed.seconds(), kUnattributedLimit)) {
       add("unattributed", share,
           "Time outside any section takes " + whole_percent(share) + " of a step.",
           advice_for(Change()));
@@ -123,13 +140,14 @@ class Limits {
     if (gaps.places.empty()) return;
 
     // Every loop has a loss and some logging, and beside a tiny model even Python's own time shows.
-    const auto is_large = [&](double seconds, double limit) {
-      return on_host(seconds) >= (seconds >= kLeastGapS ? limit : kTinyGapLimit);
+    const auto is_large = [&](double seconds, double trimmed_seconds, double usual_limit) {
+      const double limit = trimmed_seconds >= kLeastGapS ? usual_limit : kTinyGapLimit;
+      return on_host(seconds) >= limit && lasts(trimmed_seconds, limit);
     };
-    const bool are_large_together = is_large(gaps.seconds(), kAllGapsLimit);
-    const Path largest = gaps.largest();
+    const bool are_large_together = is_large(gaps.seconds(), trimmed.seconds(), kAllGapsLimit);
+    const Path largest = trimmed.largest();
     for (const auto& [place, seconds] : gaps.places) {
-      const bool is_large_alone = is_large(seconds, kGapLimit);
+      const bool is_large_alone = is_large(seconds, trimmed.places.at(place), kGapLimit);
       if (!is_large_alone && (place != largest || !are_large_together)) continue;
       const double share = on_host(seconds);
       const std::string with_others =
@@ -145,7 +163,8 @@ class Limits {
   // `waited` is by all ranks for one that does it for them.
   void add_loop_part(std::string_view cause, const TimeByPlace& part, double waited, double limit,
                      const std::string& subject, const std::string& advice) {
-    const double share = (part.seconds() + in_a_step(waited)) / loop_.seconds();
+    const double share =
+        (part.seconds() + in_a_step(waited)) / (loop_.seconds() + in_a_step(waited_for_pauses_));
     if (part.places.empty() || share < limit) return;
     const Path place = part.largest();
     // A name that only repeats the cause says nothing.
@@ -168,7 +187,8 @@ class Limits {
     const Path place = loop_.between_steps.largest();
     const Change between{.section = place, .stage = stage_of(place)};
     add_loop_part(
-        kBetweenSteps, loop_.between_steps, 0, kOutsideLimit, "Work between steps takes ",
+        kBetweenSteps, loop_.between_steps, waited_ - waited_for_.total(), kOutsideLimit,
+        "Work between steps takes ",
         is_gap(place) || between.stage != Stage::other
             ? advice_for(between)
             : "Put sections round what runs there, and do it less often or in the background.");
@@ -229,11 +249,15 @@ class Limits {
   }
 
   const MeanStep& step_;
+  const MeanStep& trimmed_;
   const Snapshot& snapshot_;
   const LoopTime loop_;
   const double seconds_;
   std::optional<double> untimed_;  // the busiest stream's share of time outside timed work
-  Chores waited_for_;              // by all ranks
+  // By all ranks.
+  Chores waited_for_;
+  double waited_ = 0;
+  double waited_for_pauses_ = 0;  // which is no longer in `step_`
   double explained_ = 0;
   std::vector<Finding> found_;
 };
@@ -245,18 +269,28 @@ std::vector<Finding> bottleneck_findings(Subjects subjects, const Snapshot& snap
   double steps = 0;
   std::uint64_t longest = 0;
   for (const Subject& subject : subjects) {
-    steps += static_cast<double>(subject.monitor->steady().count);
-    longest = std::max(longest, subject.monitor->steady().count);
+    steps += static_cast<double>(subject.monitor->settled().sum().count);
+    longest = std::max(longest, subject.monitor->settled().sum().count);
   }
-  if (longest < kFewestSteadySteps) return {};
+  if (longest < SettledSteps::kFewest) return {};
   MeanStep step;
+  MeanStep trimmed;
   for (const Subject& subject : subjects) {
-    const StepRow& steady = subject.monitor->steady();
-    step.add(MeanStep(steady, *subject.paths), static_cast<double>(steady.count) / steps);
+    const SettledSteps& settled = subject.monitor->settled();
+    if (settled.sum().count == 0) continue;
+    const auto count = static_cast<double>(settled.sum().count);
+    MeanStep own(settled.sum(), *subject.paths);
+    // A wait that was long enough to be a stall is not in these steps.
+    own.shorten_wait((subject.waited_for_pauses - subject.events.stalled_seconds) / count);
+    step.add(own, count / steps);
+    MeanStep own_trimmed(settled.trimmed_sum(), *subject.paths);
+    own_trimmed.shorten_wait(own_trimmed.seconds_in(Stage::communication) -
+                             own.seconds_in(Stage::communication));
+    trimmed.add(own_trimmed, count / steps);
   }
   // With no sections, nothing can be said either way.
   if (step.host.size() <= 1 || step.own_seconds() <= 0) return {};
-  std::vector<Finding> found = Limits(step, snapshot, subjects).find(stragglers);
+  std::vector<Finding> found = Limits(step, trimmed, snapshot, subjects).find(stragglers);
   if (!found.empty()) return found;
   return {{.kind = "all_clear",
            .severity = Severity::info,

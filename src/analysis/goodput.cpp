@@ -74,6 +74,8 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, const Unstepped&
     }
   }
   std::set<std::optional<int>> ranks;
+  Seconds between = unstepped.between;
+  Seconds after = unstepped.after;
   for (const Subject& subject : subjects) {
     ranks.insert(subject.rank);
     const Events& events = subject.events;
@@ -86,12 +88,15 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, const Unstepped&
     take(sum.startup, subject.monitor->warmup_excess_seconds(events));
     take(sum.evaluation, subject.waited_for.evaluation);
     take(sum.checkpoints, subject.waited_for.checkpoints);
+    const double waited = subject.waited_seconds();
+    take(between, waited - subject.waited_for.total());
     // That wait was also seen as stalls or spikes.
-    const double waited = subject.waited_for.total();
     take(sum.stalls, events.stalled_seconds - waited);
     take(sum.slowdowns, events.slow_seconds - std::max(waited - events.stalled_seconds, 0.0));
     for (const Stall& stall : events.stalls) {
-      if (!stall.ended && subject.counts(stall)) sum.stalls += Seconds(stall.seconds);
+      if (stall.ended || !subject.counts(stall)) continue;
+      sum.stalls += Seconds(stall.seconds);
+      after = std::max(after - Seconds(stall.seconds), Seconds{});
     }
   }
 
@@ -108,8 +113,8 @@ Goodput goodput_of(const Snapshot& snapshot, Subjects subjects, const Unstepped&
     left -= mean.*part;
   }
   mean.other = left;
-  mean.between_steps = std::min(unstepped.between / at_once, left);
-  mean.shutdown = std::min(unstepped.after / at_once, left - mean.between_steps);
+  mean.between_steps = std::min(between / at_once, left);
+  mean.shutdown = std::min(after / at_once, left - mean.between_steps);
   return mean;
 }
 

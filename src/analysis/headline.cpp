@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/chores.hpp"
 #include "record/merge.hpp"
 
 namespace stepwatch::detail {
@@ -20,6 +21,8 @@ Headline headline_of(const Run& run, std::span<const ProcessReader* const> reade
     steady.merge(ledger.pace.run);
     memory.merge(readers[place]->peak_memory());
   }
+  for (const std::uint64_t wait_ns : waits_for_pauses_ns(readers))
+    steady.wall_ns = minus_or_zero(steady.wall_ns, wait_ns);
   Headline headline;
   for (const auto& [rank, own] : by_rank) {
     headline.steps = std::max(headline.steps, own.steps);

@@ -65,7 +65,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, Subjects subj
   double steady_steps = 0;
   double paused_steps = 0;
   for (const Subject& subject : subjects) {
-    steady_steps += static_cast<double>(subject.monitor->steady().count);
+    steady_steps += static_cast<double>(subject.monitor->settled().sum().count);
     paused_steps += static_cast<double>(subject.monitor->pauses().count);
   }
   SecondsByPath steady;
@@ -74,7 +74,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, Subjects subj
   bool trains = false;
   for (const Subject& subject : subjects) {
     const Pause& pause = subject.monitor->pauses().pause;
-    add_by_name(steady, subject.monitor->steady().split, *subject.paths, steady_steps);
+    add_by_name(steady, subject.monitor->settled().sum().split, *subject.paths, steady_steps);
     add_by_name(paused, pause.split, *subject.paths, paused_steps);
     unnamed += to_seconds(pause.ns).count() / paused_steps;
     trains = trains || subject.monitor->trains();

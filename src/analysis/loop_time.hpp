@@ -18,7 +18,7 @@ struct TimeByPlace {
 };
 
 struct LoopTime {
-  // `step` is the subjects' mean steady step, and `snapshot` covers the same run.
+  // `step` is the subjects' mean settled step, and `snapshot` covers the same run.
   LoopTime(const MeanStep& step, const Snapshot& snapshot, Subjects subjects);
 
   [[nodiscard]] double seconds() const {

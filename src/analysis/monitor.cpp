@@ -34,7 +34,7 @@ std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& fact
     accumulate(pauses_.count, row.count);
     pauses_.pause.merge(row.pause);
   }
-  stalls_.add_sections(row);
+  stalls_.learn_loop(row, paths);
   skips_rollouts_ = skips_rollouts_ || (facts.has_update && (facts.rollout == 0 || row.count > 1));
   const bool is_stuck = row.count == 1 && longest_rollout_ > 0 &&
                         facts.rollout > stalls_.limit(usual_seconds(), longest_rollout_);
@@ -67,6 +67,7 @@ std::optional<Alarm> Monitor::judge_step(const StepRow& row, const StepRow& judg
   if (facts.is_prefill) return std::nullopt;
   if (!row.excluded && (warmup_steps_ >= kWarmupSteps || row.count > 1)) {
     steady_.merge(row);
+    settled_.add(row);
     steady_own_seconds_ += (facts.own_seconds() - facts.rollout) * static_cast<double>(row.count);
     return add_steady_step(judged, facts, paths);
   }

@@ -10,6 +10,7 @@
 
 #include "analysis/events.hpp"
 #include "analysis/input_watch.hpp"
+#include "analysis/settled_steps.hpp"
 
 namespace stepwatch::detail {
 
@@ -39,8 +40,10 @@ class Monitor {
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
   // The steps after the warm-up, but for stalls.
   [[nodiscard]] const StepRow& steady() const { return steady_; }
+  [[nodiscard]] const SettledSteps& settled() const { return settled_; }
   // What was left out between the steps after the warm-up, and how many those are.
   [[nodiscard]] const StepRow& pauses() const { return pauses_; }
+  [[nodiscard]] double longest_pause_seconds() const { return stalls_.longest_pause_seconds(); }
   [[nodiscard]] bool trains() const { return trains_; }
   [[nodiscard]] double warmup_excess_seconds(const Events& events) const;
   [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }
@@ -78,6 +81,7 @@ class Monitor {
   bool skips_rollouts_ = false;  // some steps of training have none
   double longest_rollout_ = 0;
   StepRow steady_;
+  SettledSteps settled_;
   StepRow pauses_;
   std::vector<std::pair<StepRow, StepFacts>> outliers_;  // spikes, unless they go on
   std::deque<std::uint64_t> traced_;

@@ -95,11 +95,14 @@ void add_up(Snapshot& snapshot, const Readers& readers) {
   ProfileSums profile;
   double first = std::numeric_limits<double>::infinity();
   double last = -first;
-  for (const ProcessReader* reader : stepping_first) {
+  const std::vector<std::uint64_t> waits_ns = waits_for_pauses_ns(stepping_first);
+  for (std::size_t place = 0; place < stepping_first.size(); ++place) {
+    const ProcessReader* reader = stepping_first[place];
     const RunFile& file = reader->file();
     add_to_snapshot(snapshot, file.ledger, file.paths, elapsed_of(file),
                     any_steps && !has_steps(reader));
-    rated.push_back(rated_of(*reader));
+    Stretch& steady = rated.emplace_back(rated_of(*reader)).pace.run;
+    steady.wall_ns = minus_or_zero(steady.wall_ns, waits_ns[place]);
     profile.add(file.ledger, file.paths, file.declared, file.basis);
     if (const auto& thresholds = file.declared.of_recorder) snapshot.thresholds = *thresholds;
     if (!file.identity || !file.status) continue;

@@ -40,6 +40,19 @@ std::string how_often(const SpikeGroup& group, std::uint64_t first_step) {
   return (period ? ", one every " + counted(*period, "step") : ", with no period") + ": " + worst;
 }
 
+std::string advice_for_spikes(const SpikeGroup& group, const Subject& subject) {
+  if (!group.singled_out) return "Look for what else runs on the host.";
+  if (group.cause.stage == Stage::input && group.period()) {
+    return "If each is an epoch's first batch, keep the loader's workers with "
+           "persistent_workers=True. Otherwise add prefetching, and check the storage.";
+  }
+  if (group.cause.stage == Stage::communication && subject.is_live) {
+    return "Another rank may have been evaluating, saving or slow: the report of all ranks says "
+           "which.";
+  }
+  return advice_for(group.cause);
+}
+
 Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
   const SpikeGroup& group = *shared.group;
   const Subject& subject = *shared.subject;
@@ -60,8 +73,7 @@ Finding describe_spikes(const SharedSpikes& shared, std::size_t subjects) {
              : " on " + counted(std::min<std::uint64_t>(shared.others + 1, subjects), "rank")) +
       how_often(group, subject.first_step) + ". " + (group.count == 1 ? "It" : "They") + " cost " +
       format_percent(share) + " of the steps' time" + (subject.is_live ? " so far. " : ". ") +
-      (group.singled_out ? advice_for(group.cause) : "Look for what else runs on the host.") +
-      subject.trace_note(group.first, group.latest.back());
+      advice_for_spikes(group, subject) + subject.trace_note(group.first, group.latest.back());
   if (group.singled_out) finding.section = if_section(group.cause.section);
   if (apart) finding.rank = subject.rank;
   finding.onset_step = subject.first_step + group.first;
@@ -100,7 +112,7 @@ std::vector<Finding> spike_findings(Subjects subjects) {
   for (const auto& [key, shared] : by_cause) {
     const bool is_echo =
         ranks > 1 && shared.group->cause.stage == Stage::communication &&
-        own_losses + shared.subject->waited_for.total() > shared.group->lost_seconds / 2;
+        own_losses + shared.subject->waited_seconds() > shared.group->lost_seconds / 2;
     if (!is_echo && is_worth_telling(shared)) found.push_back(describe_spikes(shared, ranks));
   }
   std::ranges::stable_sort(found, std::greater(),

@@ -37,13 +37,15 @@ std::set<const Subject*> subjects_of(const StalledRanks& group, double least_sec
   return subjects;
 }
 
-// As when one rank saves a checkpoint for all, and so has no stall of its own.
+// As when one rank saves a checkpoint for all or works between epochs, and so has no stall of its
+// own.
 bool waits_for_a_chore(const StalledRanks& group, Subjects subjects) {
   if (!std::ranges::all_of(group, &Stalled::waits)) return false;
   const std::set<const Subject*> waiting = subjects_of(group);
   return std::ranges::any_of(subjects, [&](const Subject& subject) {
     return !waiting.contains(&subject) &&
-           subject.longest_chore_seconds > 0.6 * group.front().stall->seconds;
+           std::max(subject.longest_chore_seconds, subject.monitor->longest_pause_seconds()) >
+               0.6 * group.front().stall->seconds;
   });
 }
 

@@ -12,6 +12,7 @@ namespace {
 constexpr double kUsualSteps = 20;
 constexpr double kFirstSteps = 3;
 constexpr double kLongestRollouts = 5;
+constexpr double kLongestPauses = 2;
 constexpr double kSlowStepS = 60;
 constexpr double kLeastStallS = 3;
 constexpr double kOutsideSectionsS = 10;
@@ -84,7 +85,12 @@ Stall& StallWatch::open_stall(std::uint64_t step, double usual_seconds) {
   return stall;
 }
 
-void StallWatch::add_sections(const StepRow& row) {
+void StallWatch::learn_loop(const StepRow& row, const PathList& paths) {
+  loop_was_over_ = false;
+  double pause_s = 0;
+  for (const Share& share : row.pause.split)
+    pause_s += paths[share.path].kind == PathKind::gap ? to_seconds(share.ns).count() : 0;
+  longest_pause_s_ = std::max(longest_pause_s_, pause_s / static_cast<double>(row.count));
   if (row.split.empty()) return;
   if (in_steps_.size() <= row.split.back().path) in_steps_.resize(row.split.back().path + 1);
   for (const Share& share : row.split) in_steps_[share.path] = true;
@@ -96,6 +102,15 @@ bool StallWatch::is_of_the_loop(PathId path, const PathList& paths) const {
     if (stage_by_name(paths[path].name) != Stage::other) return true;
   }
   return false;
+}
+
+bool StallWatch::is_seen_in_loop(const OpenStep& step, const Expected& expected,
+                                 const Path& section, double silence) const {
+  if (!step.quiet_ns || loop_was_over_) return false;
+  // A program that does not train may well spend that long in a forward pass.
+  if (step.is_first) return step.is_under_way || (!section.empty() && section.front() != "forward");
+  // The word comes up to two seconds late, and the last epoch ends as slowly as the others did.
+  return expected.trains && silence > std::max(kLeastStallS, kLongestPauses * longest_pause_s_);
 }
 
 double StallWatch::seconds_of_silence(const Status& status, const OpenStep& step) const {
@@ -113,8 +128,9 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   innermost.erase(step.thread);
   const Path section = names_of(paths, own.path);
 
-  // What followed the loop was no stall. A hang inside a step or one of the loop's sections
-  // stays one, since an exception may have ended it.
+  // What followed the loop was no stall. A hang inside the loop stays one, since an exception may
+  // have ended it.
+  loop_was_over_ = loop_was_over_ || step.between_loops;
   const bool is_over = step.between_loops || (status.ended && section.empty());
   if (is_over && !is_stalled_in_loop_) add_usual_step();
   if (is_over) return false;
@@ -144,7 +160,9 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   stall.seconds = to_seconds(age_ns).count();
   // An exception that ends a hung job closes its sections before the last flushes.
   if (status.ended || (section.empty() && !stall.section.empty())) return false;
-  is_stalled_in_loop_ = section.empty() ? step.is_under_way : is_of_the_loop(own.path, paths);
+  stall.seen_in_loop = is_seen_in_loop(step, expected, section, silence);
+  is_stalled_in_loop_ =
+      stall.seen_in_loop || (section.empty() ? step.is_under_way : is_of_the_loop(own.path, paths));
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
   stall.other_threads = first_threads(innermost);

@@ -18,6 +18,8 @@ struct Stall {
   bool ended = false;
   // Outside any section, the loop may simply be over. Then only a longer wait makes it certain.
   bool certain = false;
+  // Automatic recording saw it while the loop ran, so it counts however the process then ended.
+  bool seen_in_loop = false;
   bool frozen = false;  // stepwatch's own thread stood still too, and so the whole process
   Path section;         // of the stepping thread; empty when it was in none
   double section_seconds = 0;
@@ -41,8 +43,8 @@ class StallWatch {
 
   // True when it makes a stall certain for the first time.
   bool add_status(const Status& status, const Expected& expected, const PathList& paths);
-  // For each step, to learn which sections are the loop's.
-  void add_sections(const StepRow& row);
+  // For each step, to learn which sections are the loop's, and how long it pauses.
+  void learn_loop(const StepRow& row, const PathList& paths);
   // A step that closed over the limit. True when it was not already certain.
   bool add_long_step(const StepRow& row, double seconds, double usual_seconds,
                      const Attribution& cause);
@@ -54,6 +56,8 @@ class StallWatch {
   void add_reading(std::uint64_t now_ns);
 
   [[nodiscard]] std::vector<Stall> stalls() const;
+  // Between two steps, in gaps.
+  [[nodiscard]] double longest_pause_seconds() const { return longest_pause_s_; }
   // Of those that have ended.
   [[nodiscard]] double lost_seconds() const { return lost_seconds_; }
   [[nodiscard]] std::uint64_t ended_count() const { return ended_count_; }
@@ -68,6 +72,9 @@ class StallWatch {
   [[nodiscard]] bool has_open_stall() const { return !stalls_.empty() && !stalls_.back().ended; }
   [[nodiscard]] double limit_of_open_step(const OpenStep& step, const Expected& expected) const;
   [[nodiscard]] bool is_of_the_loop(PathId path, const PathList& paths) const;
+  // Automatic recording says when a training loop has ended, and has not said so.
+  [[nodiscard]] bool is_seen_in_loop(const OpenStep& step, const Expected& expected,
+                                     const Path& section, double silence) const;
   // How long the open step has been without a sign of progress.
   [[nodiscard]] double seconds_of_silence(const Status& status, const OpenStep& step) const;
   Stall& open_stall(std::uint64_t step, double usual_seconds);
@@ -77,6 +84,8 @@ class StallWatch {
   bool is_stalled_in_loop_ = false;  // of the open stall
   std::vector<bool> in_steps_;       // by path
   std::uint64_t excused_at_ns_ = 0;  // when a section that may take long was last seen open
+  bool loop_was_over_ = false;       // since the last step
+  double longest_pause_s_ = 0;
   double lost_seconds_ = 0;
   std::uint64_t ended_count_ = 0;
   std::optional<std::uint64_t> last_reading_ns_;

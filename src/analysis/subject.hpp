@@ -37,10 +37,16 @@ struct Subject {
   // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   Chores waited_for{};               // another rank's, in its own collectives
   double longest_chore_seconds = 0;  // with one that is still open
+  // In its steady steps, for whatever another rank did between its own. It overlaps `waited_for`.
+  double waited_for_pauses = 0;
+
+  [[nodiscard]] double waited_seconds() const {
+    return std::max(waited_for.total(), waited_for_pauses);
+  }
 
   // Time outside any section at the end of a file is a stall if the process never got past it.
   [[nodiscard]] bool counts(const Stall& stall) const {
-    return stall.certain || (!ended && !is_live);
+    return stall.certain || (!is_live && (!ended || stall.seen_in_loop));
   }
   // " on rank 3", or nothing.
   [[nodiscard]] std::string where() const { return name.empty() ? "" : " on " + name; }

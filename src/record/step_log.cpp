@@ -65,7 +65,7 @@ void StepLog::set_latest_stretches() {
   pace_.window = {};
   pace_.now = recent_.back().stretch();
   for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at) {
-    if (recent_[at].row.excluded) continue;
+    if (!recent_[at].can_be_steady()) continue;
     pace_.now = recent_[at].stretch();
     pace_.window.merge(pace_.now);
   }
@@ -140,7 +140,7 @@ void StepLog::file_step(ClosedStep step) {
   steady_steps_ = warming_up ? 0 : steady_steps_ + 1;
   Stretch stretch = step.stretch();
   if (warming_up) pace_.warmup.merge(stretch);
-  const bool is_steady = !warming_up && !row.excluded;
+  const bool is_steady = !warming_up && step.can_be_steady();
   stretch.wall_ns = rollouts_.steady_ns(stretch.wall_ns, step.rollout_ns, is_steady);
   if (is_steady) pace_.run.merge(stretch);
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);

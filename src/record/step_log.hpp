@@ -38,7 +38,9 @@ struct ClosedStep {
   StepRow row;
   std::uint64_t wall_ns = 0;  // what it added to the time covered by steps
   std::uint64_t rollout_ns = 0;
+  bool has_compiled = false;
 
+  [[nodiscard]] bool can_be_steady() const { return !row.excluded && !has_compiled; }
   [[nodiscard]] Stretch stretch() const;
 };
 

@@ -57,6 +57,7 @@ StepRow ThreadSteps::take_split(Ticks now, RoleTimes& roles) {
     // The overflow row is top-level, and a nested part of it is already in its parent's time.
     if (node->is_overflow() && !top_level) return false;
     if (node->role == LoopRole::update) roles.has_update = true;
+    if (node->is_compilation) roles.has_compiled = true;
     if (node->role == LoopRole::rollout) accumulate(roles.rollout_ns, share.ns);
     if (top_level) accumulate(row.total_ns, share.ns);
     if (!row.split.empty() && row.split.back().path == share.path) {
@@ -126,7 +127,8 @@ void ThreadSteps::commit() {
   const RoleTimes roles = std::exchange(held_roles_, {});
   shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1),
                                .row = std::move(row),
-                               .rollout_ns = roles.has_update ? roles.rollout_ns : 0});
+                               .rollout_ns = roles.has_update ? roles.rollout_ns : 0,
+                               .has_compiled = roles.has_compiled});
   shared_.deliver_device_time(false);
   if (shared_.observer) shared_.observer->step_closed();
 }

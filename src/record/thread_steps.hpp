@@ -59,6 +59,7 @@ class ThreadSteps {
   struct RoleTimes {
     std::uint64_t rollout_ns = 0;
     bool has_update = false;
+    bool has_compiled = false;
   };
 
   [[nodiscard]] bool loop_has_ended() const noexcept {

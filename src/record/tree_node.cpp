@@ -40,6 +40,7 @@ TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_
       entry(&path_entry),
       tag(own_tag),
       role(role_under(parent_node, path_entry.name)),
+      is_compilation(stage_by_name(path_entry.name) == Stage::compile),
       drops_(drops) {
   parent = parent_node;
   path = path_id;

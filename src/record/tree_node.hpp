@@ -55,6 +55,7 @@ class TreeNode : public Node {
   const PathEntry* const entry;
   const Tag tag;
   const LoopRole role;
+  const bool is_compilation;
   std::atomic<bool> concurrent{false};  // its calls may run beside the thread's others
 
   // Spans open in tasks, and the sum of their starts.

@@ -142,7 +142,7 @@ TEST_F(Capture, StaysUnderItsSizeLimitWithExactTotalsAndItsSpike) {
   EXPECT_TRUE(run.complete());
   EXPECT_EQ(format_table(run.snapshot), format_table(recorder.snapshot()));
   const StepSeries rows = read_steps(run.processes.at(0));
-  Step sum{.count = 0, .work = {}, .split = {}, .gaps = {}};
+  Step sum{.count = 0, .work = {}, .split = {}};
   for (const Step& row : rows) {
     EXPECT_EQ(row.index, std::exchange(sum.count, sum.count + row.count));
     if (row.slowest > 9s) sum.slowest_index = row.slowest_index;

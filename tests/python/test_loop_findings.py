@@ -170,7 +170,7 @@ def test_a_slower_model_of_several_is_named(loop):
 
 
 def test_silence_after_the_loops_end_is_shutdown(loop):
-    loop.train(20).clock.advance(5)
+    loop.train(20).clock.advance(2)
     loop.recorder.flush()
     ender = threading.Thread(target=loop.stages.end_loop)
     ender.start()
@@ -178,7 +178,7 @@ def test_silence_after_the_loops_end_is_shutdown(loop):
     loop.stage("checkpoint", 0.01)
     assert stalls_after(loop, 100) == ([], [])
     goodput = sw.read_run(loop.folder).goodput
-    assert (goodput.shutdown_s, goodput.stalls_s) == pytest.approx((105, 0))
+    assert (goodput.shutdown_s, goodput.stalls_s) == pytest.approx((102, 0))
 
     loop.train(20).begin("data")
     assert all(stalls_after(loop, 100))
@@ -187,8 +187,8 @@ def test_silence_after_the_loops_end_is_shutdown(loop):
 
 
 @pytest.mark.parametrize("section", ["_", "plot"])
-def test_a_clean_exit_long_after_the_last_step_is_no_stall(loop, section):
-    loop.train(20)
+def test_without_an_adapter_a_clean_exit_long_after_the_last_step_is_no_stall(loop, section):
+    loop.steps(20, forward=0.01, backward=0.02)
     opened = loop.recorder.section(section).__enter__() if section != "_" else None
     assert all(stalls_after(loop, 100))
     if opened:
@@ -260,3 +260,129 @@ def test_a_hang_before_the_first_step_is_announced(launch, script):
         time.sleep(30)
     """)
     assert "The first step has not ended" in launch(PYTHON, job).stderr.readline()
+
+
+@pytest.mark.parametrize("seconds", [5, 100])
+@pytest.mark.parametrize("told_of_the_end", [False, True])
+def test_a_hang_after_the_optimizer_stays_one_when_the_loop_is_unwound(
+    loop, seconds, told_of_the_end
+):
+    stalls_after(loop.train(20), seconds)
+    if told_of_the_end:
+        loop.stages.end_loop()
+        stalls_after(loop, 2)
+    run = loop.end()
+    assert kinds(run) == ["stall"]
+    assert run.goodput.stalls_s == pytest.approx(seconds)
+    assert run.goodput.shutdown_s == pytest.approx(2 * told_of_the_end, abs=1e-6)
+
+
+@pytest.mark.parametrize(("last", "is_stall"), [(6, False), (60, True)])
+def test_the_last_epoch_may_end_as_slowly_as_the_others(loop, last, is_stall):
+    loop.train(20).between_epochs(5).train(20)
+    stalls_after(loop, last)
+    loop.stages.end_loop()
+    assert ("stall" in kinds(loop.end())) == is_stall
+
+
+def test_a_batch_fetched_after_the_loops_end_makes_no_stall_of_the_rest(loop):
+    loop.train(20).stages.end_loop()
+    stalls_after(loop, 1)
+    loop.stage("data", 0.01)
+    stalls_after(loop, 100)
+    assert kinds(loop.end()) == ["all_clear"]
+
+
+@pytest.mark.parametrize(("section", "expected"), [("data", ["stall"]), ("forward", [])])
+def test_a_hang_in_the_first_fetch_stays_one_when_an_exception_ends_it(loop, section, expected):
+    loop.begin(section)
+    stalls_after(loop, 13)
+    loop.stages.end()
+    stalls_after(loop, 1)
+    assert kinds(loop.end()) == expected
+
+
+def two_ranks_of_which_one_pauses(folder, pause, seconds, *, with_barrier=False):
+    """Steps of 31 ms, and two pauses."""
+    loops = [Loop(folder, rank=rank, world_size=2) for rank in range(2)]
+    for step in range(150):
+        pauses = step in (50, 100)
+        if pauses:
+            pause(loops[0], seconds)
+            if with_barrier:
+                loops[1].outside("barrier", seconds)
+        for rank, loop in enumerate(loops):
+            waits = pauses and rank == 1 and not with_barrier
+            loop.stage("communication", 0.001 + seconds * waits)
+            loop.train()
+    return [loop.end() for loop in loops][-1]
+
+
+@pytest.mark.parametrize("with_barrier", [False, True])
+@pytest.mark.parametrize("seconds", [2, 20])
+def test_a_wait_for_a_rank_that_evaluates_is_in_no_steady_step(tmp_path, seconds, with_barrier):
+    run = two_ranks_of_which_one_pauses(
+        tmp_path, lambda loop, s: loop.outside("eval", s), seconds, with_barrier=with_barrier
+    )
+    assert "140 steady steps of 31.0 ms" in repr(run)
+    assert run.snapshot.throughput.run.samples_per_s == pytest.approx(64 / 0.031, rel=0.01)
+    (finding,) = (finding for finding in run.findings if finding.cause != "between_steps")
+    assert finding.cause == "evaluation"
+    assert finding.evidence["step_s"] == pytest.approx(0.031)
+
+
+@pytest.mark.parametrize("seconds", [2, 20])
+def test_a_wait_for_a_rank_between_epochs_is_not_blamed_on_the_network(tmp_path, seconds):
+    run = two_ranks_of_which_one_pauses(tmp_path, Loop.between_epochs, seconds)
+    assert "140 steady steps of 31.0 ms" in repr(run)
+    assert [finding.cause for finding in run.findings] == ["between_steps"]
+    assert run.goodput.between_steps_s == pytest.approx(2 * seconds)
+
+
+def test_a_running_rank_does_not_blame_the_network_for_a_long_wait(loop):
+    for step in range(40):
+        loop.stage("communication", 1 if step == 30 else 0.001)
+        loop.train()
+    (spike,) = (finding for finding in loop.recorder.diagnose() if finding.kind == "spike")
+    assert "Another rank may have been evaluating" in spike.message
+
+
+@pytest.mark.parametrize("steps", [15, 60])
+@pytest.mark.parametrize("at", [5, 12])
+@pytest.mark.parametrize("place", ["data/gc", "data", "communication", "gap", "nowhere"])
+def test_a_one_off_is_no_bottleneck(loop, place, at, steps):
+    loop.train(at)
+    if place == "gap":
+        loop.gap("after optimizer", 2)
+    elif place == "nowhere":
+        loop.clock.advance(2)
+    else:
+        loop.stage(place, 2)
+    assert of_kind(loop.train(steps - at).end(), "bottleneck") == []
+
+
+def test_a_bottleneck_is_of_the_headlines_steps(loop):
+    run = loop.train(10, loss=0.2).train(30, loss=0.12).end()
+    assert "30 steady steps of 150 ms" in repr(run)
+    assert only(run, "bottleneck").evidence["step_s"] == pytest.approx(0.15)
+
+
+@pytest.mark.parametrize("path", ["compile", "forward/compile"])
+def test_a_step_that_compiles_is_not_steady(loop, path):
+    loop.train(30).stage(path, 1)
+    run = loop.train(10).end()
+    assert "29 steady steps of 30.0 ms" in repr(run)
+    assert run.snapshot.throughput.window.samples_per_s == pytest.approx(32 / 0.03)
+    assert "TORCH_LOGS=recompiles" in only(run, "spike").message
+
+
+def test_regular_spikes_in_input_suggest_persistent_workers(loop):
+    for step in range(200):
+        loop.stage("data", 0.001 if step % 20 else 0.2)
+        loop.train()
+    assert "persistent_workers=True" in only(loop.end(), "spike").message
+
+
+def test_work_shows_the_amounts_that_were_given(loop):
+    work = loop.train(2, flops=1.25).recorder.snapshot().steps.work
+    assert repr(work).startswith("Work(samples=64, flops=2.5")
