@@ -73,9 +73,16 @@ class Limits {
     return std::min(seconds / seconds_, untimed_.value_or(1));
   }
 
-  // Of seconds in the trimmed step. What one step alone lifts over the limit is a spike.
-  [[nodiscard]] bool lasts(double seconds, double limit) const {
-    return seconds >= limit * trimmed_.own_seconds();
+  // What one step alone lifts over a limit is a spike, and no bottleneck.
+  [[nodiscard]] bool lasts(double trimmed_seconds, double limit) const {
+    return trimmed_seconds >= limit * trimmed_.own_seconds();
+  }
+
+  // Where one step has most of the time, the share is that of the others.
+  [[nodiscard]] double lasting_share(double seconds, double trimmed_seconds) const {
+    const double share = on_host(seconds);
+    if (seconds <= 2 * trimmed_seconds) return share;
+    return std::min(share, ratio(trimmed_seconds, trimmed_.own_seconds()).value_or(0));
   }
 
   [[nodiscard]] double in_a_step(double seconds) const {
@@ -103,7 +110,7 @@ class Limits {
   }
 
   void add_stage(Stage stage, const char* cause, double limit, const char* opening) {
-    const double share = on_host(step_.seconds_in(stage));
+    const double share = lasting_share(step_.seconds_in(stage), trimmed_.seconds_in(stage));
     const MeanStep::Part* part = step_.largest(stage);
     if (share < limit || part == nullptr || !lasts(trimmed_.seconds_in(stage), limit)) return;
     add(cause, share, opening + of_a_step(share, *part),
@@ -130,9 +137,10 @@ class Limits {
   void add_unattributed() {
     const TimeByPlace gaps = gaps_of(step_);
     const TimeByPlace trimmed = gaps_of(trimmed_);
-    if (const double share = on_host(step_.host.at({}).seconds - gaps.seconds());
-        share >= kUnattributedLimit &&
-        lasts(trimmed_.host.at({}).seconds - trimmed.seconds(), kUnattributedLimit)) {
+    const double trimmed_rest = trimmed_.host.at({}).seconds - trimmed.seconds();
+    if (const double share =
+            lasting_share(step_.host.at({}).seconds - gaps.seconds(), trimmed_rest);
+        share >= kUnattributedLimit && lasts(trimmed_rest, kUnattributedLimit)) {
       add("unattributed", share,
           "Time outside any section takes " + whole_percent(share) + " of a step.",
           advice_for(Change()));
@@ -149,7 +157,7 @@ class Limits {
     for (const auto& [place, seconds] : gaps.places) {
       const bool is_large_alone = is_large(seconds, trimmed.places.at(place), kGapLimit);
       if (!is_large_alone && (place != largest || !are_large_together)) continue;
-      const double share = on_host(seconds);
+      const double share = lasting_share(seconds, trimmed.places.at(place));
       const std::string with_others =
           is_large_alone ? "" : ", and all such time " + whole_percent(on_host(gaps.seconds()));
       add("unattributed", share,

@@ -67,7 +67,7 @@ std::optional<Alarm> Monitor::judge_step(const StepRow& row, const StepRow& judg
   if (facts.is_prefill) return std::nullopt;
   if (!row.excluded && (warmup_steps_ >= kWarmupSteps || row.count > 1)) {
     steady_.merge(row);
-    settled_.add(row);
+    settled_.add(row, facts.has_compiled);
     steady_own_seconds_ += (facts.own_seconds() - facts.rollout) * static_cast<double>(row.count);
     return add_steady_step(judged, facts, paths);
   }

@@ -38,9 +38,9 @@ void SettledSteps::Sums::add(const StepRow& row) {
     keep_longest_shares(longest.*shares, row.*shares);
 }
 
-void SettledSteps::add(const StepRow& row) {
+void SettledSteps::add(const StepRow& row, bool has_compiled) {
   if (late_.sum.count < kFewest) all_.add(row);
-  if (row.index >= kUsualWarmup) late_.add(row);
+  if (row.index >= kUsualWarmup && !has_compiled) late_.add(row);
 }
 
 StepRow SettledSteps::trimmed_sum() const {

@@ -12,7 +12,7 @@ class SettledSteps {
  public:
   static constexpr std::uint64_t kFewest = 10;
 
-  void add(const StepRow& row);
+  void add(const StepRow& row, bool has_compiled);
 
   [[nodiscard]] const StepRow& sum() const { return in_use().sum; }
   // Without the step in which each section or gap took longest, and so without a one-off.

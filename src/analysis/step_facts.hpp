@@ -31,6 +31,7 @@ struct StepFacts {
   double rollout = 0;
   bool has_wait = false;
   bool has_update = false;  // so it is a step of training
+  bool has_compiled = false;
   bool is_prefill = false;
   WorkAmount work;
 

@@ -361,6 +361,13 @@ def test_a_one_off_is_no_bottleneck(loop, place, at, steps):
     assert of_kind(loop.train(steps - at).end(), "bottleneck") == []
 
 
+def test_a_one_off_does_not_inflate_a_bottleneck(loop):
+    for step in range(60):
+        loop.stage("data", 2.5 if step == 30 else 0.01)
+        loop.train()
+    assert only(loop.end(), "bottleneck").evidence["share"] == pytest.approx(0.25)
+
+
 def test_a_bottleneck_is_of_the_headlines_steps(loop):
     run = loop.train(10, loss=0.2).train(30, loss=0.12).end()
     assert "30 steady steps of 150 ms" in repr(run)
@@ -370,9 +377,10 @@ def test_a_bottleneck_is_of_the_headlines_steps(loop):
 @pytest.mark.parametrize("path", ["compile", "forward/compile"])
 def test_a_step_that_compiles_is_not_steady(loop, path):
     loop.train(30).stage(path, 1)
-    run = loop.train(10).end()
+    run = loop.train(loss=0.05).train(9).end()
     assert "29 steady steps of 30.0 ms" in repr(run)
     assert run.snapshot.throughput.window.samples_per_s == pytest.approx(32 / 0.03)
+    assert only(run, "all_clear").evidence["step_s"] == pytest.approx(0.03)
     assert "TORCH_LOGS=recompiles" in only(run, "spike").message
 
 
