@@ -66,9 +66,9 @@ class Player:
         split["unnamed"] = step.unattributed_s - sum(step.gaps.values())
         return {name: time for name, time in split.items() if time}
 
-    def _update(self):
-        self.loop.begin_update(OPTIMIZER)
-        return lambda _result: self.loop.end_update(OPTIMIZER)
+    def _update(self, optimizer=OPTIMIZER):
+        self.loop.begin_update(optimizer)
+        return lambda _result: self.loop.end_update(optimizer)
 
     def _begin(self, name):
         loop, model, batch = self.loop, self.model, (32, 8)
@@ -78,6 +78,11 @@ class Player:
             "fetch": lambda: loop.begin_fetch(TRAINING, True, False),
             "run out": lambda: loop.begin_fetch(TRAINING, True, False),
             "stop workers": lambda: loop.begin_fetch(TRAINING, True, True),
+            "fetch more": lambda: loop.begin_fetch(HELD_OUT, True, False),
+            "other epoch": lambda: loop.begin_epoch(HELD_OUT, True, False),
+            "eval mode": lambda: setattr(model, "training", False),
+            "train mode": lambda: setattr(model, "training", True),
+            "other update": lambda: self._update(OPTIMIZER + 1),
             "fetch held out": lambda: loop.begin_fetch(HELD_OUT, False, False),
             "forward": lambda: loop.begin_pass(model, True, batch, {}),
             "later part": lambda: loop.begin_pass(model, True, batch, {}, True),
@@ -226,3 +231,46 @@ def test_passes_that_nothing_differentiates_make_no_steps(player):
 def test_a_pass_that_raised_is_no_work(player):
     player.play(["raise 1", *PASSES])
     assert player.work.end_pass.mock_calls == [mock.call(False), mock.call(True)]
+
+
+def test_a_pass_without_gradients_between_two_optimizers_is_in_their_step(player):
+    player.program.optimizers.add(OPTIMIZER + 1)
+    step = [*FED, "infer 4", "forward 10", "backward 20", "other update 5"]
+    assert (
+        player.play(step * 3) == [{"data": 1, "forward": 24, "backward": 40, "optimizer": 10}] * 3
+    )
+
+
+def test_an_attack_in_evaluation_mode_is_training(player):
+    step = ["fetch 1", "eval mode 0", "forward 10", "backward 20", "train mode 0", *PASSES]
+    assert player.play(step * 3) == [FED_STEP | {"forward": 20, "backward": 40}] * 3
+
+
+def test_pseudo_labels_in_each_step_become_part_of_it(player):
+    step = ["fetch 1", "fetch more 1", "eval mode 0", "infer 4", "train mode 0", *PASSES]
+    assert player.play(step * 6)[3:] == [STEP | {"data": 2, "forward": 14}] * 3
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        ["teach 4", 50, "teach 4"],
+        ["forward 4", 54],
+        ["other epoch 0", "fetch more 0", "forward 58"],
+    ],
+    ids=["from a frozen copy", "with gradients on", "and from a loader"],
+)
+def test_passes_after_an_epoch_that_train_nothing_are_outside_steps(player, sampling):
+    steps = player.play(["epoch 0", *FED * 2, "run out 0", *sampling] * 3)
+    assert steps == [FED_STEP] * 6
+
+
+def test_a_frozen_encoder_does_not_hide_the_evaluation_of_its_head(player):
+    steps = player.play([*["teach 4", *PASSES] * 3, *["teach 4", "infer 1", 50] * 2] * 2)
+    # The pass at each border looks the same either way.
+    assert [step["forward"] for step in steps] == [14, 14, 14, 10, 14, 14]
+    assert player.totals()["eval"] == 2 * 106 + 4
+
+
+def test_a_smaller_batch_in_evaluation_mode_after_each_step_is_evaluation(player):
+    assert player.play([*PASSES, "eval mode 0", "act 2", 50, "train mode 0"] * 6) == [STEP] * 6

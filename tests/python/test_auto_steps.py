@@ -487,3 +487,22 @@ def test_several_models_are_named_by_variable_and_class(rec, parts, model, optim
         "forward/Model 2": FORWARD,
         "optimizer": UPDATE,
     }
+
+
+def test_an_interrupted_fetch_keeps_its_time(rec, parts, model, optimizer):
+    parts.fetch.error = KeyboardInterrupt()
+    with recording(rec), pytest.raises(KeyboardInterrupt):
+        parts.train(model, optimizer, parts.loader(1))
+    assert rec.snapshot()["data"].total_s == FETCH
+
+
+def test_optimizers_that_share_a_step_share_its_samples(rec, parts):
+    with recording(rec):
+        critic, actor = parts.model(), parts.model()
+        optimizers = parts.optimizer(critic), parts.optimizer(actor)
+        for _ in range(3):
+            critic(BATCH).sum().backward()
+            optimizers[0].step()
+            critic(actor(BATCH)).sum().backward()
+            optimizers[1].step()
+    assert work(rec, "samples") == [ROWS] * 3

@@ -6,6 +6,7 @@ here; `Updates` has the optimizer's events, and `Position` those that come besid
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,12 +43,18 @@ class Loop(Updates):
         super().__init__(stages, program, work, on_step)
         self._shape_of = shape_of
         self._purposes = Purposes(program)
-        self._loader: int | None = None  # fetched from, for a purpose not yet known
+        self._is_fed = False  # a batch has begun the open step, or else began the last
+        self._has_gradients = False  # the open step has more than passes without them
+        self._has_eval_batch = False  # fetched with gradients on, for the open evaluation
         self._batch_size: int | None = None
 
     # Batches
 
     def begin_epoch(self, loader: int, has_grad: bool, has_workers: bool) -> End:
+        if self._is_doubtful:
+            self._drop_doubtful_passes()
+        if self._after is not DATA:
+            self._loaders.clear()
         if self._is_for_eval(loader, has_grad):
             return self._begin_eval_fetch(lambda _iterator: not has_workers)
         self._end_round()
@@ -65,10 +72,17 @@ class Loop(Updates):
         self, loader: int, has_grad: bool, stops_workers: bool, batch_size: int | None = None
     ) -> End:
         """A loader `stops_workers` in the fetch at which it runs out."""
+        if self._is_doubtful and loader in self._program.loaders.trained_on:
+            self._drop_doubtful_passes()
         if self._is_for_eval(loader, has_grad):
+            self._has_eval_batch = has_grad and self._program.loaders.feed_training
             return self._begin_eval_fetch(lambda batch: batch is FAILED and not stops_workers)
+        if self._after is not DATA:
+            self._loaders.clear()
         self._begin_fetch()
-        self._loader, self._batch_size = loader, batch_size
+        if loader not in self._loaders:
+            self._loaders.append(loader)
+        self._batch_size = batch_size
         self.work.suspend()
         return self._end_fetch_from_workers if stops_workers else self._end_fetch
 
@@ -87,7 +101,7 @@ class Loop(Updates):
             else:
                 self._end_data_piece(batch)
                 self.stages.settle()
-                self._step = Step.OPEN
+                self._open_with_batch()
 
         return end
 
@@ -101,6 +115,7 @@ class Loop(Updates):
         if self._round:
             self._end_round()
         if self._after.is_outside or self._after.section:
+            self._has_eval_batch = False
             self._return_to_training()
         elif self._after is not DATA:
             self._leave_gap()
@@ -113,7 +128,8 @@ class Loop(Updates):
 
     def _end_fetch(self, batch: Any) -> None:
         if batch is FAILED:
-            self._run_out(self.stages.cancel)
+            has_run_out = isinstance(sys.exc_info()[1], StopIteration | None)
+            self._run_out(self.stages.cancel if has_run_out else self.stages.end)
             return
         self.work.resume()
         if self._after is FORWARD:  # the next step's batch, fetched early
@@ -122,9 +138,17 @@ class Loop(Updates):
             self._end_data_piece(batch)
             self.stages.settle()
         trained_on = self._program.loaders.trained_on
-        if self._loader in trained_on or not trained_on:
-            self._step = Step.OPEN
+        if not trained_on or not trained_on.isdisjoint(self._loaders):
+            self._open_with_batch()
         self.work.fetched(batch, self._batch_size)
+
+    def _open_with_batch(self) -> None:
+        if self._step is Step.NONE:
+            if not self.has_trained:
+                self._purposes.forget_early_passes()
+            self._step, self._is_fed, self._has_gradients = Step.OPEN, True, False
+        elif self._step is Step.HELD:
+            self._step = Step.OPEN
 
     def _end_fetch_from_workers(self, batch: Any) -> None:
         if batch is not FAILED:
@@ -138,7 +162,8 @@ class Loop(Updates):
         self.work.resume()
         self.busy = False
         end_section()
-        self._loader = None
+        if not self._is_doubtful:
+            self._loaders.clear()
         if self._after is not FORWARD:
             self._after = LAST_BATCH
 
@@ -146,15 +171,17 @@ class Loop(Updates):
         if self._announced:
             return True
         model, loaders = self._program.last_trained, self._program.loaders
-        if model is None or not self.has_trained:
+        if not self.has_trained:
             return loader in loaders.evaluated_on and self._after is EVAL_PASS
         if not has_grad:
             return True
         if loader in loaders.trained_on:
             return False
-        return loader in loaders.evaluated_on or has_left_training(model)
+        return loader in loaders.evaluated_on or (model is not None and has_left_training(model))
 
     def _begin_eval_fetch(self, is_void: Callable[[Any], bool] | None) -> End:
+        if self._step is Step.NONE:
+            self._loaders.clear()
         self._hold_open_step()
         return self._begin_in(EVAL_PASS, "data", None, is_void)
 
@@ -164,7 +191,7 @@ class Loop(Updates):
         self, model: Model, has_grad: bool, args: Any, kwargs: Any, is_later_part: bool = False
     ) -> End:
         """A model whose own call is not seen comes in parts, and owns the time between them."""
-        if self._announced or (has_grad and has_left_training(model)):
+        if self._announced or (has_grad and self._evaluates_with_gradients(model)):
             return self._begin_eval_pass()
         if is_later_part and self._after in (FORWARD, POSSIBLE_FORWARD):
             self.stages.claim("forward")
@@ -183,21 +210,35 @@ class Loop(Updates):
             return self._begin_rollout_pass(model, args, kwargs)
         return self._begin_forward(model, args, kwargs)
 
+    def _evaluates_with_gradients(self, model: Model) -> bool:
+        """In a step that has its batch, evaluation mode is training too, as for an attack."""
+        if self._after is EVAL_PASS and self._has_eval_batch:
+            return True
+        return has_left_training(model) and not (self._step is Step.OPEN and self._is_fed)
+
     def _purpose_of(self, model: Model, args: Any, kwargs: Any) -> Purpose:
-        after = self._after
+        after, purposes = self._after, self._purposes
         if after is EVAL_PASS:
             return Purpose.EVALUATION
         if after is UNKNOWN_PASSES:
             return Purpose.UNKNOWN
         if after is ROLLOUT:
-            is_over = self._purposes.ends_rollout(self._shape_of(args, kwargs))
+            is_over = purposes.ends_rollout(self._shape_of(args, kwargs))
             return Purpose.FORWARD if is_over else Purpose.ROLLOUT
-        if self._step is Step.NONE and after is not DATA:
-            return self._purposes.of_first_pass(model, self._shape_of(args, kwargs), self.updates)
-        if after is FORWARD or (self._step is Step.OPEN and model.is_in_training_mode()):
+        is_first = self._step is Step.NONE
+        if is_first and after is not DATA:
+            if purposes.begins_rollout(model, self._shape_of(args, kwargs)):
+                return Purpose.ROLLOUT
+        elif after is FORWARD and self._has_gradients:
             return Purpose.FORWARD
-        is_trained = model.trained_mode is not None or model.is_optimized()
-        return Purpose.EVALUATION if is_trained else Purpose.FORWARD
+        if self._is_mid_round and self._program.optimizers.alive:
+            return purposes.of_pass_in_step(model, self._steps)
+        if not is_first and (self._is_fed or self._has_gradients):
+            return purposes.of_pass_in_step(model, self._steps)
+        purpose = purposes.of_pass_between_steps(model, self._steps, is_first=is_first)
+        if purpose is Purpose.EVALUATION and self._step is Step.OPEN:
+            self._drop_passes()  # as of a frozen encoder, before the model that is evaluated
+        return purpose
 
     def _begin_training_pass(self, model: Model, args: Any, kwargs: Any) -> End:
         program = self._program
@@ -211,9 +252,14 @@ class Loop(Updates):
             purpose = self._purposes.learn(self._shape_of(args, kwargs))
             if self._after is UNKNOWN_PASSES:
                 self._decide(purpose)
-        model.trained_mode = model.is_in_training_mode()
+        if not has_left_training(model):
+            model.trained_mode = model.is_in_training_mode()
         program.last_trained = model
-        return self._begin_forward(model, args, kwargs)
+        if self._step is Step.NONE and self._is_fed and not self._is_mid_round:
+            self._is_doubtful = self.has_trained
+        end = self._begin_forward(model, args, kwargs)
+        self._has_gradients = True
+        return end
 
     def _begin_possible_training_pass(self, model: Model, args: Any, kwargs: Any) -> End:
         """With no optimizer, only a backward pass will show that this is training."""
@@ -236,6 +282,9 @@ class Loop(Updates):
         if self._step is Step.OPEN and not self._after.is_outside:
             self._leave_gap()
         else:
+            if self._step is Step.NONE and not (self._is_mid_round or self._is_doubtful):
+                self._is_fed = self._has_gradients = False
+            self._has_eval_batch = False
             self._return_to_training()
         self._step = Step.OPEN
         self._begin("forward", self.stream())
@@ -261,16 +310,13 @@ class Loop(Updates):
         self._after = FORWARD
 
     def _begin_eval_pass(self) -> End:
-        loaders = self._program.loaders
-        if self._loader is not None:
-            loaders.evaluated_on.add(self._loader)
-            # Until one is known for training it may be this, as with pseudo-labels.
-            if loaders.trained_on:
-                self._loader = None
+        # A backward pass may still follow, as with pseudo-labels, and then that counts.
+        self._program.loaders.evaluated_on.update(self._loaders)
         return self._begin_in(EVAL_PASS, "forward", self.stream())
 
     def _begin_rollout_pass(self, model: Model, args: Any, kwargs: Any) -> End:
         if self._after is not ROLLOUT:
+            self._is_fed = False
             self._end_round()
             self._return_to_training()
         end_section = self._begin_in(ROLLOUT, "forward", self.stream())
@@ -321,7 +367,7 @@ class Loop(Updates):
         self.work.resume()
         self.work.generated()
         self._end(result)
-        self._after = FORWARD
+        self._after, self._has_gradients = FORWARD, True
 
     def begin_backward(self, create_graph: bool, then: str = "") -> End:
         """`then` names the section that `stages.hand_over` begins."""
@@ -337,10 +383,11 @@ class Loop(Updates):
         self.has_trained = True
         self._leave_gap()
         self._step = Step.OPEN
-        if self._loader is not None:
-            self._program.loaders.trained_on.add(self._loader)
+        self._has_gradients, self._is_doubtful = True, False
+        if self._loaders:
+            self._program.loaders.trained_on.update(self._loaders)
             self._program.loaders.feed_training = True
-            self._loader = None
+            self._loaders.clear()
         self.stages.settle()
         self._begin("backward", self.stream(), then)
         self.work.begin_backward(create_graph)

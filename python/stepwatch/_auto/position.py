@@ -56,6 +56,11 @@ class Position:
         self._lead: Model | None = None  # the first model of the open step
         self._round: set[int] = set()  # the optimizers that have stepped in this step
         self._update_depth = 0
+        self._steps = 0  # that have ended
+        self._is_mid_round = False  # one optimizer has stepped, and another has yet to
+        # The open step has only passes that no batch came before, though the last began with one.
+        self._is_doubtful = False
+        self._loaders: list[int] = []  # just fetched from, for a purpose not yet known
 
     @property
     def is_training(self) -> bool:
@@ -151,7 +156,21 @@ class Position:
         else:
             self.stages.end()
 
+    def _drop_doubtful_passes(self) -> None:
+        """No backward pass has followed them, so they were an evaluation with gradients on."""
+        self._is_doubtful = False
+        self._program.loaders.evaluated_on.update(self._loaders)
+        self._drop_passes()
+        self._after = EVAL_PASS
+
+    def _drop_passes(self) -> None:
+        self._step = Step.NONE
+        self.work.drop()
+        self._lead = None
+
     def _leave_training(self, place: str) -> None:
+        if self._is_doubtful:
+            self._drop_doubtful_passes()
         if self._after is UNKNOWN_PASSES:
             self._decide(Purpose.EVALUATION)
         elif self._step is Step.NONE and self._after in (UPDATE, LAST_BATCH, BACKWARD):
@@ -208,7 +227,7 @@ class Position:
             self.stages.settle()
             self.stages.skip_time()
             self.work.drop()
-            self._forget_models()
+            self._lead = None
         elif after.is_outside and self._step is not Step.OPEN:
             self.stages.skip_time()
         if self._step is Step.HELD:
@@ -229,8 +248,9 @@ class Position:
 
     # The ends of steps, and of the loop
 
-    def _forget_models(self) -> None:
-        self._lead = None
+    def _count_step(self) -> None:
+        self._steps += self._is_mid_round
+        self._is_mid_round = False
         self.work.end_step()
 
     def _end_step_if_updated(self) -> None:
@@ -238,7 +258,8 @@ class Position:
         model = self._program.last_trained
         if BY_HAND in self._round and (model is None or model.has_cleared_gradients()):
             self._round.clear()
-            self._forget_models()
+            self._count_step()
+            self._lead = None
             self.stages.commit_step()
 
     def _end_round(self) -> None:
@@ -248,8 +269,9 @@ class Position:
             self._round.clear()
             self._program.optimizers.forget_idle()
             self.stages.commit_step()
+            self._count_step()
             if self._step is Step.NONE:
-                self._forget_models()
+                self._lead = None
 
     def finish(self, *, long_after: bool = False) -> None:
         """`long_after` the loop's end, the time since its last section is not the loop's."""

@@ -86,6 +86,7 @@ class Updates(Position):
             if self._after is EVAL_PASS and self.has_trained:
                 if model := self._program.last_trained:  # it now trains in evaluation mode
                     model.trained_mode = model.is_in_training_mode()
+                self._program.loaders.evaluated_on.clear()
                 self._return_to_training()
             self._leave_gap()
             self.stages.settle()
@@ -105,8 +106,10 @@ class Updates(Position):
         self._step = Step.NONE
         self._round.add(optimizer)
         self.updates += 1
+        self._is_mid_round, self._is_doubtful = True, False
         if complete:
-            self._forget_models()
+            self._count_step()
+            self._lead = None
             if self.updates > len(self._round):  # so the step is closed, and waits for no batch
                 self._round.clear()
         self._on_step()

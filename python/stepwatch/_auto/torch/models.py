@@ -127,7 +127,12 @@ class Models:
                 return other.name
         name = type(inner).__name__
         for frame in _callers():
-            variables = (key for key, value in list(frame.f_globals.items()) if value is module)
+            names = frame.f_globals
+            if (
+                frame.f_code.co_name == "training_step"
+            ):  # Lightning's, whose module holds the models
+                names = getattr(frame.f_locals.get("self"), "_modules", names)
+            variables = (key for key, value in list(names.items()) if value is module)
             if variable := next(variables, None):
                 name = f"{variable} ({name})"
                 break

@@ -52,9 +52,6 @@ def rows_of(batch: Any) -> int | None:
     """Of a loader's batch, which is most often a list of fields. None if it is not clear."""
     is_list = type(batch) in (list, tuple) and len(batch) > 0
     first = batch[0] if is_list else batch
-    if type(first) is Tensor and not first.is_nested and len(shape := first.shape) not in (0, 3):
-        if not is_list or len(batch) <= 2:
-            return int(shape[0])
     if type(first) is not Tensor:
         if isinstance(first, list | tuple) and not _is_list_of_samples(first):
             return None  # a list of samples, or of views of them

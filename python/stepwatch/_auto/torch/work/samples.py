@@ -15,6 +15,7 @@ class Samples:
         self._lead: Traits | None = None  # the step's first model, whose rows are the samples
         self._token_lead: Traits | None = None
         self._rows: list[int] = []
+        self._step_samples = 0
         self._backward_passes = 0
         self._tokens: int | None = 0
         self._positions = 0
@@ -66,12 +67,17 @@ class Samples:
         elif len(rows) > self._backward_passes and max(rows) > 1:
             # Calls that share a backward pass are views, columns or time steps of one batch.
             samples = sum(sorted(rows)[-self._backward_passes :])
+        if samples is not None and self._unspent_rows is None:
+            # A step's other optimizers most likely train on the same batch.
+            samples = max(samples - self._step_samples, 0)
+            self._step_samples += samples
         self._rows, self.passes = [], []
         self._backward_passes = self._tokens = self._positions = 0
         return (tokens, positions, samples) if positions else (None, None, samples)
 
     def end_step(self) -> None:
         self._lead = self._token_lead = None
+        self._step_samples = 0
 
     def _add_tokens(self, model: Traits, batch: Batch, seen: set[int]) -> None:
         """Another model's count if they are new. A bare table most likely looks up positions."""
