@@ -40,7 +40,9 @@ void SettledSteps::Sums::add(const StepRow& row) {
 
 void SettledSteps::add(const StepRow& row, bool has_compiled) {
   if (late_.sum.count < kFewest) all_.add(row);
-  if (row.index >= kUsualWarmup && !has_compiled) late_.add(row);
+  // Most steps of a merged row have not.
+  const bool is_compiling_step = has_compiled && row.count == 1;
+  if (row.index >= kUsualWarmup && !is_compiling_step) late_.add(row);
 }
 
 StepRow SettledSteps::trimmed_sum() const {

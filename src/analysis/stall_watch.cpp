@@ -96,7 +96,8 @@ void StallWatch::learn_loop(const StepRow& row, const PathList& paths) {
   for (const Share& share : row.split) in_steps_[share.path] = true;
 }
 
-bool StallWatch::is_of_the_loop(PathId path, const PathList& paths) const {
+bool StallWatch::is_in_a_step(const OpenStep& step, PathId path, const PathList& paths) const {
+  if (path == kRootPath) return step.is_under_way;
   for (; path != kRootPath; path = paths[path].parent) {
     if (in_steps_.empty() || (path < in_steps_.size() && in_steps_[path])) return true;
     if (stage_by_name(paths[path].name) != Stage::other) return true;
@@ -130,7 +131,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
 
   // What followed the loop was no stall. A hang inside the loop stays one, since an exception may
   // have ended it.
-  loop_was_over_ = loop_was_over_ || step.between_loops;
+  loop_was_over_ |= step.between_loops;
   const bool is_over = step.between_loops || (status.ended && section.empty());
   if (is_over && !is_stalled_in_loop_) add_usual_step();
   if (is_over) return false;
@@ -161,8 +162,7 @@ bool StallWatch::add_status(const Status& status, const Expected& expected, cons
   // An exception that ends a hung job closes its sections before the last flushes.
   if (status.ended || (section.empty() && !stall.section.empty())) return false;
   stall.seen_in_loop = is_seen_in_loop(step, expected, section, silence);
-  is_stalled_in_loop_ =
-      stall.seen_in_loop || (section.empty() ? step.is_under_way : is_of_the_loop(own.path, paths));
+  is_stalled_in_loop_ = stall.seen_in_loop || is_in_a_step(step, own.path, paths);
   stall.section = section;
   stall.section_seconds = to_seconds(own.mean_age_ns).count();
   stall.other_threads = first_threads(innermost);

@@ -71,7 +71,8 @@ class StallWatch {
   [[nodiscard]] bool was_frozen(const Stall& stall) const;
   [[nodiscard]] bool has_open_stall() const { return !stalls_.empty() && !stalls_.back().ended; }
   [[nodiscard]] double limit_of_open_step(const OpenStep& step, const Expected& expected) const;
-  [[nodiscard]] bool is_of_the_loop(PathId path, const PathList& paths) const;
+  // `path` is the open section.
+  [[nodiscard]] bool is_in_a_step(const OpenStep& step, PathId path, const PathList& paths) const;
   // Automatic recording says when a training loop has ended, and has not said so.
   [[nodiscard]] bool is_seen_in_loop(const OpenStep& step, const Expected& expected,
                                      const Path& section, double silence) const;

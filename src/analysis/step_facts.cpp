@@ -61,7 +61,7 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
     if (role == LoopRole::rollout) facts.rollout += seconds(share.ns);
     if (stage == Stage::other) continue;
     if (is_aside(stage)) (stage == Stage::prefill ? prefill : facts.aside) += seconds(share.ns);
-    if (stage == Stage::compile) facts.has_compiled = row.count == 1;
+    facts.has_compiled |= stage == Stage::compile;
     if (stage == Stage::input) facts.input += seconds(share.ns);
     if (stage == Stage::prefill) facts.is_prefill = row.count == 1;
     if (stage == Stage::communication) {
