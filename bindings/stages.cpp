@@ -58,6 +58,7 @@ void bind_stages(nb::module_& module) {
       .def("settle", &Stages::settle)
       .def("claim", &Stages::claim)
       .def("name_gap", &Stages::name_gap)
+      .def("begin_training", &Stages::begin_training)
       .def("end_loop", &Stages::end_loop)
       .def("exclude_step", &Stages::exclude_step)
       .def("note_flops", &Stages::note_flops)

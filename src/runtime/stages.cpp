@@ -184,6 +184,10 @@ void Stages::exclude_step() noexcept {
   with_tree([](ThreadTree& tree) { tree.steps().exclude(); });
 }
 
+void Stages::begin_training() noexcept {
+  with_tree([](ThreadTree& tree) { tree.shared()->is_under_way.store(true); });
+}
+
 void Stages::end_loop() noexcept {
   const std::uint64_t own = thread_.load();
   with_tree([own](ThreadTree& caller) {

@@ -51,6 +51,8 @@ class STEPWATCH_API Stages {
 
   // The open step is slowed by stepwatch itself. It counts in totals, but is not a steady step.
   void exclude_step() noexcept;
+  // The first step is under way, so silence is a stall even outside any section.
+  void begin_training() noexcept;
   // From any thread. The loop is over and silence is no stall, until this object's next step or
   // training section. The time up to such a section belongs to no step.
   void end_loop() noexcept;

@@ -244,3 +244,9 @@ time.sleep(6)
     )
     assert "stall" not in {finding.kind for finding in sw.read_run(runs).findings}
     assert "stall" not in done.stderr.lower()
+
+
+def test_a_job_that_is_killed_in_its_set_up_is_said_to_be(runs):
+    program = "import os, torch; os.kill(os.getpid(), 9)"
+    done = run(STEPWATCH, "run", "-o", runs, PYTHON, "-c", program, status=137)
+    assert "signal 9 ended the program before its first batch or pass" in done.stderr

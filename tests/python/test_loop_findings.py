@@ -215,6 +215,15 @@ def test_a_hang_in_the_first_steps_is_reported(loop, steps):
     assert kinds(loop.train(20).end()) == ["all_clear"]
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_silence_after_the_first_forward_pass_is_a_hang_only_in_training(loop, trains):
+    loop.stage("forward", 0.01)
+    if trains:
+        loop.stages.begin_training()
+    _live, saved = stalls_after(loop, 15)
+    assert len(saved) == trains
+
+
 def test_ranks_that_never_meet_are_reported(tmp_path):
     loops = [Loop(tmp_path, rank=rank, world_size=3) for rank in range(2)]
     for loop in loops:

@@ -259,6 +259,8 @@ class Loop(Updates):
             self._is_doubtful = self.has_trained
         end = self._begin_forward(model, args, kwargs)
         self._has_gradients = True
+        if not self.has_trained and model.trained_mode:
+            self.stages.begin_training()
         return end
 
     def _begin_possible_training_pass(self, model: Model, args: Any, kwargs: Any) -> End:

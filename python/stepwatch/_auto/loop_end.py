@@ -58,7 +58,11 @@ class LoopEnd:
     def look(self) -> None:
         if self._has_stepped:
             self._has_stepped = False
-        elif not self.has_ended and not self._is_busy() and self._has_left_the_loop():
+        elif not self._is_busy() and self._has_left_the_loop():
+            self.declare()  # each time, since a later section resumes the loop
+
+    def declare(self) -> None:
+        if self._running is not None:
             self.has_ended = True
             self._on_end()
 

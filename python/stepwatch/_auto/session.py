@@ -81,6 +81,7 @@ class Session:
             if self.updated_in_compiled_code:
                 self._end_compiled_step(thread.loop)
             thread.loop.finish(long_after=thread.end.has_ended)
+            thread.loop.stages.end_loop()
         thread.end.stop()
         self._set_active(False)
 
@@ -123,7 +124,12 @@ class Session:
 class _Thread(threading.local):
     def __init__(self, new_loop: Callable[[], tuple[Loop, LoopEnd]]) -> None:
         self.loop, self.end = new_loop()
-        weakref.finalize(threading.current_thread(), self.end.stop)
+        weakref.finalize(threading.current_thread(), _end_with_thread, self.end).atexit = False
+
+
+def _end_with_thread(end: LoopEnd) -> None:
+    end.declare()
+    end.stop()
 
 
 class _Guarded:

@@ -73,7 +73,7 @@ def run(folder: Path, auto: bool, in_place: bool, command: tuple[str, ...]) -> N
         if rank := _core.launcher_rank():  # its launcher starts this command for each rank
             click.echo(f"stepwatch: rank {rank} is saved in {folder}", err=True)
         else:
-            _print_outcome(folder, run_id, reached)
+            _print_outcome(folder, run_id, reached, status)
     finally:
         # Also when the report cannot be printed: the status is the job's.
         exit_as(status)
@@ -99,12 +99,17 @@ def _starting(command: tuple[str, ...]) -> Iterator[None]:
         raise BadInput(f"cannot run {program}: {error.strerror}") from None
 
 
-def _why_nothing(reached: set[str] | None) -> str:
+def _why_nothing(reached: set[str] | None, status: int) -> str:
     """`reached` is how far automatic recording got, or None when it was off."""
     if not _core.process_recorder.enabled():
         return "STEPWATCH_DISABLE is set"
     if reached is None:
         cause = "--no-auto was given"
+    elif "torch" in reached and status < 0:
+        return (
+            f"signal {-status} ended the program before its first batch or pass. "
+            "If it hung, that was in its set-up: take its stack, as with py-spy dump"
+        )
     elif "torch" in reached:
         cause = "it imported torch, but called no module, optimizer or DataLoader"
     elif "unloadable" in reached:
@@ -134,9 +139,9 @@ def _measure_missing_peak(recorded: _core.Run) -> bool:
     return bool(dtypes)
 
 
-def _print_outcome(folder: Path, run_id: str, reached: set[str] | None) -> None:
+def _print_outcome(folder: Path, run_id: str, reached: set[str] | None, status: int) -> None:
     if not any(folder.glob(f"{run_id}.*")):
-        click.echo(f"stepwatch: nothing was recorded: {_why_nothing(reached)}.", err=True)
+        click.echo(f"stepwatch: nothing was recorded: {_why_nothing(reached, status)}.", err=True)
         return
     try:
         recorded = load_run(folder, run_id)
