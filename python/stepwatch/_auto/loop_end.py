@@ -33,6 +33,7 @@ class LoopEnd:
         self._is_in_bytecode = False  # or else the loop cannot be seen to end
         self._has_stepped = False  # since the last look
         self._running: _thread.LockType | None = None
+        self._watching = _thread.allocate_lock()
 
     def step(self) -> None:
         if self._has_stepped:
@@ -47,13 +48,21 @@ class LoopEnd:
         if self._running is None:
             self._running = _thread.allocate_lock()
             self._running.acquire()
+            self._watching = _thread.allocate_lock()
+            self._watching.acquire()
             # Not a `threading.Thread`, which the program would find among its own.
-            _thread.start_new_thread(self._watch, (self._running,))
+            _thread.start_new_thread(self._watch, (self._running, self._watching))
 
     def stop(self) -> None:
         running, self._running = self._running, None
         if running is not None:
             running.release()
+
+    def join(self) -> None:
+        """Python kills the threads that are left at its exit, even inside native code."""
+        if self._running is not None:
+            self.stop()
+            self._watching.acquire(timeout=_POLL_S)
 
     def look(self) -> None:
         if self._has_stepped:
@@ -66,9 +75,10 @@ class LoopEnd:
             self.has_ended = True
             self._on_end()
 
-    def _watch(self, running: _thread.LockType) -> None:
+    def _watch(self, running: _thread.LockType, watching: _thread.LockType) -> None:
         while not running.acquire(timeout=_POLL_S):
             self.look()
+        watching.release()
 
     def _note_call(self, code: CodeType, offset: int) -> None:
         if (id(code), offset) not in self._calls:

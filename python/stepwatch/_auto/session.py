@@ -82,7 +82,7 @@ class Session:
                 self._end_compiled_step(thread.loop)
             thread.loop.finish(long_after=thread.end.has_ended)
             thread.loop.stages.end_loop()
-        thread.end.stop()
+        thread.end.join()
         self._set_active(False)
 
     def close(self) -> None:
