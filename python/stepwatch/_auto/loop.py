@@ -231,9 +231,8 @@ class Loop(Updates):
                 return Purpose.ROLLOUT
         elif after is FORWARD and self._has_gradients:
             return Purpose.FORWARD
-        if self._is_mid_round and self._program.optimizers.alive:
-            return purposes.of_pass_in_step(model, self._steps)
-        if not is_first and (self._is_fed or self._has_gradients):
+        is_between_updates = self._is_mid_round and self._program.optimizers.alive
+        if is_between_updates or (not is_first and (self._is_fed or self._has_gradients)):
             return purposes.of_pass_in_step(model, self._steps)
         purpose = purposes.of_pass_between_steps(model, self._steps, is_first=is_first)
         if purpose is Purpose.EVALUATION and self._step is Step.OPEN:
@@ -294,12 +293,11 @@ class Loop(Updates):
             self._lead = model
         elif self._lead.name != model.name:
             self._program.has_several_models = True
-        if self._program.has_several_models:
+        is_named = self._program.has_several_models
+        if is_named:
             self.stages.begin(model.name, self.stream(), "")
-            self.work.begin_pass(model, args, kwargs)
-            return self._end_named_forward
         self.work.begin_pass(model, args, kwargs)
-        return self._end_forward
+        return self._end_named_forward if is_named else self._end_forward
 
     def _end_named_forward(self, output: Any) -> None:
         self.stages.end()

@@ -26,14 +26,8 @@ def adapt(session: Session, adapter: Adapter) -> None:
 
     def begin(_args: object, _kwargs: object) -> End | None:
         loop = None if torch.compiler.is_compiling() else session.loop()
-        return None if loop is None else loop.begin_nested("communication")
-
-    def begin_collective(_args: object, _kwargs: object) -> End | None:
-        loop = None if torch.compiler.is_compiling() else session.loop()
-        if loop is None:
-            return None
-        # With a handle it has only been queued, and the handle's `wait` is the wait.
-        return loop.begin_nested("communication", is_void=_is_handle)
+        # A call that returns a handle has only queued its work, which `wait` then waits for.
+        return None if loop is None else loop.begin_nested("communication", is_void=_is_handle)
 
     def begin_joining(_args: object, _kwargs: object) -> End | None:
         loop = session.idle_loop()
@@ -49,7 +43,7 @@ def adapt(session: Session, adapter: Adapter) -> None:
 
     for name in _COLLECTIVES:
         if hasattr(distributed.ProcessGroup, name):
-            adapter.wrap(distributed.ProcessGroup, name, begin_collective)
+            adapter.wrap(distributed.ProcessGroup, name, begin)
     adapter.wrap(distributed.Work, "wait", begin)
     adapter.wrap(distributed, "_broadcast_coalesced", begin)
     adapter.wrap(distributed, "init_process_group", begin_joining)
