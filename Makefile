@@ -63,8 +63,8 @@ test-oldest: .venv/build.stamp
 	  --requirement requirements/oldest.txt
 	build/oldest/bin/pip install --quiet --no-build-isolation --no-deps \
 	  --config-settings=build-dir=build/oldest/wheel .
-	build/oldest/bin/pytest tests/python/test_auto_observes.py tests/python/test_auto_steps.py \
-	  tests/python/test_auto_counts.py
+	build/oldest/bin/pytest tests/python/auto/test_auto_observes.py tests/python/auto/test_auto_steps.py \
+	  tests/python/auto/test_auto_counts.py
 
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py
@@ -82,8 +82,8 @@ stress: .venv/package.stamp .venv/test.stamp
 	STRESS=1 timeout 900 build/dev/tests/cpp/stepwatch_tests --gtest_filter='Stress.*:Damage.*:Capture.*'
 	STEPWATCH_CLOCK=kernel timeout 300 build/dev/tests/cpp/stepwatch_tests --gtest_brief=1 \
 	  --gtest_filter='Stress.*'
-	STRESS=1 timeout 900 $(BIN)/pytest --quiet --capture=no tests/python/test_stress.py \
-	  tests/python/test_reference_model.py
+	STRESS=1 timeout 900 $(BIN)/pytest --quiet --capture=no tests/python/runtime/test_stress.py \
+	  tests/python/record/test_reference_model.py
 	timeout 900 $(BIN)/python bench/scaling.py build/dev/bench/bench_write_ranks
 	$(call build,fuzz,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
 	  -DSTEPWATCH_SANITIZE="address;undefined;fuzzer-no-link",read_fuzzer)

@@ -10,7 +10,7 @@
 
 #include "bindings.hpp"
 #include "choices.hpp"
-#include "record/rate_figures.hpp"
+#include "data/rates/rate_figures.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -8,9 +8,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
-#include "capture/secrets.hpp"
-#include "record/own_cost.hpp"
-#include "runtime/definitions_in_use.hpp"
+#include "record/collect/own_cost.hpp"
+#include "runtime/capture/definitions_in_use.hpp"
+#include "system/secrets.hpp"
 
 namespace stepwatch::python {
 

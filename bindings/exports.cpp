@@ -11,11 +11,11 @@
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
-#include "export/arrow_batches.hpp"
-#include "export/csv.hpp"
-#include "export/prometheus.hpp"
+#include "export/prometheus/prometheus.hpp"
+#include "export/tables/arrow_batches.hpp"
+#include "export/tables/csv.hpp"
 #include "interpreter.hpp"
-#include "runtime/live_metrics.hpp"
+#include "runtime/live/live_metrics.hpp"
 
 namespace stepwatch::python {
 namespace {

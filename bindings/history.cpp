@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <stepwatch/run.hpp>
 
-#include "analysis/goodput.hpp"
 #include "bindings.hpp"
+#include "run/goodput.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -1,5 +1,5 @@
 // What `stepwatch top` draws with.
-#include "export/live_view.hpp"
+#include "export/top/live_view.hpp"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>

@@ -5,9 +5,9 @@
 #include <stepwatch/peaks.hpp>
 
 #include "bindings.hpp"
-#include "device/started_drivers.hpp"
-#include "model/peak_lookup.hpp"
+#include "peaks/peak_lookup.hpp"
 #include "runtime/embedding.hpp"
+#include "system/started_drivers.hpp"
 
 namespace stepwatch::python {
 

@@ -8,9 +8,9 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/profile.hpp>
 
+#include "base/units.hpp"
 #include "bindings.hpp"
-#include "model/require.hpp"
-#include "record/units.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch::python {
 namespace {

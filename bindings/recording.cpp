@@ -7,8 +7,8 @@
 
 #include "arguments.hpp"
 #include "bindings.hpp"
-#include "record/step_rows.hpp"
-#include "runtime/definitions_in_use.hpp"
+#include "data/steps/step_rows.hpp"
+#include "runtime/capture/definitions_in_use.hpp"
 #include "section.hpp"
 #include "task_context.hpp"
 

@@ -2,7 +2,7 @@
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
-#include "record/request_figures.hpp"
+#include "data/request_figures.hpp"
 
 namespace stepwatch::python {
 

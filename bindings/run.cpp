@@ -10,9 +10,9 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
-#include "analysis/run_reader.hpp"
 #include "bindings.hpp"
 #include "export/short_command.hpp"
+#include "run/read/run_reader.hpp"
 
 namespace stepwatch::python {
 

@@ -9,7 +9,7 @@
 #include <stepwatch/run_comparison.hpp>
 
 #include "bindings.hpp"
-#include "export/comparison_page.hpp"
+#include "export/comparison/comparison_page.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -10,13 +10,13 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
-#include "analysis/breakdown.hpp"
-#include "analysis/contracts.hpp"
+#include "base/units.hpp"
 #include "bindings.hpp"
-#include "record/drops.hpp"
-#include "record/rate_figures.hpp"
-#include "record/step_rows.hpp"
-#include "record/units.hpp"
+#include "data/drops.hpp"
+#include "data/rates/rate_figures.hpp"
+#include "data/steps/step_rows.hpp"
+#include "diagnosis/checks/measurement_checks.hpp"
+#include "export/breakdown.hpp"
 
 namespace stepwatch::python {
 namespace {

@@ -55,7 +55,7 @@ void bind_stages(nb::module_& module) {
       .def("cancel", &Stages::cancel)
       .def("depth", &Stages::depth)
       .def("pause", &Stages::pause)
-      .def("settle", &Stages::settle)
+      .def("finish_paused", &Stages::finish_paused)
       .def("claim", &Stages::claim)
       .def("name_gap", &Stages::name_gap)
       .def("begin_training", &Stages::begin_training)

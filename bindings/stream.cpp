@@ -6,7 +6,7 @@
 #include <bit>
 #include <stepwatch/stream.hpp>
 
-#include "device/waiting.hpp"
+#include "base/waiting.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {

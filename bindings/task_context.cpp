@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "record/tasks.hpp"
+#include "record/tasks/tasks.hpp"
 
 namespace stepwatch::python {
 

@@ -6,9 +6,9 @@
 #include <stepwatch/rates.hpp>
 #include <stepwatch/throughput.hpp>
 
+#include "base/units.hpp"
 #include "bindings.hpp"
-#include "record/rate_figures.hpp"
-#include "record/units.hpp"
+#include "data/rates/rate_figures.hpp"
 
 namespace stepwatch::python {
 namespace {

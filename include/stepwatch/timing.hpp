@@ -8,7 +8,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <stepwatch/detail/tally.hpp>
+#include <stepwatch/detail/duration_stats.hpp>
 #include <stepwatch/seconds.hpp>
 #include <string>
 #include <vector>
@@ -21,7 +21,7 @@ using Path = std::vector<std::string>;
 // With no samples, the mean, extremes and percentiles are absent.
 class STEPWATCH_API Distribution {
  public:
-  [[nodiscard]] std::uint64_t count() const noexcept { return tally_.count; }
+  [[nodiscard]] std::uint64_t count() const noexcept { return stats_.count; }
   [[nodiscard]] Seconds total() const noexcept;
   [[nodiscard]] std::optional<Seconds> mean() const noexcept;
   [[nodiscard]] std::optional<Seconds> min() const;
@@ -31,20 +31,20 @@ class STEPWATCH_API Distribution {
   [[nodiscard]] std::optional<Seconds> percentile(double percent) const;
 
   void merge(const Distribution& other) {
-    tally_.merge(other.tally_);
+    stats_.merge(other.stats_);
     excluded_.merge(other.excluded_);
   }
-  void merge(const detail::Tally& samples) { tally_.merge(samples); }
+  void merge(const detail::DurationStats& samples) { stats_.merge(samples); }
   // Of those merged: they stay in the count, total and mean, and leave the percentiles and
   // extremes.
-  void exclude(const detail::Tally& samples) { excluded_.merge(samples); }
+  void exclude(const detail::DurationStats& samples) { excluded_.merge(samples); }
 
  protected:
-  [[nodiscard]] const detail::Tally& tally() const noexcept { return tally_; }
+  [[nodiscard]] const detail::DurationStats& stats() const noexcept { return stats_; }
 
  private:
-  detail::Tally tally_;
-  detail::Tally excluded_;
+  detail::DurationStats stats_;
+  detail::DurationStats excluded_;
 };
 
 // The host time of a section's calls.

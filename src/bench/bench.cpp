@@ -2,13 +2,13 @@
 #include <stepwatch/bench.hpp>
 #include <utility>
 
+#include "base/sums.hpp"
+#include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
-#include "model/require.hpp"
-#include "record/merge.hpp"
-#include "record/rate_sums.hpp"
-#include "record/units.hpp"
+#include "data/rates/rate_sums.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -46,11 +46,11 @@ Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty,
                      ". Give it more time, or a quieter machine."};
 }
 
-void add_rates(BenchNotes& notes, const Sampled& subject, const BenchOptions& options) {
+void add_rates(BenchNotes& notes, const Sampled& process, const BenchOptions& options) {
   const bool on_host = options.stream.label() == host_stream().label();
   const Peak& peak = notes.peak.emplace(options.peak ? *options.peak
                                                      : find_peak(on_host ? "cpu" : local_device()));
-  std::vector<double> times = subject.times;
+  std::vector<double> times = process.times;
   std::ranges::sort(times);
   const double seconds = interpolated_percentile(times, 50);
   const std::optional<double> flops_per_s = ratio(options.cost.flops, seconds);
@@ -83,27 +83,27 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const 
   require_amount("bytes", options.cost.bytes);
   const SamplingPlan plan(options);
   Sampler sampler(plan);
-  Sampled subject = sampler.warm_up(repeat);
+  Sampled process = sampler.warm_up(repeat);
   // Without a reset, the peak could be that of anything the program did before.
   const bool has_own_peak = options.peak_memory && peak.reset();
 
   std::optional<double> uncertainty;
   const auto is_stable = [&] { return uncertainty && *uncertainty <= plan.precision; };
   sample_until_enough(
-      sampler, plan, [&] { sampler.sample(subject); },
+      sampler, plan, [&] { sampler.sample(process); },
       [&](double risk) {
-        uncertainty = median_uncertainty(subject.times, risk);
+        uncertainty = median_uncertainty(process.times, risk);
         return is_stable();
       });
 
-  BenchNotes notes = sampler.notes(subject);
+  BenchNotes notes = sampler.notes(process);
   if (has_own_peak) notes.peak_memory = peak.read();
-  if (options.cost.flops || options.cost.bytes) add_rates(notes, subject, options);
-  if (auto noise = noise_finding(subject.times)) notes.findings.push_back(std::move(*noise));
+  if (options.cost.flops || options.cost.bytes) add_rates(notes, process, options);
+  if (auto noise = noise_finding(process.times)) notes.findings.push_back(std::move(*noise));
   if (!is_stable()) {
-    notes.findings.push_back(unstable_finding(subject.times.size(), uncertainty, plan.precision));
+    notes.findings.push_back(unstable_finding(process.times.size(), uncertainty, plan.precision));
   }
-  return to_stats(options.label, subject, std::move(notes));
+  return to_stats(options.label, process, std::move(notes));
 }
 
 }  // namespace stepwatch::detail

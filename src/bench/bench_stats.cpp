@@ -5,8 +5,8 @@
 #include <stepwatch/bench_stats.hpp>
 #include <utility>
 
+#include "base/units.hpp"
 #include "bench/order_statistics.hpp"
-#include "record/units.hpp"
 
 namespace stepwatch {
 

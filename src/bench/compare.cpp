@@ -4,11 +4,11 @@
 #include <stepwatch/bench.hpp>
 #include <utility>
 
+#include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
-#include "model/require.hpp"
-#include "record/units.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -52,7 +52,7 @@ Judgement judge_pairs(const Sampled& baseline, const Sampled& candidate, double 
   return judgement;
 }
 
-bool is_settled(const Judgement& judgement, double precision) {
+bool is_level(const Judgement& judgement, double precision) {
   return judgement.verdict != Verdict::inconclusive && judgement.interval &&
          std::sqrt(judgement.interval->high / judgement.interval->low) <= 1 + precision;
 }
@@ -89,9 +89,9 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
   // Each pushes the other's data out of the cache.
   const bool rewarms =
       plan.cache == Cache::warm && std::min(base.rough_time, other.rough_time) < kRewarmBelow;
-  const auto take_turn = [&](Sampled& subject) {
-    if (rewarms) sampler.call_unsampled(subject);
-    sampler.sample(subject);
+  const auto take_turn = [&](Sampled& process) {
+    if (rewarms) sampler.call_unsampled(process);
+    sampler.sample(process);
   };
   std::mt19937_64 coin(options.seed ? *options.seed : std::random_device()());
   Judgement judgement;
@@ -104,12 +104,12 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
       },
       [&](double risk) {
         judgement = judge_pairs(base, other, options.tolerance, risk);
-        return is_settled(judgement, plan.precision);
+        return is_level(judgement, plan.precision);
       });
 
   std::vector<Finding> found;
-  const auto finish = [&](const std::string& label, const Sampled& subject) {
-    BenchStats stats = to_stats(label, subject, sampler.notes(subject));
+  const auto finish = [&](const std::string& label, const Sampled& process) {
+    BenchStats stats = to_stats(label, process, sampler.notes(process));
     for (Finding finding : stats.findings()) {
       finding.message.insert(0, label + ": ");
       found.push_back(std::move(finding));

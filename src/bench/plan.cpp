@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "model/require.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch::detail {
 

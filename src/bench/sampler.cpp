@@ -4,8 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "base/units.hpp"
 #include "bench/order_statistics.hpp"
-#include "record/units.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -30,7 +30,7 @@ Sampler::Sampler(const SamplingPlan& plan) : plan_(plan), timer_(plan.stream) {
 
 Sampled Sampler::warm_up(const Repeater& repeat) {
   // The first call may compile or allocate, and says nothing of the others.
-  Sampled subject{.repeat = repeat,
+  Sampled process{.repeat = repeat,
                   .batch = plan_.batch.value_or(1),
                   .rough_time = time(repeat, 1),
                   .times = {}};
@@ -41,36 +41,36 @@ Sampled Sampler::warm_up(const Repeater& repeat) {
   restart_clock();
   int full_batches = chooses_batch ? 0 : kFullBatchesNeeded;
   while (full_batches < kFullBatchesNeeded || spent() < plan_.warmup) {
-    const Seconds taken = time(repeat, subject.batch);
-    subject.rough_time = std::min(subject.rough_time, taken / static_cast<double>(subject.batch));
-    if (chooses_batch && taken < full && subject.batch < kMostCallsInBatch) {
-      subject.batch *= 2;
+    const Seconds taken = time(repeat, process.batch);
+    process.rough_time = std::min(process.rough_time, taken / static_cast<double>(process.batch));
+    if (chooses_batch && taken < full && process.batch < kMostCallsInBatch) {
+      process.batch *= 2;
       full_batches = 0;
     } else if (full_batches < kFullBatchesNeeded) {
       full_batches = taken >= kSurelyFullBatch ? kFullBatchesNeeded : full_batches + 1;
     }
   }
-  return subject;
+  return process;
 }
 
-void Sampler::sample(Sampled& subject) {
+void Sampler::sample(Sampled& process) {
   if (plan_.cache == Cache::cold) evict_cache();
-  const Seconds taken = time(subject.repeat, subject.batch);
-  subject.times.push_back(taken.count() / static_cast<double>(subject.batch));
+  const Seconds taken = time(process.repeat, process.batch);
+  process.times.push_back(taken.count() / static_cast<double>(process.batch));
 }
 
-BenchNotes Sampler::notes(const Sampled& subject) const {
+BenchNotes Sampler::notes(const Sampled& process) const {
   BenchNotes notes;
   notes.device = plan_.stream.label();
   notes.cache = plan_.cache;
-  notes.batch = subject.batch;
-  const Seconds typical(estimate_median(subject.times, 0).median *
-                        static_cast<double>(subject.batch));
+  notes.batch = process.batch;
+  const Seconds typical(estimate_median(process.times, 0).median *
+                        static_cast<double>(process.batch));
   if (typical <= kTrustedOverEmptyInterval * empty_interval_) {
     const bool unbatched = plan_.batch || plan_.cache == Cache::cold;
     notes.findings.push_back(
         {.kind = "bench_too_short",
-         .message = "a sample of " + counted(subject.batch, "call") + " takes " +
+         .message = "a sample of " + counted(process.batch, "call") + " takes " +
                     format_time(typical) + ", and the timer alone " + format_time(empty_interval_) +
                     (unbatched ? ". Give each sample more work."
                                : ". The work may be optimised away, or on another stream.")});
@@ -115,8 +115,8 @@ void Sampler::evict_cache() const {
   }
 }
 
-BenchStats to_stats(std::string label, const Sampled& subject, BenchNotes notes) {
-  return {std::move(label), std::vector<Seconds>(subject.times.begin(), subject.times.end()),
+BenchStats to_stats(std::string label, const Sampled& process, BenchNotes notes) {
+  return {std::move(label), std::vector<Seconds>(process.times.begin(), process.times.end()),
           std::move(notes)};
 }
 

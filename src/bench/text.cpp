@@ -2,8 +2,8 @@
 #include <cmath>
 #include <stepwatch/bench.hpp>
 
-#include "record/merge.hpp"
-#include "record/units.hpp"
+#include "base/sums.hpp"
+#include "base/units.hpp"
 
 namespace stepwatch {
 namespace {

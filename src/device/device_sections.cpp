@@ -5,7 +5,7 @@
 #include <set>
 #include <stepwatch/device_section.hpp>
 
-#include "record/limits.hpp"
+#include "base/limits.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -13,8 +13,8 @@ namespace {
 
 // Small enough for std::any to hold without allocating.
 struct Launch {
-  std::uint64_t path : kEventPathBits;
-  std::uint64_t step_token : 64 - kEventPathBits;
+  std::uint64_t path : kCallPathBits;
+  std::uint64_t step_token : 64 - kCallPathBits;
 };
 
 // Of a section with a cost, or of a profiler's operation.

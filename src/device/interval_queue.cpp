@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "device/waiting.hpp"
-#include "record/text.hpp"
+#include "base/text.hpp"
+#include "base/waiting.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -18,11 +18,11 @@ Seconds checked_time(Seconds time) {
 
 }  // namespace
 
-IntervalQueue::IntervalQueue(Stream stream, std::shared_ptr<TimerOutlet> outlet)
+IntervalQueue::IntervalQueue(Stream stream, std::shared_ptr<TimerResults> results)
     : stream_(std::move(stream)),
       backend_(stream_.backend()),
       label_(repair_utf8(stream_.label())),
-      outlet_(std::move(outlet)) {}
+      results_(std::move(results)) {}
 
 IntervalQueue::~IntervalQueue() {
   for (const Interval& interval : pending_) discard(interval);
@@ -41,12 +41,12 @@ void IntervalQueue::destroy(Event event) noexcept {
 
 bool IntervalQueue::has_room() noexcept {
   const auto below_limit = [this] {
-    return pending_count_.load(std::memory_order_relaxed) < outlet_->max_pending();
+    return pending_count_.load(std::memory_order_relaxed) < results_->max_pending();
   };
   if (below_limit()) return true;
   deliver(false);
   if (below_limit()) return true;
-  outlet_->count_dropped(label_);
+  results_->count_dropped(label_);
   return false;
 }
 
@@ -57,9 +57,9 @@ IntervalQueue::Event IntervalQueue::record() noexcept {
     spare_.pop_back();
   }
   Event recorded = nullptr;
-  const bool answered = outlet_->attempt(label_, [&] { recorded = backend_.record(spare); });
+  const bool answered = results_->attempt(label_, [&] { recorded = backend_.record(spare); });
   if (recorded != nullptr) return recorded;
-  if (answered) outlet_->count_skipped();
+  if (answered) results_->count_skipped();
   // Kept and not destroyed: no call of the driver is known to be safe inside a capture.
   const std::scoped_lock lock(mutex_);
   keep_spare(spare);
@@ -67,7 +67,7 @@ IntervalQueue::Event IntervalQueue::record() noexcept {
 }
 
 bool IntervalQueue::begin(OpenBlock& block) noexcept {
-  if (outlet_->measures() == Measures::gaps) {
+  if (results_->measures() == Measures::gaps) {
     begin_after_gap(block);
     return true;
   }
@@ -94,7 +94,7 @@ void IntervalQueue::begin_after_gap(OpenBlock& block) noexcept {
 }
 
 void IntervalQueue::end(OpenBlock& block, bool cancelled) noexcept {
-  if (outlet_->measures() == Measures::gaps) {
+  if (results_->measures() == Measures::gaps) {
     end_before_gap(cancelled);
   } else {
     end_block(block, cancelled);
@@ -128,9 +128,9 @@ void IntervalQueue::end_block(OpenBlock& block, bool cancelled) noexcept {
 }
 
 // Leaves the lock released.
-void IntervalQueue::enqueue(Interval interval, std::unique_lock<BriefLock>& lock) noexcept {
-  if (interval.end != nullptr) outlet_->count_queued();
-  outlet_->attempt(label_, [&] { pending_.push_back(std::move(interval)); });
+void IntervalQueue::enqueue(Interval interval, std::unique_lock<SpinLock>& lock) noexcept {
+  if (interval.end != nullptr) results_->count_queued();
+  results_->attempt(label_, [&] { pending_.push_back(std::move(interval)); });
   pending_count_.store(pending_.size(), std::memory_order_relaxed);
   lock.unlock();
 }
@@ -159,13 +159,13 @@ bool IntervalQueue::take_turn(bool wait) noexcept {
 }
 
 std::size_t IntervalQueue::deliver_oldest(std::size_t most, bool wait) noexcept {
-  if (outlet_->is_closed() || !take_turn(wait)) return 0;
+  if (results_->is_closed() || !take_turn(wait)) return 0;
   std::size_t delivered = 0;
   std::unique_lock lock(mutex_);
   for (; most > 0 && !pending_.empty(); --most) {
     Interval& oldest = pending_.front();  // stays in place: others only add at the back
     lock.unlock();
-    const Outcome outcome = settle(oldest, wait);
+    const Outcome outcome = resolve(oldest, wait);
     if (outcome == Outcome::not_ready) break;
     if (outcome == Outcome::discarded) discard(oldest);
     oldest.metadata.reset();
@@ -182,12 +182,12 @@ std::size_t IntervalQueue::deliver_oldest(std::size_t most, bool wait) noexcept 
   return delivered;
 }
 
-IntervalQueue::Outcome IntervalQueue::settle(const Interval& interval, bool wait) noexcept {
+IntervalQueue::Outcome IntervalQueue::resolve(const Interval& interval, bool wait) noexcept {
   if (interval.end == nullptr) return Outcome::discarded;
   bool done = false;
   Seconds time{};
   Seconds covered{};
-  const bool answered = outlet_->attempt(label_, [&] {
+  const bool answered = results_->attempt(label_, [&] {
     done = backend_.is_done(interval.end);
     if (!done && wait) run_wait([&] { done = backend_.wait(interval.end); });
     if (!done) return;
@@ -198,18 +198,18 @@ IntervalQueue::Outcome IntervalQueue::settle(const Interval& interval, bool wait
   });
   if (!answered) return Outcome::discarded;
   if (!done) return Outcome::not_ready;
-  outlet_->report(
+  results_->report(
       {.time = time, .covered = covered, .metadata = interval.metadata, .stream = label_});
   return Outcome::delivered;
 }
 
 void IntervalQueue::discard(const Interval& interval) noexcept {
-  if (interval.end != nullptr) outlet_->count_unqueued();
+  if (interval.end != nullptr) results_->count_unqueued();
   for (Event event : interval.own_events()) destroy(event);
 }
 
 void IntervalQueue::keep_spare(Event event) noexcept {
-  if (event != nullptr) outlet_->attempt(label_, [&] { spare_.push_back(event); });
+  if (event != nullptr) results_->attempt(label_, [&] { spare_.push_back(event); });
 }
 
 }  // namespace stepwatch::detail

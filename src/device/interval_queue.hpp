@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "device/brief_lock.hpp"
-#include "device/timer_outlet.hpp"
+#include "base/containers/spin_lock.hpp"
+#include "device/timer_results.hpp"
 
 namespace stepwatch::detail {
 
@@ -21,7 +21,7 @@ namespace stepwatch::detail {
 // and hand the GIL to a thread that then wants the lock.
 class IntervalQueue {
  public:
-  IntervalQueue(Stream stream, std::shared_ptr<TimerOutlet> outlet);
+  IntervalQueue(Stream stream, std::shared_ptr<TimerResults> results);
   IntervalQueue(const IntervalQueue&) = delete;
   IntervalQueue& operator=(const IntervalQueue&) = delete;
   IntervalQueue(IntervalQueue&&) = delete;
@@ -29,7 +29,7 @@ class IntervalQueue {
   ~IntervalQueue();
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
-  [[nodiscard]] const TimerOutlet& outlet() const noexcept { return *outlet_; }
+  [[nodiscard]] const TimerResults& results() const noexcept { return *results_; }
   [[nodiscard]] bool is_idle() noexcept;
 
   // False when the block is not timed, and needs no end.
@@ -62,11 +62,11 @@ class IntervalQueue {
   void begin_after_gap(OpenBlock& block) noexcept;
   void end_before_gap(bool cancelled) noexcept;
   void end_block(OpenBlock& block, bool cancelled) noexcept;
-  void enqueue(Interval interval, std::unique_lock<BriefLock>& lock) noexcept;
+  void enqueue(Interval interval, std::unique_lock<SpinLock>& lock) noexcept;
   std::size_t deliver_oldest(std::size_t most, bool wait) noexcept;
   bool take_turn(bool wait) noexcept;
   enum class Outcome : std::uint8_t { not_ready, delivered, discarded };
-  Outcome settle(const Interval& interval, bool wait) noexcept;
+  Outcome resolve(const Interval& interval, bool wait) noexcept;
   void discard(const Interval& interval) noexcept;
   // Under the lock.
   void keep_spare(Event event) noexcept;
@@ -75,12 +75,12 @@ class IntervalQueue {
   const Stream stream_;
   EventBackend& backend_;
   const std::string label_;
-  const std::shared_ptr<TimerOutlet> outlet_;
+  const std::shared_ptr<TimerResults> results_;
   std::atomic<std::thread::id> deliverer_;  // one at a time, to keep the order
 
   std::atomic<std::size_t> pending_count_{0};  // for reading without the lock
 
-  BriefLock mutex_;
+  SpinLock mutex_;
   std::deque<Interval> pending_;
   std::vector<Event> spare_;
   std::size_t open_blocks_ = 0;

@@ -8,7 +8,7 @@
 
 #include "device/interval_queue.hpp"
 #include "device/stream.hpp"
-#include "device/timer_outlet.hpp"
+#include "device/timer_results.hpp"
 
 namespace stepwatch::detail {
 
@@ -18,7 +18,8 @@ struct TimerState {
   // A program that makes streams without end must not keep them all alive through its timer.
   static constexpr std::size_t kStreamsKept = 64;
 
-  explicit TimerState(std::shared_ptr<TimerOutlet> own_outlet) : outlet(std::move(own_outlet)) {}
+  explicit TimerState(std::shared_ptr<TimerResults> own_results)
+      : results(std::move(own_results)) {}
 
   [[nodiscard]] std::shared_ptr<IntervalQueue> find(const Stream& stream) const {
     const auto found = std::ranges::find(queues, stream, &IntervalQueue::stream);
@@ -32,7 +33,7 @@ struct TimerState {
     if (released.size() >= kStreamsKept) {
       for (const auto& old : released) old->deliver(false);
     }
-    released.assign(1, std::make_shared<IntervalQueue>(stream, outlet));
+    released.assign(1, std::make_shared<IntervalQueue>(stream, results));
 
     const std::scoped_lock lock(mutex);
     if (auto known = find(stream)) return known;
@@ -52,8 +53,8 @@ struct TimerState {
     return queues;
   }
 
-  const std::shared_ptr<TimerOutlet> outlet;
-  BriefLock mutex;
+  const std::shared_ptr<TimerResults> results;
+  SpinLock mutex;
   Queues queues;
 };
 
@@ -61,40 +62,40 @@ namespace {
 
 void close_block(OpenBlock& block, bool cancelled) noexcept {
   const std::shared_ptr<IntervalQueue> queue = std::move(block.queue);
-  if (queue && !queue->outlet().is_inherited()) queue->end(block, cancelled);
+  if (queue && !queue->results().is_inherited()) queue->end(block, cancelled);
 }
 
 }  // namespace
 
 IntervalTimer::IntervalTimer(Measures measures, const TimerOptions& options) {
   if (options.max_pending == 0) throw std::invalid_argument("max_pending must be at least 1");
-  state_.store(new TimerState(std::make_shared<TimerOutlet>(measures, options)));
+  state_.store(new TimerState(std::make_shared<TimerResults>(measures, options)));
 }
 
 IntervalTimer::~IntervalTimer() {
   TimerState* own = state_.load();
-  if (own->outlet->is_inherited()) return;
-  own->outlet->close();
+  if (own->results->is_inherited()) return;
+  own->results->close();
   delete own;
 }
 
 TimerState& IntervalTimer::state() {
   TimerState* known = state_.load();
-  if (!known->outlet->is_inherited()) return *known;
-  auto fresh = std::make_unique<TimerState>(std::make_shared<TimerOutlet>(known->outlet.get()));
+  if (!known->results->is_inherited()) return *known;
+  auto fresh = std::make_unique<TimerState>(std::make_shared<TimerResults>(known->results.get()));
   return state_.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
 }
 
 template <class Action>
 void IntervalTimer::with_state(Action action) noexcept {
-  state_.load()->outlet->attempt("a device", [&] {
+  state_.load()->results->attempt("a device", [&] {
     TimerState& own = state();
-    own.outlet->attempt("a device", [&] { action(own); });
+    own.results->attempt("a device", [&] { action(own); });
   });
 }
 
 void IntervalTimer::add_reporter(Reporter reporter) {
-  state().outlet->add_reporter(std::move(reporter));
+  state().results->add_reporter(std::move(reporter));
 }
 
 OpenBlock IntervalTimer::begin(const Stream& stream, std::any metadata) noexcept {
@@ -128,7 +129,7 @@ std::size_t IntervalTimer::deliver(bool wait) noexcept {
 
 TimerCounts IntervalTimer::counts() noexcept {
   TimerCounts counts;
-  with_state([&](const TimerState& own) { counts = own.outlet->counts(); });
+  with_state([&](const TimerState& own) { counts = own.results->counts(); });
   return counts;
 }
 

@@ -4,8 +4,8 @@
 #include <exception>
 #include <optional>
 
-#include "device/shared_library.hpp"
-#include "record/environment.hpp"
+#include "base/environment.hpp"
+#include "base/shared_library.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "record/forks.hpp"
+#include "base/forks.hpp"
 
 namespace stepwatch {
 

@@ -2,11 +2,11 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
-#include "export/profile_table.hpp"
+#include "data/rates/rate_figures.hpp"
+#include "data/request_figures.hpp"
+#include "data/steps/step_rows.hpp"
 #include "export/spelling.hpp"
-#include "record/rate_figures.hpp"
-#include "record/request_figures.hpp"
-#include "record/step_rows.hpp"
+#include "export/text/profile_table.hpp"
 
 namespace stepwatch {
 namespace {

@@ -11,7 +11,7 @@
 #include <system_error>
 #include <utility>
 
-#include "record/text.hpp"
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "export/grid.hpp"
+#include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
 namespace {

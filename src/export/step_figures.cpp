@@ -1,7 +1,7 @@
 #include "export/step_figures.hpp"
 
-#include "record/rate_figures.hpp"
-#include "record/step_rows.hpp"
+#include "data/rates/rate_figures.hpp"
+#include "data/steps/step_rows.hpp"
 
 namespace stepwatch::detail {
 

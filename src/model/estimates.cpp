@@ -1,7 +1,7 @@
 // The two formulas that need no model.
 #include <stepwatch/throughput.hpp>
 
-#include "model/require.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch {
 

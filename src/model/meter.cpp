@@ -4,9 +4,9 @@
 #include <stepwatch/peaks.hpp>
 #include <utility>
 
-#include "model/local_device.hpp"
-#include "record/merge.hpp"
-#include "record/step_rows.hpp"
+#include "base/sums.hpp"
+#include "data/steps/step_rows.hpp"
+#include "peaks/local_device.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -10,7 +10,7 @@
 #include <stepwatch/settings.hpp>
 #include <string>
 
-#include "record/meter.hpp"
+#include "data/rates/meter.hpp"
 
 namespace stepwatch::detail {
 

@@ -1,6 +1,6 @@
+#include "base/limits.hpp"
+#include "data/require.hpp"
 #include "model/meter.hpp"
-#include "model/require.hpp"
-#include "record/limits.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,11 +3,11 @@
 #include <stdexcept>
 #include <stepwatch/model.hpp>
 
-#include "model/json_reader.hpp"
+#include "base/units.hpp"
+#include "model/config/json_reader.hpp"
 #include "model/pass_cost.hpp"
 #include "model/shape_check.hpp"
 #include "model/weights.hpp"
-#include "record/units.hpp"
 
 namespace stepwatch {
 namespace {

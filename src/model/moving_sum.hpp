@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "record/merge.hpp"
+#include "base/sums.hpp"
 
 namespace stepwatch::detail {
 

@@ -2,10 +2,10 @@
 #include <stepwatch/throughput.hpp>
 #include <utility>
 
+#include "base/environment.hpp"
+#include "base/sums.hpp"
+#include "data/require.hpp"
 #include "model/moving_sum.hpp"
-#include "model/require.hpp"
-#include "record/environment.hpp"
-#include "record/merge.hpp"
 
 namespace stepwatch {
 namespace {

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "model/json_reader.hpp"
+#include "model/config/json_reader.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <stepwatch/snapshot.hpp>
 
-#include "record/limits.hpp"
+#include "base/limits.hpp"
 
 namespace stepwatch::detail {
 

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "record/paths.hpp"
+#include "data/paths.hpp"
 
 namespace stepwatch::detail {
 

@@ -3,7 +3,7 @@
 #include <stepwatch/detail/recording.hpp>
 #include <utility>
 
-#include "record/limits.hpp"
+#include "base/limits.hpp"
 #include "record/thread_tree.hpp"
 #include "record/threads.hpp"
 
@@ -27,7 +27,7 @@ SpanTimes end_anywhere(const Span& span, Ending ending) noexcept {
   if (tree.is_mine()) {
     tree.apply_posted_endings();
     const SpanTimes times = tree.end(span, now, ending);
-    tree.attend();
+    tree.serve_requests();
     return times;
   }
   const std::uint64_t ns = shared.clock.ns_between(span.start, now);

@@ -3,8 +3,8 @@
 #include <stepwatch/request.hpp>
 #include <utility>
 
-#include "record/limits.hpp"
-#include "record/merge.hpp"
+#include "base/limits.hpp"
+#include "base/sums.hpp"
 #include "record/threads.hpp"
 
 namespace stepwatch::detail {

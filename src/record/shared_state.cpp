@@ -4,7 +4,7 @@ namespace stepwatch::detail {
 namespace {
 
 void drop_unless_amount(std::optional<double>& amount, const char* what, const char* name,
-                        Drops& drops) {
+                        DropCounter& drops) {
   if (!amount || is_amount(*amount)) return;
   drops.invalid_value(what, name, *amount);
   amount.reset();

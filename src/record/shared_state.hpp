@@ -8,23 +8,23 @@
 #include <memory>
 #include <utility>
 
+#include "base/clock.hpp"
+#include "base/containers/mailbox.hpp"
+#include "base/environment.hpp"
+#include "data/drops.hpp"
+#include "data/profile/profiler_log.hpp"
+#include "data/rates/meter.hpp"
 #include "record/catalog.hpp"
-#include "record/clock.hpp"
-#include "record/drops.hpp"
-#include "record/environment.hpp"
-#include "record/mailbox.hpp"
-#include "record/meter.hpp"
 #include "record/mirror.hpp"
-#include "record/profile_book.hpp"
-#include "record/step_log.hpp"
-#include "record/step_observer.hpp"
+#include "record/steps/step_log.hpp"
+#include "record/steps/step_observer.hpp"
 
 namespace stepwatch::detail {
 
 class Collector;
 class ThreadTree;
 
-// Unique in the process, and never below kFirstThreadLane.
+// Unique in the process, and never below kFirstUndecidedGroup.
 inline std::uint64_t next_serial() noexcept {
   static std::atomic<std::uint64_t> next{2};
   return next.fetch_add(1, std::memory_order_relaxed);
@@ -70,10 +70,10 @@ struct SharedState {
   const Clock clock;
   const std::shared_ptr<Meter> meter;
   Catalog catalog;
-  Drops drops;
+  DropCounter drops;
   StepLog steps;
   OpenWork open_work;
-  ProfileBook profiles;
+  ProfilerLog profiles;
   std::atomic<std::uint64_t> step_excess_ns{0};      // since the collector last took it
   std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
   // Names the open step. It moves on when a step closes, and when one is started over.

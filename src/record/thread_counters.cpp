@@ -1,11 +1,11 @@
 #include "record/thread_counters.hpp"
 
-#include "record/text.hpp"
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-Name valid_or_stand_in(const Name& name, std::string_view what, Drops& drops) {
+Name valid_or_stand_in(const Name& name, std::string_view what, DropCounter& drops) {
   const char* fault = name_fault(name.text());
   if (fault == nullptr) return name;
   drops.invalid_name(what, name.text(), fault);

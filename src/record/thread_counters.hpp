@@ -10,8 +10,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "record/key_table.hpp"
-#include "record/published_list.hpp"
+#include "base/containers/key_table.hpp"
+#include "base/containers/published_list.hpp"
 #include "record/shared_state.hpp"
 
 namespace stepwatch::detail {

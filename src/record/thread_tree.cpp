@@ -6,9 +6,9 @@
 #include <cmath>
 #include <utility>
 
-#include "record/limits.hpp"
-#include "record/merge.hpp"
-#include "record/text.hpp"
+#include "base/limits.hpp"
+#include "base/sums.hpp"
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 
@@ -23,7 +23,7 @@ void record_times(Node& node, SpanTimes times) noexcept {
 
 }  // namespace
 
-static_assert(kMaxPaths + kOverflowPath < (1U << kEventPathBits));
+static_assert(kMaxPaths + kOverflowPath < (1U << kCallPathBits));
 
 ThreadTree::ThreadTree(std::shared_ptr<SharedState> shared)
     : shared_(std::move(shared)),
@@ -73,7 +73,7 @@ TreeNode* ThreadTree::new_child(TreeNode& parent, std::string_view name, int lay
 Span ThreadTree::begin(std::string_view name, int layer, Tag tag) {
   apply_posted_endings();
   const TaskFrames::Place place = locate();
-  attend();
+  serve_requests();
   return open(place, name, layer, tag, std::nullopt);
 }
 
@@ -143,7 +143,7 @@ SpanTimes ThreadTree::end_alone(const Span& span, Ticks now, Ending ending) noex
   const SpanTimes times{.ns = ns, .self_ns = minus_or_zero(ns, child_ns)};
   if (ending == Ending::cancel) return times;
 
-  record_event(*this, node, span.start, ns);
+  keep_in_ring(*this, node, span.start, ns);
   if (ending == Ending::sample) {
     record_times(node, times);
   } else {
@@ -162,7 +162,7 @@ void ThreadTree::add(const Name& name, int layer, double seconds, Tag tag) {
   }
   apply_posted_endings();
   const TaskFrames::Place place = locate();
-  attend();
+  serve_requests();
   TreeNode* node = child_of(*place.parent, name, layer, tag);
   if (node == nullptr) return;
   const auto ns = static_cast<std::uint64_t>(std::llround(seconds * 1e9));
@@ -172,7 +172,7 @@ void ThreadTree::add(const Name& name, int layer, double seconds, Tag tag) {
 }
 
 void ThreadTree::record_detached(PathId path, Slot slot, SpanTimes times) {
-  attend();
+  serve_requests();
   TreeNode*& node = detached_[(std::uint64_t{slot} << 32U) | path];
   if (node == nullptr) {
     node = &new_node(&root_, path, 0, {.slot = slot, .kind = shared_->catalog.entry(path).kind});
@@ -197,7 +197,7 @@ void ThreadTree::record_request(RequestFigure figure, std::uint64_t ns) {
   }
 }
 
-void ThreadTree::attend() noexcept {
+void ThreadTree::serve_requests() noexcept {
   if (fast_owner.load(std::memory_order_relaxed) != 0) return;
   if (copy_request_.load() != nullptr) {
     if (CopyRequest* request = copy_request_.exchange(nullptr)) {

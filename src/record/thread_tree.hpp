@@ -9,15 +9,15 @@
 #include <stepwatch/detail/recording.hpp>
 #include <unordered_map>
 
-#include "record/mailbox.hpp"
-#include "record/named_spans.hpp"
-#include "record/paused_calls.hpp"
-#include "record/published_list.hpp"
-#include "record/request_figures.hpp"
+#include "base/containers/mailbox.hpp"
+#include "base/containers/published_list.hpp"
+#include "data/request_figures.hpp"
+#include "record/operations/named_spans.hpp"
 #include "record/shared_state.hpp"
-#include "record/task_frames.hpp"
+#include "record/steps/paused_calls.hpp"
+#include "record/steps/thread_steps.hpp"
+#include "record/tasks/task_frames.hpp"
 #include "record/thread_counters.hpp"
-#include "record/thread_steps.hpp"
 #include "record/tree_node.hpp"
 
 namespace stepwatch::detail {
@@ -32,7 +32,7 @@ enum class Ending : std::uint8_t {
 // Asks the owner to copy a node that changes faster than the collector can read it.
 struct CopyRequest {
   const TreeNode* node = nullptr;
-  Tally* copy = nullptr;
+  DurationStats* copy = nullptr;
   bool succeeded = false;
   std::atomic<bool> done{false};
 };
@@ -63,7 +63,7 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   static void record_sliced(TreeNode& node, SpanTimes times) noexcept;
   void record_request(RequestFigure figure, std::uint64_t ns);
   // Answers other threads' requests, and reopens the fast path if nothing stands against it.
-  void attend() noexcept;
+  void serve_requests() noexcept;
   void leave_fast_path() noexcept { fast_owner.store(0); }
   // A range on a thread's stack can only be ended by that thread.
   void end_mirrored_ranges() noexcept { mirror_.pop_to(0); }

@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "record/collector.hpp"
-#include "record/forks.hpp"
+#include "base/forks.hpp"
+#include "record/collect/collector.hpp"
 
 namespace stepwatch::detail {
 
@@ -32,7 +32,7 @@ void finish_thread(void* /*marker*/) {
     if (!tree->shared()->closed.load())
       tree->shared()->guarded([&] {
         tree->operations().cancel_all(std::nullopt, true);
-        tree->paused().settle(Until::settled);
+        tree->paused().finish_paused(Until::finished);
       });
     tree->end_mirrored_ranges();
     tree->finish();

@@ -34,7 +34,7 @@ LoopRole role_under(Node* parent, const std::string& name) {
 }  // namespace
 
 TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
-                   std::uint64_t lookup_key, Tag own_tag, Drops& drops)
+                   std::uint64_t lookup_key, Tag own_tag, DropCounter& drops)
     : filed_key(lookup_key),
       depth(parent_node != nullptr ? parent_node->depth + 1 : 0),
       entry(&path_entry),
@@ -110,7 +110,7 @@ bool TreeNode::is_under(const Node& top) const noexcept {
   return node == this;
 }
 
-bool TreeNode::try_read(Tally& into) const {
+bool TreeNode::try_read(DurationStats& into) const {
   into.count = count.load();
   into.total_ns = total_ns.load();
   into.self_ns = into.total_ns - children_ns.load();

@@ -4,21 +4,21 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <stepwatch/detail/duration_stats.hpp>
 #include <stepwatch/detail/hot_path.hpp>
-#include <stepwatch/detail/tally.hpp>
 
-#include "record/coverage.hpp"
-#include "record/drops.hpp"
-#include "record/key_table.hpp"
-#include "record/paths.hpp"
-#include "record/stage.hpp"
+#include "base/containers/key_table.hpp"
+#include "data/drops.hpp"
+#include "data/paths.hpp"
+#include "data/steps/stage.hpp"
+#include "record/tasks/coverage.hpp"
 
 namespace stepwatch::detail {
 
 class TreeNode : public Node {
  public:
   TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
-           std::uint64_t lookup_key, Tag own_tag, Drops& drops);
+           std::uint64_t lookup_key, Tag own_tag, DropCounter& drops);
   TreeNode(const TreeNode&) = delete;
   TreeNode& operator=(const TreeNode&) = delete;
   TreeNode(TreeNode&&) = delete;
@@ -48,7 +48,7 @@ class TreeNode : public Node {
   void mark_collected(std::uint64_t seen_count) noexcept;
 
   // From any thread. False when the owner was in the middle of a sample.
-  bool try_read(Tally& into) const;
+  bool try_read(DurationStats& into) const;
 
   const std::uint64_t filed_key;
   const std::size_t depth;
@@ -71,7 +71,7 @@ class TreeNode : public Node {
   std::uint64_t stepped_calls = 0;
 
   // The collector's: the statistics as it last read them.
-  Tally seen;
+  DurationStats seen;
 
  private:
   using WidePage = std::array<Word, kBucketsPerPage>;
@@ -79,7 +79,7 @@ class TreeNode : public Node {
 
   Word& wide_cell(unsigned bucket);
 
-  Drops& drops_;
+  DropCounter& drops_;
   Word max_ns_{0};
   Word collected_{0};
   KeyTable<Node, TreeNode> child_table_;

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "record/step_rows.hpp"
+#include "data/steps/step_rows.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
 struct stepwatch_recorder : stepwatch::detail::RecorderBase {};

@@ -6,14 +6,14 @@
 #include <set>
 #include <stepwatch/recorder.hpp>
 
-#include "capture/chunks.hpp"
-#include "device/nvidia_gpus.hpp"
-#include "device/started_drivers.hpp"
-#include "model/peak_lookup.hpp"
-#include "record/clock.hpp"
-#include "record/text.hpp"
-#include "record/units.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "format/encoding/framing.hpp"
+#include "peaks/peak_lookup.hpp"
 #include "runtime/embedding.hpp"
+#include "system/nvidia_gpus.hpp"
+#include "system/started_drivers.hpp"
 
 namespace stepwatch::detail {
 namespace {

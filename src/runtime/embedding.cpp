@@ -1,12 +1,12 @@
 #include "runtime/embedding.hpp"
 
-#include "capture/chunks.hpp"
-#include "capture/machine.hpp"
-#include "capture/run_id.hpp"
-#include "record/merge.hpp"
-#include "runtime/capture_plans.hpp"
-#include "runtime/definitions_in_use.hpp"
+#include "base/sums.hpp"
+#include "format/encoding/framing.hpp"
+#include "format/run_id.hpp"
+#include "runtime/capture/capture_plans.hpp"
+#include "runtime/capture/definitions_in_use.hpp"
 #include "runtime/session.hpp"
+#include "system/machine.hpp"
 
 namespace stepwatch::detail {
 
@@ -64,7 +64,7 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
                                  .basis = collector.basis(),
                                  .declared = shared.profiles.declarations(),
                                  .status = status,
-                                 .events = {}})};
+                                 .incidents = {}})};
 }
 
 std::string file_in_run(const std::string& path, const std::string& run_id) {

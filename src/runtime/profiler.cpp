@@ -5,10 +5,10 @@
 #include <set>
 #include <stepwatch/profiler.hpp>
 
-#include "analysis/contracts.hpp"
-#include "model/require.hpp"
-#include "record/environment.hpp"
-#include "record/text.hpp"
+#include "base/environment.hpp"
+#include "base/text.hpp"
+#include "data/require.hpp"
+#include "diagnosis/checks/measurement_checks.hpp"
 #include "record/threads.hpp"
 #include "runtime/session.hpp"
 

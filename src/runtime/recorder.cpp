@@ -1,8 +1,8 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/recorder.hpp>
 
-#include "record/environment.hpp"
-#include "record/text.hpp"
+#include "base/environment.hpp"
+#include "base/text.hpp"
 #include "runtime/session.hpp"
 
 namespace stepwatch::detail {

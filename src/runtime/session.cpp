@@ -8,12 +8,12 @@
 #include <utility>
 #include <vector>
 
-#include "analysis/over_peak.hpp"
-#include "capture/run_id.hpp"
+#include "base/environment.hpp"
 #include "device/nvtx.hpp"
-#include "record/environment.hpp"
+#include "diagnosis/checks/over_peak.hpp"
+#include "format/run_id.hpp"
 #include "record/threads.hpp"
-#include "runtime/capture_plans.hpp"
+#include "runtime/capture/capture_plans.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -122,7 +122,8 @@ void Session::on_finding(FindingListener listener) {
 
 void Session::poll_devices() const noexcept {
   SharedState& shared = *collector_->shared();
-  if (ThreadTree* tree = find_own_tree(shared)) shared.guarded([&] { tree->steps().settle(); });
+  if (ThreadTree* tree = find_own_tree(shared))
+    shared.guarded([&] { tree->steps().finish_paused(); });
   shared.deliver_device_time(false);
 }
 

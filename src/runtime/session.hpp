@@ -8,9 +8,9 @@
 #include <string>
 
 #include "model/meter.hpp"
-#include "record/collector.hpp"
-#include "runtime/capture.hpp"
-#include "runtime/watch.hpp"
+#include "record/collect/collector.hpp"
+#include "runtime/capture/capture.hpp"
+#include "runtime/live/watch.hpp"
 
 namespace stepwatch::detail {
 

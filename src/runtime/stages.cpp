@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "record/text.hpp"
+#include "base/text.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -111,12 +111,12 @@ void Stages::cancel() noexcept {
 void Stages::pause(bool until_step_ends) noexcept {
   close([=](ThreadTree& tree, const Span& span, Ticks now) {
     tree.paused().add(TreeNode::of(*span.node), tree.end(span, now, Ending::slice),
-                      until_step_ends ? Until::step_ends : Until::settled);
+                      until_step_ends ? Until::step_ends : Until::finished);
   });
 }
 
-void Stages::settle() noexcept {
-  with_tree([](ThreadTree& tree) { tree.paused().settle(Until::settled); });
+void Stages::finish_paused() noexcept {
+  with_tree([](ThreadTree& tree) { tree.paused().finish_paused(Until::finished); });
 }
 
 void Stages::claim(std::string_view name) noexcept {
@@ -129,12 +129,12 @@ void Stages::claim(std::string_view name) noexcept {
     TreeNode* node = tree.next_child(name);
     if (node == nullptr) return;
     tree.steps().include(*node);
-    tree.paused().add(*node, {.ns = ns, .self_ns = ns}, Until::settled);
+    tree.paused().add(*node, {.ns = ns, .self_ns = ns}, Until::finished);
     node->unsampled_ns += ns;
     parent.child_ns += ns;
     // With other sections in it, the piece has no one place on a timeline.
     if (ns == clock.ns_between(tree.paused().marked_at(), now))
-      record_event(tree, *node, tree.paused().marked_at(), ns);
+      keep_in_ring(tree, *node, tree.paused().marked_at(), ns);
     mark_now(tree, now);
   });
 }

@@ -27,9 +27,10 @@ class STEPWATCH_API Stages {
   void cancel() noexcept;
   [[nodiscard]] std::size_t depth() const noexcept { return open_.size(); }
 
-  // Ends a piece of a call. The pieces make one sample at settle(), or else when the step ends.
+  // Ends a piece of a call. The pieces make one sample at finish_paused(), or else when the step
+  // ends.
   void pause(bool until_step_ends) noexcept;
-  void settle() noexcept;
+  void finish_paused() noexcept;
   // Makes the time since the last section of this object ended a piece of `name`, but for what the
   // program's own sections took.
   void claim(std::string_view name) noexcept;

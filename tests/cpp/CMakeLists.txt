@@ -1,6 +1,6 @@
 enable_language(C)
 include(GoogleTest)
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 
 if(CMAKE_CROSSCOMPILING)
   # The host's libraries are of no use, so there are no drivers, and GoogleTest is built too.
@@ -19,6 +19,7 @@ endif()
 function(add_test_program name test_prefix)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE stepwatch_objects GTest::gmock GTest::gtest_main)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   set(options TEST_PREFIX "${test_prefix}" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 ENVIRONMENT TSAN_OPTIONS=die_after_fork=0:halt_on_error=1
@@ -39,7 +40,7 @@ if(STEPWATCH_UNITY)
 endif()
 
 if(CUDAToolkit_FOUND)
-  add_subdirectory(cuda)
+  add_subdirectory(device/cuda)
 elseif(CMAKE_CROSSCOMPILING)
   message(STATUS "The tests of the CUDA back end are left out")
 elseif(DEFINED ENV{CI})

@@ -6,9 +6,9 @@
 namespace stepwatch::test {
 
 // Newest first.
-inline std::vector<detail::RecentEvent> recent_events(Recorder& recorder) {
+inline std::vector<detail::RecentCall> recent_calls(Recorder& recorder) {
   detail::Collector& collector = detail::RecorderAccess::session(recorder).collector();
-  return collector.recent_events(0, true).value_or(detail::RecentEvents()).events;
+  return collector.recent_calls(0, true).value_or(detail::RecentCalls()).calls;
 }
 
 }  // namespace stepwatch::test

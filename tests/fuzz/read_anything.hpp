@@ -7,9 +7,9 @@
 #include <string>
 #include <string_view>
 
-#include "capture/bytes.hpp"
-#include "capture/chunks.hpp"
-#include "export/live_view.hpp"
+#include "export/top/live_view.hpp"
+#include "format/encoding/bytes.hpp"
+#include "format/encoding/framing.hpp"
 
 namespace stepwatch::test {
 

@@ -90,12 +90,12 @@ struct Counter {
   Word whole{0};
 };
 
-// A finished section in the recent-event ring.
-struct Event {
+// A finished section in the ring of recent calls.
+struct FinishedCall {
   Word start;
   Word ns_and_path;
 };
-inline constexpr unsigned kEventPathBits = 16;
+inline constexpr unsigned kCallPathBits = 16;
 inline constexpr std::uint64_t kRingSize = 4096;
 
 struct ThreadState {
@@ -105,9 +105,11 @@ struct ThreadState {
   std::uint64_t scale = 0;
   Word ring_bytes{0};  // ever written, which saves the hot path a shift
   KeyIndex<Counter> counters;
-  std::array<Event, kRingSize> ring;
+  std::array<FinishedCall, kRingSize> ring;
 
-  [[nodiscard]] std::uint64_t events() const noexcept { return ring_bytes.load() / sizeof(Event); }
+  [[nodiscard]] std::uint64_t calls() const noexcept {
+    return ring_bytes.load() / sizeof(FinishedCall);
+  }
 };
 
 // An open section. Without a node it records nothing.
@@ -178,14 +180,14 @@ STEPWATCH_ALWAYS_INLINE void record_sample(Node& node, std::uint64_t ns,
   increase(node.count, 1);
 }
 
-STEPWATCH_ALWAYS_INLINE void record_event(ThreadState& thread, const Node& node, Ticks start,
+STEPWATCH_ALWAYS_INLINE void keep_in_ring(ThreadState& thread, const Node& node, Ticks start,
                                           std::uint64_t ns) noexcept {
   const std::uint64_t position = peek(thread.ring_bytes);
-  Event& event = *reinterpret_cast<Event*>(reinterpret_cast<std::byte*>(thread.ring.data()) +
-                                           (position % sizeof thread.ring));
-  event.start.store(start, std::memory_order_release);
-  event.ns_and_path.store((ns << kEventPathBits) | node.path, std::memory_order_release);
-  thread.ring_bytes.store(position + sizeof(Event), std::memory_order_release);
+  FinishedCall& call = *reinterpret_cast<FinishedCall*>(
+      reinterpret_cast<std::byte*>(thread.ring.data()) + (position % sizeof thread.ring));
+  call.start.store(start, std::memory_order_release);
+  call.ns_and_path.store((ns << kCallPathBits) | node.path, std::memory_order_release);
+  thread.ring_bytes.store(position + sizeof(FinishedCall), std::memory_order_release);
 }
 
 STEPWATCH_ALWAYS_INLINE void push(ThreadState& thread, Node& node, Ticks start) noexcept {
@@ -198,7 +200,7 @@ STEPWATCH_ALWAYS_INLINE void credit_call(ThreadState& thread, Node& node, Ticks 
                                          Ticks ticks) noexcept {
   const std::uint64_t ns = scale_ticks(ticks, thread.scale);
   node.parent->child_ns += ns;
-  record_event(thread, node, start, ns);
+  keep_in_ring(thread, node, start, ns);
   record_sample(node, ns, node.child_ns);
 }
 

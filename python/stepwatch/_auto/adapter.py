@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from stepwatch import _core
-from stepwatch._auto.events import FAILED, End
+from stepwatch._auto.protocols import FAILED, End
 from stepwatch._import_hook import warn_off
 
 # Called with the arguments. Without an End, the call is not recorded.

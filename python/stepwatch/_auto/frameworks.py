@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import End
 from stepwatch._auto.loop import Loop
+from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 
 # The module, the class in it, and the methods that save and that evaluate.

@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stepwatch import _core
-from stepwatch._auto.events import FAILED, End, Work
 from stepwatch._auto.position import (
     BACKWARD,
     BY_HAND,
@@ -27,6 +26,7 @@ from stepwatch._auto.position import (
     Step,
 )
 from stepwatch._auto.program import Model, Program, has_left_training
+from stepwatch._auto.protocols import FAILED, End, Work
 from stepwatch._auto.purpose import Purpose, Purposes
 from stepwatch._auto.updates import Updates
 
@@ -100,7 +100,7 @@ class Loop(Updates):
                 self._after = LAST_BATCH
             else:
                 self._end_data_piece(batch)
-                self.stages.settle()
+                self.stages.finish_paused()
                 self._open_with_batch()
 
         return end
@@ -136,7 +136,7 @@ class Loop(Updates):
             self._end(batch)
         else:
             self._end_data_piece(batch)
-            self.stages.settle()
+            self.stages.finish_paused()
         trained_on = self._program.loaders.trained_on
         if not trained_on or not trained_on.isdisjoint(self._loaders):
             self._open_with_batch()
@@ -388,7 +388,7 @@ class Loop(Updates):
             self._program.loaders.trained_on.update(self._loaders)
             self._program.loaders.feed_training = True
             self._loaders.clear()
-        self.stages.settle()
+        self.stages.finish_paused()
         self._begin("backward", self.stream(), then)
         self.work.begin_backward(create_graph)
         return self._end_differentiation if create_graph else self._end_backward

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from stepwatch import _core
-from stepwatch._auto.events import End, Streams, Work, no_stream
 from stepwatch._auto.program import Model, Program
+from stepwatch._auto.protocols import End, Streams, Work, no_stream
 from stepwatch._auto.purpose import Purpose
 
 BY_HAND = 0  # in place of an optimizer's key
@@ -177,7 +177,7 @@ class Position:
             self._name_gap(place)
         else:
             self._leave_gap()
-        self.stages.settle()
+        self.stages.finish_paused()
         if self._step is Step.NONE:
             self._end_round()
 
@@ -206,11 +206,11 @@ class Position:
                 self.stages.name_gap(after.place)
         elif after.section:
             self.stages.claim(after.section)
-            self.stages.settle()
+            self.stages.finish_paused()
 
     def _decide(self, purpose: Purpose) -> None:
         self.stages.claim(purpose.value)
-        self.stages.settle()
+        self.stages.finish_paused()
         self._after = SET_UP
         if purpose is not Purpose.EVALUATION:
             self._step = Step.OPEN
@@ -224,7 +224,7 @@ class Position:
         if after.section or not is_set_up:
             self._leave_gap()
         if is_set_up:
-            self.stages.settle()
+            self.stages.finish_paused()
             self.stages.skip_time()
             self.work.drop()
             self._lead = None
@@ -279,7 +279,7 @@ class Position:
             self._decide(Purpose.EVALUATION)
         elif self._after is EVAL_PASS and not long_after:
             self._leave_gap()
-        self.stages.settle()
+        self.stages.finish_paused()
         if self._round:
             self._round.clear()
             self.stages.commit_step()

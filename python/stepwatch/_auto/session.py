@@ -13,10 +13,10 @@ from typing import Any, Protocol, TypeAlias
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import Work
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.loop_end import LoopEnd
 from stepwatch._auto.program import Program
+from stepwatch._auto.protocols import Work
 from stepwatch._import_hook import call_after
 
 Install: TypeAlias = Callable[["Session", Adapter], object]

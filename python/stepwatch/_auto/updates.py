@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from stepwatch import _core
-from stepwatch._auto.events import FAILED, End, Work
 from stepwatch._auto.position import BY_HAND, DATA, EVAL_PASS, UPDATE, Position, Step
 from stepwatch._auto.program import Program
+from stepwatch._auto.protocols import FAILED, End, Work
 
 
 class Updates(Position):
@@ -89,7 +89,7 @@ class Updates(Position):
                 self._program.loaders.evaluated_on.clear()
                 self._return_to_training()
             self._leave_gap()
-            self.stages.settle()
+            self.stages.finish_paused()
             self.work.end_update()
             self.stages.begin("optimizer", self.stream(), "")
             self.is_updating = True

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from stepwatch import _auto
-from stepwatch._auto.events import FAILED
+from stepwatch._auto.protocols import FAILED
 from stepwatch.integrations._figures import FigureFeed
 
 # The two packages have the same classes, and neither takes the other's.

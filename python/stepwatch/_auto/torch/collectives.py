@@ -8,7 +8,7 @@ import torch
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import End
+from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 
 # Those of a ProcessGroup, because torch.compile knows the public functions by their identity.

@@ -9,8 +9,8 @@ from types import CodeType, FunctionType
 import torch
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import End
 from stepwatch._auto.loop import Loop
+from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 
 

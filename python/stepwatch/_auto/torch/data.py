@@ -12,7 +12,7 @@ from torch._C import DisableTorchFunction
 from torch.utils.data import dataloader
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import FAILED, End
+from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.work import batches
 from stepwatch._streams import resolve

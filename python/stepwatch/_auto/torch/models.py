@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch._C import DisableTorchFunction
 
-from stepwatch._auto.events import Streams, no_stream
+from stepwatch._auto.protocols import Streams, no_stream
 from stepwatch._streams import resolve
 
 DDP = torch.nn.parallel.DistributedDataParallel

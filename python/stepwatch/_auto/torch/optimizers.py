@@ -16,8 +16,8 @@ from torch.optim.optimizer import (
 )
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import FAILED, End
 from stepwatch._auto.program import Optimizers
+from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.passes import Passes
 

@@ -12,8 +12,8 @@ from torch._C import _get_tracing_state
 from torch.compiler import is_compiling
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import End
 from stepwatch._auto.loop import Loop
+from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives
 from stepwatch._auto.torch.models import KnownModel, Models, streams_of

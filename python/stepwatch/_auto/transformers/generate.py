@@ -8,8 +8,8 @@ import torch
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.events import FAILED, End
 from stepwatch._auto.loop import Loop
+from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.models import KnownModel, Models
 from stepwatch._auto.torch.passes import Passes
@@ -76,7 +76,7 @@ class Generation:
         self._passes = 0
         self._sampling = False
         self._request = _core.Request(recorder=recorder)
-        loop.stages.settle()
+        loop.stages.finish_paused()
         loop.stages.skip_time()
 
     def begin_pass(self, module: Any, args: Any, kwargs: dict[str, Any]) -> End:

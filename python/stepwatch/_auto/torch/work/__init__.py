@@ -61,7 +61,7 @@ class Work:
         if self._has_ended:
             self._start_over()
         elif self._is_open and not self._calls:
-            meter.settle()
+            meter.update_total()
             if meter.total is None or not meter.total.model:
                 self._begins_early = False
                 self._start_over()

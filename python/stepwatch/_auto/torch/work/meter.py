@@ -10,11 +10,11 @@ from stepwatch._auto.torch.work.signatures import Shapes
 
 _FIRST_UPDATES = 3  # are all watched, which shows whether shapes alone decide the cost
 _CHECK_EVERY = 200  # updates
-_ENOUGH_EVENTS = 256  # in one update, as in a long rollout: the rest is watched only if it is new
+_ENOUGH_READINGS = 256  # in one update, as in a long rollout: the rest is watched only if it is new
 _FREE_WATCHES, _UPDATES_A_WATCH = 64, 20  # the ration
 _LEAST_DOUBT, _MOST_DOUBT = 4, 256  # updates that are watched after a count has changed
 # What a watch adds to a call of torch's, and to an event of the loop's.
-_CALL_S, _EVENT_S = 0.6e-6, 100e-6
+_CALL_S, _READING_S = 0.6e-6, 100e-6
 _NEGLIGIBLE = 0.02  # of an update's time
 
 
@@ -22,11 +22,11 @@ class Meter:
     def __init__(self) -> None:
         self.watch = Watch()
         self.every_thread = False
-        self.total: Count | None = NOTHING  # of the open sequence, up to its last `settle`
+        self.total: Count | None = NOTHING  # of the open sequence, up to its last `update_total`
         self.last_key = 0  # of the sequence before the open one
         self._costs = Costs()
         self._sequence = Sequence()
-        self._updates = self._watches = self._events = 0
+        self._updates = self._watches = self._readings = 0
         self._watch_until = _FIRST_UPDATES
         self._doubt = _LEAST_DOUBT
         self._must_watch = True
@@ -38,11 +38,11 @@ class Meter:
     def begin_call(self, kind: object, shapes: Shapes, detail: int = 0) -> None:
         """A watch can begin at any call, because the count up to each is remembered."""
         if self.watch.is_on:
-            self.settle()
+            self.update_total()
         sequence = self._sequence
         sequence.extend(kind, shapes, detail)
         self._before = self.total
-        has_seen_enough = self._events > _ENOUGH_EVENTS
+        has_seen_enough = self._readings > _ENOUGH_READINGS
         if self.total is None or (self.watch.is_on and (self._is_spoilt or not has_seen_enough)):
             return
         known = self._costs.known(sequence)
@@ -65,11 +65,11 @@ class Meter:
         if not (self.watch.is_on or self.watch.start(self.every_thread)):
             self.total = None
 
-    def settle(self) -> None:
+    def update_total(self) -> None:
         """Bring the total up to now."""
         if not self.watch.is_on or self.total is None:
             return
-        self._events += 1
+        self._readings += 1
         self.total = count = self.total.plus(self.watch.take())
         if self._is_spoilt:
             return
@@ -84,7 +84,7 @@ class Meter:
     def pause(self) -> None:
         """What follows belongs to no call."""
         if self.watch.is_on:
-            self.settle()
+            self.update_total()
             self.watch.stop()
 
     def start_over(self) -> None:
@@ -97,12 +97,12 @@ class Meter:
         """Return whether a watch has slowed this update noticeably."""
         self._updates += 1
         self._must_watch = self._updates < self._watch_until or self._updates % _CHECK_EVERY == 0
-        if not self._events:
+        if not self._readings:
             return False
-        cost_s = self.watch.calls * _CALL_S + self._events * _EVENT_S
+        cost_s = self.watch.calls * _CALL_S + self._readings * _READING_S
         self._is_cheap = cost_s < _NEGLIGIBLE * (time.monotonic() - self._update_began)
         self._watches += not self._is_cheap
-        self._update_began = self.watch.calls = self._events = 0
+        self._update_began = self.watch.calls = self._readings = 0
         return not self._is_cheap
 
     def _may_watch(self) -> bool:

@@ -1,0 +1,202 @@
+#include "compare/comparison_findings.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <set>
+#include <utility>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr double kWorkTolerance = 0.02;
+constexpr double kDriftingPersistence = 0.8;
+constexpr double kHarmlessDrift = 0.005;  // the mean's deviation, as a share of it
+constexpr double kNotableOffset = 0.25;   // of the step's change
+
+// The top-level section that went furthest the other way, as the old name of a renamed one does.
+std::string offset_note(const RunComparison& comparison) {
+  const Seconds whole = comparison.per_step.difference();
+  const SectionChange* furthest = nullptr;
+  double offset = kNotableOffset;
+  for (const SectionChange& section : comparison.sections) {
+    const double own = -(section.host.difference() / whole);
+    if (section.path.size() > 1 || section.aside || own <= offset) continue;
+    furthest = &section;
+    offset = own;
+  }
+  if (furthest == nullptr) return "";
+  const TimeChange& time = furthest->host;
+  const std::string amount = format_time(std::chrono::abs(time.difference()));
+  const std::string start = " Against that, " + place_name(furthest->path);
+  if (!time.baseline) return start + " is new, and takes " + amount + ".";
+  if (!time.candidate) return start + " is gone, and took " + amount + ".";
+  return start + " takes " + amount + (whole > Seconds{} ? " less." : " more.");
+}
+
+// For the one section that stands out.
+const char* arrival_note(const RunComparison& comparison, const Path& path) {
+  const auto section = std::ranges::find(comparison.sections, path, &SectionChange::path);
+  if (section == comparison.sections.end() || (section->host.baseline && section->host.candidate))
+    return "";
+  return section->host.baseline ? " It is gone." : " It is new.";
+}
+
+class Doubts {
+ public:
+  void add(const char* kind, std::string message, Severity severity = Severity::warning) {
+    found_.push_back({.kind = kind, .severity = severity, .message = std::move(message)});
+  }
+
+  // What only one of the runs states is no difference.
+  void add_if_different(const char* kind, const std::string& what, const std::string& baseline,
+                        const std::string& candidate, const char* consequence) {
+    if (baseline == candidate || baseline.empty() || candidate.empty()) return;
+    add(kind, "The " + what + " differs: `" + printable(baseline) + "` in the baseline, `" +
+                  printable(candidate) + "` in the candidate. " + consequence);
+  }
+
+  void add_set_up(const ComparedRun& baseline, const ComparedRun& candidate) {
+    const Basis first = baseline.basis.value_or(Basis{});
+    const Basis second = candidate.basis.value_or(Basis{});
+    const char* not_the_code = "A change need not be the code's.";
+    add_if_different("hardware_differs", "hardware", baseline.device, candidate.device,
+                     not_the_code);
+    // A run may have been told of a device, or have used the CPU of a machine with a GPU.
+    const bool devices_tell = baseline.world_size == candidate.world_size;
+    const auto used = [&](const Basis& basis) {
+      const bool counts = devices_tell && basis.devices > 1 && !basis.peak.device.empty();
+      return (counts ? format_count(basis.devices) + " x " : "") + basis.peak.device;
+    };
+    if (found_.empty())
+      add_if_different("hardware_differs", "hardware", used(first), used(second), not_the_code);
+    add_if_different("world_size_differs", "world size", format_count(baseline.world_size),
+                     format_count(candidate.world_size),
+                     "Times per token and per sample are the whole job's, not one device's.");
+    const char* not_the_mfu = "Their MFUs cannot be compared.";
+    add_if_different("convention_differs", "FLOP convention", first.convention, second.convention,
+                     not_the_mfu);
+    if (!first.dtype_assumed || !second.dtype_assumed)
+      add_if_different("dtype_differs", "dtype", first.peak.dtype, second.peak.dtype, not_the_mfu);
+  }
+
+  void add_work(const RunComparison& comparison, const Run& baseline, const Run& candidate) {
+    const auto has_tokens = [](const Run& run) { return run.snapshot.steps.work.tokens > 0; };
+    const std::string unit(comparison.unit());
+    if (has_tokens(baseline) != has_tokens(candidate)) {
+      add("work_differs", std::string("Only the ") +
+                              (has_tokens(baseline) ? "baseline" : "candidate") +
+                              " counts tokens, so the verdict is on the time per " + unit + ".");
+    }
+    const auto& step = comparison.per_step.ratio;
+    const auto& each = comparison.per_unit().ratio;
+    if (!step || !each || *each <= 0 || std::abs((*step / *each) - 1) <= kWorkTolerance) return;
+    add("work_differs",
+        "The " + unit + "s in a step differ by " + format_change(*step / *each) +
+            ". The verdict is on the time per " + unit + ", and the sections are per step.",
+        Severity::info);
+  }
+
+  void add_steps(const ComparedSide& side) {
+    const SteadySteps& steps = side.steps;
+    const std::string whose = std::string("The ") + side.name;
+    const MeanEstimate step = steps.per_step().value_or(MeanEstimate{});
+    const std::string needed =
+        " An interval needs " + counted(kShortestSeries, "step") + " after the warm-up.";
+    if (steps.is_all_warmup()) {
+      add("too_few_steps", whose + " ended within its warm-up, so its figures are of that: " +
+                               counted(steps.steps(), "step") + "." + needed);
+    } else if (!step.variance) {
+      const bool merged = steps.steps() >= kShortestSeries;
+      add("too_few_steps", whose + " has " + counted(steps.steps(), "step") + " after " +
+                               format_count(steps.warmup_steps()) + " of warm-up" +
+                               (merged ? ", saved as a few sums." : ".") + needed);
+    } else if (step.persistence >= kDriftingPersistence &&
+               std::sqrt(*step.variance) > step.mean * kHarmlessDrift) {
+      add("drift", whose +
+                       "'s step time drifts over much of the run, so the interval is rough. "
+                       "Run for longer, or on a quieter machine.");
+    }
+    if (steps.settling_steps() > 0) {
+      add("long_warmup",
+          whose + "'s steps were slower at first, so " + format_count(steps.warmup_steps()) +
+              " are left out as warm-up.",
+          Severity::info);
+    }
+  }
+
+  // The first of each kind that makes a mean untypical or partial.
+  void add_own_findings(const ComparedSide& side) {
+    std::set<std::string> wanted{"damaged_file", "device_error", "device_queue_full",
+                                 "incomplete",   "missing_rank", "restart",
+                                 "slowdown",     "stall",        "straggler"};
+    for (Finding& finding : findings(side.run)) {
+      if (wanted.erase(finding.kind) == 0) continue;
+      const std::size_t stop = finding.message.find(". ");  // the run's report has the rest
+      if (stop != std::string::npos) finding.message.resize(stop + 1);
+      finding.message.insert(0, std::string("In the ") + side.name + ": ");
+      found_.push_back(std::move(finding));
+    }
+  }
+
+  std::vector<Finding> take() {
+    std::ranges::stable_sort(found_, std::greater(), &Finding::severity);
+    return std::move(found_);
+  }
+
+ private:
+  std::vector<Finding> found_;
+};
+
+}  // namespace
+
+std::string format_change(double ratio) {
+  std::string size = format_percent(std::abs(ratio - 1));
+  if (size == "0.0%") return size;
+  return (ratio < 1 ? "-" : "+") + size;
+}
+
+std::optional<Finding> cause_of_change(const RunComparison& comparison,
+                                       const ComparedSide& baseline,
+                                       const ComparedSide& candidate) {
+  if (comparison.sections.empty()) return std::nullopt;
+  const Seconds difference = comparison.per_step.difference();
+  const bool slower = difference > Seconds{};
+  Attribution cause =
+      attribute((slower ? baseline : candidate).steps.mean_step(),
+                (slower ? candidate : baseline).steps.mean_step(), {.with_aside = true});
+  if (!slower) {
+    for (Change& change : cause.changes) std::swap(change.before, change.after);
+  }
+  const std::optional<Path> section = cause.section();
+  return Finding{.kind = "cause",
+                 .severity = Severity::info,
+                 .message = "A step takes " + format_time(std::chrono::abs(difference)) +
+                            (slower ? " more. " : " less. ") + describe(cause, "") + "." +
+                            (section ? arrival_note(comparison, *section) : "") +
+                            offset_note(comparison),
+                 .section = section,
+                 .ratio = comparison.per_step.ratio};
+}
+
+std::vector<Finding> doubts_about(const RunComparison& comparison, const ComparedSide& baseline,
+                                  const ComparedSide& candidate) {
+  Doubts doubts;
+  doubts.add_set_up(comparison.baseline, comparison.candidate);
+  const auto identity = [](const Process& one) {
+    return std::tie(one.host, one.pid, one.started_unix_s);
+  };
+  if (std::ranges::equal(baseline.run.processes, candidate.run.processes, {}, identity, identity))
+    doubts.add("same_run", "The baseline and the candidate are one and the same run.");
+  doubts.add_work(comparison, baseline.run, candidate.run);
+  for (const ComparedSide* side : {&baseline, &candidate}) {
+    doubts.add_steps(*side);
+    doubts.add_own_findings(*side);
+  }
+  return doubts.take();
+}
+
+}  // namespace stepwatch::detail

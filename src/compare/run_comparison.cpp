@@ -1,0 +1,207 @@
+// The figures of a comparison of two runs, its verdict and its gate.
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <stdexcept>
+#include <stepwatch/run_comparison.hpp>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "compare/comparability.hpp"
+#include "compare/comparison_findings.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+constexpr double kSameRunsWithin = 0.02;
+
+// One that is in most steps is their work, whatever its name.
+std::set<Path> occasional_asides(const Run& baseline, const Run& candidate) {
+  std::set<Path> aside;
+  std::set<Path> regular;
+  for (const StepStats* steps : {&baseline.snapshot.steps, &candidate.snapshot.steps}) {
+    for (const auto& [path, share] : steps->split) {
+      const Stage stage = stage_of(path);
+      if (!is_aside(stage) || stage == Stage::prefill) continue;
+      (share.calls <= steps->count() / 2 ? aside : regular).insert(path);
+    }
+  }
+  std::erase_if(aside, [&](const Path& path) { return regular.contains(path); });
+  return aside;
+}
+
+ComparedSide read_side(const char* name, const Run& run, const RunCompareOptions& options,
+                       const std::set<Path>& aside) {
+  ComparedSide side{.name = name, .run = run, .steps = SteadySteps(run, options.warmup, aside)};
+  if (side.steps.steps() == 0) {
+    throw Error(std::string("the ") + name + ", run " + printable(run.id) +
+                ", has no steps to compare. End each iteration of its loop with step()");
+  }
+  return side;
+}
+
+ComparedRun summary_of(const ComparedSide& side) {
+  const Run& run = side.run;
+  const ThroughputStats& rates = run.snapshot.throughput;
+  ComparedRun summary{.id = run.id,
+                      .steps = side.steps.steps(),
+                      .warmup_steps = side.steps.warmup_steps(),
+                      .world_size = std::max<std::uint64_t>(run.ranks.size(), 1),
+                      .device = {},
+                      .mfu = rates.run.mfu(),
+                      .basis = rates.basis};
+  std::set<std::string> devices;
+  for (const Process& process : run.processes) {
+    if (process.step_count == 0) continue;
+    if (!process.device.empty()) devices.insert(process.device);
+    const auto stated = static_cast<std::uint64_t>(std::max(process.world_size.value_or(1), 1));
+    summary.world_size = std::max(summary.world_size, stated);
+  }
+  for (const std::string& device : devices)
+    summary.device.append(summary.device.empty() ? "" : " / ").append(device);
+  return summary;
+}
+
+std::map<Path, TimeChange> changes_by_path(const std::map<Path, MeanEstimate>& before,
+                                           const std::map<Path, MeanEstimate>& after) {
+  std::map<Path, TimeChange> changes;
+  for (const auto& [path, mean] : after) changes[path] = change_between(std::nullopt, mean);
+  for (const auto& [path, mean] : before) {
+    const auto other = after.find(path);
+    changes[path] =
+        change_between(mean, other != after.end() ? std::optional(other->second) : std::nullopt);
+  }
+  return changes;
+}
+
+std::vector<SectionChange> section_changes(const SteadySteps& before, const SteadySteps& after,
+                                           const std::set<Path>& aside) {
+  std::map<Path, SectionChange> by_path;
+  for (const auto& [path, change] : changes_by_path(before.host_sections(), after.host_sections()))
+    by_path[path].host = change;
+  for (const auto& [path, change] :
+       changes_by_path(before.device_sections(), after.device_sections()))
+    by_path[path].device = change;
+
+  // A section's place is that of its parent, and then its own among its siblings.
+  using Place = std::vector<std::tuple<bool, Seconds, std::string>>;
+  std::map<Place, SectionChange> in_order;
+  for (auto& [path, section] : by_path) {
+    section.path = path;
+    Place place;
+    Path outer;
+    for (const std::string& name : path) {
+      outer.push_back(name);
+      section.aside = section.aside || aside.contains(outer);
+      const auto found = by_path.find(outer);
+      const Seconds change = found != by_path.end() ? found->second.host.difference() : Seconds{};
+      place.emplace_back(section.aside, -std::chrono::abs(change), name);
+    }
+    in_order.emplace(std::move(place), section);
+  }
+  std::vector<SectionChange> sections;
+  sections.reserve(in_order.size());
+  for (auto& [place, section] : in_order) sections.push_back(std::move(section));
+  return sections;
+}
+
+Verdict verdict_on(const TimeChange& change) {
+  if (!change.interval) return Verdict::inconclusive;
+  const auto [low, high] = *change.interval;
+  constexpr double kMost = 1 + kSameRunsWithin;
+  if (low >= 1 / kMost && high <= kMost) return Verdict::same;
+  if (low > kMost) return Verdict::slower;
+  return high < 1 / kMost ? Verdict::faster : Verdict::inconclusive;
+}
+
+Gate gate_on(const RunComparison& comparison, double percent) {
+  if (std::ranges::find(comparison.incomparable, "step") != comparison.incomparable.end())
+    return Gate::not_comparable;
+  const TimeChange& change = comparison.per_unit();
+  if (!change.interval) return change.margin ? Gate::inconclusive : Gate::too_few_steps;
+  constexpr double kRounding = 1e-9;
+  const double limit = 1 + (percent / 100) + kRounding;
+  if (change.interval->low > limit) return Gate::failed;
+  return change.interval->high <= limit ? Gate::passed : Gate::inconclusive;
+}
+
+RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& candidate,
+                            const std::set<Path>& aside) {
+  const SteadySteps& before = baseline.steps;
+  const SteadySteps& after = candidate.steps;
+  const Comparability definitions = comparability_of(baseline.run, candidate.run);
+  const auto per = [&](std::optional<double> Work::* unit) {
+    const TimeChange change = change_between(before.per(unit), after.per(unit));
+    return change.baseline && change.candidate ? std::optional(change) : std::nullopt;
+  };
+  RunComparison result;
+  result.baseline = summary_of(baseline);
+  result.candidate = summary_of(candidate);
+  result.per_step = change_between(before.per_step(), after.per_step());
+  const std::set<std::string>& incomparable = definitions.incomparable;
+  result.incomparable.assign(incomparable.begin(), incomparable.end());
+  if (!incomparable.contains("tokens")) result.per_token = per(&Work::tokens);
+  if (!incomparable.contains("samples")) result.per_sample = per(&Work::samples);
+  if (!incomparable.contains("step")) result.verdict = verdict_on(result.per_unit());
+  result.sections = section_changes(before, after, aside);
+  result.unattributed = change_between(before.unattributed(), after.unattributed());
+  result.overlap = change_between(before.overlap(), after.overlap());
+  // A new section has no noise in the run that lacks it, however short that run is.
+  if (!result.per_step.margin) {
+    for (SectionChange& section : result.sections) {
+      section.host.margin.reset();
+      if (section.device) section.device->margin.reset();
+    }
+  }
+  const auto& interval = result.per_step.interval;
+  // Time that a definition moved from one section to another would be taken for the cause.
+  const bool has_moved = incomparable.contains("step") ||
+                         std::ranges::any_of(result.sections, [&](const SectionChange& section) {
+                           return !section.aside && incomparable.contains(section.path.back());
+                         });
+  if (!has_moved && interval && (interval->low > 1 || interval->high < 1) &&
+      verdict_on(result.per_step) != Verdict::same)
+    result.cause = cause_of_change(result, baseline, candidate);
+  result.findings = doubts_about(result, baseline, candidate);
+  if (definitions.finding) result.findings.insert(result.findings.begin(), *definitions.finding);
+  return result;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string_view RunComparison::unit() const noexcept {
+  if (per_token) return "token";
+  return per_sample ? "sample" : "step";
+}
+
+const TimeChange& RunComparison::per_unit() const noexcept {
+  if (per_token) return *per_token;
+  return per_sample ? *per_sample : per_step;
+}
+
+std::string_view to_string(Gate gate) noexcept {
+  if (gate == Gate::passed) return "passed";
+  if (gate == Gate::failed) return "failed";
+  if (gate == Gate::not_comparable) return "not_comparable";
+  return gate == Gate::inconclusive ? "inconclusive" : "too_few_steps";
+}
+
+RunComparison compare_runs(const Run& baseline, const Run& candidate,
+                           const RunCompareOptions& options) {
+  const std::optional<double> limit = options.fail_above_percent;
+  if (limit && (!std::isfinite(*limit) || *limit < 0)) {
+    throw std::invalid_argument("fail_above_percent must be a finite number, 0 or more; it is " +
+                                detail::format_number(*limit));
+  }
+  const std::set<Path> aside = detail::occasional_asides(baseline, candidate);
+  const detail::ComparedSide before = detail::read_side("baseline", baseline, options, aside);
+  const detail::ComparedSide after = detail::read_side("candidate", candidate, options, aside);
+  RunComparison result = detail::compare_sides(before, after, aside);
+  result.fail_above_percent = limit;
+  if (limit) result.gate = detail::gate_on(result, *limit);
+  return result;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,224 @@
+#include "compare/steady_steps.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+#include "base/sums.hpp"
+#include "format/run_file.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kMostSteadyBlocks = 512;
+
+std::uint64_t covered_from(const std::set<std::pair<std::uint64_t, std::uint64_t>>& stretches,
+                           std::uint64_t reached) {
+  std::uint64_t covered = 0;
+  for (const auto& [first, end] : stretches) {
+    covered += minus_or_zero(end, std::max(first, reached));
+    reached = std::max(reached, end);
+  }
+  return covered;
+}
+
+}  // namespace
+
+SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, std::set<Path> aside)
+    : aside_paths_(std::move(aside)) {
+  std::set<std::pair<std::uint64_t, std::uint64_t>> whole;
+  std::uint64_t stepping = 0;
+  std::uint64_t last = 0;
+  for (const Process& process : run.processes) {
+    if (process.step_count == 0) continue;
+    ++stepping;
+    whole.emplace(process.first_step, process.first_step + process.step_count);
+    last = std::max(last, process.first_step + process.step_count);
+  }
+  if (stepping == 0) return;
+  all_steps_ = covered_from(whole, 0);
+  steps_to_a_block_ = 1 + (minus_or_zero(last, 1) / kMostSteadyBlocks);
+
+  read(run, warmup.value_or((run.snapshot.throughput.warmup.steps + stepping - 1) / stepping));
+  is_all_warmup_ = blocks_.empty();
+  if (is_all_warmup_) read(run, 0);
+  if (!warmup && !is_all_warmup_) drop_settling_blocks();
+
+  double of_all_ranks = 0;
+  for (const auto& [first, block] : blocks_) of_all_ranks += block.steps;
+  // Without ranks, only their clocks tell whether processes ran together or in turn.
+  const bool is_numbered =
+      !run.spread.empty() || std::ranges::any_of(run.processes, &Process::first_step);
+  const StepStats& all = run.snapshot.steps;
+  side_by_side_ = (!is_numbered ? ratio(all.total().count(), all.wall.count())
+                                : ratio(of_all_ranks, static_cast<double>(steps())))
+                      .value_or(1);
+}
+
+void SteadySteps::read(const Run& run, std::uint64_t warmup) {
+  for (const Process& process : run.processes) {
+    if (process.step_count > 0) read_process(process, warmup);
+  }
+}
+
+// Each process warms up, also after a restart. A running one may have more steps than `process`.
+void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
+  std::vector<PathId> ids{kRootPath};
+  std::map<std::uint64_t, Block*> block_from_index;  // for device time that comes late
+  std::optional<std::uint64_t> first_index;
+  std::optional<std::uint64_t> first_kept;
+  std::uint64_t end = 0;
+  const auto take = [&](const StepRow& row) {
+    if (row.count == 0) {
+      const auto after = block_from_index.upper_bound(row.index);
+      Block* block = after != block_from_index.begin() ? std::prev(after)->second : nullptr;
+      if (block != nullptr) add_row(row, ids, *block);
+      return;
+    }
+    first_index = first_index.value_or(row.index);
+    const std::uint64_t own = minus_or_zero(row.index, *first_index);
+    if (own < warmup || own >= process.step_count) return;
+    const std::uint64_t step = process.first_step + own;
+    first_kept = first_kept.value_or(step);
+    end = step + row.count;
+    if (row.excluded) {
+      block_from_index.emplace(row.index, nullptr);
+      return;
+    }
+    Block& block = blocks_[step - (step % steps_to_a_block_)];
+    if (block_from_index.empty() || block_from_index.rbegin()->second != &block)
+      block_from_index.emplace(row.index, &block);
+    add_row(row, ids, block);
+  };
+  read_run_file(process.file, [&](const Chunk& chunk, RunFile& file) {
+    if (chunk.type != kStepsChunk) return;
+    decode_steps(chunk.payload, file.paths, [&](const StepRow& row) {
+      number_paths(file.paths, ids);
+      take(row);
+    });
+  });
+  if (first_kept) stretches_.emplace(*first_kept, end);
+}
+
+void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
+  while (ids.size() < own.size()) {
+    const PathEntry& entry = own[ids.size()];
+    const PathId parent = ids.at(entry.parent);
+    const auto [known, is_new] =
+        ids_.emplace(std::pair(parent, entry.name), static_cast<PathId>(paths_.size()));
+    ids.push_back(known->second);
+    if (!is_new) continue;
+    paths_.push_back({.parent = parent, .name = entry.name});
+    if (aside_paths_.contains(names_of(paths_, known->second))) aside_.insert(known->second);
+  }
+}
+
+void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const {
+  const double aside = add_shares(row.split, ids, block.host);
+  add_shares(row.device, ids, block.device);
+  const double total = to_seconds(row.total_ns).count();
+  const double overlap = to_seconds(row.overlap_ns).count();
+  // An `add` of time from elsewhere was counted twice, and so not all of it is the step's.
+  const double counted_twice = std::min(aside, overlap);
+  block.steps += static_cast<double>(row.count);
+  block.seconds += std::max(total - aside + counted_twice, 0.0);
+  block.unattributed += to_seconds(row.unattributed_ns).count();
+  block.overlap += overlap - counted_twice;
+  merge(block.work, row.work);
+}
+
+// Gives the seconds that are aside.
+double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vector<PathId>& ids,
+                               PathSeconds& sums) const {
+  double aside = 0;
+  for (const Share& share : shares) {
+    const PathId id = ids[share.path];
+    const double seconds = to_seconds(share.ns).count();
+    sums[id] += seconds;
+    if (!aside_.contains(id)) continue;
+    aside += seconds;
+    for (PathId outer = paths_[id].parent; outer != kRootPath; outer = paths_[outer].parent) {
+      if (const auto sum = sums.find(outer); sum != sums.end())
+        sum->second = std::max(sum->second - seconds, 0.0);
+    }
+  }
+  return aside;
+}
+
+void SteadySteps::drop_settling_blocks() {
+  std::vector<double> means;
+  means.reserve(blocks_.size());
+  for (const auto& [first, block] : blocks_) means.push_back(block.seconds / block.steps);
+  const auto cut = static_cast<std::ptrdiff_t>(unsettled_start(means));
+  if (cut > 0) first_step_ = blocks_.erase(blocks_.begin(), std::next(blocks_.begin(), cut))->first;
+}
+
+std::uint64_t SteadySteps::steps_from(std::uint64_t first) const {
+  return covered_from(stretches_, first);
+}
+
+std::optional<MeanEstimate> SteadySteps::estimate(const std::vector<Measured>& series) const {
+  std::optional<MeanEstimate> found = estimate_mean(series);
+  if (found && is_all_warmup_) found->variance.reset();
+  return found;
+}
+
+std::optional<MeanEstimate> SteadySteps::mean_of(double Block::* member) const {
+  std::vector<Measured> series;
+  series.reserve(blocks_.size());
+  for (const auto& [first, block] : blocks_) series.push_back({block.*member, block.steps});
+  return estimate(series);
+}
+
+std::optional<MeanEstimate> SteadySteps::per(std::optional<double> Work::* unit) const {
+  std::vector<Measured> series;
+  series.reserve(blocks_.size());
+  for (const auto& [first, block] : blocks_)
+    series.push_back({block.seconds / side_by_side_, (block.work.*unit).value_or(0)});
+  return estimate(series);
+}
+
+std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) const {
+  std::set<PathId> ran;
+  for (const auto& [first, block] : blocks_) {
+    for (const auto& [id, seconds] : block.*member) ran.insert(id);
+  }
+  std::map<Path, MeanEstimate> found;
+  for (const PathId id : ran) {
+    std::vector<Measured> series;
+    series.reserve(blocks_.size());
+    for (const auto& [first, block] : blocks_) {
+      const auto own = (block.*member).find(id);
+      series.push_back({own != (block.*member).end() ? own->second : 0, block.steps});
+    }
+    if (const auto mean = estimate(series)) found[names_of(paths_, id)] = *mean;
+  }
+  return found;
+}
+
+MeanStep SteadySteps::mean_step() const {
+  const auto in_ns = [](double seconds) {
+    return static_cast<std::uint64_t>(std::llround(seconds * 1e9));
+  };
+  const auto shares_of = [&](const PathSeconds& sums) {
+    std::vector<Share> shares;
+    for (const auto& [id, seconds] : sums) {
+      PathId outer = id;
+      while (outer != kRootPath && !aside_.contains(outer)) outer = paths_[outer].parent;
+      if (outer == kRootPath) shares.push_back({.path = id, .ns = in_ns(seconds)});
+    }
+    return shares;
+  };
+  StepRow sum;
+  for (const auto& [first, block] : blocks_) {
+    sum.merge({.count = static_cast<std::uint64_t>(block.steps),
+               .total_ns = in_ns(block.seconds),
+               .unattributed_ns = in_ns(block.unattributed),
+               .work = block.work,
+               .split = shares_of(block.host),
+               .device = shares_of(block.device)});
+  }
+  return {sum, paths_};
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,115 @@
+// What is saved beside the statistics, for a diagnosis: sensors, traces, and the open step's age.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/paths.hpp"
+
+namespace stepwatch::detail {
+
+// In the run file's order. Those up to `gpu_energy` count up, and the others are levels.
+enum class Sensor : std::uint8_t {
+  cpu,        // seconds of all the process's threads
+  cpu_wait,   // seconds that the stepping thread was ready and had no core
+  steal,      // seconds of the machine, over its cores
+  throttled,  // seconds of the cgroup
+  switches,   // involuntary
+  major_faults,
+  io_wait,     // seconds of the machine, over its cores
+  gpu_energy,  // joules
+  resident,    // bytes
+  gpu_clock,   // MHz
+  gpu_memory_clock,
+  gpu_throttle,  // NVML's mask of reasons
+  gpu_temperature,
+  gpu_power,   // watts
+  gpu_memory,  // bytes in use on the device
+};
+inline constexpr std::size_t kSensorCount = static_cast<std::size_t>(Sensor::gpu_memory) + 1;
+
+constexpr bool counts_up(Sensor sensor) { return sensor <= Sensor::gpu_energy; }
+
+class SensorReading {
+ public:
+  SensorReading() { values_.fill(std::numeric_limits<double>::quiet_NaN()); }
+
+  [[nodiscard]] std::optional<double> get(Sensor sensor) const {
+    const double value = values_[static_cast<std::size_t>(sensor)];
+    return value >= 0 ? std::optional(value) : std::nullopt;
+  }
+  void set(Sensor sensor, std::optional<double> value) {
+    if (value) values_[static_cast<std::size_t>(sensor)] = *value;
+  }
+
+  std::uint64_t now_ns = 0;
+
+ private:
+  std::array<double, kSensorCount> values_{};
+};
+
+// Keeps readings evenly over any length of time, by taking every second one when it is full.
+class ThinnedReadings {
+ public:
+  explicit ThinnedReadings(std::size_t most) : most_(most) {}
+
+  void add(const SensorReading& reading);
+  [[nodiscard]] const std::vector<SensorReading>& kept() const { return kept_; }
+
+ private:
+  std::size_t most_;
+  std::uint64_t least_gap_ns_ = 0;
+  std::vector<SensorReading> kept_;
+};
+
+struct RecentCall {
+  PathId path = kRootPath;
+  std::uint64_t thread = 0;  // or, on a device, the stream's place in the trace's list
+  std::uint64_t start_ns = 0;
+  std::uint64_t ns = 0;  // modulo 2^48, which is 78 hours
+  enum class Kind : std::uint8_t { finished, open, device } kind = Kind::finished;
+};
+
+struct TracedStep {
+  std::uint64_t index = 0;
+  std::uint64_t start_ns = 0;
+  std::uint64_t ns = 0;
+  bool normal = false;   // it is there to compare with
+  bool partial = false;  // its first calls had left the ring
+};
+
+struct RawTrace {
+  std::string reason;
+  std::optional<std::uint64_t> step;
+  std::vector<TracedStep> steps;
+  std::vector<std::string> streams;
+  std::vector<RecentCall> calls;
+};
+
+struct Observations {
+  std::vector<SensorReading> readings;
+  std::vector<RawTrace> traces;
+
+  [[nodiscard]] bool empty() const { return readings.empty() && traces.empty(); }
+  // Bounded, for when the disk refuses them: the oldest go. Returns how many did.
+  [[nodiscard]] std::size_t merge(Observations later);
+};
+
+struct OpenStep {
+  std::uint64_t age_ns = 0;
+  std::uint64_t thread = 0;
+  bool between_loops = false;
+  std::optional<std::uint64_t> stall_after_ns;  // as configured
+  bool is_first = false;
+  bool excluded = false;
+  // An adapter has seen it begin to train. In the first, a forward pass alone does not show that.
+  bool is_under_way = false;
+  std::optional<std::uint64_t> quiet_ns = std::nullopt;  // since an adapter last began a section
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,112 @@
+#include "data/profile/profiler_log.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/limits.hpp"
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+
+bool names_prefill(std::string_view name) noexcept {
+  constexpr std::string_view kPrefill = "prefill";
+  const auto same_letter = [](char given, char lower) {
+    return given == lower || given == lower - 'a' + 'A';
+  };
+  return std::ranges::equal(name.substr(0, kPrefill.size()), kPrefill, same_letter);
+}
+
+bool ProfileNotes::empty() const {
+  return !tokens && unbalanced.empty() && dropped == 0 && own_cost_ns == 0 &&
+         std::ranges::all_of(passes, [](const Work& work) { return work == Work(); });
+}
+
+void ProfileNotes::merge(const ProfileNotes& later) {
+  accumulate(tokens, later.tokens);
+  for (std::size_t pass = 0; pass < passes.size(); ++pass)
+    detail::merge(passes[pass], later.passes[pass]);
+  for (const auto& [name, more] : later.unbalanced) {
+    const bool has_room = unbalanced.size() < kMaxUnbalancedNames || unbalanced.contains(name);
+    Imbalance& sum = unbalanced[has_room ? name : kOverflowName];
+    accumulate(sum.stops, more.stops);
+    accumulate(sum.starts, more.starts);
+  }
+  accumulate(dropped, later.dropped);
+  accumulate(own_cost_ns, later.own_cost_ns);
+}
+
+void Declarations::merge(const Declarations& later) {
+  for (const auto& [name, role] : later.roles) {
+    if (roles.size() < kMaxPaths || roles.contains(name)) roles[name] = role;
+  }
+  if (later.layers) layers = later.layers;
+  if (later.call_cost_s) call_cost_s = later.call_cost_s;
+  if (later.of_profile) of_profile = later.of_profile;
+  if (later.of_recorder) of_recorder = later.of_recorder;
+  if (later.flops_note) flops_note = later.flops_note;
+}
+
+void ProfilerLog::note(Slot slot, const ProfileNotes& notes) {
+  const std::scoped_lock lock(mutex_);
+  pages_[slot].notes.merge(notes);
+  untaken_.merge(notes);
+}
+
+void ProfilerLog::note_drop(Slot slot) {
+  ProfileNotes notes;
+  notes.dropped = 1;
+  note(slot, notes);
+}
+
+void ProfilerLog::note_imbalance(Slot slot, std::string_view operation, Imbalance imbalance) {
+  ProfileNotes notes;
+  notes.unbalanced.emplace(operation, imbalance);
+  note(slot, notes);
+}
+
+void ProfilerLog::set_tokens(Slot slot, double tokens) {
+  const std::scoped_lock lock(mutex_);
+  accumulate(untaken_.tokens,
+             tokens - std::exchange(pages_[slot].notes.tokens, tokens).value_or(0));
+}
+
+void ProfilerLog::add_device_time(Slot slot, std::uint64_t launch_epoch,
+                                  const DeviceSample& sample) {
+  const std::scoped_lock lock(mutex_);
+  Page& page = pages_[slot];
+  if (launch_epoch >= page.cleared_in) page.device.add(sample);
+}
+
+void ProfilerLog::declare(const Declarations& declared) {
+  const std::scoped_lock lock(mutex_);
+  declared_.merge(declared);
+}
+
+void ProfilerLog::declare_options(const Declarations& declared) {
+  const std::scoped_lock lock(mutex_);
+  declared_.call_cost_s = declared.call_cost_s;
+  declared_.of_profile = declared.of_profile;
+}
+
+ProfilerLog::Page ProfilerLog::page(Slot slot) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = pages_.find(slot);
+  return found != pages_.end() ? found->second : Page();
+}
+
+void ProfilerLog::clear(Slot slot) {
+  const std::scoped_lock lock(mutex_);
+  pages_[slot] = {.notes = {}, .device = {}, .cleared_in = ++epoch_};
+}
+
+ProfileNotes ProfilerLog::take_notes() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(untaken_, {});
+}
+
+Declarations ProfilerLog::declarations() const {
+  const std::scoped_lock lock(mutex_);
+  return declared_;
+}
+
+}  // namespace stepwatch::detail

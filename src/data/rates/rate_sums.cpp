@@ -1,0 +1,243 @@
+#include "data/rates/rate_sums.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+struct StretchOf {
+  const RatedProcess* process;
+  const StepRange* range;
+
+  [[nodiscard]] double start_s() const {
+    return process->zero_s + to_seconds(range->start_ns).count();
+  }
+  [[nodiscard]] double end_s() const { return process->zero_s + to_seconds(range->end_ns).count(); }
+};
+
+using Stretches = std::vector<StretchOf>;
+using Processes = std::vector<const RatedProcess*>;
+
+// The latest steps of ranks are of different moments, as their flushes are, but go on together.
+enum class Overlap : std::uint8_t { as_timed, whole };
+
+// How many ran at once, on average.
+double concurrency(Stretches stretches) {
+  std::ranges::sort(stretches, {}, &StretchOf::start_s);
+  double sum = 0;
+  double covered = 0;
+  double reached = -std::numeric_limits<double>::infinity();
+  for (const StretchOf& one : stretches) {
+    sum += std::max(one.end_s() - one.start_s(), 0.0);
+    covered += std::max(one.end_s() - std::max(one.start_s(), reached), 0.0);
+    reached = std::max(reached, one.end_s());
+  }
+  return covered > 0 ? sum / covered : 1;
+}
+
+Seconds shared_wall(const Stretches& stretches, Overlap overlap) {
+  Seconds sum{};
+  for (const StretchOf& one : stretches) sum += to_seconds(one.range->wall_ns);
+  if (stretches.size() <= 1) return sum;
+  return sum / (overlap == Overlap::whole ? static_cast<double>(stretches.size())
+                                          : concurrency(stretches));
+}
+
+// One list for each process's devices, and one for processes that share their cores.
+std::vector<Stretches> by_hardware(const Stretches& stretches) {
+  std::vector<Stretches> groups;
+  std::map<std::string_view, Stretches> shared;
+  for (const StretchOf& one : stretches) {
+    const std::optional<ProcessBasis>& basis = one.process->basis;
+    (basis && !basis->share_id.empty() ? shared[basis->share_id] : groups.emplace_back())
+        .push_back(one);
+  }
+  for (auto& [id, group] : shared) groups.push_back(std::move(group));
+  return groups;
+}
+
+// What processes could do at their peaks. One that has no peak leaves the sum unknown.
+class CapacitySum {
+ public:
+  void add(const RatedProcess& process, Seconds flops_time, Seconds bytes_time) {
+    const Basis* basis = process.basis ? &process.basis->basis : nullptr;
+    const double devices = basis != nullptr ? static_cast<double>(basis->devices) : 0;
+    add(sum_.flops, basis != nullptr ? basis->peak.flops : std::nullopt, flops_time * devices);
+    add(sum_.bytes, basis != nullptr ? basis->peak.bandwidth : std::nullopt, bytes_time * devices);
+  }
+
+  [[nodiscard]] const Cost& sum() const { return sum_; }
+
+ private:
+  static void add(std::optional<double>& sum, std::optional<double> peak, Seconds time) {
+    sum = sum && peak ? std::optional(*sum + (*peak * time.count())) : std::nullopt;
+  }
+
+  Cost sum_{.flops = 0, .bytes = 0};
+};
+
+template <class Pick>
+Stretches stretches_of(const Processes& processes, Pick pick) {
+  Stretches stretches;
+  for (const RatedProcess* process : processes) {
+    const StepRange& range = pick(*process);
+    if (range.steps > 0) stretches.push_back({.process = process, .range = &range});
+  }
+  return stretches;
+}
+
+Stretches all_steps(const Processes& processes) {
+  return stretches_of(processes, [](const RatedProcess& one) -> auto& { return one.all; });
+}
+
+Stretches paced_steps(const Processes& processes, StepRange RateWindows::* member) {
+  return stretches_of(processes,
+                      [=](const RatedProcess& one) -> auto& { return one.rate_windows.*member; });
+}
+
+Rates sum_rates(const Stretches& stretches, Overlap overlap) {
+  Rates rates;
+  if (stretches.empty()) return rates;
+  for (const StretchOf& one : stretches) {
+    accumulate(rates.steps, one.range->steps);
+    merge(rates.work, one.range->work);
+  }
+  rates.wall = shared_wall(stretches, overlap);
+  CapacitySum capacity;
+  for (const Stretches& group : by_hardware(stretches)) {
+    const Seconds wall = shared_wall(group, overlap);
+    capacity.add(*group.front().process, wall, wall);
+  }
+  rates.capacity = capacity.sum();
+  return rates;
+}
+
+// Those that were stepping in the second half of the last one's time, and so not before a restart.
+Processes latest_of(const Processes& processes) {
+  const Stretches stepping = all_steps(processes);
+  if (stepping.empty()) return processes;
+  const StretchOf last = std::ranges::max(stepping, {}, &StretchOf::end_s);
+  Processes latest;
+  for (const StretchOf& one : stepping) {
+    if (one.end_s() >= (last.start_s() + last.end_s()) / 2) latest.push_back(one.process);
+  }
+  return latest;
+}
+
+// The different values of a text, in order of appearance.
+template <class Pick>
+std::string joined_texts(const std::vector<const Basis*>& bases, Pick pick) {
+  std::set<std::string_view> seen{""};
+  std::string text;
+  for (const Basis* basis : bases) {
+    const std::string& own = pick(*basis);
+    if (seen.insert(own).second) text.append(text.empty() ? "" : " / ").append(own);
+  }
+  return text;
+}
+
+std::optional<Basis> common_basis(const Processes& processes) {
+  std::vector<const Basis*> bases;
+  std::set<std::string_view> shared;
+  Basis common;
+  common.devices = 0;
+  CapacitySum second;
+  for (const RatedProcess* process : processes) {
+    if (!process->basis) continue;
+    const auto& [basis, share_id] = *process->basis;
+    bases.push_back(&basis);
+    common.dtype_assumed = common.dtype_assumed || basis.dtype_assumed;
+    if (!share_id.empty() && !shared.insert(share_id).second) continue;
+    accumulate(common.devices, basis.devices);
+    second.add(*process, Seconds(1), Seconds(1));
+  }
+  if (bases.size() <= 1) return bases.empty() ? std::nullopt : std::optional(*bases.front());
+  common.convention = joined_texts(bases, [](const Basis& one) -> auto& { return one.convention; });
+  for (const auto text :
+       {&Peak::device, &Peak::dtype, &Peak::flops_source, &Peak::bandwidth_source, &Peak::hint}) {
+    common.peak.*text =
+        joined_texts(bases, [=](const Basis& one) -> auto& { return one.peak.*text; });
+  }
+  common.peak.flops = ratio(second.sum().flops, static_cast<double>(common.devices));
+  common.peak.bandwidth = ratio(second.sum().bytes, static_cast<double>(common.devices));
+  return common;
+}
+
+// The reason why there are no FLOPs says nothing of a process that came to have some.
+FlopsNote flops_note_of(const Processes& processes) {
+  for (const RatedProcess* process : processes) {
+    const FlopsNote& note = process->flops_note;
+    const bool applies =
+        process->all.steps > 0 && note.partial == process->all.work.flops.has_value();
+    if (applies && !note.text.empty()) return note;
+  }
+  return {};
+}
+
+void set_section_rates(Snapshot& snapshot, const Processes& processes) {
+  std::map<Path, std::pair<MeteredTotals, CapacitySum>> sums;
+  for (const RatedProcess* process : processes) {
+    for (const auto& [path, own] : process->metered) {
+      auto& [totals, capacity] = sums[path];
+      totals.merge(own);
+      capacity.add(*process, to_seconds(own.flops_ns), to_seconds(own.bytes_ns));
+    }
+  }
+  for (const auto& [path, sum] : sums) {
+    const auto& [totals, capacity] = sum;
+    SectionThroughput& rates = snapshot.sections[path].throughput.emplace();
+    rates.calls = totals.calls;
+    rates.tflops = ratio(totals.cost.flops, to_seconds(totals.flops_ns).count() * 1e12);
+    rates.bytes_per_s = ratio(totals.cost.bytes, to_seconds(totals.bytes_ns).count());
+    rates.mfu = ratio(totals.cost.flops, capacity.sum().flops);
+    rates.mbu = ratio(totals.cost.bytes, capacity.sum().bytes);
+    rates.bound = bound_of(rates.mfu, rates.mbu);
+  }
+}
+
+}  // namespace
+
+std::optional<Bound> bound_of(std::optional<double> mfu, std::optional<double> mbu) {
+  if (mfu && mbu) return *mfu >= *mbu ? Bound::compute : Bound::memory;
+  if (mfu >= 0.5) return Bound::compute;
+  return mbu >= 0.5 ? std::optional(Bound::memory) : std::nullopt;
+}
+
+RatedProcess::RatedProcess(const RecordedTotals& recorded, const PathList& paths,
+                           std::optional<ProcessBasis> own_basis)
+    : basis(std::move(own_basis)),
+      all{.steps = recorded.steps.durations.count,
+          .start_ns = recorded.steps.sum.start_ns,
+          .end_ns = recorded.steps.end_ns,
+          .wall_ns = recorded.steps.wall_ns,
+          .work = recorded.steps.sum.work},
+      rate_windows(recorded.rate_windows) {
+  for (const auto& [path, totals] : recorded.metered) metered[names_of(paths, path)].merge(totals);
+}
+
+void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
+  Processes every;
+  for (const RatedProcess& process : processes) every.push_back(&process);
+  const Rates all = sum_rates(all_steps(every), Overlap::as_timed);
+  snapshot.steps.wall = all.wall;
+  snapshot.steps.capacity = all.capacity;
+
+  const Processes latest = latest_of(every);
+  snapshot.throughput = {
+      .now = sum_rates(paced_steps(latest, &RateWindows::now), Overlap::whole),
+      .window = sum_rates(paced_steps(latest, &RateWindows::window), Overlap::whole),
+      .run = sum_rates(paced_steps(every, &RateWindows::run), Overlap::as_timed),
+      .warmup = sum_rates(paced_steps(every, &RateWindows::warmup), Overlap::as_timed),
+      .basis = common_basis(latest),
+      .flops_note = flops_note_of(every)};
+  if (!snapshot.throughput.basis) snapshot.throughput.basis = common_basis(every);
+  set_section_rates(snapshot, every);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,83 @@
+// Mergeable sums of what was recorded. A window, a flush and a whole run file each have one.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <stepwatch/detail/duration_stats.hpp>
+#include <stepwatch/snapshot.hpp>
+#include <string>
+#include <vector>
+
+#include "base/limits.hpp"
+#include "data/device_totals.hpp"
+#include "data/observations.hpp"
+#include "data/paths.hpp"
+#include "data/profile/profiler_log.hpp"
+#include "data/rates/rate_windows.hpp"
+#include "data/steps/step_rows.hpp"
+
+namespace stepwatch::detail {
+
+// The threads whose time a sample is. Nobody knows whether a thread will step until it does or
+// ends, so until then it is a group of its own, which a `GroupMove` later adds to one of these two.
+using ThreadGroup = std::uint64_t;
+inline constexpr ThreadGroup kSteppingThreads = 0;
+inline constexpr ThreadGroup kOtherThreads = 1;
+inline constexpr ThreadGroup kFirstUndecidedGroup = 2;
+
+struct GroupMove {
+  ThreadGroup from = kFirstUndecidedGroup;
+  ThreadGroup into = kOtherThreads;
+};
+
+struct SectionKey {
+  ThreadGroup group = kOtherThreads;
+  PathId path = kRootPath;
+
+  auto operator<=>(const SectionKey&) const = default;
+};
+
+struct RecordedTotals {
+  std::map<SectionKey, DurationStats> sections;
+  std::map<std::string, CounterValue> counters;
+  std::map<std::string, double> gauges;
+  StepTotals steps;
+  RateWindows rate_windows;
+  std::map<PathId, MeteredTotals> metered;
+  DeviceTotals device;
+  Dropped dropped;
+  ProfileNotes profile;
+  std::uint64_t own_cost_ns = 0;     // estimated
+  std::uint64_t step_excess_ns = 0;  // by which `add`s were longer than their steps
+
+  [[nodiscard]] bool empty() const;
+  void merge(const RecordedTotals& later, const std::vector<GroupMove>& group_moves);
+};
+
+// What changed over some time.
+struct Delta {
+  RecordedTotals recorded;
+  std::vector<GroupMove> group_moves;
+  RowBuffer rows{kStepBufferBytes};
+  Observations observed;
+
+  void merge(Delta later);
+};
+
+struct OpenSpans {
+  PathId path = kRootPath;
+  std::uint64_t thread = 0;
+  std::uint64_t count = 0;
+  std::uint64_t mean_age_ns = 0;
+};
+
+// Without their wall time and capacity.
+void add_to_steps(StepStats& steps, const RecordedTotals& recorded, const PathList& paths);
+
+// Adds a process's totals, which cover `elapsed`, to a snapshot; `set_rates` does the rest. A
+// `helper` is a process that does not step, in a run where another does.
+void add_to_snapshot(Snapshot& snapshot, const RecordedTotals& recorded, const PathList& paths,
+                     Seconds elapsed, bool helper);
+
+}  // namespace stepwatch::detail

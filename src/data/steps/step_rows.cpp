@@ -1,0 +1,125 @@
+#include "data/steps/step_rows.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+
+void merge(Work& into, const Work& from) {
+  for (const WorkField& field : kWorkFields) accumulate(into.*field.member, from.*field.member);
+}
+
+void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
+  merge_sorted(
+      into, from, [](const Share& share) { return share.path; },
+      [](Share& sum, const Share& share) {
+        accumulate(sum.ns, share.ns);
+        accumulate(sum.calls, share.calls);
+      });
+}
+
+void Pause::merge(const Pause& other) {
+  accumulate(ns, other.ns);
+  merge_shares(split, other.split);
+}
+
+void OutsideSteps::merge(const OutsideSteps& other) {
+  merge_shares(gaps, other.gaps);
+  merge_shares(setup, other.setup);
+}
+
+void StepRow::merge(const StepRow& later) {
+  if (later.count == 0) return;
+  if (count == 0) {
+    *this = later;
+    return;
+  }
+  merge_shares(split, later.split);
+  merge_shares(device, later.device);
+  merge_shares(gaps, later.gaps);
+  pause.merge(later.pause);
+  excluded = excluded && later.excluded;
+  accumulate(count, later.count);
+  accumulate(total_ns, later.total_ns);
+  accumulate(unattributed_ns, later.unattributed_ns);
+  accumulate(overlap_ns, later.overlap_ns);
+  start_ns = std::min(start_ns, later.start_ns);
+  if (later.slowest_ns > slowest_ns) {
+    slowest_ns = later.slowest_ns;
+    slowest_index = later.slowest_index;
+  }
+  detail::merge(work, later.work);
+}
+
+void StepTotals::merge(const StepTotals& later) {
+  durations.merge(later.durations);
+  excluded.merge(later.excluded);
+  outside.merge(later.outside);
+  sum.merge(later.sum);
+  accumulate(wall_ns, later.wall_ns);
+  end_ns = std::max(end_ns, later.end_ns);
+}
+
+void RowBuffer::add(StepRow row) {
+  row.count == 0 ? credit(row.index, row.device) : append(std::move(row));
+  while (bytes_ > max_bytes_ && rows_.size() > 1) {
+    accumulate(steps_to_a_row_, steps_to_a_row_);
+    bytes_ = 0;
+    for (StepRow& finer : std::exchange(rows_, {})) append(std::move(finer));
+  }
+}
+
+void RowBuffer::append(StepRow row) {
+  if (!rows_.empty() && row.count <= minus_or_zero(steps_to_a_row_, rows_.back().count)) {
+    bytes_ -= rows_.back().bytes();
+    rows_.back().merge(row);
+  } else {
+    rows_.push_back(std::move(row));
+  }
+  bytes_ += rows_.back().bytes();
+}
+
+void RowBuffer::credit(std::uint64_t index, std::span<const Share> device) {
+  const auto after = std::ranges::upper_bound(rows_, index, {}, &StepRow::index);
+  if (after != rows_.begin() && index - std::prev(after)->index < std::prev(after)->count) {
+    StepRow& row = *std::prev(after);
+    bytes_ -= row.bytes();
+    merge_shares(row.device, device);
+    bytes_ += row.bytes();
+    return;
+  }
+  if (credits_.empty() || credits_.back().index != index) credits_.emplace_back().index = index;
+  merge_shares(credits_.back().device, device);
+}
+
+void RowBuffer::merge(RowBuffer later) {
+  for (StepRow& late : later.credits_) add(std::move(late));
+  for (StepRow& row : later.rows_) add(std::move(row));
+}
+
+void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
+               std::span<const Share> device, const PathList& paths) {
+  for (const Share& share : host) {
+    StepShare& named = into[names_of(paths, share.path)];
+    named.time += to_seconds(share.ns);
+    named.calls += share.calls;
+  }
+  for (const Share& share : device) {
+    std::optional<Seconds>& time = into[names_of(paths, share.path)].device;
+    time = time.value_or(Seconds{}) + to_seconds(share.ns);
+  }
+}
+
+Seconds total_of(const Gaps& gaps) {
+  Seconds total{};
+  for (const auto& [place, time] : gaps) total += time;
+  return total;
+}
+
+void add_gaps(Gaps& into, std::span<const Share> gaps, const PathList& paths) {
+  for (const Share& gap : gaps) into[paths.at(gap.path).name] += to_seconds(gap.ns);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <stdexcept>
+#include <stepwatch/steps.hpp>
+#include <string>
+
+#include "base/sums.hpp"
+#include "data/steps/stage.hpp"
+#include "data/steps/step_rows.hpp"
+
+namespace stepwatch {
+
+std::optional<Seconds> StepStats::data_wait() const {
+  std::optional<Seconds> wait;
+  for (const auto& [path, share] : split) {
+    const bool outermost_data = std::ranges::find(path, "data") == path.end() - 1;
+    if (outermost_data) wait = wait.value_or(Seconds{}) + share.time;
+  }
+  return wait;
+}
+
+std::optional<Seconds> StepStats::communication() const {
+  std::optional<Seconds> wait;
+  for (const auto& [path, share] : split) {
+    if (detail::stage_of(path) != detail::Stage::communication) continue;
+    wait = wait.value_or(Seconds{}) + std::max(share.time, share.device.value_or(Seconds{}));
+  }
+  return wait;
+}
+
+std::optional<double> StepStats::tokens_per_s() const noexcept { return rates().tokens_per_s(); }
+
+std::optional<double> StepStats::samples_per_s() const noexcept { return rates().samples_per_s(); }
+
+Rates StepStats::rates() const noexcept {
+  return {.steps = count(), .wall = wall, .work = work, .capacity = capacity};
+}
+
+std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.rows().size() : 0; }
+
+Step StepSeries::at(std::size_t position) const {
+  if (position >= size()) {
+    throw std::out_of_range("no step at " + std::to_string(position) + " of " +
+                            std::to_string(size()));
+  }
+  const detail::StepRow& row = table_->rows.rows()[position];
+  Step step{.index = row.index,
+            .count = row.count,
+            .start = detail::to_seconds(row.start_ns),
+            .duration = detail::to_seconds(row.total_ns),
+            .unattributed = detail::to_seconds(row.unattributed_ns),
+            .overlap = detail::to_seconds(row.overlap_ns),
+            .slowest_index = row.slowest_index,
+            .slowest = detail::to_seconds(row.slowest_ns),
+            .work = row.work,
+            .split = {},
+            .gaps = {}};
+  detail::add_split(step.split, row.split, row.device, table_->paths);
+  detail::add_gaps(step.gaps, row.gaps, table_->paths);
+  return step;
+}
+
+}  // namespace stepwatch

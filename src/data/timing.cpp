@@ -1,0 +1,35 @@
+#include <stdexcept>
+#include <stepwatch/timing.hpp>
+#include <string>
+
+#include "base/sums.hpp"
+
+namespace stepwatch {
+
+using detail::to_seconds;
+
+Seconds Distribution::total() const noexcept { return to_seconds(stats_.total_ns); }
+
+Seconds Timing::self() const noexcept { return to_seconds(stats().self_ns); }
+
+std::optional<Seconds> Distribution::mean() const noexcept {
+  if (count() == 0) return std::nullopt;
+  return Seconds(static_cast<double>(stats_.total_ns) / static_cast<double>(count()) / 1e9);
+}
+
+std::optional<Seconds> Distribution::min() const { return percentile(0); }
+
+std::optional<Seconds> Distribution::max() const { return percentile(100); }
+
+std::optional<Seconds> Distribution::percentile(double percent) const {
+  const bool in_range = percent >= 0 && percent <= 100;
+  if (!in_range) {
+    throw std::invalid_argument("a percentile is from 0 to 100, not " + std::to_string(percent));
+  }
+  if (count() == 0) return std::nullopt;
+  const bool excludes_some = excluded_.count > 0 && excluded_.count < count();
+  return to_seconds(excludes_some ? stats_.since(excluded_).percentile_ns(percent)
+                                  : stats_.percentile_ns(percent));
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,134 @@
+// The statistics behind a slowdown. docs/diagnosis.md describes the method.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "data/incidents.hpp"
+
+namespace stepwatch::detail {
+
+// The level and the noise of healthy steps, in logarithms.
+class Baseline {
+ public:
+  // The differences of a value from those 1, 4 and 24 steps before.
+  struct Lags {
+    double near = 0;
+    double middle = 0;
+    double far = 0;
+    double work = 0;  // of the work, 1 step before
+  };
+
+  void start(double level, double deviation, double work);
+  void add(double residual, double work, const Lags& lags);
+  // The noise is kept.
+  void move_to(double level, double work);
+
+  [[nodiscard]] double level() const { return level_; }
+  [[nodiscard]] double work() const { return work_; }
+  [[nodiscard]] double steps() const { return level_steps_; }
+  [[nodiscard]] double variance() const { return far_; }
+  [[nodiscard]] double near_variance() const { return near_; }
+  [[nodiscard]] double work_variance() const { return work_near_; }
+  // Of one step with the next.
+  [[nodiscard]] double correlation() const;
+  // A factor on standard errors, for how little is known of the noise.
+  [[nodiscard]] double doubt() const;
+  // The standard error of the mean of `count` new steps against the level, with that factor.
+  [[nodiscard]] double error_of_mean(double count) const;
+  // The level is fixed after its first steps, or it would follow a creep.
+  [[nodiscard]] bool is_learning() const;
+
+ private:
+  double level_ = 0;
+  double work_ = 0;
+  double level_steps_ = 0;
+  double noise_steps_ = 0;
+  // Half the mean squares of the lags. Unlike a variance, a slow drift hardly changes them.
+  double near_ = 0;
+  double middle_ = 0;
+  double far_ = 0;
+  double work_near_ = 0;
+};
+
+class ChangePointDetector {
+ public:
+  enum class Change : std::uint8_t { none, began, ended, relearned };
+
+  // `seconds` and `work` are above 0.
+  Change add(std::uint64_t index, double seconds, double work);
+
+  [[nodiscard]] const std::optional<Shift>& latest() const { return shift_; }
+  [[nodiscard]] bool is_slow() const { return shift_ && !shift_->end; }
+  // None of the steps before the last can be where a shift begins or ends.
+  [[nodiscard]] bool is_level() const { return (is_slow() ? fall_ : rise_).steps == 0; }
+  [[nodiscard]] bool is_learning() const { return trusted_.is_learning(); }
+
+ private:
+  struct Point {
+    std::uint64_t index = 0;
+    double value = 0;
+    double work = 0;
+    double residual = 0;  // from the level, and clipped
+  };
+
+  // A CUSUM, and the steps since it was last at zero.
+  struct Cusum {
+    double score = 0;
+    double steps = 0;
+    double residuals = 0;
+    double values = 0;
+    double works = 0;
+    std::uint64_t start = 0;
+
+    void add(const Point& point, double gain);
+    [[nodiscard]] double mean() const { return residuals / steps; }
+  };
+
+  // The likeliest place of a jump among the recent steps.
+  struct Jump {
+    std::size_t steps = 0;  // since it
+    double score = 0;       // in standard errors
+  };
+
+  static constexpr std::size_t kKept = 128;
+
+  [[nodiscard]] const Point& back(std::size_t age) const {
+    return points_[(count_ - 1 - age) % kKept];
+  }
+  [[nodiscard]] double mean_of(double Point::* member, std::size_t from, std::size_t to) const;
+  [[nodiscard]] double clip() const;
+  std::optional<Point> without_spike(const Point& point);
+  [[nodiscard]] bool is_warming_up() const;
+  void seed();
+  void learn(const Point& point);
+  Change while_normal(const Point& point);
+  Change while_slow(Shift& shift, const Point& point);
+  Change test_rise();
+  [[nodiscard]] Jump find_jump() const;
+  [[nodiscard]] bool has_plain_jump() const;
+  [[nodiscard]] double sum_without_spikes(std::size_t steps) const;
+  void begin_shift(const Jump& jump, bool sudden);
+  Change relearn(const Cusum& steps);
+
+  std::array<Point, 2> unjudged_;  // the last step, which waits for the next, and the one before
+  std::uint64_t taken_ = 0;
+  std::array<Point, kKept> points_;
+  std::uint64_t count_ = 0;
+  std::uint64_t seeded_at_ = 0;
+
+  Baseline running_;
+  Baseline trusted_;  // as it was before the present excursion
+  double recent_near_ = 0;
+  Cusum rise_;
+  Cusum creep_;
+  Cusum fall_;
+
+  std::optional<Shift> shift_;
+  Cusum slow_;  // all the steps of the shift
+  double recent_value_ = 0;
+};
+
+}  // namespace stepwatch::detail

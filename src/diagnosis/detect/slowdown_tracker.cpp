@@ -1,0 +1,156 @@
+#include "diagnosis/detect/slowdown_tracker.hpp"
+
+#include <algorithm>
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kBlockSteps = 64;
+constexpr std::size_t kMostKeptSlowdowns = 32;
+constexpr int kMostNesting = 3;
+constexpr double kLeastFurtherRatio = 1.15;
+
+}  // namespace
+
+// A few steps of another measure are passed over. If it stays, the test starts over.
+bool SlowdownTracker::has_its_measure(const StepFacts& facts) {
+  if (facts.work.measure == measure_.value_or(facts.work.measure)) {
+    steps_of_other_measure_ = 0;
+  } else if (++steps_of_other_measure_ < kBlockSteps / 8) {
+    return false;
+  } else {
+    if (is_slower_still()) further_->slowdowns_.back().shift.end = facts.index;
+    if (test_.is_slow()) slowdowns_.back().shift.end = facts.index;
+    end_further();
+    test_ = {};
+    first_blocks_ = last_block_ = block_ = {};
+  }
+  measure_ = facts.work.measure;
+  return true;
+}
+
+bool SlowdownTracker::judge(const StepFacts& facts) {
+  if (facts.own_seconds() <= 0 || !has_its_measure(facts)) return false;
+  if (test_.is_slow() && depth_ < kMostNesting) {
+    const bool began = judge_further(facts);
+    if (is_slower_still()) return began;
+  }
+  const ChangePointDetector::Change change =
+      test_.add(facts.index, facts.own_seconds(), facts.work.amount);
+  if (change == ChangePointDetector::Change::began) begin_slowdown();
+  if (change == ChangePointDetector::Change::relearned) first_blocks_ = last_block_ = block_ = {};
+  if (test_.is_slow() || change == ChangePointDetector::Change::ended)
+    slowdowns_.back().shift = test_.latest().value_or(Shift());
+  if (change == ChangePointDetector::Change::ended) end_further();
+  if (test_.is_level()) file_undecided_steps();
+  return change == ChangePointDetector::Change::began;
+}
+
+bool SlowdownTracker::judge_further(const StepFacts& facts) {
+  if (!further_) {
+    further_ = std::make_unique<SlowdownTracker>();
+    further_->depth_ = depth_ + 1;
+  }
+  if (!further_->judge(facts)) return false;
+  // A creep that goes on, or a level that wanders, is still the same slowdown.
+  const Shift& shift = *further_->latest();
+  const bool is_its_own = &shift == &further_->slowdowns_.back().shift;
+  if (!is_its_own || (!shift.creeping && shift.ratio >= kLeastFurtherRatio)) return true;
+  further_->slowdowns_.pop_back();
+  end_further();
+  return false;
+}
+
+void SlowdownTracker::end_further() {
+  if (!further_) return;
+  forgotten_loss_ += further_->forgotten_loss_;
+  for (Slowdown& slowdown : further_->slowdowns()) {
+    make_room();
+    slowdowns_.insert(slowdowns_.end() - 1, std::move(slowdown));
+  }
+  further_.reset();
+}
+
+void SlowdownTracker::include(const StepRow& row, const StepFacts& facts) {
+  const double seconds = facts.own_seconds() * static_cast<double>(row.count);
+  if (further_) further_->include(row, facts);
+  if (is_slower_still()) {
+    slowdowns_.back().own_seconds += seconds / further_->slowdowns_.back().shift.ratio;
+    return;
+  }
+  undecided_.merge(row);
+  undecided_seconds_ += seconds;
+}
+
+void SlowdownTracker::file_undecided_steps() {
+  (test_.is_slow() ? slowdowns_.back().during : block_).merge(undecided_);
+  if (test_.is_slow()) slowdowns_.back().own_seconds += undecided_seconds_;
+  undecided_.count = 0;
+  undecided_seconds_ = 0;
+  if (block_.count < kBlockSteps) return;
+  if (test_.is_learning() || first_blocks_.count == 0) first_blocks_.merge(block_);
+  std::swap(last_block_, block_);
+  block_.count = 0;
+}
+
+// The last may still be going on.
+void SlowdownTracker::make_room() {
+  if (slowdowns_.size() < kMostKeptSlowdowns) return;
+  const auto least = std::ranges::min_element(slowdowns_.begin(), slowdowns_.end() - 1, {},
+                                              &Slowdown::lost_seconds);
+  forgotten_loss_ += least->lost_seconds();
+  slowdowns_.erase(least);
+}
+
+void SlowdownTracker::begin_slowdown() {
+  make_room();
+  Slowdown& slowdown = slowdowns_.emplace_back();
+  slowdown.shift = test_.latest().value_or(Shift());
+  slowdown.before =
+      slowdown.shift.creeping && first_blocks_.count > 0 ? first_blocks_ : last_block_;
+  if (slowdown.before.count == 0 || !slowdown.shift.creeping) slowdown.before.merge(block_);
+
+  const double step_ns = static_cast<double>(slowdown.before.total_ns) /
+                         static_cast<double>(std::max<std::uint64_t>(slowdown.before.count, 1));
+  const double steps_later =
+      static_cast<double>(slowdown.shift.onset) - static_cast<double>(undecided_.index);
+  slowdown.onset_ns = static_cast<std::uint64_t>(
+      std::clamp(static_cast<double>(undecided_.start_ns) + (steps_later * step_ns), 0.0, 0x1p63));
+}
+
+void SlowdownTracker::cite(const SensorLog& sensors, std::uint64_t now_ns) {
+  if (further_) further_->cite(sensors, now_ns);
+  for (Slowdown& slowdown : slowdowns_) {
+    const std::uint64_t until_ns = std::min(slowdown.onset_ns + SensorLog::kWindowNs,
+                                            slowdown.shift.end ? slowdown.end_ns() : now_ns);
+    if (!slowdown.moved && now_ns > until_ns)
+      slowdown.moved = sensors.moved(slowdown.onset_ns, until_ns);
+  }
+}
+
+std::vector<Slowdown> SlowdownTracker::slowdowns() const {
+  std::vector<Slowdown> all = further_ ? further_->slowdowns() : std::vector<Slowdown>();
+  all.insert(all.begin(), slowdowns_.begin(), slowdowns_.end());
+  return all;
+}
+
+const Shift* SlowdownTracker::latest() const {
+  if (is_slower_still()) return further_->latest();
+  return slowdowns_.empty() ? nullptr : &slowdowns_.back().shift;
+}
+
+double SlowdownTracker::lost_seconds() const {
+  double lost = forgotten_loss_ + (further_ ? further_->lost_seconds() : 0);
+  for (const Slowdown& slowdown : slowdowns_) lost += slowdown.lost_seconds();
+  return lost;
+}
+
+const StepRow& SlowdownTracker::usual() const {
+  if (is_slower_still()) return further_->usual();
+  if (test_.is_slow()) return slowdowns_.back().during;
+  if (block_.count >= kBlockSteps / 8) return block_;
+  if (last_block_.count > 0) return last_block_;
+  return block_.count > 0 ? block_ : undecided_;
+}
+
+}  // namespace stepwatch::detail

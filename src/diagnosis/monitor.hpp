@@ -1,0 +1,91 @@
+// Follows one process's steps, statuses and sensors in bounded memory. It is fed alike by a running
+// recorder and from a saved file.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "diagnosis/detect/input_slowdowns.hpp"
+#include "diagnosis/detect/spikes.hpp"
+#include "diagnosis/detect/stalls.hpp"
+#include "diagnosis/settled_steps.hpp"
+
+namespace stepwatch::detail {
+
+// Something that has just become worth telling of, and worth a trace.
+struct Alarm {
+  const char* kind = "";
+  std::uint64_t step = 0;
+  bool is_news = true;  // false for yet another spike of a known group
+};
+
+class Monitor {
+ public:
+  static constexpr std::uint64_t kWarmupSteps = 3;
+
+  // `facts` are those of `row`, from facts_of().
+  std::optional<Alarm> add_step(const StepRow& row, const StepFacts& facts, const PathList& paths);
+  StepFacts facts_of(const StepRow& row, const PathList& paths) {
+    return stages_.facts_of(row, paths);
+  }
+  std::optional<Alarm> add_status(const Status& status, const PathList& paths);
+  void add_reading(const SensorReading& reading);
+  void add_trace(std::uint64_t step);
+  // No step will follow, so outliers that wait for one are spikes.
+  void finish(const PathList& paths) { file_spikes(paths); }
+
+  [[nodiscard]] Incidents incidents(const PathList& paths) const;
+  [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
+  // The steps after the warm-up, but for stalls.
+  [[nodiscard]] const StepRow& steady() const { return steady_; }
+  [[nodiscard]] const SettledSteps& settled() const { return settled_; }
+  // What was left out between the steps after the warm-up, and how many those are.
+  [[nodiscard]] const StepRow& pauses() const { return pauses_; }
+  [[nodiscard]] double longest_pause_seconds() const { return stalls_.longest_pause_seconds(); }
+  [[nodiscard]] bool trains() const { return trains_; }
+  [[nodiscard]] double warmup_excess_seconds(const Incidents& incidents) const;
+  [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }
+  [[nodiscard]] bool has_trace(std::uint64_t first, std::uint64_t last) const;
+
+ private:
+  [[nodiscard]] double usual_seconds() const;
+  [[nodiscard]] Attribution cause_of(const StepRow& row, const PathList& paths,
+                                     bool with_aside) const;
+  // `judged` is `row`, or `row` without its rollouts.
+  std::optional<Alarm> judge_step(const StepRow& row, const StepRow& judged, const StepFacts& facts,
+                                  const PathList& paths);
+  std::optional<Alarm> add_steady_step(const StepRow& row, const StepFacts& facts,
+                                       const PathList& paths);
+  void include(const StepRow& row, const StepFacts& facts);
+  std::optional<Alarm> file_spikes(const PathList& paths);
+
+  StageTable stages_;
+  SlowdownTracker slowdowns_;
+  InputSlowdownDetector input_;
+  UsualStep usual_;
+  SpikeGroups spikes_;
+  StallDetector stalls_;
+  SensorLog sensors_;
+
+  std::uint64_t next_index_ = 0;
+  std::uint64_t warmup_steps_ = 0;
+  double warmup_seconds_ = 0;
+  double fastest_warmup_ = 0;
+  double steady_own_seconds_ = 0;
+  bool serves_requests_ = false;
+  bool last_was_normal_ = false;
+  bool last_was_stall_ = false;
+  bool trains_ = false;
+  bool skips_rollouts_ = false;  // some steps of training have none
+  double longest_rollout_ = 0;
+  StepRow steady_;
+  SettledSteps settled_;
+  StepRow pauses_;
+  std::vector<std::pair<StepRow, StepFacts>> outliers_;  // spikes, unless they go on
+  std::deque<std::uint64_t> traced_;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,87 @@
+#include "diagnosis/step_facts.hpp"
+
+#include <algorithm>
+
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+
+WorkAmount amount_of(const Work& work) {
+  if (const double bytes = work.bytes.value_or(0); bytes > 0)
+    return {.measure = Measure::bytes, .amount = bytes};
+  if (const double flops = work.flops.value_or(0); flops > 0) {
+    const double padding = std::max(ratio(work.padded_tokens, work.tokens).value_or(1), 1.0);
+    return {.measure = Measure::flops, .amount = flops * padding};
+  }
+  if (const double tokens = std::max(work.padded_tokens, work.tokens).value_or(0); tokens > 0)
+    return {.measure = Measure::tokens, .amount = tokens};
+  if (const double samples = work.samples.value_or(0); samples > 0)
+    return {.measure = Measure::samples, .amount = samples};
+  return {};
+}
+
+StageTable::Meaning StageTable::meaning_of(PathId path, const PathList& paths) {
+  if (meanings_.size() <= path) meanings_.resize(paths.size());
+  std::optional<Meaning>& meaning = meanings_[path];
+  if (!meaning && !paths[path].is_lost) {
+    const Path names = names_of(paths, path);
+    meaning = {
+        .stage = stage_of(names), .role = loop_role_of(names), .in_rollout = is_in_rollout(names)};
+  }
+  return meaning.value_or(Meaning());
+}
+
+StepRow StageTable::without_rollouts(StepRow row, const PathList& paths) {
+  for (auto* shares : {&row.split, &row.device}) {
+    for (const Share& rollout : *shares) {
+      if (meaning_of(rollout.path, paths).role != LoopRole::rollout) continue;
+      if (shares == &row.split) row.total_ns = minus_or_zero(row.total_ns, rollout.ns);
+      for (PathId at = paths[rollout.path].parent; at != kRootPath; at = paths[at].parent) {
+        const auto outer = std::ranges::find(*shares, at, &Share::path);
+        if (outer != shares->end()) outer->ns = minus_or_zero(outer->ns, rollout.ns);
+      }
+    }
+    std::erase_if(*shares,
+                  [&](const Share& share) { return meaning_of(share.path, paths).in_rollout; });
+  }
+  row.slowest_ns = row.total_ns / row.count;
+  return row;
+}
+
+StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
+  const double each = 1 / static_cast<double>(row.count);
+  const auto seconds = [each](std::uint64_t ns) { return static_cast<double>(ns) * 1e-9 * each; };
+  StepFacts facts{
+      .index = row.index, .seconds = seconds(row.total_ns), .work = amount_of(row.work)};
+  if (facts.work.measure != Measure::none) facts.work.amount *= each;
+  double prefill = 0;
+  for (const Share& share : row.split) {
+    const auto [stage, role, in_rollout] = meaning_of(share.path, paths);
+    if (role == LoopRole::update) facts.has_update = true;
+    if (role == LoopRole::rollout) facts.rollout += seconds(share.ns);
+    if (stage == Stage::other) continue;
+    if (is_aside(stage)) (stage == Stage::prefill ? prefill : facts.aside) += seconds(share.ns);
+    facts.has_compiled |= stage == Stage::compile;
+    if (stage == Stage::input) facts.input += seconds(share.ns);
+    if (stage == Stage::prefill) facts.is_prefill = row.count == 1;
+    if (stage == Stage::communication) {
+      facts.wait += seconds(share.ns);
+      facts.has_wait = true;
+    }
+  }
+  if (facts.has_update) {
+    facts.is_prefill = false;
+  } else {
+    facts.aside += prefill;
+    facts.rollout = 0;
+  }
+  double device_wait = 0;
+  for (const Share& share : row.device) {
+    if (meaning_of(share.path, paths).stage == Stage::communication)
+      device_wait += seconds(share.ns);
+  }
+  facts.wait = std::min(std::max(facts.wait, device_wait), facts.seconds);
+  return facts;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,60 @@
+// What the diagnosis reads from a row of steps.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "data/steps/stage.hpp"
+#include "data/steps/step_rows.hpp"
+
+namespace stepwatch::detail {
+
+// Which amount stands for a step's work. Amounts of different measures cannot be compared.
+enum class Measure : std::uint8_t { none, samples, tokens, flops, bytes };
+
+struct WorkAmount {
+  Measure measure = Measure::none;
+  double amount = 1;
+};
+
+// The amount that time follows most closely. Padding takes time too, and so counts.
+WorkAmount amount_of(const Work& work);
+
+// Means of one step of the row.
+struct StepFacts {
+  std::uint64_t index = 0;
+  double seconds = 0;
+  double aside = 0;  // in evaluation, checkpoints and compilation
+  double input = 0;
+  double wait = 0;  // in collectives
+  double rollout = 0;
+  bool has_wait = false;
+  bool has_update = false;  // so it is a step of training
+  bool has_compiled = false;
+  bool is_prefill = false;
+  WorkAmount work;
+
+  [[nodiscard]] double own_seconds() const { return seconds > aside ? seconds - aside : 0; }
+};
+
+// The stage of each path, worked out once.
+class StageTable {
+ public:
+  [[nodiscard]] StepFacts facts_of(const StepRow& row, const PathList& paths);
+  // As if its rollouts had taken no time.
+  [[nodiscard]] StepRow without_rollouts(StepRow row, const PathList& paths);
+
+ private:
+  struct Meaning {
+    Stage stage = Stage::other;
+    LoopRole role = LoopRole::none;
+    bool in_rollout = false;  // or it is one
+  };
+
+  Meaning meaning_of(PathId path, const PathList& paths);
+
+  std::vector<std::optional<Meaning>> meanings_;
+};
+
+}  // namespace stepwatch::detail

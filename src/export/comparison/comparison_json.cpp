@@ -1,0 +1,67 @@
+// A comparison of two runs as the JSON object that docs/compare.md describes.
+#include <stepwatch/run_comparison.hpp>
+
+#include "export/json/json_parts.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+void write_time_change(JsonWriter& json, std::string_view key,
+                       const std::optional<TimeChange>& change) {
+  write_optional_object(json, key, change ? &*change : nullptr, [&](const TimeChange& own) {
+    json.field("baseline_s", own.baseline);
+    json.field("candidate_s", own.candidate);
+    json.field("difference_s", own.difference());
+    json.field("margin_s", own.margin);
+    json.field("ratio", own.ratio);
+    own.interval ? json.field("interval", std::vector{own.interval->low, own.interval->high})
+                 : json.key("interval").null();
+  });
+}
+
+void write_compared_run(JsonWriter& json, std::string_view key, const ComparedRun& run) {
+  json.key(key).object([&] {
+    json.field("id", run.id);
+    json.field("steps", run.steps);
+    json.field("warmup_steps", run.warmup_steps);
+    json.field("world_size", run.world_size);
+    run.device.empty() ? json.key("device").null() : json.field("device", run.device);
+    json.field("mfu", run.mfu);
+    write_basis(json, run.basis);
+  });
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string to_json(const RunComparison& comparison) {
+  detail::JsonWriter json;
+  const auto finding = [&](const Finding& one) { write_finding(json, one); };
+  json.object([&] {
+    json.field("schema", detail::kJsonSchema);
+    json.field("verdict", to_string(comparison.verdict));
+    json.field("unit", comparison.unit());
+    json.field("fail_above_percent", comparison.fail_above_percent);
+    comparison.gate ? json.field("gate", to_string(*comparison.gate)) : json.key("gate").null();
+    detail::write_compared_run(json, "baseline", comparison.baseline);
+    detail::write_compared_run(json, "candidate", comparison.candidate);
+    detail::write_time_change(json, "per_step", comparison.per_step);
+    detail::write_time_change(json, "per_token", comparison.per_token);
+    detail::write_time_change(json, "per_sample", comparison.per_sample);
+    json.key("sections").objects(comparison.sections, [&](const SectionChange& section) {
+      json.field("path", section.path);
+      json.field("aside", section.aside);
+      detail::write_time_change(json, "host", section.host);
+      detail::write_time_change(json, "device", section.device);
+    });
+    detail::write_time_change(json, "unattributed", comparison.unattributed);
+    detail::write_time_change(json, "overlap", comparison.overlap);
+    write_optional_object(json, "cause", comparison.cause ? &*comparison.cause : nullptr, finding);
+    json.field("incomparable", comparison.incomparable);
+    json.key("findings").objects(comparison.findings, finding);
+  });
+  return json.text();
+}
+
+}  // namespace stepwatch

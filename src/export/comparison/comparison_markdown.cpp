@@ -1,0 +1,88 @@
+// A comparison of two runs as GitHub's Markdown, in which users' text stays text.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "export/comparison/comparison_page.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+std::string markdown_escaped(std::string_view text) {
+  std::string escaped;
+  for (const char letter : text) {
+    if (std::string_view("\\`*_[]<>|&~$").find(letter) != std::string_view::npos) escaped += '\\';
+    escaped += letter;
+  }
+  return escaped;
+}
+
+// Backticks enclose code. If a name has some of its own, so that they do not pair up, none do.
+std::string markdown_sentence(std::string_view words) {
+  const std::string text = printable(words);
+  if (std::ranges::count(text, '`') % 2 != 0 || text.find("``") != std::string::npos)
+    return markdown_escaped(text);
+  std::string marked;
+  bool is_code = false;
+  for (std::size_t at = 0; at < text.size(); is_code = !is_code) {
+    const std::string piece = text.substr(at, text.find('`', at) - at);
+    marked += is_code ? "`" + piece + "`" : markdown_escaped(piece);
+    at += piece.size() + 1;
+  }
+  return marked;
+}
+
+// As code, which no site turns into links or mentions.
+std::string markdown_name_cell(const Path& path) {
+  const std::string name = printable(path);
+  std::string fence = "`";
+  while (name.find(fence) != std::string::npos) fence += '`';
+  const char* space = fence.size() > 1 ? " " : "";
+  std::string cell = fence + space;
+  for (const char letter : name) cell.append(letter == '|' ? "\\" : "").push_back(letter);
+  return cell + space + fence;
+}
+
+std::string markdown_table(const ComparisonTable& table) {
+  std::string text = "\n|";
+  std::string rule = "|";
+  for (const Grid::Column& column : table.columns) {
+    text += " " + column.heading + " |";
+    rule += column.left ? "---|" : "--:|";
+  }
+  text += "\n" + rule + "\n";
+  constexpr std::size_t kChangeCell = 2;
+  for (const ComparisonRow& row : table.rows) {
+    text += "| " + (row.section.empty() ? row.label : markdown_name_cell(row.section)) + " |";
+    for (std::size_t at = 0; at + 1 < table.columns.size(); ++at) {
+      const std::string cell = at < row.cells.size() ? row.cells[at] : "";
+      const bool stands_out = at == kChangeCell && !cell.empty() && row.ink != Ink::plain;
+      text += (stands_out ? " **" + cell + "**" : " " + cell) + " |";
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace
+}  // namespace detail
+
+std::string to_markdown(const RunComparison& comparison) {
+  using detail::markdown_sentence;
+  const detail::ComparisonPage page = detail::page_of(comparison, true);
+  std::string text = "**" + page.verdict + "**\n";
+  if (comparison.cause) text += "\n" + markdown_sentence(comparison.cause->message) + "\n";
+  if (comparison.gate) text += "\n" + detail::gate_sentence(comparison) + "\n";
+  for (const detail::ComparisonTable& table : page.tables) text += detail::markdown_table(table);
+  text += '\n';
+  for (const Finding& finding : comparison.findings) {
+    text.append("- **").append(to_string(finding.severity)).append(":** ");
+    text += markdown_sentence(finding.message) + "\n";
+  }
+  for (const auto* lines : {&page.runs, &page.notes}) {
+    for (const std::string& line : *lines) text += "- " + markdown_sentence(line) + "\n";
+  }
+  return text;
+}
+
+}  // namespace stepwatch

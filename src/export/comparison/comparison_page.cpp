@@ -1,0 +1,254 @@
+#include "export/comparison/comparison_page.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <set>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "compare/comparison_findings.hpp"
+#include "export/text/rates_table.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostChangedSections = 24;
+constexpr double kLeastChangedShare = 0.002;  // of a step
+
+std::string interval_text(const TimeChange& change) {
+  if (!change.interval) return "";
+  return format_change(change.interval->low) + " to " + format_change(change.interval->high);
+}
+
+std::string run_sentence(const ComparedRun& run) {
+  std::string text = "run `" + printable(run.id) + "`, " + counted(run.steps, "step");
+  if (run.warmup_steps > 0) text += " after " + format_count(run.warmup_steps) + " of warm-up";
+  return run.world_size > 1 ? text + ", " + counted(run.world_size, "rank") : text;
+}
+
+bool is_incomparable(const RunComparison& comparison, std::string_view figure) {
+  return std::ranges::count(comparison.incomparable, figure) > 0;
+}
+
+const char* verdict_words(const RunComparison& comparison) {
+  const TimeChange& change = comparison.per_unit();
+  if (!change.margin) return "Too few steps to judge";
+  if (comparison.verdict == Verdict::slower) return "Slower";
+  if (comparison.verdict == Verdict::faster) return "Faster";
+  if (comparison.verdict == Verdict::same) return "The same";
+  if (change.interval && change.interval->low > 1) return "Probably slower";
+  return change.interval && change.interval->high < 1 ? "Probably faster" : "No clear change";
+}
+
+std::string verdict_sentence(const RunComparison& comparison) {
+  const TimeChange& change = comparison.per_unit();
+  if (is_incomparable(comparison, "step"))
+    return "Not comparable: the runs define a step's time differently.";
+  std::string text = verdict_words(comparison);
+  if (change.ratio)
+    text += ": time per " + std::string(comparison.unit()) + " " + format_change(*change.ratio);
+  if (change.interval) text += " (95% interval " + interval_text(change) + ")";
+  return text + ".";
+}
+
+class ChangeTables {
+ public:
+  ChangeTables(const RunComparison& comparison, bool unicode)
+      : comparison_(comparison),
+        unicode_(unicode),
+        least_(kLeastChangedShare * std::max(comparison.per_step.baseline.value_or(Seconds{}),
+                                             comparison.per_step.candidate.value_or(Seconds{}))) {}
+
+  [[nodiscard]] ComparisonTable summary() const {
+    ComparisonTable table{.columns = {{.heading = "", .left = true},
+                                      {.heading = "baseline"},
+                                      {.heading = "candidate"},
+                                      {.heading = "change"},
+                                      {.heading = "95% interval", .drop_order = 1}},
+                          .rows = {}};
+    const auto add = [&](const char* label, const std::optional<TimeChange>& change) {
+      if (!change) return;
+      table.rows.push_back({.section = {},
+                            .label = label,
+                            .cells = {time(change->baseline), time(change->candidate),
+                                      percent(*change), interval_text(*change)}});
+    };
+    add("time per step", comparison_.per_step);
+    add("time per token", comparison_.per_token);
+    add("time per sample", comparison_.per_sample);
+    if (comparison_.baseline.mfu && comparison_.candidate.mfu &&
+        !is_incomparable(comparison_, "flops")) {
+      table.rows.push_back(
+          {.section = {},
+           .label = "MFU",
+           .cells = {share_cell(comparison_.baseline.mfu), share_cell(comparison_.candidate.mfu)}});
+    }
+    return table;
+  }
+
+  [[nodiscard]] ComparisonTable on_host() const {
+    Changes changes;
+    for (const SectionChange& section : comparison_.sections) {
+      if (!section.aside && (section.host.baseline || section.host.candidate))
+        changes.emplace_back(&section.path, &section.host);
+    }
+    ComparisonTable table = table_of("in a step", changes, true);
+    if (changes.empty()) return table;
+    table.rows.push_back(row({}, "unattributed", comparison_.unattributed));
+    if (TimeChange overlap = comparison_.overlap;
+        overlap.baseline > Seconds{} || overlap.candidate > Seconds{}) {
+      overlap.baseline = -overlap.baseline.value_or(Seconds{});
+      overlap.candidate = -overlap.candidate.value_or(Seconds{});
+      table.rows.push_back(row({}, "overlap", overlap));
+    }
+    return table;
+  }
+
+  [[nodiscard]] ComparisonTable on_device() const {
+    Changes changes;
+    for (const SectionChange& section : comparison_.sections) {
+      if (!section.aside && section.device) changes.emplace_back(&section.path, &*section.device);
+    }
+    std::ranges::stable_sort(changes, std::greater(), size_of);
+    return table_of("on the device", changes, false);
+  }
+
+  [[nodiscard]] ComparisonTable aside() const {
+    Changes changes;
+    for (const SectionChange& section : comparison_.sections) {
+      if (section.aside) changes.emplace_back(&section.path, &section.host);
+    }
+    return table_of("aside, not counted", changes, false);
+  }
+
+ private:
+  using PathChange = std::pair<const Path*, const TimeChange*>;
+  using Changes = std::vector<PathChange>;
+
+  static Seconds size_of(const PathChange& change) {
+    return std::chrono::abs(change.second->difference());
+  }
+  static bool in_both(const TimeChange& change) { return change.baseline && change.candidate; }
+  static std::string percent(const TimeChange& change) {
+    return change.ratio ? format_change(*change.ratio) : "";
+  }
+  [[nodiscard]] std::string time(std::optional<Seconds> value) const {
+    return value ? format_time(*value, unicode_) : "-";
+  }
+
+  // The largest changes, and then the sections that came or went, or that are large.
+  [[nodiscard]] std::set<Path> worth_showing(Changes changes, bool with_parents) const {
+    std::erase_if(changes, [&](const PathChange& change) {
+      const TimeChange& own = *change.second;
+      return in_both(own) && own.baseline < least_ && own.candidate < least_;
+    });
+    std::ranges::stable_sort(changes, std::greater(), [&](const PathChange& change) {
+      return in_both(*change.second) ? size_of(change) : std::max(size_of(change), least_);
+    });
+    std::set<Path> shown;
+    for (const PathChange& change : changes) {
+      if (shown.size() >= kMostChangedSections) break;
+      Path path = *change.first;
+      while (!path.empty() && shown.insert(path).second && with_parents) path.pop_back();
+    }
+    return shown;
+  }
+
+  [[nodiscard]] ComparisonTable table_of(const char* heading, const Changes& changes,
+                                         bool is_tree) const {
+    ComparisonTable table{.columns = {{.heading = heading, .left = true},
+                                      {.heading = "baseline"},
+                                      {.heading = "candidate"},
+                                      {.heading = "change"},
+                                      {.heading = "noise", .drop_order = 1},
+                                      {.heading = "", .drop_order = 2}},
+                          .rows = {},
+                          .is_tree = is_tree};
+    const std::set<Path> shown = worth_showing(changes, is_tree);
+    for (const auto& [path, change] : changes) {
+      if (shown.contains(*path)) table.rows.push_back(row(*path, "", *change));
+    }
+    if (const std::size_t rest = changes.size() - table.rows.size(); rest > 0) {
+      table.rows.push_back({.section = {},
+                            .label = format_count(rest) + " smaller",
+                            .cells = {},
+                            .ink = Ink::faint});
+    }
+    return table;
+  }
+
+  [[nodiscard]] ComparisonRow row(Path section, const char* label, const TimeChange& change) const {
+    const Seconds difference = std::chrono::round<std::chrono::nanoseconds>(change.difference());
+    const Seconds size = std::chrono::abs(difference);
+    const bool redefined = !section.empty() && is_incomparable(comparison_, section.back());
+    const bool stands_out = !redefined && change.margin && size > *change.margin && size >= least_;
+    const Ink direction = difference > Seconds{} ? Ink::warning : Ink::accent;
+    std::string note = percent(change);
+    if (!in_both(change)) note = change.baseline ? "gone" : "new";
+    if (redefined) note = "redefined";
+    const std::string either_way = unicode_ ? "±" : "+-";
+    return {.section = std::move(section),
+            .label = label,
+            .cells = {time(change.baseline), time(change.candidate),
+                      (difference > Seconds{} ? "+" : "") + time(difference),
+                      change.margin ? either_way + time(change.margin) : "", note},
+            .ink = stands_out ? direction : Ink::plain};
+  }
+
+  const RunComparison& comparison_;
+  bool unicode_;
+  Seconds least_;
+};
+
+std::vector<std::string> basis_notes(const RunComparison& comparison, bool unicode) {
+  const auto line = [&](const ComparedRun& run) {
+    if (!run.mfu || !run.basis) return std::string();
+    const std::string text =
+        basis_lines(*run.basis, {.flops = 1}, {.width = ~0U, .unicode = unicode});
+    return text.substr(0, text.find('\n'));
+  };
+  const std::string first = line(comparison.baseline);
+  const std::string second = line(comparison.candidate);
+  if (first.empty() || second.empty() || is_incomparable(comparison, "flops")) return {};
+  if (first == second) return {"MFU " + first};
+  return {"baseline's MFU " + first, "candidate's MFU " + second};
+}
+
+}  // namespace
+
+ComparisonPage page_of(const RunComparison& comparison, bool unicode) {
+  const ChangeTables tables(comparison, unicode);
+  ComparisonPage page{
+      .runs = {"baseline: " + run_sentence(comparison.baseline),
+               "candidate: " + run_sentence(comparison.candidate)},
+      .verdict = verdict_sentence(comparison),
+      .verdict_ink = comparison.verdict == Verdict::slower ? Ink::error : Ink::bold,
+      .tables = {tables.summary(), tables.on_host(), tables.on_device(), tables.aside()},
+      .notes = basis_notes(comparison, unicode)};
+  std::erase_if(page.tables, [](const ComparisonTable& table) { return table.rows.empty(); });
+  return page;
+}
+
+std::string gate_sentence(const RunComparison& comparison) {
+  if (!comparison.gate) return "";
+  const std::string limit = "+" + format_number(comparison.fail_above_percent.value_or(0)) + "%";
+  const std::string time = "the time per " + std::string(comparison.unit());
+  switch (*comparison.gate) {
+    case Gate::passed:
+      return "Gate passed: " + time + " is within the limit of " + limit + ".";
+    case Gate::failed:
+      return "Gate failed: " + time + " is over the limit of " + limit + ", beyond noise.";
+    case Gate::inconclusive:
+      return "Gate inconclusive, and so not failed: noise leaves open whether " + time +
+             " is over the limit of " + limit + ". Run more steps.";
+    case Gate::not_comparable:
+      return "Gate not applied: the runs define a step's time differently. Record both again with "
+             "one version.";
+    case Gate::too_few_steps:
+      break;
+  }
+  return "Gate not applied: there are too few steps to judge. Each run needs " +
+         format_count(kShortestSeries) + " after its warm-up.";
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,166 @@
+#include "export/text/profile_table.hpp"
+
+#include <algorithm>
+
+#include "base/sums.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "export/text/grid.hpp"
+#include "export/text/layer_table.hpp"
+#include "export/text/rates_table.hpp"
+#include "export/text/table.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+std::string covered_share(const Profile& profile, Seconds total) {
+  const double least = profile.covered_at_least / total;
+  const double most = std::max(least, std::min(profile.covered_at_most / total, 1.0));
+  const std::string text = format_percent(least);
+  return text == format_percent(most) ? text : text + " to " + format_percent(most);
+}
+
+std::string total_line(const Profile& profile, const TableStyle& style) {
+  if (!profile.total) return "profile: no pass was sampled, and no operation has finished\n";
+  std::string text = "profile: " + time_cell(profile.total, style);
+  if (profile.total_source == TotalSource::operations) {
+    text += ", the sum of the operations";
+  } else {
+    text += profile.total_source == TotalSource::span ? " in the inference span"
+                                                      : " in the sampled passes";
+    if (*profile.total > Seconds{})
+      text += ", " + covered_share(profile, *profile.total) + " of it in operations";
+  }
+  if (const auto rate = profile.tokens_per_s()) text += "; " + format_number(*rate) + " tokens/s";
+  if (profile.overhead)
+    text += "; overhead " +
+            (*profile.overhead < 0.001 ? "under 0.1%" : format_percent(*profile.overhead));
+  if (profile.left_out > 0)
+    text += "; " + counted(profile.left_out, "call") + " outside them left out";
+  return wrapped(text, style.width);
+}
+
+std::string phase_table(const Profile& profile, const TableStyle& style) {
+  Grid grid({{.heading = "phase", .left = true},
+             {.heading = "time"},
+             {.heading = "tokens"},
+             {.heading = "tokens/s"},
+             {.heading = "TFLOP/s", .drop_order = 4},
+             {.heading = "MFU"},
+             {.heading = "GB/s", .drop_order = 3},
+             {.heading = "MBU"},
+             {.heading = "passes"},
+             {.heading = "p50", .drop_order = 2},
+             {.heading = "sampled"},
+             {.heading = "their p50", .drop_order = 1}});
+  Cost declared;
+  bool says_more = false;
+  for (const auto& [name, phase] : phases_of(profile)) {
+    const Rates& rates = phase->rates;
+    const bool sampling = phase->unsampled.count() > 0;
+    says_more = says_more || phase != &profile.decode || rates.steps > 0;
+    accumulate(declared.flops, rates.work.flops);
+    accumulate(declared.bytes, rates.work.bytes);
+    grid.add_row({name, time_cell(rates.wall, style), number_cell(rates.work.tokens),
+                  number_cell(rates.tokens_per_s()), number_cell(rates.tflops()),
+                  share_cell(rates.mfu()), number_cell(ratio(rates.bytes_per_s(), 1e9)),
+                  share_cell(rates.mbu()), rates.steps > 0 ? format_count(rates.steps) : "",
+                  time_cell((sampling ? phase->unsampled : phase->sampled).percentile(50), style),
+                  sampling ? format_count(phase->sampled.count()) : "",
+                  sampling ? time_cell(phase->sampled.percentile(50), style) : ""});
+  }
+  if (!says_more) return "";
+  return grid.render(style) + (profile.basis ? basis_lines(*profile.basis, declared, style) : "");
+}
+
+std::string checks_line(const Verdicts& verdicts, const TableStyle& style) {
+  std::string text;
+  for (const auto& [outcome, label] :
+       {std::pair(Outcome::violated, "violated"), std::pair(Outcome::passed, "passed"),
+        std::pair(Outcome::not_applicable, "not applicable")}) {
+    std::string kinds;
+    for (const auto& [kind, own] : verdicts.checks) {
+      if (own == outcome) kinds += (kinds.empty() ? "" : ", ") + printable(kind, !style.unicode);
+    }
+    if (!kinds.empty()) text += (text.empty() ? "checks " : "; ") + (label + (": " + kinds));
+  }
+  return text.empty() ? "" : wrapped(text, style.width);
+}
+
+std::string operation_table(const std::string& heading, const Phase& phase,
+                            const TableStyle& style) {
+  Grid grid({{.heading = heading, .left = true},
+             {.heading = "share"},
+             {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
+             {.heading = "own"},
+             {.heading = "total", .drop_order = 6},
+             {.heading = "calls"},
+             {.heading = "mean"},
+             {.heading = "p50", .drop_order = 3},
+             {.heading = "p99", .drop_order = 5},
+             {.heading = "max", .drop_order = 1},
+             {.heading = "", .left = true, .drop_order = 2, .ink = Ink::faint},
+             {.heading = "", .left = true, .ink = Ink::faint}});
+  const Seconds measured = phase.rates.steps > 0 ? phase.sampled.total() : phase.rates.wall;
+  const Seconds whole = std::max(measured, phase.covered());
+  const auto share_of = [&](Seconds time) { return whole > Seconds{} ? time / whole : 0; };
+  for (const Operation& operation : phase.sorted_by_time()) {
+    const bool on_device = operation.device.count() > 0;
+    const Distribution* times = &operation;
+    if (on_device) times = &operation.device;
+    const bool holds_others = times->total() - operation.own > Seconds(1e-9);
+    const double share = share_of(operation.own);
+    grid.add_row({shown_name(operation.name, style), format_percent(share),
+                  bar(share, style.unicode), time_cell(operation.own, style),
+                  holds_others ? time_cell(times->total(), style) : "",
+                  format_count(operation.count()), time_cell(times->mean(), style),
+                  time_cell(times->percentile(50), style), time_cell(times->percentile(99), style),
+                  time_cell(times->max(), style),
+                  operation.role != Role::other ? std::string(to_string(operation.role)) : "",
+                  on_device ? "device" : ""});
+  }
+  if (const Seconds rest = whole - phase.covered(); rest > Seconds(1e-9)) {
+    grid.add_row({"unattributed", format_percent(share_of(rest)),
+                  bar(share_of(rest), style.unicode), time_cell(rest, style)},
+                 Ink::faint);
+  }
+  return grid.render(style);
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, const Phase*>> phases_of(const Profile& profile) {
+  std::vector<std::pair<std::string, const Phase*>> phases{
+      {"prefill", &profile.prefill}, {"decode", &profile.decode}, {"forward", &profile.forward}};
+  std::erase_if(phases, [](const auto& named) {
+    return named.second->operations.empty() && named.second->rates.steps == 0;
+  });
+  return phases;
+}
+
+std::string format_profile_summary(const ProfileReport& report, const TableStyle& style) {
+  return total_line(report, style) + phase_table(report, style) + checks_line(report, style);
+}
+
+std::string format_operations(const Profile& profile, const TableStyle& style) {
+  std::string text;
+  const auto phases = phases_of(profile);
+  for (const auto& [name, phase] : phases) {
+    if (phase->operations.empty()) continue;
+    text += "\n" + operation_table(phases.size() > 1 ? name : "operation", *phase, style);
+  }
+  return text;
+}
+
+}  // namespace detail
+
+std::string format_report(const ProfileReport& report, const TableStyle& style) {
+  const std::string findings = detail::format_findings(report.violations, style);
+  if (!report.is_real_data)
+    return "No real data: the profiler is disabled, or has recorded nothing.\n" + findings;
+  return detail::format_profile_summary(report, style) + detail::format_operations(report, style) +
+         detail::format_layers(report, style) + findings;
+}
+
+}  // namespace stepwatch

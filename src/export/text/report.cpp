@@ -1,0 +1,86 @@
+// A saved run as text: who ran, the table, and what was open when it stopped.
+#include <algorithm>
+#include <set>
+#include <stepwatch/format.hpp>
+#include <stepwatch/run.hpp>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "export/short_command.hpp"
+#include "export/text/grid.hpp"
+#include "export/text/headline_text.hpp"
+#include "export/text/layer_table.hpp"
+#include "export/text/profile_table.hpp"
+#include "export/text/rank_table.hpp"
+#include "export/text/table.hpp"
+
+namespace stepwatch {
+namespace {
+
+using detail::Grid;
+using detail::Ink;
+
+constexpr std::size_t kMostOpenSections = 20;
+
+std::string heading(const Run& run, const TableStyle& style) {
+  const auto line = [&](const std::string& text, Ink ink) {
+    return inked(detail::shortened(detail::printable(text, !style.unicode), style.width), ink,
+                 style) +
+           "\n";
+  };
+  const Process& first = run.processes.front();
+  const std::string command = detail::short_command(run);
+  std::set<std::string> hosts;
+  for (const Process& process : run.processes) hosts.insert(process.host);
+
+  std::string where = "run " + run.id + ": " +
+                      detail::format_time(run.snapshot.elapsed, style.unicode) + ", " +
+                      detail::counted(run.processes.size(), "process");
+  if (run.ranks.size() > 1) where += " of " + detail::counted(run.ranks.size(), "rank");
+  if (!first.host.empty())
+    where += " on " + (hosts.size() == 1 ? first.host : detail::counted(hosts.size(), "host"));
+  if (!first.device.empty()) where += " (" + first.device + ")";
+  const bool is_sum = !run.spread.empty();
+  return (command.empty() ? "" : line(command, Ink::bold)) + line(where, Ink::faint) +
+         (is_sum ? line("Rates, and the tables' counts and totals, are sums over the ranks.",
+                        Ink::faint)
+                 : "");
+}
+
+std::string open_sections(const Run& run, const TableStyle& style) {
+  Grid grid({{.heading = "open at the last flush", .left = true},
+             {.heading = "for"},
+             {.heading = "rank"},
+             {.heading = "process"},
+             {.heading = "thread"}});
+  std::size_t count = 0;
+  for (const Process& process : run.processes) {
+    const std::string rank = process.rank ? std::to_string(*process.rank) : "";
+    for (const OpenSection& open : process.open_sections) {
+      if (++count > kMostOpenSections) continue;
+      std::string name = detail::shortened(detail::printable(open.path, !style.unicode), 60);
+      if (open.count > 1) name += " (" + detail::counted(open.count, "call") + ")";
+      grid.add_row({name, detail::format_time(open.age, style.unicode), rank,
+                    std::to_string(process.pid), std::to_string(open.thread)});
+    }
+  }
+  if (count > kMostOpenSections)
+    grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
+  return count == 0 ? "" : "\n" + grid.render(style);
+}
+
+}  // namespace
+
+std::string format_report(const Run& run, const TableStyle& style) {
+  std::string text = run.processes.empty() ? "" : heading(run, style);
+  text += detail::format_figures(run.snapshot, detail::format_headline(run, style), style);
+  if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
+  text += detail::format_layers(run.snapshot, style);
+  text += detail::format_ranks(run, style) + detail::format_spread(run, style);
+  text += detail::format_goodput(run, style);
+  text += open_sections(run, style);
+  text += detail::format_findings(findings(run), style);
+  return text;
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,204 @@
+#include "export/text/table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <stepwatch/snapshot.hpp>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "data/request_figures.hpp"
+#include "export/breakdown.hpp"
+#include "export/text/grid.hpp"
+#include "export/text/headline_text.hpp"
+#include "export/text/profile_table.hpp"
+#include "export/text/rates_table.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+constexpr std::size_t kBarCells = 10;
+constexpr std::size_t kLongestName = 60;
+
+class SectionTable {
+ public:
+  explicit SectionTable(const TableStyle& style) : style_(style) {}
+
+  void add_tree(const BreakdownRow& root) {
+    if (has_rows_) grid_.add_row({});
+    has_rows_ = true;
+    whole_ = root.weight();
+    add_row(root, "", true);
+    add_children(root, "");
+  }
+
+  [[nodiscard]] std::string render() const { return grid_.render(style_); }
+
+ private:
+  void add_children(const BreakdownRow& parent, const std::string& indent) {
+    for (const BreakdownRow& child : parent.children) {
+      const bool last = &child == &parent.children.back();
+      const char* branch = last ? pick("└ ", "` ") : pick("├ ", "| ");
+      add_row(child, indent + branch, false);
+      add_children(child, indent + (last ? "  " : pick("│ ", "| ")));
+    }
+  }
+
+  void add_row(const BreakdownRow& row, const std::string& indent, bool root) {
+    const std::string absent = row.derived ? "" : "-";
+    const auto time = [&](std::optional<Seconds> value) {
+      return value ? format_time(*value, style_.unicode) : absent;
+    };
+    const auto percentile = [&](double percent) {
+      return time(row.samples != nullptr ? row.samples->percentile(percent) : std::nullopt);
+    };
+    const bool has_share = row.total && whole_ > Seconds{};
+    const double share = has_share ? *row.total / whole_ : 0;
+    std::optional<Seconds> mean;
+    if (row.total && row.calls && *row.calls > 0)
+      mean = *row.total / static_cast<double>(*row.calls);
+    grid_.add_row(
+        {indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
+         root ? "" : bar(share, style_.unicode), time(row.total),
+         row.device ? time(row.device) : "", time(row.self),
+         row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50), percentile(99),
+         percentile(100)},
+        root ? Ink::bold : Ink::plain);
+  }
+
+  const char* pick(const char* unicode, const char* ascii) const {
+    return style_.unicode ? unicode : ascii;
+  }
+
+  const TableStyle& style_;
+  Grid grid_{{{.heading = "section", .left = true},
+              {.heading = "share"},
+              {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
+              {.heading = "total"},
+              {.heading = "device"},
+              {.heading = "self", .drop_order = 3},
+              {.heading = "calls"},
+              {.heading = "mean", .drop_order = 1},
+              {.heading = "p50"},
+              {.heading = "p99", .drop_order = 5},
+              {.heading = "max", .drop_order = 2}}};
+  Seconds whole_{};
+  bool has_rows_ = false;
+};
+
+std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
+  std::string text;
+  for (const auto& [label, stream] : snapshot.streams) {
+    const auto part = [&, wall = stream.wall](Seconds time, const char* where) {
+      return format_time(time, style.unicode) + where +
+             (wall > Seconds{} ? " (" + format_percent(time / wall) + ")" : "");
+    };
+    text += wrapped(printable(label, !style.unicode) + ": " + part(stream.timed, " in timed work") +
+                        ", " + part(stream.outside(), " outside timed work"),
+                    style.width);
+  }
+  return text;
+}
+
+std::string request_table(const RequestStats& requests, const TableStyle& style) {
+  Grid grid({{.heading = "requests", .left = true},
+             {.heading = "count"},
+             {.heading = "mean", .drop_order = 1},
+             {.heading = "p50"},
+             {.heading = "p90", .drop_order = 3},
+             {.heading = "p99"},
+             {.heading = "max", .drop_order = 2}});
+  bool any = false;
+  for (const RequestField& field : kRequestFields) {
+    const Distribution& times = requests.*field.member;
+    if (times.count() == 0) continue;
+    any = true;
+    grid.add_row({field.label, format_count(times.count()), time_cell(times.mean(), style),
+                  time_cell(times.percentile(50), style), time_cell(times.percentile(90), style),
+                  time_cell(times.percentile(99), style), time_cell(times.max(), style)});
+  }
+  return any ? "\n" + grid.render(style) : "";
+}
+
+std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
+  Grid grid({{.heading = "name", .left = true},
+             {.heading = "value"},
+             {.heading = "", .left = true, .ink = Ink::faint}});
+  for (const auto& [name, value] : snapshot.counters) {
+    const std::string figure =
+        value.real == 0 ? format_count(value.whole) : format_number(value.value());
+    grid.add_row({shown_name(name, style), figure, "counter"});
+  }
+  for (const auto& [name, rate] : snapshot.rates()) {
+    grid.add_row({shown_name(name, style), format_percent(rate), "rate"});
+  }
+  for (const auto& [name, value] : snapshot.gauges) {
+    grid.add_row({shown_name(name, style), format_number(value), "gauge"});
+  }
+  return grid.render(style);
+}
+
+}  // namespace
+
+std::string shown_name(std::string_view name, const TableStyle& style) {
+  return shortened(printable(name, !style.unicode), kLongestName);
+}
+
+std::string bar(double share, bool unicode) {
+  constexpr std::array<const char*, 8> kEighths{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
+  const auto eighths =
+      static_cast<std::size_t>(std::lround(std::clamp(share, 0.0, 1.0) * kBarCells * 8));
+  std::string cells;
+  if (!unicode) return cells.append((eighths + 4) / 8, '#');
+  for (std::size_t cell = 0; cell < eighths / 8; ++cell) cells += "█";
+  return cells + kEighths[eighths % 8];
+}
+
+std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
+  return time ? format_time(*time, style.unicode) : "";
+}
+
+std::string format_figures(const Snapshot& snapshot, std::string_view headline,
+                           const TableStyle& style) {
+  std::string text(headline);
+  const std::vector<BreakdownRow> roots = break_down(snapshot);
+  if (!roots.empty()) {
+    SectionTable table(style);
+    for (const BreakdownRow& root : roots) table.add_tree(root);
+    text += "\n" + table.render();
+  }
+  if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
+  text += format_rates(snapshot, style);
+  if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);
+  text += request_table(snapshot.requests, style);
+  if (!snapshot.counters.empty() || !snapshot.gauges.empty())
+    text += "\n" + value_table(snapshot, style);
+  return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
+}
+
+std::string format_findings(const std::vector<Finding>& found, const TableStyle& style) {
+  std::string text = found.empty() ? "" : "\n";
+  for (const Finding& finding : found) {
+    const std::string label = std::string(to_string(finding.severity)) + ":";
+    const std::string lines =
+        wrapped(label + " " + printable(finding.message, !style.unicode), style.width);
+    const Ink ink = finding.severity == Severity::error ? Ink::error : Ink::warning;
+    text += inked(label, finding.severity == Severity::info ? Ink::faint : ink, style);
+    text += lines.substr(label.size());
+  }
+  return text;
+}
+
+}  // namespace detail
+
+std::string format_table(const Snapshot& snapshot, std::string_view title,
+                         const TableStyle& style) {
+  std::string text =
+      detail::inked(detail::printable(title, !style.unicode), detail::Ink::bold, style);
+  if (!title.empty()) text += '\n';
+  return text + detail::format_figures(snapshot, detail::format_headline(snapshot, style), style) +
+         detail::format_findings(findings(snapshot), style);
+}
+
+}  // namespace stepwatch

@@ -1,0 +1,87 @@
+// The run file's framing: a header, then checksummed chunks. docs/format.md is the specification.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stepwatch/error.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "format/encoding/file.hpp"
+
+namespace stepwatch::detail {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::string_view kFileSuffix = ".stepwatch";
+
+inline constexpr std::string_view kProcessChunk = "PROC";
+inline constexpr std::string_view kPathsChunk = "PATH";
+inline constexpr std::string_view kStatisticsChunk = "STAT";
+inline constexpr std::string_view kSpareStatisticsChunk = "STA2";
+inline constexpr std::string_view kBasisChunk = "PEAK";
+inline constexpr std::string_view kDeclarationsChunk = "DECL";
+inline constexpr std::string_view kStepsChunk = "STEP";
+inline constexpr std::string_view kSensorsChunk = "SENS";
+inline constexpr std::string_view kTraceChunk = "TRAC";
+inline constexpr std::string_view kIncidentsChunk = "DIAG";
+inline constexpr std::string_view kStatusChunk = "OPEN";
+inline constexpr std::string_view kDamageChunk = "LOST";
+
+class NewerFormat : public Error {
+ public:
+  using Error::Error;
+};
+
+// By its writer, which shortened it.
+class ReplacedFile : public Error {
+ public:
+  using Error::Error;
+};
+
+std::string file_header();
+void append_chunk(std::string& out, std::string_view type, std::string_view payload);
+
+struct Chunk {
+  std::uint64_t offset = 0;
+  std::string type;
+  std::string_view payload;  // until the next is read
+};
+
+// How far a file has been read.
+struct ReadingPlace {
+  std::uint64_t offset = 0;
+  std::uint64_t inode = 0;
+  std::string first_damage;
+  std::uint64_t damaged_places = 0;
+};
+
+// Gives each whole chunk, and steps over what is damaged.
+class ChunkReader {
+ public:
+  // Goes on from `place`, and keeps it up to date. Throws NewerFormat, ReplacedFile, or Error when
+  // the file cannot be opened.
+  ChunkReader(const std::string& path, ReadingPlace& place);
+
+  std::optional<Chunk> next();
+  [[nodiscard]] bool has_valid_header() const noexcept { return valid_header_; }
+
+  void note_damage(std::string description);
+  // One sentence about everything stepped over so far; nothing when all was well.
+  [[nodiscard]] std::optional<std::string> damage() const;
+
+ private:
+  void check_header(const std::string& path);
+  void skip_to_next_marker();
+  std::string_view bytes_at(std::uint64_t offset, std::size_t size);
+
+  File file_;
+  std::uint64_t size_;
+  ReadingPlace& place_;
+  std::string buffer_;
+  std::uint64_t buffer_offset_ = 0;
+  bool valid_header_ = false;
+  std::string unfinished_;  // what is wrong with its end, which a later write may mend
+};
+
+}  // namespace stepwatch::detail

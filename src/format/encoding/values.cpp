@@ -1,0 +1,222 @@
+#include "format/encoding/values.hpp"
+
+#include <climits>
+#include <cmath>
+#include <stepwatch/detail/buckets.hpp>
+#include <utility>
+
+#include "base/limits.hpp"
+#include "base/text.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kPathLimit = kMaxPaths + kOverflowPath + 1;
+constexpr std::uint64_t kBucketCountLimit = std::uint64_t{1} << 52U;
+constexpr double kLargestWholeWork = 0x1p63;
+constexpr std::uint64_t kExcludedRow = 1;
+constexpr std::uint64_t kRowHasGaps = 2;
+constexpr std::uint64_t kRowHasPause = 4;
+
+enum class WorkForm : std::uint8_t { absent, whole, real };
+
+WorkForm form_of(std::optional<double> amount) {
+  if (!amount) return WorkForm::absent;
+  return *amount < kLargestWholeWork && std::floor(*amount) == *amount ? WorkForm::whole
+                                                                       : WorkForm::real;
+}
+
+}  // namespace
+
+void write_optional(ByteWriter& out, std::optional<int> value) {
+  out.number(value && *value >= 0 ? static_cast<std::uint64_t>(*value) + 1 : 0);
+}
+
+std::optional<int> read_optional(ByteReader& in, const char* what) {
+  const std::uint64_t stored = in.number_below(std::uint64_t{INT_MAX} + 2, what);
+  return stored == 0 ? std::nullopt : std::optional(static_cast<int>(stored - 1));
+}
+
+void write_optional_count(ByteWriter& out, std::optional<std::uint64_t> value) {
+  out.number(value ? *value + 1 : 0);
+}
+
+std::optional<std::uint64_t> read_optional_count(ByteReader& in) {
+  const std::uint64_t stored = in.number();
+  return stored == 0 ? std::nullopt : std::optional(stored - 1);
+}
+
+std::string read_name(ByteReader& in) {
+  const std::string_view name = in.text();
+  if (const char* fault = name_fault(name)) throw Malformed(std::string("a name ") + fault);
+  return std::string(name);
+}
+
+PathId known_path(std::uint64_t id, PathList& paths) {
+  if (id == kRootPath || id >= kPathLimit) throw Malformed("a path is out of range");
+  while (paths.size() <= id) {
+    paths.push_back({.name = "(lost name " + std::to_string(paths.size()) + ")", .is_lost = true});
+  }
+  return static_cast<PathId>(id);
+}
+
+void write_duration_stats(ByteWriter& out, const DurationStats& stats) {
+  for (const std::uint64_t value : {stats.total_ns, stats.self_ns, stats.min_ns, stats.max_ns}) {
+    out.number(value);
+  }
+  out.number(stats.buckets.size());
+  std::uint64_t next = 0;
+  for (const Bucket& bucket : stats.buckets) {
+    out.number(bucket.index - next);
+    out.number(bucket.count);
+    next = std::uint64_t{bucket.index} + 1;
+  }
+}
+
+DurationStats read_duration_stats(ByteReader& in) {
+  DurationStats stats;
+  for (std::uint64_t* value : {&stats.total_ns, &stats.self_ns, &stats.min_ns, &stats.max_ns}) {
+    *value = in.number();
+  }
+  std::uint64_t next = 0;
+  for (std::size_t left = in.length(); left > 0; --left) {
+    const std::uint64_t index = next + in.number_below(kBucketCount - next, "a bucket");
+    const std::uint64_t count = in.number_below(kBucketCountLimit, "a bucket's count");
+    if (count == 0) throw Malformed("a bucket is empty");
+    stats.buckets.push_back({.index = index, .count = count});
+    stats.count += count;
+    next = index + 1;
+  }
+  return stats;
+}
+
+void write_work(ByteWriter& out, const Work& work) {
+  std::uint64_t forms = 0;
+  for (std::size_t field = 0; field < kWorkFields.size(); ++field) {
+    forms |= static_cast<std::uint64_t>(form_of(work.*kWorkFields[field].member)) << (2 * field);
+  }
+  out.number(forms);
+  for (const WorkField& field : kWorkFields) {
+    const std::optional<double> amount = work.*field.member;
+    if (!amount) continue;
+    if (form_of(amount) == WorkForm::whole) {
+      out.number(static_cast<std::uint64_t>(*amount));
+    } else {
+      out.real(*amount);
+    }
+  }
+}
+
+Work read_work(ByteReader& in) {
+  Work work;
+  std::uint64_t forms = in.number_below(1U << (2 * kWorkFields.size()), "a kind of work");
+  for (const WorkField& field : kWorkFields) {
+    const std::uint64_t form = forms & 3U;
+    forms >>= 2U;
+    if (form == static_cast<std::uint64_t>(WorkForm::absent)) continue;
+    const bool whole = form == static_cast<std::uint64_t>(WorkForm::whole);
+    const double amount = whole ? static_cast<double>(in.number()) : in.real();
+    if (amount < 0 || std::isnan(amount)) throw Malformed("an amount of work is out of range");
+    work.*field.member = amount;
+  }
+  return work;
+}
+
+void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
+  out.number(shares.size());
+  PathId last = kRootPath;
+  for (const Share& share : shares) {
+    out.number(share.path - std::exchange(last, share.path) - 1);
+    out.number(share.ns);
+    out.number(share.calls);
+  }
+}
+
+void read_shares(ByteReader& in, PathList& paths, std::vector<Share>& into) {
+  into.clear();
+  PathId last = kRootPath;
+  for (std::size_t left = in.length(); left > 0; --left) {
+    const std::uint64_t id = last + 1 + in.number_below(kPathLimit, "a path");
+    last = id < paths.size() ? static_cast<PathId>(id) : known_path(id, paths);
+    into.push_back({.path = last, .ns = in.number(), .calls = in.number()});
+  }
+}
+
+void write_row(ByteWriter& out, const StepRow& row, const StepRow& before) {
+  out.difference(row.index, before.index + before.count);
+  out.number(row.count);
+  out.difference(row.start_ns, before.start_ns + before.total_ns);
+  for (const std::uint64_t value : {row.total_ns, row.unattributed_ns, row.overlap_ns}) {
+    out.number(value);
+  }
+  if (row.count > 1) {
+    out.difference(row.slowest_index, row.index);
+    out.number(row.slowest_ns);
+  }
+  write_work(out, row.work);
+  write_shares(out, row.split);
+  write_shares(out, row.device);
+}
+
+void read_next_row(ByteReader& in, PathList& paths, StepRow& row) {
+  row.index = in.difference(row.index + row.count);
+  row.count = in.number();
+  row.start_ns = in.difference(row.start_ns + row.total_ns);
+  for (std::uint64_t* value : {&row.total_ns, &row.unattributed_ns, &row.overlap_ns}) {
+    *value = in.number();
+  }
+  row.slowest_index = row.count > 1 ? in.difference(row.index) : row.index;
+  row.slowest_ns = row.count > 1 ? in.number() : row.total_ns;
+  row.work = read_work(in);
+  read_shares(in, paths, row.split);
+  read_shares(in, paths, row.device);
+}
+
+void write_row_tail(ByteWriter& out, const StepRow& row) {
+  const bool has_pause = row.pause.ns > 0 || !row.pause.split.empty();
+  out.number((row.excluded ? kExcludedRow : 0) | (row.gaps.empty() ? 0 : kRowHasGaps) |
+             (has_pause ? kRowHasPause : 0));
+  if (!row.gaps.empty()) write_shares(out, row.gaps);
+  if (!has_pause) return;
+  out.number(row.pause.ns);
+  write_shares(out, row.pause.split);
+}
+
+void read_row_tail(ByteReader& in, PathList& paths, StepRow& row) {
+  const std::uint64_t flags = in.at_end() ? 0 : in.number();
+  row.excluded = (flags & kExcludedRow) != 0;
+  row.gaps.clear();
+  row.pause = {};
+  if ((flags & kRowHasGaps) != 0) read_shares(in, paths, row.gaps);
+  if ((flags & kRowHasPause) == 0) return;
+  row.pause.ns = in.number();
+  read_shares(in, paths, row.pause.split);
+}
+
+void write_step_range(ByteWriter& out, const StepRange& range) {
+  out.number(range.steps);
+  if (range.steps == 0) return;
+  for (const std::uint64_t value : {range.start_ns, range.end_ns, range.wall_ns}) out.number(value);
+  write_work(out, range.work);
+}
+
+StepRange read_step_range(ByteReader& in) {
+  const std::uint64_t steps = in.number();
+  if (steps == 0) return {};
+  return {.steps = steps,
+          .start_ns = in.number(),
+          .end_ns = in.number(),
+          .wall_ns = in.number(),
+          .work = read_work(in)};
+}
+
+void write_cost(ByteWriter& out, const Cost& cost) {
+  write_work(out, {.flops = cost.flops, .bytes = cost.bytes});
+}
+
+Cost read_cost(ByteReader& in) {
+  const Work work = read_work(in);
+  return {.flops = work.flops, .bytes = work.bytes};
+}
+
+}  // namespace stepwatch::detail

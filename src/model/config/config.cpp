@@ -1,0 +1,105 @@
+// From a Hugging Face config.json to a Model.
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <stdexcept>
+#include <stepwatch/error.hpp>
+#include <stepwatch/model.hpp>
+#include <system_error>
+
+#include "model/config/architectures.hpp"
+#include "model/config/config_heads.hpp"
+#include "model/config/config_widths.hpp"
+
+namespace stepwatch {
+namespace detail {
+namespace {
+
+constexpr std::size_t kLargestConfigMib = 16;
+
+// Stops once past the limit, so that a file of weights given by mistake is not read whole.
+std::string read_config_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  std::array<char, 4096> block{};
+  while (file && text.size() <= kLargestConfigMib << 20U) {
+    file.read(block.data(), block.size());
+    text.append(block.data(), static_cast<std::size_t>(file.gcount()));
+  }
+  if (!file && !file.eof()) {
+    const std::string reason = std::generic_category().message(errno);
+    throw Error("cannot read " + path + ": " + reason);
+  }
+  return text;
+}
+
+const Architecture& architecture_of(const ConfigFields& config) {
+  const std::optional<std::string> type = config.text("model_type");
+  const std::vector<std::string> classes = config.texts("architectures");
+  if (!type && classes.empty()) {
+    config.refuse("model_type", config.has("peft_type")
+                                    ? "is missing: this is an adapter's config, not its model's"
+                                    : "is missing");
+  }
+  std::string known;
+  for (const Architecture& architecture : known_architectures()) {
+    if (type ? *type == architecture.model_type : is_class_of(architecture, classes.front())) {
+      return architecture;
+    }
+    known.append(known.empty() ? "" : ", ").append(architecture.model_type);
+  }
+  config.refuse(type ? "model_type" : "architectures",
+                "names the unknown architecture " + quote_briefly(type ? *type : classes.front()) +
+                    ". The known ones are " + known +
+                    "; for another, state its shape or count one step's FLOPs");
+}
+
+ModelShape shape_of_config(const ConfigFields& outer) {
+  // A model of several modalities nests its language model, but may keep some fields outside.
+  const ConfigFields text = outer.object("text_config").value_or(outer);
+  const auto holder_of = [&](std::string_view name) -> const ConfigFields& {
+    return !text.has(name) && outer.has(name) ? outer : text;
+  };
+  const ConfigFields& identity = text.uses("architectures") ? text : holder_of("model_type");
+  const Architecture& architecture = architecture_of(identity);
+
+  text.refuse_if_used("per_layer_config");
+  ModelShape shape = architecture.read_layers(text);
+  shape.architecture = architecture.model_type;
+  shape.vocabulary = holder_of("vocab_size").size("vocab_size");
+  shape.tied_head =
+      holder_of("tie_word_embeddings").flag("tie_word_embeddings", architecture.tied_by_default);
+  read_head(identity, architecture, shape);
+  read_widths(text, outer, shape);
+  return shape;
+}
+
+}  // namespace
+}  // namespace detail
+
+Model Model::from_json(std::string_view text) {
+  if (text.size() > detail::kLargestConfigMib << 20U) {
+    throw std::invalid_argument("over " + std::to_string(detail::kLargestConfigMib) +
+                                " MiB is too large for a config.json");
+  }
+  const detail::JsonValue config = detail::read_json(text);
+  if (config.kind != detail::JsonValue::Kind::object) {
+    throw std::invalid_argument("a config is a JSON object, not " + detail::describe_json(config));
+  }
+  return Model(detail::shape_of_config(detail::ConfigFields(config)));
+}
+
+Model Model::from_config(const std::string& path) {
+  std::error_code reported_on_reading;
+  const std::string file = std::filesystem::is_directory(path, reported_on_reading)
+                               ? (std::filesystem::path(path) / "config.json").string()
+                               : path;
+  try {
+    return from_json(detail::read_config_file(file));
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(file + ": " + error.what());
+  }
+}
+
+}  // namespace stepwatch

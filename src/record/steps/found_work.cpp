@@ -1,0 +1,61 @@
+#include "record/steps/found_work.hpp"
+
+#include <algorithm>
+
+#include "base/limits.hpp"
+#include "base/sums.hpp"
+#include "data/steps/step_rows.hpp"
+
+namespace stepwatch::detail {
+
+void FoundWork::Part::add(std::span<const std::int64_t> more_lengths, const Work& more) {
+  any = true;
+  merge(work, more);
+  // Only a program that never ends a step gets that far.
+  if (lengths.size() <= kMaxFoundSequences)
+    lengths.insert(lengths.end(), more_lengths.begin(), more_lengths.end());
+}
+
+void FoundWork::Part::clear() noexcept {
+  any = false;
+  lengths.clear();
+  work = {};
+  recomputed_flops.reset();
+}
+
+void FoundWork::add(Pass pass, std::span<const std::int64_t> lengths, const Work& work) {
+  if (!lengths.empty()) pass_ = pass;
+  open_.add(lengths, work);
+  if (work.hardware_flops)
+    accumulate(open_.recomputed_flops, *work.hardware_flops - work.flops.value_or(0));
+}
+
+void FoundWork::hold() {
+  if (!open_.any) return;
+  held_.add(open_.lengths, open_.work);
+  accumulate(held_.recomputed_flops, open_.recomputed_flops);
+  open_.clear();
+}
+
+void FoundWork::fill_in(Work& step, Meter& meter) {
+  if (!held_.any) return;
+  Work found = held_.work;
+  std::optional<double> recomputed = held_.recomputed_flops;
+  if (!step.flops && found.flops) meter.note_found_flops();
+  if (!step.flops && !held_.lengths.empty()) {
+    const Work counted = meter.count(pass_, held_.lengths, {});
+    found.bytes = counted.bytes;
+    if (counted.hardware_flops)
+      accumulate(recomputed, *counted.hardware_flops - counted.flops.value_or(0));
+    accumulate(found.flops, counted.flops);
+  }
+  found.hardware_flops.reset();
+  if (recomputed && !step.flops)
+    found.hardware_flops = std::max(found.flops.value_or(0) + *recomputed, 0.0);
+  held_.clear();
+  for (const WorkField& field : kWorkFields) {
+    if (!(step.*field.member)) step.*field.member = found.*field.member;
+  }
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,103 @@
+// One thread's open step, and the split of its time by section.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "record/shared_state.hpp"
+#include "record/steps/found_work.hpp"
+#include "record/steps/paused_calls.hpp"
+#include "record/tree_node.hpp"
+
+namespace stepwatch::detail {
+
+class ThreadSteps {
+ public:
+  ThreadSteps(SharedState& shared, const ThreadState& thread, std::uint64_t kernel_id,
+              TreeNode& root, PausedCalls& paused)
+      : shared_(shared), thread_(thread), kernel_id_(kernel_id), root_(root), paused_(paused) {}
+
+  // Wakes a dormant node that is about to be used. A thread's first section starts its first step.
+  void include(TreeNode& node);
+
+  // Counts the end of a call that ran in slices, whose time the step already has.
+  void count_call(PathId path) noexcept;
+
+  void close();
+  // The time and work since the last step belong to none.
+  void restart();
+  // As restart, but the step starts as a thread's first does: with its first loop or section.
+  void start_over();
+
+  // An adapter's calls, as `Stages` describes them.
+  void hold(bool complete);
+  void commit();
+  void skip_time();
+  void add_gap(std::string_view place, std::uint64_t ns);
+  void exclude() noexcept;
+  // The loop goes on, if it was said to have ended.
+  void resume_loop();
+  // It has begun `node`, at `now`.
+  void note_adapter(const TreeNode& node, Ticks now);
+  FoundWork& found_work() noexcept { return found_work_; }
+  // Before this thread reads its recorder: brings in what only waits for a sign that it is over.
+  void finish_paused();
+
+  // Gives the number of steps so far, for end_loop.
+  std::uint64_t begin_loop();
+  void end_loop(std::uint64_t steps_before) noexcept;
+
+  // From any thread.
+  [[nodiscard]] bool has_stepped() const noexcept { return closed_.load() != 0; }
+
+ private:
+  struct RoleTimes {
+    std::uint64_t rollout_ns = 0;
+    bool has_update = false;
+    bool has_compiled = false;
+  };
+
+  [[nodiscard]] bool loop_has_ended() const noexcept {
+    return shared_.loop_ended_on.load() == kernel_id_;
+  }
+  // Keeps account of time that belongs to no step.
+  void leave_out(StepRow skipped, std::uint64_t ns);
+  // Gives each active node's time since the last call, and puts the idle ones to sleep, so that a
+  // step costs what it used and not what the thread has ever used.
+  StepRow take_split(Ticks now, RoleTimes& roles);
+
+  // Adds the time since the last call to the held step.
+  void take_part();
+  void set_between_loops(bool between) noexcept;
+  void discard_time(bool for_all_threads);
+  Share take_share(TreeNode& node, Ticks now) const;
+  // True when it now sleeps.
+  bool sleep_unless_open(TreeNode& node) const;
+
+  SharedState& shared_;
+  const ThreadState& thread_;
+  const std::uint64_t kernel_id_;
+  TreeNode& root_;
+  PausedCalls& paused_;
+  FoundWork found_work_;
+  StepRow held_;  // with a count of 1 while there is one
+  bool held_is_complete_ = false;
+  RoleTimes held_roles_;
+  Pause pause_;              // since the last step
+  std::vector<Share> gaps_;  // since the last split
+  std::vector<std::pair<std::string, PathId>> places_;
+  bool excluded_ = false;  // the open step
+  std::vector<TreeNode*> active_;
+  bool sorted_ = true;
+  std::optional<Ticks> start_;
+  std::atomic<std::uint64_t> closed_{0};
+  std::uint64_t loop_depth_ = 0;
+  bool between_loops_ = true;
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,118 @@
+#include "run/cross_rank_waits.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+struct RankTimes {
+  EvalAndCheckpointTime eval_and_checkpoints;
+  double waiting = 0;
+  double longest_eval_or_checkpoint = 0;
+};
+
+bool is_eval_or_checkpoint(Stage stage) {
+  return stage == Stage::eval || stage == Stage::checkpoint;
+}
+
+RankTimes rank_times_of(const RunFile& file) {
+  RankTimes times;
+  for (const auto& [key, stats] : file.recorded.sections) {
+    if (key.group != kSteppingThreads) continue;
+    const Stage stage = stage_of(names_of(file.paths, key.path));
+    const double seconds = to_seconds(stats.total_ns).count();
+    if (stage == Stage::communication) times.waiting += seconds;
+    if (!is_eval_or_checkpoint(stage)) continue;
+    (stage == Stage::eval ? times.eval_and_checkpoints.evaluation
+                          : times.eval_and_checkpoints.checkpoints) += seconds;
+    times.longest_eval_or_checkpoint =
+        std::max(times.longest_eval_or_checkpoint, to_seconds(stats.max_ns).count());
+  }
+  for (const OpenSpans& open : file.status.value_or(Status()).open) {
+    if (is_eval_or_checkpoint(stage_of(names_of(file.paths, open.path))))
+      times.longest_eval_or_checkpoint =
+          std::max(times.longest_eval_or_checkpoint, to_seconds(open.mean_age_ns).count());
+  }
+  return times;
+}
+
+// The steady steps of one rank, and the time round them.
+struct RankPace {
+  double steps = 0;
+  double steady_ns = 0;
+  double paused_ns = 0;
+  double waiting_ns = 0;  // in steps
+};
+
+// Empty for a process that is no rank among others.
+RankPace rank_pace_of(const RunFile& file) {
+  if (!file.identity || !file.identity->process.rank || file.recorded.rate_windows.run.steps == 0)
+    return {};
+  const StepRow& all = file.recorded.steps.sum;
+  RankPace rate_windows{.steps = static_cast<double>(file.recorded.rate_windows.run.steps),
+                        .steady_ns = static_cast<double>(file.recorded.rate_windows.run.wall_ns),
+                        .paused_ns = static_cast<double>(all.pause.ns)};
+  for (const Share& share : all.split) {
+    if (stage_of(names_of(file.paths, share.path)) == Stage::communication)
+      rate_windows.waiting_ns += static_cast<double>(share.ns);
+  }
+  return rate_windows;
+}
+
+}  // namespace
+
+std::vector<std::uint64_t> waits_for_pauses_ns(std::span<const ProcessReader* const> readers) {
+  std::vector<RankPace> paces;
+  std::map<std::size_t, RankPace> most_paused;  // by attempt
+  for (const ProcessReader* reader : readers) {
+    const RankPace& own = paces.emplace_back(rank_pace_of(reader->file()));
+    RankPace& most = most_paused[reader->attempt()];
+    if (own.paused_ns > most.paused_ns) most = own;
+  }
+  std::vector<std::uint64_t> waits(readers.size());
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const RankPace& own = paces[place];
+    const RankPace& most = most_paused[readers[place]->attempt()];
+    if (own.steps == 0 || most.steps == 0) continue;
+    // Ranks keep in step, so the wait shows in all three ways. Where one is missing, as after a
+    // barrier between steps, the steps did not bear it.
+    const double wait_ns =
+        std::min({most.paused_ns - own.paused_ns, own.waiting_ns - most.waiting_ns,
+                  own.steady_ns - (most.steady_ns * own.steps / most.steps)});
+    waits[place] = static_cast<std::uint64_t>(std::clamp(wait_ns, 0.0, 1e19));
+  }
+  return waits;
+}
+
+void find_cross_rank_waits(std::span<DiagnosedProcess> processes,
+                           std::span<const ProcessReader* const> readers) {
+  std::vector<RankTimes> times;
+  std::map<std::size_t, RankTimes> busiest;  // by attempt
+  for (const ProcessReader* reader : readers) {
+    const RankTimes& own = times.emplace_back(rank_times_of(reader->file()));
+    RankTimes& most = busiest[reader->attempt()];
+    if (own.eval_and_checkpoints.total() > most.eval_and_checkpoints.total()) most = own;
+  }
+  const std::vector<std::uint64_t> waits_ns = waits_for_pauses_ns(readers);
+  for (std::size_t place = 0; place < processes.size(); ++place) {
+    processes[place].waited_for_pauses = to_seconds(waits_ns[place]).count();
+    const RankTimes& own = times[place];
+    const RankTimes& most = busiest[readers[place]->attempt()];
+    processes[place].longest_eval_or_checkpoint_s = own.longest_eval_or_checkpoint;
+    const EvalAndCheckpointTime more{
+        .evaluation = std::max(
+            most.eval_and_checkpoints.evaluation - own.eval_and_checkpoints.evaluation, 0.0),
+        .checkpoints = std::max(
+            most.eval_and_checkpoints.checkpoints - own.eval_and_checkpoints.checkpoints, 0.0)};
+    // Nobody waits for a checkpoint after the last step.
+    const double share =
+        std::clamp(ratio(own.waiting - most.waiting, more.total()).value_or(0), 0.0, 1.0);
+    processes[place].waited_for = {.evaluation = share * more.evaluation,
+                                   .checkpoints = share * more.checkpoints};
+  }
+}
+
+}  // namespace stepwatch::detail

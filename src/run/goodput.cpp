@@ -1,0 +1,122 @@
+#include "run/goodput.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/sums.hpp"
+#include "diagnosis/diagnosed_process.hpp"
+#include "format/run_file.hpp"
+
+namespace stepwatch::detail {
+
+namespace {
+
+using GoodputMember = Seconds Goodput::*;
+
+// Null for a stage that has no part of its own.
+GoodputMember goodput_part_of(Stage stage) {
+  if (stage == Stage::eval) return &Goodput::evaluation;
+  if (stage == Stage::checkpoint) return &Goodput::checkpoints;
+  return stage == Stage::compile ? &Goodput::startup : nullptr;
+}
+
+Seconds time_with_own_part(std::span<const Share> shares, const PathList& paths) {
+  Seconds sum{};
+  for (const Share& share : shares) {
+    if (goodput_part_of(stage_of(names_of(paths, share.path))) != nullptr)
+      sum += to_seconds(share.ns);
+  }
+  return sum;
+}
+
+}  // namespace
+
+void TimeOutsideSteps::add(const RunFile& file) {
+  const StepTotals& steps = file.recorded.steps;
+  if (steps.durations.count == 0 || !file.identity) return;
+  const auto rest = [](std::uint64_t ns, Seconds counted) {
+    return std::max(to_seconds(ns) - counted, Seconds{});
+  };
+  const Seconds in_setup = time_with_own_part(steps.outside.setup, file.paths);
+  const Seconds in_pauses = time_with_own_part(steps.sum.pause.split, file.paths);
+  before += rest(minus_or_zero(steps.sum.start_ns, file.identity->start_ns), in_setup);
+  between += rest(steps.sum.pause.ns, in_pauses);
+  if (!file.status) return;
+  std::vector<Share> all;
+  for (const auto& [key, stats] : file.recorded.sections) {
+    if (key.group == kSteppingThreads) all.push_back({.path = key.path, .ns = stats.total_ns});
+  }
+  const Seconds later = time_with_own_part(all, file.paths) -
+                        time_with_own_part(steps.sum.split, file.paths) - in_setup - in_pauses;
+  const bool is_over =
+      file.status->ended || (file.status->step && file.status->step->between_loops);
+  if (is_over)
+    after += rest(minus_or_zero(file.status->now_ns, steps.end_ns), std::max(later, Seconds{}));
+}
+
+Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
+                   const TimeOutsideSteps& outside_steps) {
+  // Everything is first added up over the ranks.
+  const StepStats& steps = snapshot.steps;
+  Goodput sum{.productive = steps.total()};
+  for (const auto& [path, stats] : snapshot.sections) {
+    const GoodputMember part = goodput_part_of(stage_of(path));
+    const GoodputMember round = goodput_part_of(stage_round_compilation(path));
+    if (part == nullptr && round == nullptr) continue;
+    const auto inside = steps.split.find(path);
+    const Seconds in_steps = inside == steps.split.end() ? Seconds{} : inside->second.time;
+    const Seconds time = std::max(stats.stepping_thread.total(), in_steps);
+    if (round != nullptr) {
+      sum.*round -= time;
+      sum.startup += time;
+    } else {
+      sum.*part += time;
+      sum.productive -= in_steps;
+    }
+  }
+  std::set<std::optional<int>> ranks;
+  Seconds between = outside_steps.between;
+  Seconds after = outside_steps.after;
+  for (const DiagnosedProcess& process : processes) {
+    ranks.insert(process.rank);
+    const Incidents& incidents = process.incidents;
+    const auto take = [&](Seconds& into, double seconds) {
+      const Seconds taken =
+          std::clamp(Seconds(seconds), Seconds{}, std::max(sum.productive, Seconds{}));
+      into += taken;
+      sum.productive -= taken;
+    };
+    take(sum.startup, process.monitor->warmup_excess_seconds(incidents));
+    take(sum.evaluation, process.waited_for.evaluation);
+    take(sum.checkpoints, process.waited_for.checkpoints);
+    const double waited = process.waited_seconds();
+    take(between, waited - process.waited_for.total());
+    // That wait was also seen as stalls or spikes.
+    take(sum.stalls, incidents.stalled_seconds - waited);
+    take(sum.slowdowns, incidents.slow_seconds - std::max(waited - incidents.stalled_seconds, 0.0));
+    for (const Stall& stall : incidents.stalls) {
+      if (stall.ended || !process.counts(stall)) continue;
+      sum.stalls += Seconds(stall.seconds);
+      after = std::max(after - Seconds(stall.seconds), Seconds{});
+    }
+  }
+
+  // Ranks run side by side even where one starts late. Other processes may also take turns.
+  const double at_once = std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1),
+                                  static_cast<double>(ranks.size()));
+  Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
+  Seconds left = mean.wall;
+  // The time before the first step comes last, because an older file does not say what is in it.
+  for (const auto part : {&Goodput::productive, &Goodput::stalls, &Goodput::slowdowns,
+                          &Goodput::evaluation, &Goodput::checkpoints, &Goodput::startup}) {
+    const Seconds own = sum.*part + (part == &Goodput::startup ? outside_steps.before : Seconds{});
+    mean.*part = std::clamp(own / at_once, Seconds{}, left);
+    left -= mean.*part;
+  }
+  mean.other = left;
+  mean.between_steps = std::min(between / at_once, left);
+  mean.shutdown = std::min(after / at_once, left - mean.between_steps);
+  return mean;
+}
+
+}  // namespace stepwatch::detail

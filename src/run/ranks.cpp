@@ -1,0 +1,114 @@
+#include "run/ranks.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/units.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostMissing = 4096;
+
+int world_size_of(const Run& run) {
+  int size = 0;
+  double latest = 0;
+  // An elastic job's last size counts.
+  for (const Process& process : run.processes) {
+    if (!process.world_size || (size != 0 && process.started_unix_s < latest)) continue;
+    size = *process.world_size;
+    latest = process.started_unix_s;
+  }
+  return size;
+}
+
+void find_spread(Run& run) {
+  std::vector<const Rank*> stepping;
+  for (const Rank& rank : run.ranks) {
+    if (rank.steps.count() > 0) stepping.push_back(&rank);
+  }
+  if (stepping.size() < 2) return;
+  std::vector<std::pair<Seconds, int>> means(stepping.size());
+  for (const auto& entry : run.snapshot.steps.split) {
+    std::ranges::transform(stepping, means.begin(), [&](const Rank* rank) {
+      const auto own = rank->steps.split.find(entry.first);
+      const Seconds time = own == rank->steps.split.end()
+                               ? Seconds{}
+                               : own->second.device.value_or(own->second.time);
+      return std::pair(time / static_cast<double>(rank->steps.count()), -rank->rank);
+    });
+    std::ranges::sort(means);
+    run.spread[entry.first] = {
+        .least = means.front().first,
+        .median = (means[(means.size() - 1) / 2].first + means[means.size() / 2].first) / 2,
+        .most = means.back().first,
+        .slowest_rank = -means.back().second};
+  }
+}
+
+}  // namespace
+
+void sort_into_ranks(Run& run, bool whole_folder,
+                     const std::function<void(std::size_t, StepStats&)>& add_steps) {
+  std::map<int, Rank> ranks;
+  for (std::size_t place = 0; place < run.processes.size(); ++place) {
+    const Process& process = run.processes[place];
+    if (!process.rank) continue;
+    Rank& rank = ranks[*process.rank];
+    rank.rank = *process.rank;
+    (process.step_count > 0 ? rank.attempts : rank.workers).push_back(place);
+    if (process.step_count > 0) add_steps(place, rank.steps);
+  }
+  const int world_size = whole_folder ? world_size_of(run) : 0;
+  for (int number = 0; number < world_size && run.missing_ranks.size() < kMostMissing; ++number) {
+    if (!ranks.contains(number)) run.missing_ranks.push_back(number);
+  }
+  for (auto& [number, rank] : ranks) run.ranks.push_back(std::move(rank));
+  find_spread(run);
+}
+
+bool was_restarted(const Run& run, std::size_t place) {
+  const Process& process = run.processes[place];
+  if (!process.rank) return false;
+  const auto rank = std::ranges::lower_bound(run.ranks, *process.rank, {}, &Rank::rank);
+  if (rank == run.ranks.end() || rank->attempts.empty()) return false;
+  const Process& last = run.processes[rank->attempts.back()];
+  return last.first_step > 0 && process.flushed_unix_s <= last.started_unix_s && &last != &process;
+}
+
+std::vector<Finding> rank_findings(const Run& run) {
+  std::vector<Finding> found;
+  if (const std::vector<int>& missing = run.missing_ranks; !missing.empty()) {
+    found.push_back(
+        {.kind = "missing_rank",
+         .severity = Severity::warning,
+         .message = capitalised(name_ranks(missing)) +
+                    (missing.size() == kMostMissing ? ", and later ones, of " : " of ") +
+                    format_count(static_cast<std::uint64_t>(world_size_of(run))) +
+                    (missing.size() == 1 ? " has" : " have") +
+                    " no file here, so the job's figures are those of the rest. Copy "
+                    "every host's files into one folder.",
+         .rank = missing.front()});
+  }
+  std::vector<int> restarted;
+  const Process* first = nullptr;
+  for (const Rank& rank : run.ranks) {
+    const Process* last = rank.attempts.empty() ? nullptr : &run.processes[rank.attempts.back()];
+    if (last == nullptr || last->first_step == 0) continue;
+    restarted.push_back(rank.rank);
+    if (first == nullptr) first = last;
+  }
+  if (first != nullptr) {
+    found.push_back({.kind = "restart",
+                     .severity = Severity::info,
+                     .message = capitalised(name_ranks(restarted)) + " restarted, last at step " +
+                                format_count(first->first_step) +
+                                ". Steps are numbered on through a restart.",
+                     .rank = restarted.size() == 1 ? first->rank : std::nullopt,
+                     .onset_step = first->first_step});
+  }
+  return found;
+}
+
+}  // namespace stepwatch::detail

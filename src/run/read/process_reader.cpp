@@ -1,0 +1,116 @@
+#include "run/read/process_reader.hpp"
+
+#include <algorithm>
+
+#include "base/sums.hpp"
+#include "format/chunks/incidents.hpp"
+#include "format/chunks/observation_payloads.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kRowsAwaitingDevice = 32;
+
+}  // namespace
+
+double ProcessReader::zero_s() const {
+  if (!file_.identity) return 0;
+  return file_.identity->process.started_unix_s - job_.origin_unix_s_ -
+         to_seconds(file_.identity->start_ns).count();
+}
+
+void ProcessReader::read_more(const std::function<void()>& after_chunk) {
+  try {
+    detail::read_more(path_, file_, [&](const Chunk& chunk, RunFile& /*file*/) {
+      take_chunk(chunk);
+      after_chunk();
+    });
+  } catch (const NewerFormat&) {
+    throw;
+  } catch (const ReplacedFile&) {
+    throw;
+  } catch (const Error& error) {
+    file_.damage = error.what();
+  }
+  pass_on_waiting(0);
+  if (file_.status && file_.status->ended) monitor_.finish(file_.paths);
+}
+
+void ProcessReader::take_chunk(const Chunk& chunk) {
+  if (chunk.type == kStepsChunk) {
+    decode_steps(chunk.payload, file_.paths, [this](const StepRow& row) { take_row(row); });
+  } else if (chunk.type == kSensorsChunk) {
+    for (const SensorReading& reading : decode_readings(chunk.payload)) {
+      monitor_.add_reading(reading);
+      peak_memory_.add(reading);  // all that a file of 0.1.0 has
+    }
+  } else if (chunk.type == kTraceChunk) {
+    ++trace_count_;
+    if (const auto step = decode_trace_heading(chunk.payload).step) monitor_.add_trace(*step);
+  } else if (chunk.type == kIncidentsChunk) {
+    saved_incidents_ = decode_incidents(chunk.payload, file_.paths);
+  } else if (chunk.type == kStatusChunk && file_.status) {
+    const Status& status = *file_.status;
+    peak_memory_.merge(status.peak_memory);
+    constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
+    if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
+    monitor_.add_status(status, file_.paths);
+  }
+}
+
+void ProcessReader::take_row(const StepRow& row) {
+  if (row.count == 0) {
+    const auto late = std::ranges::find(waiting_, row.index, &StepRow::index);
+    if (late != waiting_.end()) merge_shares(late->device, row.device);
+  } else if (waiting_.empty() && file_.recorded.device.empty()) {
+    pass_on(row);
+  } else {
+    waiting_.push_back(row);
+    pass_on_waiting(kRowsAwaitingDevice);
+  }
+}
+
+void ProcessReader::pass_on_waiting(std::size_t keep) {
+  for (; waiting_.size() > keep; waiting_.pop_front()) pass_on(waiting_.front());
+}
+
+void ProcessReader::pass_on(const StepRow& row) {
+  if (!attempt_) take_place();
+  has_merged_rows_ = has_merged_rows_ || row.count > 1;
+  const StepFacts facts = monitor_.facts_of(row, file_.paths);
+  monitor_.add_step(row, facts, file_.paths);
+  job_.timeline.add(row, file_.paths, source_);
+  if (!file_.identity || row.count != 1 || row.excluded) return;
+  const Process& process = file_.identity->process;
+  if (process.rank && process.world_size != 1)
+    job_.stragglers.add(*process.rank, attempt_.value_or(0), source_.first_step, facts);
+}
+
+// After the last process of its rank, if that had stopped stepping before this one started.
+void ProcessReader::take_place() {
+  attempt_ = 0;
+  source_.zero_s = zero_s();
+  if (!file_.identity || !file_.identity->process.rank) return;
+  const ProcessReader*& latest = job_.latest_of_rank_[file_.identity->process.rank.value_or(0)];
+  if (latest != nullptr) {
+    const StepTotals& earlier = latest->file_.recorded.steps;
+    const double own_start = zero_s() + to_seconds(file_.recorded.steps.sum.start_ns).count();
+    const bool was_over = latest->file_.status &&
+                          latest->file_.status->unix_s <= file_.identity->process.started_unix_s;
+    if (!was_over && latest->zero_s() + to_seconds(earlier.end_ns).count() > own_start) return;
+    attempt_ = latest->attempt_.value_or(0) + 1;
+    source_.first_step = latest->first_step() + earlier.sum.index + earlier.durations.count;
+  }
+  latest = this;
+}
+
+Incidents ProcessReader::incidents() const {
+  Incidents own = monitor_.incidents(file_.paths);
+  const bool has_every_step = !has_merged_rows_ && file_.place.damaged_places == 0;
+  if (has_every_step || !saved_incidents_) return own;
+  Incidents saved = *saved_incidents_;
+  if (!own.stalls.empty() && !own.stalls.back().ended) saved.stalls.push_back(own.stalls.back());
+  return saved;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,74 @@
+// One file of a run as it is read: its statistics, and its steps on their way through the
+// diagnosis.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "diagnosis/detect/stragglers.hpp"
+#include "diagnosis/monitor.hpp"
+#include "format/run_file.hpp"
+#include "run/timeline.hpp"
+
+namespace stepwatch::detail {
+
+class ProcessReader;
+
+// What the processes of a run add their steps to.
+class JobSteps {
+ public:
+  // The run's start is that of its first file.
+  explicit JobSteps(double origin_unix_s) : origin_unix_s_(origin_unix_s) {}
+
+  TimelineBuilder timeline;
+  StragglerDetector stragglers;
+
+ private:
+  friend ProcessReader;
+
+  double origin_unix_s_;
+  std::map<int, const ProcessReader*> latest_of_rank_;
+};
+
+class ProcessReader {
+ public:
+  ProcessReader(std::string path, JobSteps& job) : path_(std::move(path)), job_(job) {}
+
+  // Throws NewerFormat or ReplacedFile. Any other failure is damage.
+  void read_more(const std::function<void()>& after_chunk);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const RunFile& file() const { return file_; }
+  [[nodiscard]] const Monitor& monitor() const { return monitor_; }
+  // From its steps; or, where those were merged or damaged, as its process found them.
+  [[nodiscard]] Incidents incidents() const;
+  [[nodiscard]] std::size_t attempt() const { return attempt_.value_or(0); }
+  [[nodiscard]] std::uint64_t first_step() const { return source_.first_step; }
+  [[nodiscard]] std::uint64_t trace_count() const { return trace_count_; }
+  [[nodiscard]] const PeakMemoryUse& peak_memory() const { return peak_memory_; }
+  // When its clock read zero, since the run's start. One that has lost its start began with the
+  // first.
+  [[nodiscard]] double zero_s() const;
+
+ private:
+  void take_chunk(const Chunk& chunk);
+  void take_row(const StepRow& row);
+  void pass_on(const StepRow& row);
+  void pass_on_waiting(std::size_t keep);
+  void take_place();
+
+  std::string path_;
+  JobSteps& job_;
+  RunFile file_;
+  Monitor monitor_;
+  std::optional<Incidents> saved_incidents_;
+  bool has_merged_rows_ = false;
+  TimelineBuilder::Source source_;
+  std::optional<std::size_t> attempt_;  // once it has stepped
+  std::deque<StepRow> waiting_;         // for their device time
+  std::uint64_t trace_count_ = 0;
+  PeakMemoryUse peak_memory_;
+};
+
+}  // namespace stepwatch::detail

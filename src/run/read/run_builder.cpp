@@ -1,0 +1,199 @@
+#include "run/read/run_builder.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "base/sums.hpp"
+#include "data/profile/profile_sums.hpp"
+#include "data/rates/rate_sums.hpp"
+#include "run/cross_rank_waits.hpp"
+#include "run/goodput.hpp"
+#include "run/headline.hpp"
+#include "run/ranks.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+using Readers = std::vector<const ProcessReader*>;
+
+Process describe_process(const ProcessReader& reader) {
+  const RunFile& file = reader.file();
+  Process process = file.identity ? file.identity->process : Process{};
+  process.file = reader.path();
+  process.step_count = file.recorded.steps.durations.count;
+  process.first_step = reader.first_step();
+  process.clock_zero = Seconds(reader.zero_s());
+  process.trace_count = reader.trace_count();
+  process.flushed_unix_s = process.started_unix_s;
+  if (!file.status) return process;
+  process.flushed_unix_s = file.status->unix_s;
+  process.ended = file.status->ended;
+  for (const OpenSpans& open : file.status->open) {
+    process.open_sections.push_back({.path = names_of(file.paths, open.path),
+                                     .thread = open.thread,
+                                     .count = open.count,
+                                     .age = to_seconds(open.mean_age_ns)});
+  }
+  std::ranges::sort(process.open_sections, {},
+                    [](const OpenSection& open) { return std::tie(open.thread, open.path); });
+  return process;
+}
+
+// Sets `run.processes`, and puts `readers` in their order.
+void list_processes(Run& run, Readers& readers) {
+  std::vector<std::pair<Process, const ProcessReader*>> listed;
+  std::map<std::pair<std::string, std::int64_t>, Process> ranked;
+  for (const ProcessReader* reader : readers) {
+    const RunFile& file = reader->file();
+    if (file.damage) run.damage.push_back({.file = reader->path(), .description = *file.damage});
+    if (!file.recognised) continue;
+    const Process& process = listed.emplace_back(describe_process(*reader), reader).first;
+    if (process.rank && process.step_count > 0) ranked[{process.host, process.pid}] = process;
+  }
+  // A spawned worker may not have been told its rank, or may have been told that of its launcher.
+  for (auto& [process, reader] : listed) {
+    const auto parent = ranked.find({process.host, process.parent_pid});
+    if (process.step_count > 0 || parent == ranked.end()) continue;
+    process.rank = parent->second.rank;
+    process.world_size = parent->second.world_size;
+  }
+  std::ranges::stable_sort(listed, {}, [](const auto& entry) {
+    return std::tuple(entry.first.rank, entry.first.started_unix_s);
+  });
+  readers.clear();
+  for (auto& [process, reader] : listed) {
+    run.processes.push_back(std::move(process));
+    readers.push_back(reader);
+  }
+}
+
+Seconds elapsed_of(const RunFile& file) {
+  const bool timed = file.identity && file.status;
+  return to_seconds(timed ? minus_or_zero(file.status->now_ns, file.identity->start_ns) : 0);
+}
+
+RatedProcess rated_of(const ProcessReader& reader) {
+  RatedProcess rated(reader.file().recorded, reader.file().paths, reader.file().basis);
+  rated.zero_s = reader.zero_s();
+  rated.flops_note = reader.file().declared.flops_note.value_or(FlopsNote());
+  return rated;
+}
+
+void add_up(Snapshot& snapshot, const Readers& readers) {
+  const auto has_steps = [](const ProcessReader* reader) {
+    return reader->file().recorded.steps.durations.count > 0;
+  };
+  const bool any_steps = std::ranges::any_of(readers, has_steps);
+  // A gauge is from the first process that has it.
+  Readers stepping_first = readers;
+  std::ranges::stable_sort(stepping_first, std::greater(), has_steps);
+  std::vector<RatedProcess> rated;
+  ProfileSums profile;
+  double first = std::numeric_limits<double>::infinity();
+  double last = -first;
+  const std::vector<std::uint64_t> waits_ns = waits_for_pauses_ns(stepping_first);
+  for (std::size_t place = 0; place < stepping_first.size(); ++place) {
+    const ProcessReader* reader = stepping_first[place];
+    const RunFile& file = reader->file();
+    add_to_snapshot(snapshot, file.recorded, file.paths, elapsed_of(file),
+                    any_steps && !has_steps(reader));
+    StepRange& steady = rated.emplace_back(rated_of(*reader)).rate_windows.run;
+    steady.wall_ns = minus_or_zero(steady.wall_ns, waits_ns[place]);
+    profile.add(file.recorded, file.paths, file.declared, file.basis);
+    if (const auto& thresholds = file.declared.of_recorder) snapshot.thresholds = *thresholds;
+    if (!file.identity || !file.status) continue;
+    first = std::min(first, reader->zero_s() + to_seconds(file.identity->start_ns).count());
+    last = std::max(last, reader->zero_s() + to_seconds(file.status->now_ns).count());
+  }
+  snapshot.elapsed = Seconds(last > first ? last - first : 0);
+  set_rates(snapshot, rated);
+  if (!profile.empty()) snapshot.profile = profile.finish(std::nullopt);
+}
+
+// How many ranks are held to one measured peak, by the id of the cores that they share.
+std::map<std::string, std::set<std::optional<int>>> ranks_by_cores(const Run& run,
+                                                                   const Readers& readers) {
+  std::map<std::string, std::set<std::optional<int>>> ranks;
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const std::optional<ProcessBasis>& basis = readers[place]->file().basis;
+    if (basis && !basis->share_id.empty()) ranks[basis->share_id].insert(run.processes[place].rank);
+  }
+  return ranks;
+}
+
+void add_rank_steps(const ProcessReader& reader, std::size_t sharers, StepStats& into) {
+  add_to_steps(into, reader.file().recorded, reader.file().paths);
+  Snapshot alone;
+  const RatedProcess rated = rated_of(reader);
+  set_rates(alone, {&rated, 1});
+  into.wall += alone.steps.wall;
+  accumulate(into.capacity.flops, ratio(alone.steps.capacity.flops, static_cast<double>(sharers)));
+  accumulate(into.capacity.bytes, ratio(alone.steps.capacity.bytes, static_cast<double>(sharers)));
+}
+
+bool is_rank_without_steps(const Run& run, std::size_t place) {
+  return std::ranges::any_of(run.ranks, [place](const Rank& rank) {
+    return rank.attempts.empty() && !rank.workers.empty() && rank.workers.front() == place;
+  });
+}
+
+void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
+  double last_flush = 0;
+  std::size_t stepping = 0;
+  for (const Process& process : run.processes) {
+    last_flush = std::max(last_flush, process.flushed_unix_s);
+    stepping += process.step_count > 0 && process.first_step == 0 ? 1 : 0;
+  }
+  std::vector<DiagnosedProcess> diagnosed;
+  Readers diagnosed_readers;
+  TimeOutsideSteps outside_steps;
+  for (std::size_t place = 0; place < readers.size(); ++place) {
+    const Process& process = run.processes[place];
+    const RunFile& file = readers[place]->file();
+    // Beside those that step, only a rank's own process can hold the job up before its first step.
+    const bool matters =
+        process.step_count > 0 || ((stepping == 0 || is_rank_without_steps(run, place)) &&
+                                   !readers[place]->incidents().stalls.empty());
+    if (!matters) continue;
+    const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
+                                          : "process " + std::to_string(process.pid);
+    diagnosed_readers.push_back(readers[place]);
+    diagnosed.push_back({.monitor = &readers[place]->monitor(),
+                         .incidents = readers[place]->incidents(),
+                         .paths = &file.paths,
+                         .rank = process.rank,
+                         .first_step = process.first_step,
+                         .name = stepping > 1 || process.world_size > 1 ? name : "",
+                         .ended = process.ended,
+                         .replaced = was_restarted(run, place),
+                         .silent_seconds = last_flush - process.flushed_unix_s});
+    outside_steps.add(file);
+  }
+  if (diagnosed.empty()) return;
+  find_cross_rank_waits(diagnosed, diagnosed_readers);
+  run.diagnoses = diagnose(diagnosed, run.snapshot, job.stragglers.findings(diagnosed));
+  if (run.snapshot.steps.count() == 0) return;
+  run.goodput = goodput_of(run.snapshot, diagnosed, outside_steps);
+  run.timeline = job.timeline.finish();
+}
+
+}  // namespace
+
+void build_run(Run& run, Readers readers, const JobSteps& job, bool whole_folder) {
+  list_processes(run, readers);
+  add_up(run.snapshot, readers);
+  run.headline = headline_of(run, readers);
+  auto sharing = ranks_by_cores(run, readers);
+  sort_into_ranks(run, whole_folder, [&](std::size_t place, StepStats& into) {
+    const std::optional<ProcessBasis>& basis = readers[place]->file().basis;
+    const std::size_t sharers = basis ? sharing[basis->share_id].size() : 0;
+    add_rank_steps(*readers[place], std::max<std::size_t>(sharers, 1), into);
+  });
+  diagnose_run(run, readers, job);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,121 @@
+#include "run/read/run_reader.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <system_error>
+#include <utility>
+
+#include "base/text.hpp"
+#include "format/run_folder.hpp"
+#include "run/read/run_builder.hpp"
+
+namespace stepwatch {
+namespace detail {
+
+class RunReader::State {
+ public:
+  State(std::string path, std::string id) : folder_(std::move(path)), id_(std::move(id)) {}
+
+  Run read(const Progress& progress) {
+    const std::vector<RunListing> runs = folder_.list();
+    const RunListing& chosen = choose(runs);
+    Run run;
+    run.id = id_.empty() ? chosen.id() : id_;
+    for (const RunListing& other : runs) {
+      if (&other != &chosen) run.other_runs.push_back(other.id());
+    }
+    if (!job_ || chosen.id() != reading_id_) start_over(chosen);
+    try {
+      read_files(chosen, progress);
+    } catch (const ReplacedFile&) {
+      start_over(chosen);
+      read_files(chosen, progress);
+    }
+    std::vector<const ProcessReader*> readers;
+    readers.reserve(chosen.files.size());
+    for (const ListedFile& file : chosen.files) readers.push_back(&processes_.at(file.path));
+    std::error_code error;
+    build_run(run, std::move(readers), *job_, std::filesystem::is_directory(folder_.path(), error));
+    if (run.processes.empty()) throw Error(why_unreadable(run));
+    return run;
+  }
+
+  std::uint64_t bytes_read = 0;
+
+ private:
+  [[nodiscard]] const RunListing& choose(const std::vector<RunListing>& runs) const {
+    if (id_.empty()) return runs.back();
+    std::string known;
+    for (const RunListing& run : runs) {
+      if (run.ids.contains(id_)) return run;
+      known.append(known.empty() ? "" : ", ").append(run.id());
+    }
+    throw Error(folder_.path() + " holds no run \"" + id_ + "\"; it holds " + printable(known));
+  }
+
+  void start_over(const RunListing& chosen) {
+    processes_.clear();
+    job_ = std::make_unique<JobSteps>(chosen.files.front().started_unix_s);
+    reading_id_ = chosen.id();
+  }
+
+  void read_files(const RunListing& chosen, const Progress& progress) {
+    std::uint64_t total = 0;
+    for (const ListedFile& file : chosen.files) {
+      std::error_code error;
+      const std::uintmax_t size = progress ? std::filesystem::file_size(file.path, error) : 0;
+      total += error ? 0 : size;
+    }
+    std::uint64_t done = 0;
+    std::uint64_t told = 0;
+    for (const ListedFile& file : chosen.files) {
+      ProcessReader& process = processes_.try_emplace(file.path, file.path, *job_).first->second;
+      const std::uint64_t& offset = process.file().place.offset;
+      const std::uint64_t before = offset;
+      process.read_more([&] {
+        constexpr std::uint64_t kStride = std::uint64_t{4} << 20U;
+        if (progress && done + offset >= told + kStride)
+          progress(std::min(told = done + offset, total), total);
+      });
+      bytes_read += offset - before;
+      done += offset;
+    }
+    if (progress) progress(total, total);
+  }
+
+  static std::string why_unreadable(const Run& run) {
+    std::string message = "nothing can be read from " + run.damage.front().file + ": " +
+                          run.damage.front().description;
+    if (!run.other_runs.empty())
+      message += ". The folder also holds the run " + run.other_runs.back();
+    return message;
+  }
+
+  RunFolder folder_;
+  std::string id_;
+  std::string reading_id_;
+  std::unique_ptr<JobSteps> job_;
+  std::map<std::string, ProcessReader> processes_;
+};
+
+RunReader::RunReader(std::string path, std::string id)
+    : state_(std::make_unique<State>(std::move(path), std::move(id))) {}
+
+RunReader::~RunReader() = default;
+
+Run RunReader::read(const Progress& progress) { return state_->read(progress); }
+
+std::uint64_t RunReader::bytes_read() const noexcept { return state_->bytes_read; }
+
+}  // namespace detail
+
+bool Run::complete() const noexcept {
+  return damage.empty() && std::ranges::all_of(processes, &Process::ended);
+}
+
+Run read_run(const std::string& path, const std::string& id, const Progress& progress) {
+  return detail::RunReader(path, id).read(progress);
+}
+
+}  // namespace stepwatch

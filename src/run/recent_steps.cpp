@@ -1,0 +1,70 @@
+#include "run/recent_steps.hpp"
+
+#include <algorithm>
+
+#include "base/sums.hpp"
+#include "data/steps/step_rows.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostKeptReadings = 64;
+
+StepSums sums_of(const StepStats& steps) {
+  return {.count = steps.count(),
+          .total = steps.total(),
+          .unattributed = steps.unattributed,
+          .waiting = steps.communication(),
+          .work = steps.work};
+}
+
+template <class Amount>
+void take_away(std::optional<Amount>& amount, const std::optional<Amount>& earlier) {
+  if (amount && earlier) amount = std::max(*amount - *earlier, Amount{});
+}
+
+void take_away(StepSums& sums, const StepSums& earlier) {
+  sums.count = minus_or_zero(sums.count, earlier.count);
+  sums.total -= earlier.total;
+  sums.unattributed -= earlier.unattributed;
+  take_away(sums.waiting, earlier.waiting);
+  for (const WorkField& field : kWorkFields)
+    take_away(sums.work.*field.member, earlier.work.*field.member);
+}
+
+void take_away(StepShare& share, const StepShare& earlier) {
+  share.time = std::max(share.time - earlier.time, Seconds{});
+  share.calls = minus_or_zero(share.calls, earlier.calls);
+  take_away(share.device, earlier.device);
+}
+
+template <class Key, class Sum>
+void take_away(std::map<Key, Sum>& sums, const std::map<Key, Sum>& earlier) {
+  for (auto& [key, sum] : sums) {
+    if (const auto found = earlier.find(key); found != earlier.end()) take_away(sum, found->second);
+  }
+}
+
+}  // namespace
+
+RecentSums RecentSteps::update(const Run& run) {
+  RecentSums now{
+      .all = sums_of(run.snapshot.steps), .split = run.snapshot.steps.split, .ranks = {}};
+  for (const Rank& rank : run.ranks) now.ranks[rank.rank] = sums_of(rank.steps);
+  const std::uint64_t count = now.all.count;
+  if (!readings_.empty() && count < readings_.back().all.count) readings_.clear();
+  if (readings_.empty() || count > readings_.back().all.count) {
+    if (readings_.size() == kMostKeptReadings) readings_.pop_back();
+    readings_.push_back(now);
+  }
+  // The warm-up is no window, and is left behind as soon as it can be.
+  const std::uint64_t window = std::max<std::uint64_t>(run.snapshot.throughput.window.steps, 1);
+  while (readings_.size() > 2 && count - readings_[1].all.count >= window) readings_.pop_front();
+  if (readings_.size() == 1) return now;
+  take_away(now.all, readings_.front().all);
+  take_away(now.split, readings_.front().split);
+  take_away(now.ranks, readings_.front().ranks);
+  return now;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,95 @@
+#include "run/timeline.hpp"
+
+#include <algorithm>
+
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostPoints = 2048;
+
+}  // namespace
+
+void TimelineBuilder::Bin::merge(const Bin& other) {
+  if (other.steps == 0) return;
+  first = steps == 0 ? other.first : std::min(first, other.first);
+  start_s = steps == 0 ? other.start_s : std::min(start_s, other.start_s);
+  end = std::max(end, other.end);
+  if (other.slowest_ns > slowest_ns) {
+    slowest_ns = other.slowest_ns;
+    slowest_step = other.slowest_step;
+  }
+  steps += other.steps;
+  ns += other.ns;
+  unattributed_ns += other.unattributed_ns;
+  accumulate(tokens, other.tokens);
+  for (std::size_t column = 0; column < kColumns; ++column) split[column] += other.split[column];
+}
+
+std::uint8_t TimelineBuilder::column_of(const PathEntry& entry) {
+  if (entry.parent != kRootPath || entry.name.empty()) return kNested;
+  auto known = std::ranges::find(sections_, entry.name);
+  if (known == sections_.end() && sections_.size() < kColumns)
+    known = sections_.insert(known, sections_.size() + 1 < kColumns ? entry.name : "(others)");
+  return static_cast<std::uint8_t>(
+      std::min<std::ptrdiff_t>(known - sections_.begin(), kColumns - 1));
+}
+
+TimelineBuilder::Bin& TimelineBuilder::bin_of(std::uint64_t step) {
+  while ((step >> width_bits_) >= kMostPoints) {
+    ++width_bits_;
+    std::vector<Bin> wider((bins_.size() + 1) / 2);
+    for (std::size_t at = 0; at < bins_.size(); ++at) wider[at / 2].merge(bins_[at]);
+    bins_ = std::move(wider);
+  }
+  const std::size_t place = step >> width_bits_;
+  if (bins_.size() <= place) bins_.resize(place + 1);
+  return bins_[place];
+}
+
+void TimelineBuilder::add(const StepRow& row, const PathList& paths, Source& source) {
+  constexpr std::uint8_t kUnknown = kNested + 1;
+  const std::uint64_t first = source.first_step + row.index;
+  Bin own{.first = first,
+          .end = first + row.count,
+          .steps = static_cast<double>(row.count),
+          .start_s = source.zero_s + to_seconds(row.start_ns).count(),
+          .ns = static_cast<double>(row.total_ns),
+          .unattributed_ns = static_cast<double>(row.unattributed_ns),
+          .slowest_ns = row.slowest_ns,
+          .slowest_step = source.first_step + row.slowest_index,
+          .tokens = row.work.tokens};
+  if (source.columns.size() < paths.size()) source.columns.resize(paths.size(), kUnknown);
+  for (const Share& share : row.split) {
+    std::uint8_t& column = source.columns[share.path];
+    if (paths[share.path].is_lost) continue;
+    if (column == kUnknown) column = column_of(paths[share.path]);
+    if (column != kNested) own.split[column] += static_cast<double>(share.ns);
+  }
+  bin_of(first).merge(own);
+}
+
+Timeline TimelineBuilder::finish() const {
+  Timeline timeline{.sections = sections_, .points = {}};
+  for (const Bin& bin : bins_) {
+    if (bin.steps == 0) continue;
+    const auto mean = [&](double ns) { return Seconds(ns / 1e9 / bin.steps); };
+    const std::uint64_t steps = std::max<std::uint64_t>(minus_or_zero(bin.end, bin.first), 1);
+    TimelinePoint& point = timeline.points.emplace_back();
+    point = {.first_step = bin.first,
+             .steps = steps,
+             .start = Seconds(bin.start_s),
+             .mean = mean(bin.ns),
+             .slowest = to_seconds(bin.slowest_ns),
+             .slowest_step = bin.slowest_step,
+             .tokens = ratio(bin.tokens, static_cast<double>(steps)),
+             .split = {},
+             .unattributed = mean(bin.unattributed_ns)};
+    for (std::size_t column = 0; column < sections_.size(); ++column)
+      point.split.push_back(mean(bin.split[column]));
+  }
+  return timeline;
+}
+
+}  // namespace stepwatch::detail

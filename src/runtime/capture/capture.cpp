@@ -1,0 +1,159 @@
+#include "runtime/capture/capture.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "base/background_thread.hpp"
+#include "base/environment.hpp"
+#include "format/chunks/incidents.hpp"
+#include "runtime/capture/definitions_in_use.hpp"
+#include "runtime/live/flight_recorder.hpp"
+#include "system/machine.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::chrono::milliseconds kPatience(5000);
+constexpr std::chrono::milliseconds kSlice(100);
+// The first flushes come this many times sooner, for workers that are killed young.
+constexpr double kFirstHaste = 16;
+
+}  // namespace
+
+Capture::Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch,
+                 CapturePlan plan)
+    : collector_(std::move(collector)),
+      watch_(std::move(watch)),
+      plan_(std::move(plan)),
+      subscription_(collector_->subscribe()),
+      started_ns_(collector_->shared()->now_ns()) {}
+
+Capture::~Capture() { collector_->unsubscribe(subscription_); }
+
+void Capture::launch(bool check_folder) {
+  const std::scoped_lock lock(mutex_);
+  if (launched_ || finishing_) return;
+  if (check_folder) file_ = create_run_file(plan_.directory, plan_.run_id);
+  start_background_thread("stepwatch", [self = shared_from_this()] { self->run(); });
+  launched_ = true;
+}
+
+bool Capture::request_flush(bool last) noexcept {
+  std::unique_lock lock(mutex_);
+  finishing_ = finishing_ || last;
+  if (!launched_) return true;
+  const std::uint64_t ticket = ++requested_;
+  changed_.notify_all();
+  // In slices, so that the time for which the process is stopped does not count.
+  for (auto left = kPatience; left > std::chrono::milliseconds(0); left -= kSlice) {
+    if (changed_.wait_for(lock, kSlice, [&] { return served_ >= ticket || finished_; }))
+      return last_write_succeeded_;
+  }
+  warn("gave up waiting for the run file to be written");
+  return false;
+}
+
+void Capture::run() noexcept {
+  Seconds interval = plan_.options.flush_interval / kFirstHaste;
+  std::unique_lock lock(mutex_);
+  while (!finished_) {
+    const std::uint64_t serving = requested_;
+    const bool last = finishing_;
+    lock.unlock();
+    const bool succeeded = try_write(last);
+    lock.lock();
+    last_write_succeeded_ = succeeded;
+    served_ = serving;
+    finished_ = last;
+    changed_.notify_all();
+    changed_.wait_for(lock, interval, [&] { return requested_ != served_ || finished_; });
+    interval = std::min(2 * interval, plan_.options.flush_interval);
+  }
+}
+
+bool Capture::try_write(bool last) noexcept {
+  try {
+    write(last);
+    return true;
+  } catch (const std::exception& error) {
+    ++unwritten_.recorded.dropped.failed_writes;
+    if (last || !std::exchange(warned_, true)) {
+      collector_->shared()->guarded([&] {
+        warn(error.what() +
+             std::string(last ? ". What was recorded since the last good write is not saved."
+                              : ". Recording goes on, and the write will be tried again."));
+      });
+    }
+    return false;
+  }
+}
+
+void Capture::write(bool last) {
+  SharedState& shared = *collector_->shared();
+  // The open step's age must not be that of a step which this flush already holds.
+  const std::uint64_t token = shared.step_token.load();
+  Status status{.unix_s = unix_seconds(),
+                .now_ns = shared.now_ns(),
+                .ended = last,
+                .open = collector_->open_spans(),
+                .step = shared.open_step()};
+  unwritten_.merge(collector_->take(subscription_));
+  if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
+  status.now_ns = shared.now_ns();
+  for (const SensorReading& reading : unwritten_.observed.readings) peak_memory_.add(reading);
+  peak_memory_.merge({.resident = peak_resident_bytes(), .gpu = {}});
+  status.peak_memory = peak_memory_;
+  if (last) {
+    RawTrace trace = trace_of_the_end(*collector_, started_ns_);
+    if (!trace.calls.empty()) unwritten_.observed.traces.push_back(std::move(trace));
+  }
+  std::string incidents =
+      status.step && !status.step->is_first ? encode_incidents(watch_->incidents(last)) : "";
+  shared.catalog.update(paths_);
+
+  // A folder that is missing may only be unmounted, so it is made again only at the very end.
+  std::error_code error;
+  if (writer_ && writer_->has_lost_its_file() &&
+      (last || std::filesystem::is_directory(plan_.directory, error))) {
+    writer_.reset();
+    file_.clear();
+    ++lost_files_;
+  }
+  RunWriter& writer = writer_ ? *writer_ : begin_file();
+  apply_rank_override(identity_.process);
+  identity_.process.definitions = definitions_in_use(shared);
+  writer.append({.identity = identity_,
+                 .delta = unwritten_,
+                 .paths = paths_,
+                 .basis = collector_->basis(),
+                 .declared = shared.profiles.declarations(),
+                 .status = status,
+                 .incidents = std::move(incidents)});
+  unwritten_ = {};
+  unwritten_since_unix_s_ = status.unix_s;
+  unwritten_since_ns_ = status.now_ns;
+  try {
+    writer.compact_if_due();
+  } catch (const Error& error) {
+    if (!std::exchange(warned_of_size_, true))
+      warn(error.what() + std::string(". Nothing is lost, but the run file is over its limit."));
+  }
+}
+
+RunWriter& Capture::begin_file() {
+  // Under another name than a lost one's, which may yet come back.
+  if (file_.empty()) file_ = create_run_file(plan_.directory, plan_.run_id, lost_files_);
+  identity_ = {
+      .run_id = plan_.run_id, .process = describe_this_process(), .start_ns = unwritten_since_ns_};
+  identity_.process.started_unix_s = unwritten_since_unix_s_;
+  const auto lost_s = (unwritten_since_ns_ - started_ns_) / 1'000'000'000;
+  return writer_.emplace(file_, plan_.options.max_file_bytes,
+                         lost_files_ == 0
+                             ? ""
+                             : "the file with its process's first " + std::to_string(lost_s) +
+                                   " s was removed while it ran");
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,82 @@
+// One recorder being saved to one file, by a thread of its own that never needs Python's GIL.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stepwatch/recorder.hpp>
+#include <string>
+
+#include "format/run_writer.hpp"
+#include "record/collect/collector.hpp"
+#include "runtime/live/watch.hpp"
+
+namespace stepwatch::detail {
+
+struct CapturePlan {
+  std::string directory;  // absolute
+  std::string run_id;
+  CaptureOptions options;
+};
+
+class Capture : public std::enable_shared_from_this<Capture> {
+ public:
+  // Takes everything recorded from now on, but makes no thread or file before launch().
+  Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch, CapturePlan plan);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  Capture(Capture&&) = delete;
+  Capture& operator=(Capture&&) = delete;
+  ~Capture();
+
+  [[nodiscard]] const CapturePlan& plan() const noexcept { return plan_; }
+
+  // Does nothing the second time. With `check_folder` it makes the file itself, and throws Error
+  // if it cannot; otherwise it never touches the disk, and the thread warns.
+  void launch(bool check_folder);
+
+  // Both give up after five seconds, so that a hung disk cannot hold the job.
+  bool flush() noexcept { return request_flush(false); }
+  bool finish() noexcept { return request_flush(true); }
+
+ private:
+  bool request_flush(bool last) noexcept;
+  void run() noexcept;
+  bool try_write(bool last) noexcept;
+  void write(bool last);
+  RunWriter& begin_file();
+
+  const std::shared_ptr<Collector> collector_;
+  const std::shared_ptr<Watch> watch_;
+  const CapturePlan plan_;
+  const Collector::Subscription subscription_;
+  const std::uint64_t started_ns_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool launched_ = false;
+  bool finishing_ = false;
+  bool finished_ = false;
+  bool last_write_succeeded_ = true;
+  std::uint64_t requested_ = 0;
+  std::uint64_t served_ = 0;
+
+  // The thread's.
+  std::string file_;
+  unsigned lost_files_ = 0;
+  // When the data that is still to be written began.
+  double unwritten_since_unix_s_ = unix_seconds();
+  std::uint64_t unwritten_since_ns_ = started_ns_;
+  Identity identity_;
+  std::optional<RunWriter> writer_;
+  Delta unwritten_;
+  PathList paths_;
+  PeakMemoryUse peak_memory_;
+  bool warned_ = false;
+  bool warned_of_size_ = false;
+};
+
+}  // namespace stepwatch::detail

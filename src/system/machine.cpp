@@ -1,0 +1,108 @@
+#include "system/machine.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <fstream>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "base/environment.hpp"
+#include "system/nvidia_gpus.hpp"
+#include "system/secrets.hpp"
+#include "system/system_files.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+std::optional<int> environment_number(const char* name) {
+  const std::string text = environment(name).value_or("");
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool valid = error == std::errc() && end == text.data() + text.size() && value >= 0;
+  return valid ? std::optional(value) : std::nullopt;
+}
+
+void read_launchers_rank(Process& process) {
+  struct Launcher {
+    const char* rank;
+    const char* world_size;
+  };
+  // Innermost first: torchrun is often started by one of the others.
+  constexpr std::array<Launcher, 4> kLaunchers{{{"RANK", "WORLD_SIZE"},
+                                                {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                                {"PMI_RANK", "PMI_SIZE"},
+                                                {"SLURM_PROCID", "SLURM_NTASKS"}}};
+  for (const Launcher& launcher : kLaunchers) {
+    process.rank = environment_number(launcher.rank);
+    if (!process.rank) continue;
+    process.world_size = environment_number(launcher.world_size);
+    return;
+  }
+}
+
+// Aligned as one word, or Clang would call libatomic.
+struct alignas(8) RankOverride {
+  int rank = -1;
+  int world_size = 0;
+};
+constinit std::atomic<RankOverride> rank_override{RankOverride{}};
+
+// From files alone: this may run on any thread, and before `main`.
+std::string device_name() { return name_for_any(visible_gpu_names()).value_or(cpu_name()); }
+
+std::vector<std::string> own_command() {
+  std::vector<std::string> whole;
+  std::ifstream arguments("/proc/self/cmdline");
+  for (std::string argument; std::getline(arguments, argument, '\0');) whole.push_back(argument);
+  constexpr std::size_t kMaxCommandBytes = 4096;
+  std::vector<std::string> kept;
+  std::size_t bytes = 0;
+  // Masked first, because a secret that is cut short may not be recognised.
+  for (const std::string& argument : mask_secrets(std::move(whole))) {
+    if (bytes >= kMaxCommandBytes) break;
+    kept.push_back(argument.substr(0, kMaxCommandBytes - bytes));
+    bytes += argument.size() + 1;
+  }
+  return kept;
+}
+
+}  // namespace
+
+Process describe_this_process() {
+  Process process;
+  process.host = host_name();
+  process.pid = ::getpid();
+  process.parent_pid = ::getppid();
+  find_rank(process);
+  process.device = device_name();
+  process.command = own_command();
+  return process;
+}
+
+// Not getrusage's figure, which a process inherits from the one that started it.
+std::optional<std::uint64_t> peak_resident_bytes() {
+  const std::optional<double> kibibytes = leading_number(field_of("/proc/self/status", "VmHWM"));
+  return kibibytes ? std::optional(static_cast<std::uint64_t>(*kibibytes) * 1024) : std::nullopt;
+}
+
+void override_rank(int rank, int world_size) noexcept {
+  rank_override.store({.rank = rank, .world_size = world_size});
+}
+
+void apply_rank_override(Process& process) noexcept {
+  const RankOverride given = rank_override.load();
+  if (given.rank < 0) return;
+  process.rank = given.rank;
+  process.world_size = given.world_size;
+}
+
+void find_rank(Process& process) {
+  read_launchers_rank(process);
+  apply_rank_override(process);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,20 @@
+// Facts about this process, found without starting any driver.
+#pragma once
+
+#include <stepwatch/run.hpp>
+
+#include "system/host.hpp"
+
+namespace stepwatch::detail {
+
+// Host, ids, rank, device and command.
+Process describe_this_process();
+std::optional<std::uint64_t> peak_resident_bytes();
+
+// Takes the place of the launcher's variables, here and in forked children.
+void override_rank(int rank, int world_size) noexcept;
+void apply_rank_override(Process& process) noexcept;
+// Sets its rank and world size.
+void find_rank(Process& process);
+
+}  // namespace stepwatch::detail
