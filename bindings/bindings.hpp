@@ -1,26 +1,19 @@
 // The parts of the extension module, and the conversions they share.
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include <stepwatch/format.hpp>
+#include <stepwatch/recorder.hpp>
 
-#include <optional>
-#include <stepwatch/seconds.hpp>
-#include <stepwatch/timing.hpp>
-
-namespace stepwatch {
-struct Settings;
-struct Verdicts;
-namespace detail {
-class RecorderBase;
-}
-}  // namespace stepwatch
+#include "casters.hpp"
 
 namespace stepwatch::python {
 
-namespace nb = nanobind;
+// NOLINTNEXTLINE(misc-unused-using-decls): for the files that include this one
+using nb::literals::operator""_a;
+using Amount = std::optional<double>;
+using PathTuple = Tuple<nb::str, nb::ellipsis>;
+using FindingListener = Declared<"collections.abc.Callable[[Finding], object]">;
 
-// Adds the recording calls, as functions of the module and as methods of the recorder's type.
-void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_recorder(nb::module_& module);
 void bind_embedding(nb::module_& module);
 void bind_snapshot(nb::module_& module);
@@ -43,10 +36,7 @@ void bind_history(nb::module_& module);
 void bind_exports(nb::module_& module);
 
 // `listener` is a callable, or None.
-void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener);
-
-// Each check's kind, and how it came out.
-nb::dict outcomes_of(const Verdicts& verdicts);
+void set_finding_listener(detail::RecorderBase& recorder, const FindingListener& listener);
 
 // A setting that is missing or None is to stay.
 Settings read_settings(const nb::dict& given);
@@ -55,10 +45,28 @@ inline std::optional<double> in_seconds(std::optional<Seconds> time) {
   return time ? std::optional(time->count()) : std::nullopt;
 }
 
-inline nb::tuple as_tuple(const Path& path) {
+inline PathTuple as_tuple(const Path& path) {
   nb::list names;
   for (const std::string& name : path) names.append(nb::str(name.data(), name.size()));
   return nb::tuple(names);
+}
+
+inline nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+// What every report has: `to_json`, `format_report`, and the same text as its repr.
+template <class Report, class... Bases>
+nb::class_<Report, Bases...> bind_report(nb::module_& module, const char* name, const char* doc) {
+  const TableStyle usual;
+  return nb::class_<Report, Bases...>(module, name, doc)
+      .def("to_json", [](const Report& self) { return to_json(self); })
+      .def(
+          "format_report",
+          [](const Report& self, unsigned width, bool color, bool unicode) {
+            return format_report(self, {.width = width, .color = color, .unicode = unicode});
+          },
+          nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+          "unicode"_a = usual.unicode)
+      .def("__repr__", [](const Report& self) { return format_report(self); });
 }
 
 // For a `Seconds` member, as a property that gives a float.

@@ -1,12 +1,6 @@
 // Prometheus metrics, traces and tables. python/stepwatch/_export.py is their public face.
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <array>
-#include <exception>
-#include <functional>
 #include <stepwatch/export.hpp>
 #include <stepwatch/recorder.hpp>
 
@@ -22,30 +16,11 @@ namespace {
 
 using detail::RecorderBase;
 using detail::TidyTable;
-using nb::literals::operator""_a;
 
-nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+// Each family's name, type, help and samples; each sample's name, labels and value.
+using Families = Declared<"list[tuple[str, str, str, list[tuple[str, dict[str, str], float]]]]">;
 
-// So that Ctrl-C ends a long export.
-void raise_pending_signal() {
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
-// So that a slow disk does not hold up the job's other threads. Not nanobind's guard, whose
-// destructor would abort on a daemon thread that is still writing at shutdown.
-void without_gil(const std::function<void()>& action) {
-  PyThreadState* state = PyEval_SaveThread();
-  std::exception_ptr failure;
-  try {
-    action();
-  } catch (const std::exception&) {
-    failure = std::current_exception();
-  }
-  parking_at_shutdown([state] { PyEval_RestoreThread(state); });
-  if (failure) std::rethrow_exception(failure);
-}
-
-nb::list families_of(RecorderBase& recorder, const PrometheusOptions& options) {
+Families families_of(RecorderBase& recorder, const PrometheusOptions& options) {
   nb::list families;
   for (const detail::MetricFamily& family : detail::live_metrics(recorder, options)) {
     nb::list samples;
@@ -69,13 +44,13 @@ void bind_prometheus_of(nb::module_& module) {
       "source"_a, "options"_a);
   module.def(
       "write_prometheus",
-      [](const std::filesystem::path& path, Source& source, const PrometheusOptions& options) {
+      [](const FileName& path, Source& source, const PrometheusOptions& options) {
         without_gil([&] { write_prometheus(path, source, options); });
       },
       "path"_a, "source"_a, "options"_a);
 }
 
-nb::list columns_of(const TidyTable& table) {
+List<Tuple<nb::str, nb::str>> columns_of(const TidyTable& table) {
   constexpr std::array kArrowTypes{"string", "int64", "float64"};
   nb::list columns;
   for (const detail::TidyColumn& column : table.columns)
@@ -84,7 +59,8 @@ nb::list columns_of(const TidyTable& table) {
   return columns;
 }
 
-void give_batches(const TidyTable& table, const Run& run, const nb::callable& take) {
+void give_batches(const TidyTable& table, const Run& run,
+                  const Callable<nb::object(int, List<List<nb::bytes>>)>& take) {
   write_batches(run, table, [&](std::size_t rows, const std::vector<detail::ArrowColumn>& columns) {
     raise_pending_signal();
     nb::list all;
@@ -99,7 +75,8 @@ void give_batches(const TidyTable& table, const Run& run, const nb::callable& ta
   });
 }
 
-void give_csv(const TidyTable& table, const Run& run, const nb::callable& write) {
+void give_csv(const TidyTable& table, const Run& run,
+              const Callable<nb::object(nb::bytes)>& write) {
   write_csv(run, table, [&](std::string_view piece) {
     raise_pending_signal();
     write(as_bytes(piece));
@@ -120,7 +97,7 @@ void bind_exports(nb::module_& module) {
 
   module.def(
       "write_trace",
-      [](const std::filesystem::path& path, const Run& run, const std::vector<int>& ranks) {
+      [](const FileName& path, const Run& run, const std::vector<int>& ranks) {
         without_gil([&] { write_trace(path, run, {.ranks = ranks}); });
       },
       "path"_a, "run"_a, "ranks"_a);

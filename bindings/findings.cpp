@@ -1,27 +1,22 @@
 // Findings, and what gives them while a job runs.
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 
 #include <atomic>
 #include <memory>
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/slowdown.hpp>
 
+#include "bindings.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
 namespace {
-
-using nb::literals::operator""_a;
 
 // The watching thread outlives the interpreter.
 std::atomic<bool> python_is_ending{false};
 
 }  // namespace
 
-void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener) {
+void set_finding_listener(detail::RecorderBase& recorder, const FindingListener& listener) {
   if (listener.is_none()) {
     recorder.on_finding({});
     return;
@@ -44,11 +39,11 @@ void set_finding_listener(detail::RecorderBase& recorder, nb::handle listener) {
 void bind_findings(nb::module_& module) {
   nb::class_<Finding>(module, "Finding", "Something worth knowing about a job or its measurement.")
       .def_ro("kind", &Finding::kind)
-      .def_prop_ro("severity", [](const Finding& self) { return to_string(self.severity); })
+      .def_ro("severity", &Finding::severity)
       .def_ro("message", &Finding::message)
       .def_prop_ro("section",
                    [](const Finding& self) {
-                     return self.section ? nb::object(as_tuple(*self.section)) : nb::none();
+                     return self.section ? std::optional(as_tuple(*self.section)) : std::nullopt;
                    })
       .def_ro("rank", &Finding::rank)
       .def_ro("onset_step", &Finding::onset_step)
@@ -66,13 +61,8 @@ void bind_findings(nb::module_& module) {
       module, "SlowdownDetector",
       "Tells a lasting slowdown from noise and spikes, in constant time and memory.")
       .def(nb::init<>())
-      .def(
-          "update",
-          [](SlowdownDetector& self, double step_s, double work) {
-            return self.update(Seconds(step_s), work);
-          },
-          "step_s"_a, "work"_a = 1.0,
-          "Take the next step. Returns a Finding once an episode, and else None.")
+      .def("update", &SlowdownDetector::update, "step_s"_a, "work"_a = 1.0,
+           "Take the next step. Returns a Finding once an episode, and else None.")
       .def_prop_ro("episode", &SlowdownDetector::episode, nb::rv_policy::move,
                    "The latest episode as it stands now, with its `end_step` once it is over.");
 }

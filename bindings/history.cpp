@@ -1,10 +1,5 @@
 // How a saved run went over time, and by rank.
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <stepwatch/run.hpp>
 
 #include "bindings.hpp"
@@ -28,14 +23,14 @@ void bind_traces(nb::module_& module) {
                    [](const TraceEvent& self) {
                      return self.stream.empty() ? std::nullopt : std::optional(self.stream);
                    })
-      .def_prop_ro("start_s", seconds_member(&TraceEvent::start))
-      .def_prop_ro("duration_s", seconds_member(&TraceEvent::duration))
+      .def_ro("start_s", &TraceEvent::start)
+      .def_ro("duration_s", &TraceEvent::duration)
       .def_ro("open", &TraceEvent::open);
 
   nb::class_<TraceStep>(module, "TraceStep", "A step that a trace holds.")
       .def_ro("index", &TraceStep::index)
-      .def_prop_ro("start_s", seconds_member(&TraceStep::start))
-      .def_prop_ro("duration_s", seconds_member(&TraceStep::duration))
+      .def_ro("start_s", &TraceStep::start)
+      .def_ro("duration_s", &TraceStep::duration)
       .def_ro("normal", &TraceStep::normal)
       .def_ro("partial", &TraceStep::partial);
 
@@ -50,17 +45,13 @@ void bind_timeline(nb::module_& module) {
   nb::class_<TimelinePoint>(module, "TimelinePoint", "Some consecutive steps of all ranks.")
       .def_ro("first_step", &TimelinePoint::first_step)
       .def_ro("steps", &TimelinePoint::steps)
-      .def_prop_ro("start_s", seconds_member(&TimelinePoint::start))
-      .def_prop_ro("mean_s", seconds_member(&TimelinePoint::mean))
-      .def_prop_ro("slowest_s", seconds_member(&TimelinePoint::slowest))
+      .def_ro("start_s", &TimelinePoint::start)
+      .def_ro("mean_s", &TimelinePoint::mean)
+      .def_ro("slowest_s", &TimelinePoint::slowest)
       .def_ro("slowest_step", &TimelinePoint::slowest_step)
       .def_ro("tokens", &TimelinePoint::tokens)
-      .def_prop_ro("unattributed_s", seconds_member(&TimelinePoint::unattributed))
-      .def_prop_ro("split_s", [](const TimelinePoint& self) {
-        std::vector<double> seconds(self.split.size());
-        std::ranges::transform(self.split, seconds.begin(), &Seconds::count);
-        return seconds;
-      });
+      .def_ro("unattributed_s", &TimelinePoint::unattributed)
+      .def_ro("split_s", &TimelinePoint::split);
 
   nb::class_<Timeline>(module, "Timeline", "All of a run's steps, in at most 2,048 points.")
       .def_ro("sections", &Timeline::sections)
@@ -73,7 +64,7 @@ void bind_history(nb::module_& module) {
   bind_traces(module);
   bind_timeline(module);
   nb::class_<SensorSample>(module, "SensorSample", "The sensors at one moment.")
-      .def_prop_ro("time_s", seconds_member(&SensorSample::time))
+      .def_ro("time_s", &SensorSample::time)
       .def_ro("values", &SensorSample::values);
 
   nb::class_<Goodput> goodput(module, "Goodput", "Where a run's wall time went.");
@@ -91,9 +82,9 @@ void bind_history(nb::module_& module) {
       .def_ro("steps", &Rank::steps);
 
   nb::class_<Spread>(module, "Spread", "A section's mean time in a step, over the ranks.")
-      .def_prop_ro("least_s", seconds_member(&Spread::least))
-      .def_prop_ro("median_s", seconds_member(&Spread::median))
-      .def_prop_ro("most_s", seconds_member(&Spread::most))
+      .def_ro("least_s", &Spread::least)
+      .def_ro("median_s", &Spread::median)
+      .def_ro("most_s", &Spread::most)
       .def_ro("slowest_rank", &Spread::slowest_rank);
 }
 

@@ -2,16 +2,18 @@
 #pragma once
 
 #include <cxxabi.h>
+#include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <functional>
 #include <new>
 #include <stepwatch/error.hpp>
 #include <string>
 #include <utility>
 
-#include "bindings.hpp"
-
 namespace stepwatch::python {
+
+namespace nb = nanobind;
 
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 // stack, which the core's noexcept frames would turn into an abort. Later versions park the thread.
@@ -22,6 +24,28 @@ auto parking_at_shutdown(Action action) {
   } catch (const abi::__forced_unwind&) {
     for (;;) pause();
   }
+}
+
+// So that a slow disk or device does not hold up the job's other threads. Not nanobind's guard,
+// whose destructor would abort on a daemon thread that is still waiting at shutdown.
+inline void without_gil(const std::function<void()>& action) {
+  if (!nb::is_alive() || PyGILState_Check() == 0) {
+    action();
+    return;
+  }
+  struct Reacquire {
+    PyThreadState* state;
+    ~Reacquire() {
+      parking_at_shutdown([this] { PyEval_RestoreThread(state); });
+    }
+  };
+  const Reacquire reacquire{PyEval_SaveThread()};
+  action();
+}
+
+// So that Ctrl-C ends long work that never passes through the interpreter.
+inline void raise_pending_signal() {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 inline int raise_again(void* raised) {

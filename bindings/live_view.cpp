@@ -1,30 +1,21 @@
 // What `stepwatch top` draws with.
 #include "export/top/live_view.hpp"
 
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/string.h>
-
 #include "bindings.hpp"
+#include "interpreter.hpp"
 
 namespace stepwatch::python {
-
-using nb::literals::operator""_a;
 
 void bind_live_view(nb::module_& module) {
   using detail::LiveJob;
   nb::class_<LiveJob>(module, "LiveJob")
-      .def(
-          "__init__",
-          [](LiveJob* self, const std::filesystem::path& path, const std::string& run_id) {
-            new (self) LiveJob(path, run_id);
-          },
-          "path"_a, "run_id"_a)
+      .def(nb::init<FileName, std::string>(), "path"_a, "run_id"_a)
       .def(
           "refresh",
           [](LiveJob& self, double now_unix_s) {
             // The first reading of a large run takes a while, and Ctrl-C should end it.
             self.refresh(now_unix_s, [](std::uint64_t /*done*/, std::uint64_t /*total*/) {
-              if (PyErr_CheckSignals() != 0) throw nb::python_error();
+              raise_pending_signal();
             });
           },
           "now_unix_s"_a)

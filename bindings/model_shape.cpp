@@ -1,11 +1,5 @@
 #include "model_shape.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
-
-#include <array>
 #include <stdexcept>
 
 namespace stepwatch::python {
@@ -60,10 +54,6 @@ void for_each_field(Shape& shape, Visit visit) {
   visit("recompute_head", shape.recompute_head);
 }
 
-// In the order of Head.
-constexpr std::array<std::string_view, 3> kHeadNames = {"language_model", "masked_language_model",
-                                                        "none"};
-
 [[noreturn]] void refuse_type(const std::string& name, const char* wanted, nb::handle value) {
   const std::string message = name + " must be " + wanted + ", not " + nb::inst_name(value).c_str();
   throw nb::type_error(message.c_str());
@@ -99,13 +89,7 @@ void assign(const std::string& name, nb::handle value, std::vector<std::string>&
 void assign(const std::string& name, nb::handle value, Head& field) {
   std::string text;
   assign(name, value, text);
-  for (std::size_t index = 0; index < kHeadNames.size(); ++index) {
-    if (text != kHeadNames.at(index)) continue;
-    field = static_cast<Head>(index);
-    return;
-  }
-  throw std::invalid_argument("head is 'language_model', 'masked_language_model' or 'none', not '" +
-                              text + "'");
+  field = nb::detail::make_caster<Head>::parse(text);
 }
 
 template <class Field>
@@ -144,15 +128,9 @@ ModelShape changed_shape(ModelShape shape, const nb::dict& changes) {
   return shape;
 }
 
-nb::dict shape_as_dict(const ModelShape& shape) {
+Dict<nb::str, Any> shape_as_dict(const ModelShape& shape) {
   nb::dict dict;
-  for_each_field(shape, [&]<class Field>(const char* name, const Field& field) {
-    if constexpr (std::is_same_v<Field, Head>) {
-      dict[name] = kHeadNames.at(static_cast<std::size_t>(field));
-    } else {
-      dict[name] = field;
-    }
-  });
+  for_each_field(shape, [&](const char* name, const auto& field) { dict[name] = field; });
   return dict;
 }
 

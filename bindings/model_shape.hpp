@@ -9,7 +9,7 @@
 namespace stepwatch::python {
 
 ModelShape changed_shape(ModelShape shape, const nb::dict& changes);
-nb::dict shape_as_dict(const ModelShape& shape);
+Dict<nb::str, Any> shape_as_dict(const ModelShape& shape);
 
 // Of an int, or what stands for one, such as numpy's. Errors name `name`.
 std::int64_t whole_number(const std::string& name, nb::handle value);

@@ -3,7 +3,7 @@
 #include <stepwatch/error.hpp>
 
 #include "bindings.hpp"
-#include "torch_counter.hpp"
+#include "torch/counter.hpp"
 
 namespace {
 

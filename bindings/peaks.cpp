@@ -1,6 +1,3 @@
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 
 #include <stepwatch/peaks.hpp>
 
@@ -12,9 +9,8 @@
 namespace stepwatch::python {
 
 void bind_peaks(nb::module_& module) {
-  using namespace nb::literals;
-
-  nb::class_<Peak>(module, "Peak", "The most that one device can do, and how that is known.")
+  nb::class_<Peak>(module, "Peak", nb::sig("@typing.final\nclass Peak()"),
+                   "The most that one device can do, and how that is known.")
       .def_ro("device", &Peak::device)
       .def_ro("dtype", &Peak::dtype)
       .def_ro("flops", &Peak::flops, "Dense FLOP/s, or None.")
@@ -24,7 +20,7 @@ void bind_peaks(nb::module_& module) {
       .def_ro("hint", &Peak::hint, "Why a figure is absent, and how to supply one.")
       .def(
           "__eq__", [](const Peak& self, const Peak& other) { return self == other; },
-          nb::is_operator())
+          nb::is_operator(), nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__", [](const Peak& self) { return nb::hash(nb::cast(self.device)); })
       .def("__repr__", &detail::describe_peak);
 
@@ -36,8 +32,8 @@ void bind_peaks(nb::module_& module) {
   module.def("amd_gpu_name", &detail::amd_gpu_name, "driver_name"_a, "compute_units"_a);
   module.def(
       "measure_cpu",
-      [](double budget_s, bool remember) {
-        return measure_peak({.budget = Seconds(budget_s), .remember = remember});
+      [](Seconds budget, bool remember) {
+        return measure_peak({.budget = budget, .remember = remember});
       },
       "budget_s"_a, "remember"_a, nb::call_guard<nb::gil_scoped_release>());
   module.def("accept_measurement", &detail::accept_measurement, "device"_a, "dtype"_a,

@@ -1,11 +1,5 @@
 // A profiler's report, and the thresholds of its checks.
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
-#include <stepwatch/format.hpp>
 #include <stepwatch/profile.hpp>
 
 #include "base/units.hpp"
@@ -14,8 +8,6 @@
 
 namespace stepwatch::python {
 namespace {
-
-using nb::literals::operator""_a;
 
 void bind_thresholds(nb::module_& module) {
   const Thresholds usual;
@@ -40,8 +32,8 @@ void bind_thresholds(nb::module_& module) {
 void bind_operations(nb::module_& module) {
   nb::class_<Operation, CallStats>(module, "Operation", "One name, wherever it was called.")
       .def_ro("name", &Operation::name)
-      .def_prop_ro("role", [](const Operation& self) { return to_string(self.role); })
-      .def_prop_ro("own_s", seconds_member(&Operation::own))
+      .def_ro("role", &Operation::role)
+      .def_ro("own_s", &Operation::own)
       .def("__repr__", [](const Operation& self) {
         return "<" + self.name + ": " + detail::counted(self.count(), "call") + ", " +
                detail::format_time(self.own) + ">";
@@ -49,7 +41,7 @@ void bind_operations(nb::module_& module) {
 
   nb::class_<OperationTable>(module, "OperationTable")
       .def_ro("operations", &OperationTable::operations)
-      .def_prop_ro("covered_s", [](const OperationTable& self) { return self.covered().count(); })
+      .def_prop_ro("covered_s", &OperationTable::covered)
       .def("hottest", &OperationTable::hottest,
            "The operation with the most time of its own, or None.")
       .def("sorted_by_time", &OperationTable::sorted_by_time,
@@ -63,20 +55,14 @@ void bind_operations(nb::module_& module) {
 
 }  // namespace
 
-nb::dict outcomes_of(const Verdicts& verdicts) {
-  nb::dict outcomes;
-  for (const auto& [kind, outcome] : verdicts.checks) outcomes[nb::cast(kind)] = to_string(outcome);
-  return outcomes;
-}
-
 void bind_profile(nb::module_& module) {
   bind_thresholds(module);
   bind_operations(module);
 
   nb::class_<Profile, OperationTable>(module, "Profile", "Time by operation and layer.")
       .def_ro("is_real_data", &Profile::is_real_data)
-      .def_prop_ro("total_s", [](const Profile& self) { return in_seconds(self.total); })
-      .def_prop_ro("total_source", [](const Profile& self) { return to_string(self.total_source); })
+      .def_ro("total_s", &Profile::total)
+      .def_ro("total_source", &Profile::total_source)
       .def_ro("tokens", &Profile::tokens)
       .def_prop_ro("tokens_per_s", &Profile::tokens_per_s)
       .def_ro("num_layers", &Profile::num_layers)
@@ -93,21 +79,9 @@ void bind_profile(nb::module_& module) {
       .def("percentage_breakdown", &Profile::percentage_breakdown,
            "Each operation's own time, in percent of the total.");
 
-  const TableStyle usual;
-  nb::class_<ProfileReport, Profile>(module, "ProfileReport", "A profile, and the checks on it.")
-      .def_prop_ro(
-          "violations", [](const ProfileReport& self) { return self.violations; },
-          nb::rv_policy::move)
-      .def_prop_ro("checks", [](const ProfileReport& self) { return outcomes_of(self); })
-      .def("to_json", [](const ProfileReport& self) { return to_json(self); })
-      .def(
-          "format_report",
-          [](const ProfileReport& self, unsigned width, bool color, bool unicode) {
-            return format_report(self, {.width = width, .color = color, .unicode = unicode});
-          },
-          nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
-          "unicode"_a = usual.unicode)
-      .def("__repr__", [](const ProfileReport& self) { return format_report(self); });
+  bind_report<ProfileReport, Profile>(module, "ProfileReport", "A profile, and the checks on it.")
+      .def_ro("violations", &ProfileReport::violations, nb::rv_policy::copy)
+      .def_ro("checks", &ProfileReport::checks);
 }
 
 }  // namespace stepwatch::python

@@ -6,8 +6,6 @@
 
 namespace stepwatch::python {
 
-using nb::literals::operator""_a;
-
 void bind_request(nb::module_& module) {
   nb::class_<RequestStats> stats(module, "RequestStats",
                                  "The latencies of requests, from their arrival.");
@@ -19,18 +17,21 @@ void bind_request(nb::module_& module) {
                       "manager it finishes at the end, or is cancelled by an exception.")
       .def(
           "__init__",
-          [](Request* self, double waited_s, detail::RecorderBase* recorder) {
-            new (self) Request(detail::RecorderAccess::thread(recorder), Seconds(waited_s));
+          [](Request* self, Seconds waited, detail::RecorderBase* recorder) {
+            new (self) Request(detail::RecorderAccess::thread(recorder), waited);
           },
           nb::kw_only(), "waited_s"_a = 0.0, "recorder"_a = nb::none())
       .def("start", &Request::start, "It leaves the queue.")
       .def("chunk", &Request::chunk, "tokens"_a = 1, "Output reaches the client.")
       .def("finish", &Request::finish)
       .def("cancel", &Request::cancel, "It will not finish. Dropping it does the same.")
-      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
-      .def("__exit__", [](Request& self, const nb::args& exception) {
-        exception[0].is_none() ? self.finish() : self.cancel();
-      });
+      .def("__enter__", [](const nb::typed<nb::object, Request>& self) { return self; })
+      .def(
+          "__exit__",
+          [](Request& self, const nb::args& exception) {
+            exception[0].is_none() ? self.finish() : self.cancel();
+          },
+          nb::sig("def __exit__(self, *exception: object) -> None"));
 }
 
 }  // namespace stepwatch::python

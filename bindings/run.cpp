@@ -1,13 +1,7 @@
 // Saved runs.
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <stepwatch/finding.hpp>
-#include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
 #include "bindings.hpp"
@@ -15,8 +9,6 @@
 #include "run/read/run_reader.hpp"
 
 namespace stepwatch::python {
-
-using nb::literals::operator""_a;
 
 namespace {
 
@@ -34,7 +26,7 @@ void bind_run(nb::module_& module) {
       .def_prop_ro("path", [](const OpenSection& self) { return as_tuple(self.path); })
       .def_ro("thread", &OpenSection::thread)
       .def_ro("count", &OpenSection::count)
-      .def_prop_ro("age_s", seconds_member(&OpenSection::age));
+      .def_ro("age_s", &OpenSection::age);
 
   nb::class_<Process>(module, "Process", "One process of a run, and so one file.")
       .def_prop_ro("file", [](const Process& self) { return std::filesystem::path(self.file); })
@@ -53,7 +45,7 @@ void bind_run(nb::module_& module) {
       .def_ro("open_sections", &Process::open_sections)
       .def_ro("first_step", &Process::first_step)
       .def_ro("trace_count", &Process::trace_count)
-      .def_prop_ro("_clock_zero_s", seconds_member(&Process::clock_zero))
+      .def_ro("_clock_zero_s", &Process::clock_zero)
       .def("read_steps", nb::overload_cast<const Process&>(&read_steps),
            "Read its steps from its file.")
       .def("read_traces", &read_traces, "Read its saved traces from its file.")
@@ -65,8 +57,7 @@ void bind_run(nb::module_& module) {
       .def_ro("peak_resident_bytes", &Headline::peak_resident_bytes)
       .def_ro("peak_gpu_bytes", &Headline::peak_gpu_bytes);
 
-  const TableStyle usual;
-  nb::class_<Run>(module, "Run", "A saved run: finished, crashed or still going.")
+  bind_report<Run>(module, "Run", "A saved run: finished, crashed or still going.")
       .def_ro("id", &Run::id)
       .def_ro("snapshot", &Run::snapshot)
       .def_ro("processes", &Run::processes)
@@ -79,7 +70,7 @@ void bind_run(nb::module_& module) {
       .def_ro("goodput", &Run::goodput)
       .def_prop_ro("spread",
                    [](const Run& self) {
-                     nb::dict spread;
+                     Dict<PathTuple, Spread> spread;
                      for (const auto& [path, own] : self.spread)
                        spread[as_tuple(path)] = nb::cast(own, nb::rv_policy::copy);
                      return spread;
@@ -90,35 +81,23 @@ void bind_run(nb::module_& module) {
       .def_prop_ro(
           "findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
       .def(
-          "to_html",
-          [](nb::handle self) {
+          "to_html", [](nb::handle self)->Declared<"str"> {
             return nb::module_::import_("stepwatch._report").attr("page")(self);
           },
-          "The page that `stepwatch report --html` writes.")
-      .def("to_json", [](const Run& self) { return to_json(self); })
-      .def(
-          "format_report",
-          [](const Run& self, unsigned width, bool color, bool unicode) {
-            return format_report(self, {.width = width, .color = color, .unicode = unicode});
-          },
-          nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
-          "unicode"_a = usual.unicode)
-      .def("__repr__", [](const Run& self) { return format_report(self); });
+          "The page that `stepwatch report --html` writes.");
 
   nb::class_<detail::RunReader>(module, "RunReader")
-      .def(
-          "__init__",
-          [](detail::RunReader* self, const std::filesystem::path& path,
-             const std::string& run_id) { new (self) detail::RunReader(path, run_id); },
-          "path"_a, "run_id"_a)
+      .def(nb::init<FileName, std::string>(), "path"_a, "run_id"_a)
       .def("read", [](detail::RunReader& self) { return self.read(); })
       .def_prop_ro("bytes_read", &detail::RunReader::bytes_read);
 
   module.def(
       "read_run",
-      [](const std::filesystem::path& path, const std::optional<std::string>& run_id,
-         const Progress& progress) { return read_run(path, run_id.value_or(""), progress); },
-      "path"_a, "run_id"_a = nb::none(), nb::kw_only(), "progress"_a.none() = nb::none(),
+      [](const FileName& path, const std::optional<std::string>& run_id,
+         const std::optional<Callable<nb::object(int, int)>>& progress) {
+        return read_run(path, run_id.value_or(""), progress ? Progress(*progress) : Progress());
+      },
+      "path"_a, "run_id"_a = nb::none(), nb::kw_only(), "progress"_a = nb::none(),
       "Read a run from a folder, by default the newest; or read one run file.");
 }
 

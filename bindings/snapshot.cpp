@@ -1,9 +1,4 @@
 // Snapshots, their sections and their steps.
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 #include <cmath>
 #include <stepwatch/finding.hpp>
@@ -21,63 +16,51 @@
 namespace stepwatch::python {
 namespace {
 
-using nb::literals::operator""_a;
-
-nb::object int_if_whole(double value) {
+Declared<"float"> int_if_whole(double value) {
   return std::isfinite(value) && std::floor(value) == value ? nb::steal(PyLong_FromDouble(value))
                                                             : nb::cast(value);
 }
 
-std::string describe(const Distribution& timing) {
+std::string describe_timing(const Distribution& timing) {
   std::string text =
       detail::counted(timing.count(), "call") + ", " + detail::format_time(timing.total());
   if (const auto median = timing.percentile(50)) text += ", p50 " + detail::format_time(*median);
   return "<" + text + ">";
 }
 
-nb::dict split_of(const std::map<Path, StepShare>& split) {
+Dict<PathTuple, double> split_of(const std::map<Path, StepShare>& split) {
   nb::dict seconds;
-  for (const auto& [path, share] : split) seconds[as_tuple(path)] = share.time.count();
+  for (const auto& [path, share] : split) seconds[as_tuple(path)] = share.time;
   return seconds;
 }
 
-nb::dict seconds_of(const Gaps& gaps) {
-  nb::dict seconds;
-  for (const auto& [place, time] : gaps) seconds[nb::cast(place)] = time.count();
-  return seconds;
-}
-
-nb::dict device_split_of(const std::map<Path, StepShare>& split) {
+Dict<PathTuple, double> device_split_of(const std::map<Path, StepShare>& split) {
   nb::dict seconds;
   for (const auto& [path, share] : split) {
-    if (share.device) seconds[as_tuple(path)] = share.device->count();
+    if (share.device) seconds[as_tuple(path)] = *share.device;
   }
   return seconds;
 }
 
 void bind_timing(nb::module_& module) {
   const auto percentile = [](double percent) {
-    return [percent](const Distribution& self) { return in_seconds(self.percentile(percent)); };
+    return [percent](const Distribution& self) { return self.percentile(percent); };
   };
   nb::class_<Distribution>(module, "Distribution",
                            "The statistics of a set of timed calls. Without calls, most are None.")
       .def_prop_ro("count", &Distribution::count)
-      .def_prop_ro("total_s", [](const Distribution& self) { return self.total().count(); })
-      .def_prop_ro("mean_s", [](const Distribution& self) { return in_seconds(self.mean()); })
+      .def_prop_ro("total_s", &Distribution::total)
+      .def_prop_ro("mean_s", &Distribution::mean)
       .def_prop_ro("min_s", percentile(0))
       .def_prop_ro("p50_s", percentile(50))
       .def_prop_ro("p99_s", percentile(99))
       .def_prop_ro("max_s", percentile(100))
-      .def(
-          "percentile",
-          [](const Distribution& self, double percent) {
-            return in_seconds(self.percentile(percent));
-          },
-          "p"_a, "The smallest sample that `p` percent of all samples do not exceed, within 1%.")
-      .def("__repr__", describe);
+      .def("percentile", &Distribution::percentile, "p"_a,
+           "The smallest sample that `p` percent of all samples do not exceed, within 1%.")
+      .def("__repr__", describe_timing);
 
   nb::class_<Timing, Distribution>(module, "Timing", "The host time of a section's calls.")
-      .def_prop_ro("self_s", [](const Timing& self) { return self.self().count(); });
+      .def_prop_ro("self_s", &Timing::self);
 
   nb::class_<DeviceStats, Distribution>(module, "DeviceStats",
                                         "The time of a section's calls on their streams.")
@@ -85,15 +68,16 @@ void bind_timing(nb::module_& module) {
 
   nb::class_<StreamStats>(module, "StreamStats",
                           "How much of the wall time a stream spent in device sections.")
-      .def_prop_ro("timed_s", seconds_member(&StreamStats::timed))
-      .def_prop_ro("wall_s", seconds_member(&StreamStats::wall))
-      .def_prop_ro("outside_s", [](const StreamStats& self) { return self.outside().count(); });
+      .def_ro("timed_s", &StreamStats::timed)
+      .def_ro("wall_s", &StreamStats::wall)
+      .def_prop_ro("outside_s", &StreamStats::outside);
 
   nb::class_<CallStats, Timing>(module, "CallStats", "Calls over all threads and layers.")
       .def_ro("per_layer", &CallStats::per_layer)
-      .def_prop_ro("device", [](const CallStats& self) {
-        return self.device.count() > 0 ? &self.device : nullptr;
-      });
+      .def_prop_ro(
+          "device",
+          [](const CallStats& self) { return self.device.count() > 0 ? &self.device : nullptr; },
+          nb::sig("def device(self) -> DeviceStats | None"));
 
   nb::class_<SectionStats, CallStats>(module, "SectionStats", "The calls of one path.")
       .def_ro("throughput", &SectionStats::throughput)
@@ -108,7 +92,7 @@ void bind_steps(nb::module_& module) {
   for (const detail::WorkField& field : detail::kWorkFields) {
     work.def_prop_ro(field.name, [member = field.member](const Work& self) {
       const std::optional<double> amount = self.*member;
-      return amount ? int_if_whole(*amount) : nb::none();
+      return amount ? std::optional(int_if_whole(*amount)) : std::nullopt;
     });
   }
   work.def("__repr__", [](const Work& self) {
@@ -126,16 +110,13 @@ void bind_steps(nb::module_& module) {
       .def_prop_ro("device_split",
                    [](const StepStats& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
-      .def_prop_ro("unattributed_s", seconds_member(&StepStats::unattributed))
-      .def_prop_ro("gaps", [](const StepStats& self) { return seconds_of(self.gaps); })
-      .def_prop_ro("gaps_outside",
-                   [](const StepStats& self) { return seconds_of(self.gaps_outside); })
-      .def_prop_ro("overlap_s", seconds_member(&StepStats::overlap))
-      .def_prop_ro("wall_s", seconds_member(&StepStats::wall))
-      .def_prop_ro("communication_s",
-                   [](const StepStats& self) { return in_seconds(self.communication()); })
-      .def_prop_ro("data_wait_s",
-                   [](const StepStats& self) { return in_seconds(self.data_wait()); });
+      .def_ro("unattributed_s", &StepStats::unattributed)
+      .def_ro("gaps", &StepStats::gaps)
+      .def_ro("gaps_outside", &StepStats::gaps_outside)
+      .def_ro("overlap_s", &StepStats::overlap)
+      .def_ro("wall_s", &StepStats::wall)
+      .def_prop_ro("communication_s", &StepStats::communication)
+      .def_prop_ro("data_wait_s", &StepStats::data_wait);
   for (const detail::RateFigure& figure : detail::kRateFigures) {
     steps.def_prop_ro(figure.name,
                       [get = figure.get](const StepStats& self) { return (self.rates().*get)(); });
@@ -144,13 +125,13 @@ void bind_steps(nb::module_& module) {
   nb::class_<Step>(module, "Step", "One step, or the sum of `count` where a capture merged them.")
       .def_ro("index", &Step::index)
       .def_ro("count", &Step::count)
-      .def_prop_ro("start_s", seconds_member(&Step::start))
-      .def_prop_ro("duration_s", seconds_member(&Step::duration))
-      .def_prop_ro("unattributed_s", seconds_member(&Step::unattributed))
-      .def_prop_ro("gaps", [](const Step& self) { return seconds_of(self.gaps); })
-      .def_prop_ro("overlap_s", seconds_member(&Step::overlap))
+      .def_ro("start_s", &Step::start)
+      .def_ro("duration_s", &Step::duration)
+      .def_ro("unattributed_s", &Step::unattributed)
+      .def_ro("gaps", &Step::gaps)
+      .def_ro("overlap_s", &Step::overlap)
       .def_ro("slowest_index", &Step::slowest_index)
-      .def_prop_ro("slowest_s", seconds_member(&Step::slowest))
+      .def_ro("slowest_s", &Step::slowest)
       .def_ro("work", &Step::work)
       .def_prop_ro("device_split", [](const Step& self) { return device_split_of(self.split); })
       .def_prop_ro("split", [](const Step& self) { return split_of(self.split); })
@@ -174,11 +155,15 @@ void bind_steps(nb::module_& module) {
              }
              return chosen;
            })
-      .def("__iter__", [](nb::handle self) { return nb::steal(PySeqIter_New(self.ptr())); });
+      .def(
+          "__iter__", [](nb::handle self)->Declared<"collections.abc.Iterator[Step]"> {
+            return nb::steal(PySeqIter_New(self.ptr()));
+          });
 }
 
-// A key is a name, or a tuple of names.
-const SectionStats* find(const Snapshot& snapshot, nb::handle key) {
+using SectionKey = Declared<"str | tuple[str, ...]">;
+
+const SectionStats* find_section(const Snapshot& snapshot, const SectionKey& key) {
   Path path(1);
   if (nb::isinstance<nb::str>(key) ? nb::try_cast(key, path.front()) : nb::try_cast(key, path)) {
     return snapshot.find(path);
@@ -186,13 +171,13 @@ const SectionStats* find(const Snapshot& snapshot, nb::handle key) {
   return nullptr;
 }
 
-const SectionStats& section_at(const Snapshot& snapshot, nb::handle key) {
-  if (const SectionStats* stats = find(snapshot, key)) return *stats;
+const SectionStats& section_at(const Snapshot& snapshot, const SectionKey& key) {
+  if (const SectionStats* stats = find_section(snapshot, key)) return *stats;
   PyErr_SetObject(PyExc_KeyError, nb::make_tuple(key).ptr());
   throw nb::python_error();
 }
 
-nb::dict sections_of(nb::pointer_and_handle<Snapshot> self) {
+Dict<PathTuple, SectionStats> sections_of(nb::pointer_and_handle<Snapshot> self) {
   nb::dict sections;
   for (const auto& [path, stats] : self.p->sections) {
     sections[as_tuple(path)] = nb::cast(&stats, nb::rv_policy::reference_internal, self.h);
@@ -200,7 +185,7 @@ nb::dict sections_of(nb::pointer_and_handle<Snapshot> self) {
   return sections;
 }
 
-nb::dict counters_of(const Snapshot& snapshot) {
+Dict<nb::str, double> counters_of(const Snapshot& snapshot) {
   nb::dict counters;
   for (const auto& [name, value] : snapshot.counters) {
     counters[nb::cast(name)] = value.real == 0 ? nb::cast(value.whole) : nb::cast(value.value());
@@ -208,19 +193,19 @@ nb::dict counters_of(const Snapshot& snapshot) {
   return counters;
 }
 
-nb::dict flat_dict(const Snapshot& snapshot) {
+Dict<nb::str, double> flat_dict(const Snapshot& snapshot) {
   nb::dict flat;
   for (const auto& [key, value] : as_dict(snapshot)) {
     const bool counts = key.starts_with("calls/") || key.starts_with("counter/") ||
                         key.starts_with("device_calls/") ||
                         (key.starts_with("request/") && key.ends_with("/count")) ||
                         (key.starts_with("step/") && !key.ends_with("_s"));
-    flat[nb::cast(key)] = counts ? int_if_whole(value) : nb::cast(value);
+    flat[nb::cast(key)] = counts ? nb::object(int_if_whole(value)) : nb::cast(value);
   }
   return flat;
 }
 
-nb::dict dropped_of(const Snapshot& snapshot) {
+Dict<nb::str, int> dropped_of(const Snapshot& snapshot) {
   nb::dict dropped;
   for (const detail::DroppedField& field : detail::kDroppedFields) {
     dropped[field.name] = snapshot.dropped.*field.member;
@@ -228,18 +213,18 @@ nb::dict dropped_of(const Snapshot& snapshot) {
   return dropped;
 }
 
-nb::list rows_of(const std::vector<detail::BreakdownRow>& rows) {
+List<Dict<nb::str, Any>> rows_of(const std::vector<detail::BreakdownRow>& rows) {
   nb::list all;
   for (const detail::BreakdownRow& row : rows) {
     nb::dict own;
     own["name"] = row.name;
     own["derived"] = row.derived;
-    own["total_s"] = in_seconds(row.total);
-    own["self_s"] = in_seconds(row.self);
-    own["device_s"] = in_seconds(row.device);
+    own["total_s"] = row.total;
+    own["self_s"] = row.self;
+    own["device_s"] = row.device;
     own["calls"] = row.calls;
-    own["p50_s"] = row.samples != nullptr ? in_seconds(row.samples->percentile(50)) : std::nullopt;
-    own["p99_s"] = row.samples != nullptr ? in_seconds(row.samples->percentile(99)) : std::nullopt;
+    own["p50_s"] = row.samples != nullptr ? row.samples->percentile(50) : std::nullopt;
+    own["p99_s"] = row.samples != nullptr ? row.samples->percentile(99) : std::nullopt;
     own["children"] = rows_of(row.children);
     all.append(own);
   }
@@ -252,20 +237,23 @@ void bind_snapshot(nb::module_& module) {
   bind_timing(module);
   bind_steps(module);
 
-  module.def("format_time",
-             [](double seconds) { return detail::format_time(Seconds(seconds), true); });
+  module.def("format_time", [](Seconds time) { return detail::format_time(time, true); });
 
   const TableStyle usual;
   nb::class_<Snapshot>(module, "Snapshot",
                        "What was recorded. Index it by a name, or by a tuple of names.")
       .def("__getitem__", section_at, nb::rv_policy::reference_internal)
-      .def("get", find, "path"_a, nb::rv_policy::reference_internal,
+      .def("get", find_section, "path"_a,
+           nb::sig("def get(self, path: str | tuple[str, ...]) -> SectionStats | None"),
+           nb::rv_policy::reference_internal,
            "The section, or None when no call of it has finished.")
-      .def("__contains__",
-           [](const Snapshot& self, nb::handle key) { return find(self, key) != nullptr; })
+      .def("__contains__", [](const Snapshot& self,
+                              const nb::object& key) { return find_section(self, key) != nullptr; })
       .def("__len__", [](const Snapshot& self) { return self.sections.size(); })
       .def("__iter__",
-           [](nb::pointer_and_handle<Snapshot> self) { return nb::iter(sections_of(self)); })
+           [](nb::pointer_and_handle<Snapshot> self) -> nb::typed<nb::iterator, PathTuple> {
+             return nb::iter(sections_of(self));
+           })
       .def("__bool__", [](const Snapshot& self) { return !as_dict(self).empty(); })
       .def_prop_ro("sections", sections_of)
       .def_prop_ro("counters", counters_of)
@@ -282,18 +270,17 @@ void bind_snapshot(nb::module_& module) {
           },
           nb::rv_policy::move)
       .def_ro("requests", &Snapshot::requests)
-      .def_prop_ro("checks",
-                   [](const Snapshot& self) { return outcomes_of(detail::check_steps(self)); })
-      .def_prop_ro("own_cost_s", [](const Snapshot& self) { return in_seconds(self.own_cost); })
+      .def_prop_ro("checks", [](const Snapshot& self) { return detail::check_steps(self).checks; })
+      .def_ro("own_cost_s", &Snapshot::own_cost)
       .def_prop_ro("dropped", dropped_of)
-      .def_prop_ro("elapsed_s", seconds_member(&Snapshot::elapsed))
+      .def_ro("elapsed_s", &Snapshot::elapsed)
       .def_prop_ro(
           "findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
       .def("_trees", [](const Snapshot& self) { return rows_of(detail::break_down(self)); })
-      .def("_repr_html_",
-           [](nb::handle self) {
-             return nb::module_::import_("stepwatch._report").attr("notebook_table")(self);
-           })
+      .def(
+          "_repr_html_", [](nb::handle self)->Declared<"str"> {
+            return nb::module_::import_("stepwatch._report").attr("notebook_table")(self);
+          })
       .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
       .def(
           "format_table",

@@ -1,7 +1,4 @@
 // Rates, their basis, and the meter for a loop with no recorder.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 
 #include <stepwatch/rates.hpp>
 #include <stepwatch/throughput.hpp>
@@ -13,10 +10,7 @@
 namespace stepwatch::python {
 namespace {
 
-using nb::literals::operator""_a;
-using Amount = std::optional<double>;
-
-nb::object tick(Throughput& self, Amount tokens, Amount flops) {
+Declared<"dict[str, float | None] | None"> tick(Throughput& self, Amount tokens, Amount flops) {
   const std::optional<Tick> tick = self.tick({.tokens = tokens, .flops = flops});
   if (!tick) return nb::none();
   nb::dict figures;
@@ -67,10 +61,7 @@ void bind_rates(nb::module_& module) {
 
   nb::class_<SectionThroughput> section(module, "SectionThroughput",
                                         "The rates of a section that declared its cost.");
-  section.def_ro("calls", &SectionThroughput::calls)
-      .def_prop_ro("bound", [](const SectionThroughput& self) {
-        return self.bound ? std::optional(to_string(*self.bound)) : std::nullopt;
-      });
+  section.def_ro("calls", &SectionThroughput::calls).def_ro("bound", &SectionThroughput::bound);
   for (const detail::SectionFigure& figure : detail::kSectionFigures)
     section.def_ro(figure.name, figure.member);
 }
@@ -80,11 +71,7 @@ void bind_rates(nb::module_& module) {
 void bind_throughput(nb::module_& module) {
   bind_rates(module);
   module.def(
-      "mfu",
-      [](double n_params, double tokens, double seconds, double peak_flops) {
-        return mfu(n_params, tokens, Seconds(seconds), peak_flops);
-      },
-      "n_params"_a, "tokens"_a, "seconds"_a, "peak_flops"_a,
+      "mfu", &mfu, "n_params"_a, "tokens"_a, "seconds"_a, "peak_flops"_a,
       "6 x parameters x tokens / seconds / peak. A quick estimate: `Model` counts properly.");
   module.def("flops_per_token", flops_per_token, "n_params"_a, "n_layers"_a, "d_model"_a,
              "seq_len"_a, "6 x parameters + 12 x layers x d_model x seq_len, for training.");

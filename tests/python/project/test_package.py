@@ -1,11 +1,10 @@
-import ast
 import importlib.metadata
+import shutil
 from pathlib import Path
 
 from support import PYTHON, run
 
 import stepwatch as sw
-from stepwatch import _core
 
 PACKAGE = Path(sw.__file__).parent
 
@@ -37,21 +36,10 @@ def public(names):
     return {name for name in names if not name.startswith("_")}
 
 
-def declared(node):
-    return public(
-        child.target.id if isinstance(child, ast.AnnAssign) else child.name
-        for child in node.body
-        if isinstance(child, ast.AnnAssign | ast.FunctionDef | ast.ClassDef)
-    )
-
-
-def test_the_stub_declares_what_the_module_has():
-    stub = ast.parse((PACKAGE / "_core.pyi").read_text())
-    assert declared(stub) == public(vars(_core))
-    for node in stub.body:
-        if isinstance(node, ast.ClassDef):
-            kind = getattr(_core, node.name)
-            assert public(vars(kind)) <= declared(node) <= set(dir(kind)), node.name
+def test_the_generated_stub_passes_strict_mypy(tmp_path):
+    # mypy keeps quiet about an installed stub, in which a bare `dict` would pass unseen.
+    shutil.copy(PACKAGE / "_core.pyi", tmp_path / "core.pyi")
+    assert "Success" in run(PYTHON, "-m", "mypy", "--strict", "core.pyi", cwd=tmp_path).stdout
 
 
 TYPED_JOB = """
@@ -84,6 +72,9 @@ table: str = sw.report_and_reset(title="epoch")
 forward("text")  # type: ignore[arg-type]
 sw.section(3)  # type: ignore[arg-type]
 wrong: str = next(sw.iterate([1]))  # type: ignore[assignment]
+sw.Recorder().add("x", "1")  # type: ignore[arg-type]
+sw.Model(layers=1).train_flops(4, "half")  # type: ignore[arg-type]
+path: str = next(iter(sw.snapshot()))  # type: ignore[assignment]
 rate: float = sw.snapshot().steps.tokens_per_s  # type: ignore[assignment]
 """
 

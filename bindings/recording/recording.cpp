@@ -1,12 +1,11 @@
-// The recording calls. They are plain builtins: faster than nanobind's functions, and of a kind
-// that torch.compile can be told to skip.
+#include "recording.hpp"
+
 #include <array>
 #include <stepwatch/detail/recording.hpp>
 #include <utility>
 #include <vector>
 
 #include "arguments.hpp"
-#include "bindings.hpp"
 #include "data/steps/step_rows.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
 #include "section.hpp"
@@ -14,6 +13,8 @@
 
 namespace stepwatch::python {
 namespace {
+
+namespace nb = nanobind;
 
 PyObject* add(const Call& call) {
   static constexpr std::array kNames{"name", "seconds", "layer"};

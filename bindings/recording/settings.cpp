@@ -1,5 +1,4 @@
 // A recorder's settings, from keyword arguments.
-#include <nanobind/stl/string.h>
 
 #include <stepwatch/settings.hpp>
 
@@ -55,9 +54,7 @@ Settings read_settings(const nb::dict& given) {
   reader.read("window", changes.window);
   reader.read("warmup", changes.warmup);
   reader.read("thresholds", changes.thresholds, "a Thresholds");
-  std::optional<double> stall_after_s;
-  reader.read("stall_after_s", stall_after_s);
-  if (stall_after_s) changes.stall_after = Seconds(*stall_after_s);
+  reader.read("stall_after_s", changes.stall_after, "a number");
   if (attention) changes.attention = parse_attention(*attention);
   return changes;
 }

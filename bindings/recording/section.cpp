@@ -7,7 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "bindings.hpp"
 #include "interpreter.hpp"
 #include "task_context.hpp"
 

@@ -1,21 +1,17 @@
 // The profiler, its passes and its scoped operations.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
 
 #include <stepwatch/profiler.hpp>
 
 #include "arguments.hpp"
 #include "bindings.hpp"
-#include "choices.hpp"
 #include "interpreter.hpp"
 #include "task_context.hpp"
 
 namespace stepwatch::python {
 namespace {
 
-using nb::literals::operator""_a;
-using Amount = std::optional<double>;
+using Name = Declared<"str">;
+using Layer = Declared<"int">;
 
 std::string_view text_of(nb::handle name) {
   std::string_view text;
@@ -24,10 +20,7 @@ std::string_view text_of(nb::handle name) {
 }
 
 Pass pass_of(std::string_view kind) {
-  using Choice = std::pair<std::string_view, Pass>;
-  return chosen("kind", kind,
-                std::array{Choice("prefill", Pass::prefill), Choice("decode", Pass::decode),
-                           Choice("forward", Pass::training)});
+  return Choice<Pass, "kind", "forward", "prefill", "decode">::parse(kind);
 }
 
 // An operation that has begun. Dropped without an end, it makes no sample.
@@ -86,7 +79,7 @@ class PythonProfiler : public Profiler {
   }
 
   template <auto Begin>
-  void begin_named(nb::handle operation, nb::handle layer) {
+  void begin_named(const Name& operation, const Layer& layer) {
     const std::string_view name = text_of(operation);
     const int own_layer = layer_or_current(layer);
     detail::ThreadState* own = in_task();
@@ -96,7 +89,7 @@ class PythonProfiler : public Profiler {
     own->current.load()->from_python.store(true, std::memory_order_relaxed);
   }
 
-  OpenOperation* begin_scoped(nb::handle operation, nb::handle layer,
+  OpenOperation* begin_scoped(const Name& operation, const Layer& layer,
                               const std::optional<Stream>& stream) {
     const std::string_view name = text_of(operation);
     const int own_layer = layer_or_current(layer);
@@ -114,7 +107,7 @@ void lap_operation(Profiler& profiler, std::string_view name, int layer) {
 
 // The caller keeps `check` alive, where the garbage collector can see it.
 void add_python_check(PythonProfiler& self, const std::string& kind, nb::handle check,
-                      std::string_view severity) {
+                      Severity severity) {
   const auto run = [check](const Profile& profile) {
     return call_python([&]() -> std::optional<std::string> {
       const nb::object result = check(nb::cast(profile, nb::rv_policy::copy));
@@ -124,9 +117,7 @@ void add_python_check(PythonProfiler& self, const std::string& kind, nb::handle 
       return std::string(text_of(result));
     });
   };
-  self.add_check(
-      kind, run,
-      named_value("severity", severity, Severity::info, Severity::warning, Severity::error));
+  self.add_check(kind, run, severity);
 }
 
 template <class Scope>
@@ -149,14 +140,13 @@ void bind_profiler(nb::module_& module) {
           "__init__",
           [](PythonProfiler* self, bool enabled, detail::RecorderBase* recorder,
              std::int64_t sample_every, const std::optional<Thresholds>& thresholds,
-             Amount call_cost_s, bool print_violations) {
-            new (self) PythonProfiler(
-                {.enabled = enabled,
-                 .recorder = recorder,
-                 .sample_every = sample_every,
-                 .thresholds = thresholds,
-                 .call_cost = call_cost_s ? std::optional(Seconds(*call_cost_s)) : std::nullopt,
-                 .print_violations = print_violations});
+             std::optional<Seconds> call_cost, bool print_violations) {
+            new (self) PythonProfiler({.enabled = enabled,
+                                       .recorder = recorder,
+                                       .sample_every = sample_every,
+                                       .thresholds = thresholds,
+                                       .call_cost = call_cost,
+                                       .print_violations = print_violations});
           },
           "enabled"_a, "recorder"_a.none(), "sample_every"_a, "thresholds"_a.none(),
           "call_cost_s"_a.none(), "print_violations"_a, nb::keep_alive<1, 3>())
@@ -167,14 +157,15 @@ void bind_profiler(nb::module_& module) {
            "Stop the operation that was started last, if there is one, and start `op`.")
       .def(
           "stop",
-          [](PythonProfiler& self, nb::handle op) {
+          [](PythonProfiler& self, const Name& op) {
             self.in_task();
             op.is_none() ? self.stop() : self.stop(text_of(op));
           },
           "op"_a = nb::none(), "Stop an operation; by default the one that was started last.")
       .def(
           "record",
-          [](PythonProfiler& self, nb::handle op, nb::handle seconds, nb::handle layer) {
+          [](PythonProfiler& self, const Name& op, const Declared<"typing.SupportsFloat">& seconds,
+             const Layer& layer) {
             const std::string_view name = text_of(op);
             const int own_layer = self.layer_or_current(layer);
             double time = 0;
@@ -194,20 +185,15 @@ void bind_profiler(nb::module_& module) {
       .def("stop_inference", [](PythonProfiler& self) { self.stop_inference(); })
       .def(
           "set_current_layer",
-          [](PythonProfiler& self, nb::handle layer) {
+          [](PythonProfiler& self, const Layer& layer) {
             self.set_current_layer(layer.is_none() ? kNoLayer : self.layer_or_current(layer));
           },
           "layer"_a.none(), "Give a layer, or None, to the operations that name none.")
       .def("set_tokens", &PythonProfiler::set_tokens, "n"_a,
            "Say how many tokens were generated since the last clear.")
       .def("set_num_layers", &PythonProfiler::set_num_layers, "n"_a)
-      .def(
-          "set_role",
-          [](PythonProfiler& self, const std::string& op, std::string_view role) {
-            self.set_role(
-                op, named_value("role", role, Role::head, Role::norm, Role::matmul, Role::other));
-          },
-          "op"_a, "role"_a, "Say what the checks should take an operation for.")
+      .def("set_role", &PythonProfiler::set_role, "op"_a, "role"_a,
+           "Say what the checks should take an operation for.")
       .def_prop_rw("enabled", &PythonProfiler::enabled, &PythonProfiler::set_enabled)
       .def("report", &PythonProfiler::report, "Everything since the last clear, checked.")
       .def("clear", &PythonProfiler::clear, "Forget the samples, the tokens and the current layer.")

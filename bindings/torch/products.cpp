@@ -1,4 +1,4 @@
-#include "torch_products.hpp"
+#include "products.hpp"
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,18 +1,14 @@
 // Streams, and back ends written in Python.
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
 
 #include <bit>
 #include <stepwatch/stream.hpp>
 
 #include "base/waiting.hpp"
+#include "bindings.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
 namespace {
-
-using nb::literals::operator""_a;
 
 // An event is an owned reference to whatever the back end's `record` returned.
 class PythonEvents : public EventBackend {
@@ -62,25 +58,10 @@ class PythonEvents : public EventBackend {
   nb::handle backend_;
 };
 
-void wait_without_gil(const std::function<void()>& wait) {
-  if (!nb::is_alive() || PyGILState_Check() == 0) {
-    wait();
-    return;
-  }
-  struct Reacquire {
-    PyThreadState* state;
-    ~Reacquire() {
-      parking_at_shutdown([this] { PyEval_RestoreThread(state); });
-    }
-  };
-  const Reacquire reacquire{PyEval_SaveThread()};
-  wait();
-}
-
 }  // namespace
 
 void bind_stream(nb::module_& module) {
-  detail::set_wait_wrapper(wait_without_gil);
+  detail::set_wait_wrapper(without_gil);
   nb::class_<Stream>(module, "Stream", nb::is_weak_referenceable())
       .def("peak_memory",
            [](const Stream& self) -> std::optional<std::pair<std::uint64_t, std::string>> {

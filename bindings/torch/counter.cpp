@@ -1,4 +1,4 @@
-#include "torch_counter.hpp"
+#include "counter.hpp"
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
@@ -13,8 +13,8 @@
 #include <utility>
 #include <vector>
 
-#include "torch_abi.hpp"
-#include "torch_products.hpp"
+#include "abi.hpp"
+#include "products.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -241,7 +241,7 @@ class OperatorCounter {
     if (slot_ != nullptr) slot_->sums->counting = counting;
   }
 
-  nb::tuple take() {
+  nb::typed<nb::tuple, double, double, double, int, int> take() {
     Sums& own = sums();
     return nb::make_tuple(own.model.exchange(0), own.recomputed.exchange(0),
                           own.compiled.exchange(0), own.sequence_length.exchange(0),
@@ -283,10 +283,11 @@ class OperatorCounter {
 void bind_operator_counter(nb::module_& module) {
   nb::class_<OperatorCounter>(module, "OperatorCounter")
       .def(nb::init<>())
-      .def_static("connect",
-                  [](const std::string& library, const nb::callable& send_probe) {
-                    torch::connect(library, [&] { send_probe(); });
-                  })
+      .def_static(
+          "connect",
+          [](const std::string& library, const nb::typed<nb::callable, nb::object()>& send_probe) {
+            torch::connect(library, [&] { send_probe(); });
+          })
       .def("start", &OperatorCounter::start)
       .def("stop", &OperatorCounter::stop)
       .def("set_counting", &OperatorCounter::set_counting)

@@ -5,7 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "bindings.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {

@@ -1,12 +1,6 @@
 // What the Python package needs of the process, beyond the public API.
 #include "runtime/embedding.hpp"
 
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/set.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
-
 #include "bindings.hpp"
 #include "record/collect/own_cost.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
@@ -16,16 +10,16 @@ namespace stepwatch::python {
 
 void bind_embedding(nb::module_& module) {
   module.def("poll_devices", &detail::poll_devices);
-  module.def("set_python_cost", [](double seconds) { detail::set_python_cost(Seconds(seconds)); });
+  module.def("set_python_cost", &detail::set_python_cost);
   module.def("make_run_id", &detail::make_run_id);
   module.def("environment_run_id", &detail::environment_run_id);
   module.def("capture_place", [] {
     const auto [directory, run_id] = detail::capture_place();
-    return nb::make_tuple(std::filesystem::path(directory), run_id);
+    return std::pair(std::filesystem::path(directory), run_id);
   });
   module.def("window_as_run_file", [](const std::string& run_id) {
     const auto [name, bytes] = detail::window_as_run_file(run_id);
-    return nb::make_tuple(name, nb::bytes(bytes.data(), bytes.size()));
+    return std::pair(name, as_bytes(bytes));
   });
   module.def("finish_all_captures", &detail::finish_all_captures);
   module.def("finish_captures_with_python", [] { Py_AtExit(detail::finish_all_captures); });
@@ -36,9 +30,8 @@ void bind_embedding(nb::module_& module) {
   module.def("mask_secrets", &detail::mask_secrets);
   module.def("note_automatic_recording", &detail::note_automatic_recording,
              nb::arg("recorder").none());
-  module.def("file_in_run", [](const std::filesystem::path& path, const std::string& run_id) {
-    const std::string bytes = detail::file_in_run(path, run_id);
-    return nb::bytes(bytes.data(), bytes.size());
+  module.def("file_in_run", [](const FileName& path, const std::string& run_id) {
+    return as_bytes(detail::file_in_run(path, run_id));
   });
 }
 

@@ -1,4 +1,4 @@
-#include "torch_abi.hpp"
+#include "abi.hpp"
 
 #include <dlfcn.h>
 

@@ -62,7 +62,8 @@ constexpr std::array<PyCFunctionWithKeywords, kSlotCount> entries(
   }...};
 }
 
-nb::object watch_method(nb::handle method, nb::handle begin, nb::handle failed) {
+Declared<"collections.abc.Callable[[], None]"> watch_method(
+    nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle failed) {
   auto* descriptor = reinterpret_cast<PyMethodDescrObject*>(method.ptr());
   if (!Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) ||
       descriptor->d_method->ml_flags != (METH_VARARGS | METH_KEYWORDS)) {

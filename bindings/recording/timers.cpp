@@ -1,15 +1,14 @@
 // The device timers. `stepwatch._timers` gives them their Python face.
-#include <nanobind/stl/optional.h>
 
 #include <stepwatch/event_timer.hpp>
 
+#include "bindings.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
 namespace {
 
 using detail::IntervalTimer;
-using nb::literals::operator""_a;
 
 // One that is collected without being ended is cancelled, since its reporters may be gone too.
 struct Block {
@@ -25,10 +24,10 @@ struct Block {
 
 // Borrowed, so that the garbage collector can see a reporter that refers to its own timer. The
 // Python timer owns its reporters, and is the only one to call this object.
-void add_reporter(IntervalTimer& timer, nb::handle reporter) {
-  timer.add_reporter([reporter](const detail::FinishedInterval& interval) {
+void add_reporter(IntervalTimer& timer, const Callable<nb::object(...)>& callable) {
+  timer.add_reporter([reporter = nb::handle(callable)](const detail::FinishedInterval& interval) {
     call_python([&] {
-      reporter("t"_a = interval.time.count(), **std::any_cast<const nb::dict&>(interval.metadata));
+      reporter("t"_a = interval.time, **std::any_cast<const nb::dict&>(interval.metadata));
     });
   });
 }
@@ -65,8 +64,8 @@ void bind_timers(nb::module_& module) {
           "gaps"_a, "max_pending"_a)
       .def("add_reporter", add_reporter)
       .def("begin",
-           [](IntervalTimer& self, const Stream& stream, nb::dict metadata) {
-             return new Block(self.begin(stream, std::move(metadata)));
+           [](IntervalTimer& self, const Stream& stream, const Dict<nb::str, Any>& metadata) {
+             return new Block(self.begin(stream, nb::borrow<nb::dict>(metadata)));
            })
       .def("cancel_gaps", &IntervalTimer::cancel_gaps)
       .def("deliver", &IntervalTimer::deliver)
@@ -77,8 +76,8 @@ void bind_timers(nb::module_& module) {
       .def(nb::init<Stream>(), "stream"_a)
       .def("record_start",
            [](EventTimer& self, const Stream& stream) { self.record_start(stream); })
-      .def("record_end", [](EventTimer& self) { return in_seconds(self.record_end()); })
-      .def("elapsed_s", [](const EventTimer& self) { return in_seconds(self.elapsed()); })
+      .def("record_end", &EventTimer::record_end)
+      .def("elapsed_s", &EventTimer::elapsed)
       .def("counts", &EventTimer::counts);
 }
 

@@ -1,32 +1,23 @@
 // Recorders: reading them and saving them.
 //
 // These keep the GIL, but to wait for a device or a listener: saving a run never needs it.
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
 #include "export/step_figures.hpp"
+#include "recording.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::python {
 
 using detail::RecorderAccess;
 using detail::RecorderBase;
-using nb::literals::operator""_a;
 
 void bind_recorder(nb::module_& module) {
   nb::class_<ManualClock>(module, "ManualClock", "A clock that moves only when told to, for tests.")
       .def(nb::init<>())
-      .def(
-          "advance", [](ManualClock& clock, double seconds) { clock.advance(Seconds(seconds)); },
-          "seconds"_a);
+      .def("advance", &ManualClock::advance, "seconds"_a);
 
   const nb::class_<detail::Loop> loop_type(module, "Loop");
 
@@ -60,15 +51,19 @@ void bind_recorder(nb::module_& module) {
       .def("set_enabled", &RecorderBase::set_enabled, "enabled"_a,
            "Turn recording on or off. STEPWATCH_DISABLE overrules it.")
       .def("_start",
-           [](RecorderBase& self, const std::filesystem::path& directory, double flush_interval_s,
+           [](RecorderBase& self, const FileName& directory, Seconds flush_interval,
               std::uint64_t max_file_bytes) {
-             return self.start(directory, {.flush_interval = Seconds(flush_interval_s),
-                                           .max_file_bytes = max_file_bytes});
+             return self.start(
+                 directory, {.flush_interval = flush_interval, .max_file_bytes = max_file_bytes});
            })
       .def("_configure",
-           [](RecorderBase& self, const nb::dict& given) { self.configure(read_settings(given)); })
-      .def("_suggest", [](RecorderBase& self,
-                          const nb::dict& found) { detail::suggest(self, read_settings(found)); })
+           [](RecorderBase& self, const Dict<nb::str, Any>& given) {
+             self.configure(read_settings(given));
+           })
+      .def("_suggest",
+           [](RecorderBase& self, const Dict<nb::str, Any>& found) {
+             detail::suggest(self, read_settings(found));
+           })
       .def("_has_own_flops", &detail::has_own_flops)
       .def("_figures_since",
            [](RecorderBase& self, std::uint64_t first) {
@@ -83,7 +78,7 @@ void bind_recorder(nb::module_& module) {
   bind_recording(module, recorder_type);
 
   module.attr("process_recorder") = nb::cast(&detail::process_recorder(), nb::rv_policy::reference);
-  module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval.count();
+  module.attr("DEFAULT_FLUSH_INTERVAL_S") = CaptureOptions().flush_interval;
   module.attr("DEFAULT_MAX_FILE_BYTES") = CaptureOptions().max_file_bytes;
 }
 

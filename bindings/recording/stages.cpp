@@ -1,26 +1,16 @@
 // What the framework adapters record with.
 #include "runtime/stages.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
-
 #include "bindings.hpp"
-#include "choices.hpp"
 
 namespace stepwatch::python {
 namespace {
 
 using detail::Stages;
-using nb::literals::operator""_a;
-using Amount = std::optional<double>;
 
-void add_found_work(Stages& self, std::string_view kind, const std::vector<std::int64_t>& lengths,
+void add_found_work(Stages& self, Pass pass, const std::vector<std::int64_t>& lengths,
                     Amount tokens, Amount padded_tokens, Amount samples, Amount flops,
                     Amount hardware_flops) {
-  const Pass pass = chosen<Pass, 3>(
-      "kind", kind,
-      {{{"training", Pass::training}, {"prefill", Pass::prefill}, {"decode", Pass::decode}}});
   self.work(pass, lengths,
             {.tokens = tokens,
              .padded_tokens = padded_tokens,

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "torch_abi.hpp"
+#include "abi.hpp"
 
 namespace stepwatch::python::torch {
 
