@@ -4,7 +4,7 @@
 #include <stepwatch/bench.hpp>
 
 #include "bindings.hpp"
-#include "data/rates/rate_figures.hpp"
+#include "data/figures.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
@@ -71,8 +71,8 @@ Dict<nb::str, Any> stats_as_dict(const BenchStats& stats) {
     dict["peak_memory_source"] = peak->source;
   }
   if (const std::optional<SectionThroughput>& rates = stats.throughput()) {
-    for (const detail::SectionFigure& figure : detail::kSectionFigures)
-      put_if_present(dict, figure.name, *rates.*figure.member);
+    for (const auto& [figure, value] : measured(detail::kSectionFigures, *rates))
+      dict[figure.key] = value;
   }
   put_findings(dict, stats.findings());
   return dict;

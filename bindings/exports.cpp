@@ -1,10 +1,11 @@
-// Prometheus metrics, traces and tables. python/stepwatch/_export.py is their public face.
+// Prometheus metrics, traces, tables and the page's figures, for `_export.py` and `_report/`.
 
 #include <array>
 #include <stepwatch/export.hpp>
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
+#include "export/page/page_figures.hpp"
 #include "export/prometheus/prometheus.hpp"
 #include "export/tables/arrow_batches.hpp"
 #include "export/tables/csv.hpp"
@@ -108,6 +109,11 @@ void bind_exports(nb::module_& module) {
       .def("write_csv", &give_csv, "run"_a, "write"_a)
       .def("write_batches", &give_batches, "run"_a, "take"_a);
   module.def("tidy_tables", &detail::tidy_tables);
+
+  module.def("page_figures", nb::overload_cast<const Run&>(&detail::page_figures), "run"_a);
+  module.def("page_figures", nb::overload_cast<const Snapshot&>(&detail::page_figures),
+             "snapshot"_a);
+  module.def("list_figures", &detail::list_figures);
 }
 
 }  // namespace stepwatch::python

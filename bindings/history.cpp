@@ -3,7 +3,7 @@
 #include <stepwatch/run.hpp>
 
 #include "bindings.hpp"
-#include "run/goodput.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -68,12 +68,11 @@ void bind_history(nb::module_& module) {
       .def_ro("values", &SensorSample::values);
 
   nb::class_<Goodput> goodput(module, "Goodput", "Where a run's wall time went.");
-  goodput.def_prop_ro("share", &Goodput::share)
-      .def_prop_ro("wall_s", seconds_member(&Goodput::wall))
-      .def_prop_ro("between_steps_s", seconds_member(&Goodput::between_steps))
-      .def_prop_ro("shutdown_s", seconds_member(&Goodput::shutdown));
-  for (const detail::GoodputPart& part : detail::kGoodputParts)
-    goodput.def_prop_ro((std::string(part.name) + "_s").c_str(), seconds_member(part.member));
+  for (const auto& figure : detail::kGoodputFigures) {
+    goodput.def_prop_ro(
+        figure.key, [&figure](const Goodput& self) { return figure.value(self).value_or(0); },
+        figure.help);
+  }
 
   nb::class_<Rank>(module, "Rank", "All the processes of one rank, as places in `processes`.")
       .def_ro("rank", &Rank::rank)

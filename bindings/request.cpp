@@ -2,7 +2,7 @@
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
-#include "data/request_figures.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::python {
 
@@ -10,7 +10,7 @@ void bind_request(nb::module_& module) {
   nb::class_<RequestStats> stats(module, "RequestStats",
                                  "The latencies of requests, from their arrival.");
   for (const detail::RequestField& field : detail::kRequestFields)
-    stats.def_ro(field.name, field.member);
+    stats.def_ro(field.key, field.member, field.help);
 
   nb::class_<Request>(module, "Request",
                       "A request that arrives now, or arrived `waited_s` ago. As a context "

@@ -52,11 +52,6 @@ void bind_run(nb::module_& module) {
       .def("read_sensors", &read_sensors, "most"_a = 4096,
            "Read its sensors, thinned to `most` samples.");
 
-  nb::class_<Headline>(module, "Headline")
-      .def_ro("steps", &Headline::steps)
-      .def_ro("peak_resident_bytes", &Headline::peak_resident_bytes)
-      .def_ro("peak_gpu_bytes", &Headline::peak_gpu_bytes);
-
   bind_report<Run>(module, "Run", "A saved run: finished, crashed or still going.")
       .def_ro("id", &Run::id)
       .def_ro("snapshot", &Run::snapshot)
@@ -65,7 +60,6 @@ void bind_run(nb::module_& module) {
       .def_ro("ranks", &Run::ranks)
       .def_ro("missing_ranks", &Run::missing_ranks)
       .def_ro("_timeline", &Run::timeline)
-      .def_ro("_headline", &Run::headline)
       .def_prop_ro("_short_command", &detail::short_command)
       .def_ro("goodput", &Run::goodput)
       .def_prop_ro("spread",

@@ -8,7 +8,7 @@
 #include "base/units.hpp"
 #include "bindings.hpp"
 #include "data/drops.hpp"
-#include "data/rates/rate_figures.hpp"
+#include "data/figures.hpp"
 #include "data/steps/step_rows.hpp"
 #include "diagnosis/checks/measurement_checks.hpp"
 #include "export/breakdown.hpp"
@@ -90,7 +90,7 @@ void bind_steps(nb::module_& module) {
   nb::class_<Work> work(module, "Work",
                         "What steps got done. An amount that was never given is None.");
   for (const detail::WorkField& field : detail::kWorkFields) {
-    work.def_prop_ro(field.name, [member = field.member](const Work& self) {
+    work.def_prop_ro(field.key, [member = field.member](const Work& self) {
       const std::optional<double> amount = self.*member;
       return amount ? std::optional(int_if_whole(*amount)) : std::nullopt;
     });
@@ -99,7 +99,7 @@ void bind_steps(nb::module_& module) {
     nb::list given;
     for (const detail::WorkField& field : detail::kWorkFields) {
       if (const std::optional<double> amount = self.*field.member)
-        given.append(nb::str("{}={}").format(field.name, int_if_whole(*amount)));
+        given.append(nb::str("{}={}").format(field.key, int_if_whole(*amount)));
     }
     return nb::str("Work({})").format(nb::str(", ").attr("join")(given));
   });
@@ -118,8 +118,9 @@ void bind_steps(nb::module_& module) {
       .def_prop_ro("communication_s", &StepStats::communication)
       .def_prop_ro("data_wait_s", &StepStats::data_wait);
   for (const detail::RateFigure& figure : detail::kRateFigures) {
-    steps.def_prop_ro(figure.name,
-                      [get = figure.get](const StepStats& self) { return (self.rates().*get)(); });
+    steps.def_prop_ro(
+        figure.key, [&figure](const StepStats& self) { return figure.value(self.rates()); },
+        figure.help);
   }
 
   nb::class_<Step>(module, "Step", "One step, or the sum of `count` where a capture merged them.")
@@ -208,7 +209,7 @@ Dict<nb::str, double> flat_dict(const Snapshot& snapshot) {
 Dict<nb::str, int> dropped_of(const Snapshot& snapshot) {
   nb::dict dropped;
   for (const detail::DroppedField& field : detail::kDroppedFields) {
-    dropped[field.name] = snapshot.dropped.*field.member;
+    dropped[field.key] = snapshot.dropped.*field.member;
   }
   return dropped;
 }
@@ -238,6 +239,8 @@ void bind_snapshot(nb::module_& module) {
   bind_steps(module);
 
   module.def("format_time", [](Seconds time) { return detail::format_time(time, true); });
+  module.def("format_percent", &detail::format_percent);
+  module.def("counted", &detail::counted);
 
   const TableStyle usual;
   nb::class_<Snapshot>(module, "Snapshot",

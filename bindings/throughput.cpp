@@ -5,7 +5,7 @@
 
 #include "base/units.hpp"
 #include "bindings.hpp"
-#include "data/rates/rate_figures.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::python {
 namespace {
@@ -38,9 +38,8 @@ void bind_rates(nb::module_& module) {
       .def_prop_ro("wall_s", seconds_member(&Rates::wall))
       .def_ro("work", &Rates::work)
       .def("__repr__", describe);
-  for (const detail::RateFigure& figure : detail::kRateFigures) {
-    rates.def_prop_ro(figure.name, [get = figure.get](const Rates& self) { return (self.*get)(); });
-  }
+  for (const auto& figure : detail::kRateFigures)
+    rates.def_prop_ro(figure.key, figure.value, figure.help);
 
   nb::class_<Basis>(module, "Basis", "What MFU and MBU were worked out from.")
       .def_ro("peak", &Basis::peak)
@@ -57,13 +56,14 @@ void bind_rates(nb::module_& module) {
                    })
       .def_prop_ro("flops_partial",
                    [](const ThroughputStats& self) { return self.flops_note.partial; });
-  for (const detail::RateSpan& span : detail::kRateSpans) stats.def_ro(span.name, span.member);
+  for (const detail::RateSpan& span : detail::kRateSpans)
+    stats.def_ro(span.key, span.member, span.help);
 
   nb::class_<SectionThroughput> section(module, "SectionThroughput",
                                         "The rates of a section that declared its cost.");
   section.def_ro("calls", &SectionThroughput::calls).def_ro("bound", &SectionThroughput::bound);
-  for (const detail::SectionFigure& figure : detail::kSectionFigures)
-    section.def_ro(figure.name, figure.member);
+  for (const auto& figure : detail::kSectionFigures)
+    section.def_prop_ro(figure.key, figure.value, figure.help);
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ PyObject* work(const Call& call) {
   static constexpr auto kNames = [] {
     std::array<const char*, kAmounts + kPasses.size()> names{"lengths", "prefill", "decode"};
     for (std::size_t at = 0; at < kAmounts; ++at)
-      names[kPasses.size() + at] = detail::kWorkFields[at].name;
+      names[kPasses.size() + at] = detail::kWorkFields[at].key;
     return names;
   }();
   std::array<PyObject*, kNames.size()> values{};
@@ -89,7 +89,7 @@ PyObject* work(const Call& call) {
   Work done;
   for (std::size_t at = 0; at < kAmounts; ++at) {
     const detail::WorkField& field = detail::kWorkFields[at];
-    if (!read_amount(values[kPasses.size() + at], field.name, done.*field.member)) return nullptr;
+    if (!read_amount(values[kPasses.size() + at], field.key, done.*field.member)) return nullptr;
   }
   std::optional<Pass> pass;
   std::vector<std::int64_t> lengths;

@@ -1,32 +1,14 @@
 // Counts what a recorder could not take as it was given, and warns of the first of each kind.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <stepwatch/snapshot.hpp>
 #include <string_view>
 
+#include "data/figures.hpp"
+
 namespace stepwatch::detail {
-
-struct DroppedField {
-  const char* name;
-  std::uint64_t Dropped::* member;
-};
-
-// In the run file's order.
-inline constexpr std::array<DroppedField, 10> kDroppedFields{{
-    {"invalid_names", &Dropped::invalid_names},
-    {"invalid_values", &Dropped::invalid_values},
-    {"over_limit", &Dropped::over_limit},
-    {"internal_errors", &Dropped::internal_errors},
-    {"failed_writes", &Dropped::failed_writes},
-    {"overwritten_events", &Dropped::overwritten_events},
-    {"device_queue_full", &Dropped::device_queue_full},
-    {"device_in_capture", &Dropped::device_in_capture},
-    {"device_errors", &Dropped::device_errors},
-    {"unsaved_observations", &Dropped::unsaved_observations},
-}};
 
 void merge(Dropped& into, const Dropped& from);
 

@@ -5,7 +5,7 @@
 
 #include "base/sums.hpp"
 #include "data/drops.hpp"
-#include "data/request_figures.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -30,7 +30,7 @@ void apply_move(std::map<SectionKey, DurationStats>& sections, const GroupMove& 
 void add_request_figure(RequestStats& requests, const std::string& name,
                         const DurationStats& stats) {
   for (const RequestField& field : kRequestFields) {
-    if (name == field.name) (requests.*field.member).merge(stats);
+    if (name == field.key) (requests.*field.member).merge(stats);
   }
 }
 

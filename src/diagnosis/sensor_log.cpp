@@ -7,6 +7,7 @@
 
 #include "base/sums.hpp"
 #include "base/units.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -15,10 +16,6 @@ constexpr std::size_t kRecentReadings = 64;
 constexpr double kMebibyte = 1 << 20;
 
 struct SensorFacts {
-  const char* name;
-  const char* label;
-  const char* unit;
-  double shown_in;      // the unit's size
   double least_change;  // a move is at least this, and `least_share` of the larger value
   double least_share;
   bool falls;          // the direction in which it can be a cause
@@ -31,30 +28,34 @@ constexpr const char* kCheckGpu =
     "Check that GPU's cooling and power limit: nvidia-smi -q -d PERFORMANCE.";
 
 constexpr std::array<SensorFacts, kSensorCount> kSensorFacts{{
-    {"cpu_cores", "CPU use", " cores", 1, 0.1, 0.15, true, nullptr},
-    {"cpu_wait_share", "the wait for a core", "%", 0.01, 0.05, 0.5, false, kFindCompetitor},
-    {"steal_share", "CPU time stolen by the hypervisor", "%", 0.01, 0.03, 0.5, false,
+    /* cpu_cores */ {0.1, 0.15, true, nullptr},
+    /* cpu_wait_share */ {0.05, 0.5, false, kFindCompetitor},
+    /* steal_share */
+    {0.03, 0.5, false,
      "Another machine on this host takes its cores: move to a dedicated instance."},
-    {"throttled_share", "cgroup throttling", "%", 0.01, 0.03, 0.5, false,
-     "Raise the container's CPU limit, or use fewer threads."},
-    {"switches_per_s", "involuntary switches", " a second", 1, 30, 0.6, false, kFindCompetitor},
-    {"major_faults_per_s", "major page faults", " a second", 1, 10, 0.6, false,
-     "Memory is short, or mapped files have left the page cache: free some."},
-    {"io_wait_share", "I/O wait", "%", 0.01, 0.05, 0.5, false,
-     "Check the disk or network storage that the job reads."},
-    {"gpu_energy_j", "", "", 1, HUGE_VAL, 1, false, nullptr},
-    {"resident_bytes", "resident memory", " MiB", kMebibyte, 256 * kMebibyte, 0.2, false, nullptr},
-    {"gpu_clock_mhz", "the GPU's clock", " MHz", 1, 30, 0.03, true, kCheckGpu},
-    {"gpu_memory_clock_mhz", "the GPU's memory clock", " MHz", 1, 30, 0.03, true, kCheckGpu},
-    {"gpu_throttle_reasons", "", "", 1, 0, 0, false, kCheckGpu},
-    {"gpu_temperature_c", "the GPU's temperature", " C", 1, 6, 0, false, nullptr},
-    {"gpu_power_w", "the GPU's power", " W", 1, 20, 0.15, true, nullptr},
-    {"gpu_memory_bytes", "the GPU's memory", " MiB", kMebibyte, 256 * kMebibyte, 0.1, false,
-     nullptr},
+    /* throttled_share */
+    {0.03, 0.5, false, "Raise the container's CPU limit, or use fewer threads."},
+    /* switches_per_s */ {30, 0.6, false, kFindCompetitor},
+    /* major_faults_per_s */
+    {10, 0.6, false, "Memory is short, or mapped files have left the page cache: free some."},
+    /* io_wait_share */ {0.05, 0.5, false, "Check the disk or network storage that the job reads."},
+    /* gpu_energy_j */ {HUGE_VAL, 1, false, nullptr},
+    /* resident_bytes */ {256 * kMebibyte, 0.2, false, nullptr},
+    /* gpu_clock_mhz */ {30, 0.03, true, kCheckGpu},
+    /* gpu_memory_clock_mhz */ {30, 0.03, true, kCheckGpu},
+    /* gpu_throttle_reasons */ {0, 0, false, kCheckGpu},
+    /* gpu_temperature_c */ {6, 0, false, nullptr},
+    /* gpu_power_w */ {20, 0.15, true, nullptr},
+    /* gpu_memory_bytes */ {256 * kMebibyte, 0.1, false, nullptr},
 }};
 
 const SensorFacts& facts_of(Sensor sensor) {
   return kSensorFacts[static_cast<std::size_t>(sensor)];
+}
+
+const Figure& figure_of(Sensor sensor) {
+  static_assert(kSensorFigures.size() == kSensorCount);
+  return kSensorFigures[static_cast<std::size_t>(sensor)];
 }
 
 // NVML's bits. Idle and the clock settings are no throttling.
@@ -187,7 +188,7 @@ std::vector<Growth> SensorLog::growth() const {
   return found;
 }
 
-const char* sensor_name(Sensor sensor) { return facts_of(sensor).name; }
+const char* sensor_name(Sensor sensor) { return figure_of(sensor).key; }
 
 std::vector<SensorSample> as_samples(const std::vector<SensorReading>& readings) {
   std::vector<SensorSample> samples;
@@ -214,7 +215,7 @@ std::string describe_moves(const std::vector<SensorMove>& moves) {
   const bool has_clock = std::ranges::count(moves, Sensor::gpu_clock, &SensorMove::sensor) != 0;
   std::vector<std::string> phrases;
   for (const SensorMove& move : moves) {
-    const SensorFacts& facts = facts_of(move.sensor);
+    const Figure& figure = figure_of(move.sensor);
     if (move.sensor == Sensor::gpu_throttle) {
       if (!has_clock)
         phrases.push_back(std::string("the GPU was throttled (") + throttle_reason(move.after) +
@@ -222,11 +223,12 @@ std::string describe_moves(const std::vector<SensorMove>& moves) {
       continue;
     }
     const auto shown = [&](double value) {
-      const double size = value / facts.shown_in;
+      const double size = value / figure.unit.size;
       return format_number(size < 10 ? std::round(size * 10) / 10 : std::round(size));
     };
-    phrases.push_back(std::string(facts.label) + (move.after > move.before ? " rose" : " fell") +
-                      " from " + shown(move.before) + " to " + shown(move.after) + facts.unit);
+    phrases.push_back(std::string(figure.label) + (move.after > move.before ? " rose" : " fell") +
+                      " from " + shown(move.before) + " to " + shown(move.after) +
+                      figure.unit.suffix);
     if (move.sensor == Sensor::gpu_clock && throttle != moves.end())
       phrases.back() += std::string(" (") + throttle_reason(throttle->after) + ")";
   }

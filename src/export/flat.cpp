@@ -1,11 +1,11 @@
-// A snapshot as flat metrics. Each key starts with its kind, so that names of two kinds never meet.
+// Flat metrics, for loggers. Each key starts with its kind, so that names of two kinds never meet.
 #include <stepwatch/format.hpp>
 #include <stepwatch/snapshot.hpp>
 
-#include "data/rates/rate_figures.hpp"
-#include "data/request_figures.hpp"
+#include "data/figures.hpp"
 #include "data/steps/step_rows.hpp"
 #include "export/spelling.hpp"
+#include "export/step_figures.hpp"
 #include "export/text/profile_table.hpp"
 
 namespace stepwatch {
@@ -14,16 +14,8 @@ namespace {
 std::string joined(const Path& path) { return '/' + detail::slashed(path); }
 
 void add_rates(std::map<std::string, double>& flat, const std::string& prefix, const Rates& rates) {
-  for (const detail::RateFigure& figure : detail::kRateFigures) {
-    if (const auto value = (rates.*figure.get)()) flat[prefix + figure.name] = *value;
-  }
-}
-
-void add_section_rates(std::map<std::string, double>& flat, const Path& path,
-                       const SectionThroughput& rates) {
-  for (const detail::SectionFigure& figure : detail::kSectionFigures) {
-    if (const auto value = rates.*figure.member) flat[figure.name + joined(path)] = *value;
-  }
+  for (const auto& [figure, value] : measured(detail::kRateFigures, rates))
+    flat[prefix + figure.key] = value;
 }
 
 void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
@@ -41,14 +33,14 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   add_time("unattributed_s", steps.unattributed);
   add_rates(flat, "step/", steps.rates());
   for (const detail::WorkField& field : detail::kWorkFields)
-    add(field.name, steps.work.*field.member);
+    add(field.key, steps.work.*field.member);
 }
 
 void add_requests(std::map<std::string, double>& flat, const RequestStats& requests) {
   for (const detail::RequestField& field : detail::kRequestFields) {
     const Distribution& times = requests.*field.member;
     if (times.count() == 0) continue;
-    const std::string prefix = std::string("request/") + field.name;
+    const std::string prefix = std::string("request/") + field.key;
     flat[prefix + "/count"] = static_cast<double>(times.count());
     for (const int percent : {50, 90, 99}) {
       flat[prefix + "/p" + std::to_string(percent) + "_s"] =
@@ -75,7 +67,10 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   for (const auto& [path, stats] : snapshot.sections) {
     flat["time_s" + joined(path)] = stats.total().count();
     flat["calls" + joined(path)] = static_cast<double>(stats.count());
-    if (stats.throughput) add_section_rates(flat, path, *stats.throughput);
+    if (stats.throughput) {
+      for (const auto& [figure, value] : measured(detail::kSectionFigures, *stats.throughput))
+        flat[figure.key + joined(path)] = value;
+    }
     if (stats.device.count() == 0) continue;
     flat["device_s" + joined(path)] = stats.device.total().count();
     flat["device_calls" + joined(path)] = static_cast<double>(stats.device.count());
@@ -88,9 +83,38 @@ std::map<std::string, double> as_dict(const Snapshot& snapshot) {
   add_steps(flat, snapshot.steps);
   if (!snapshot.throughput.basis) return flat;
   for (const detail::RateSpan& span : detail::kRateSpans) {
-    add_rates(flat, std::string("throughput/") + span.name + "/", snapshot.throughput.*span.member);
+    add_rates(flat, std::string("throughput/") + span.key + "/", snapshot.throughput.*span.member);
   }
   return flat;
+}
+
+std::pair<std::uint64_t, std::map<std::string, double>> detail::step_figures(
+    const StepSeries& recent, std::uint64_t first, const std::optional<Basis>& basis) {
+  std::map<std::string, double> figures;
+  Rates rates;
+  std::uint64_t next = first;
+  for (std::size_t left = recent.size(); left > 0; --left) {
+    const Step step = recent.at(left - 1);
+    if (step.index < first) break;
+    if (rates.steps++ == 0) next = step.index + 1;
+    rates.wall += step.duration;
+    merge(rates.work, step.work);
+    figures["step_time_s"] += step.duration.count();
+    figures["time_s/unattributed"] += step.unattributed.count();
+    for (const auto& [path, share] : step.split) {
+      if (path.size() > 1) continue;
+      figures["time_s/" + path.front()] += share.time.count();
+      if (share.device) figures["device_s/" + path.front()] += share.device->count();
+    }
+  }
+  for (auto& [name, sum] : figures) sum /= static_cast<double>(rates.steps);
+  if (basis) {
+    const double device_s = rates.wall.count() * static_cast<double>(basis->devices);
+    if (basis->peak.flops) rates.capacity.flops = *basis->peak.flops * device_s;
+    if (basis->peak.bandwidth) rates.capacity.bytes = *basis->peak.bandwidth * device_s;
+  }
+  add_rates(figures, "", rates);
+  return {next, std::move(figures)};
 }
 
 }  // namespace stepwatch

@@ -34,7 +34,7 @@ std::optional<OpenStep> SharedState::open_step() const noexcept {
 
 Work SharedState::valid_part(Work work) {
   for (const WorkField& field : kWorkFields)
-    drop_unless_amount(work.*field.member, "work", field.name, drops);
+    drop_unless_amount(work.*field.member, "work", field.key, drops);
   return work;
 }
 

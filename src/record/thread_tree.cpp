@@ -187,7 +187,7 @@ void ThreadTree::record_sliced(TreeNode& node, SpanTimes times) noexcept {
 }
 
 void ThreadTree::record_request(RequestFigure figure, std::uint64_t ns) {
-  const char* name = kRequestFields[static_cast<std::size_t>(figure)].name;
+  const char* name = kRequestFields[static_cast<std::size_t>(figure)].key;
   std::optional<PathId>& path = request_paths_[static_cast<std::size_t>(figure)];
   if (!path) path = shared_->catalog.path(kRootPath, name, kNoLayer, PathKind::request);
   if (path) {

@@ -11,7 +11,7 @@
 
 #include "base/containers/mailbox.hpp"
 #include "base/containers/published_list.hpp"
-#include "data/request_figures.hpp"
+#include "data/figures.hpp"
 #include "record/operations/named_spans.hpp"
 #include "record/shared_state.hpp"
 #include "record/steps/paused_calls.hpp"

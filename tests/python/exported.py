@@ -61,6 +61,34 @@ def write_training(folder, steps=200):
     return run
 
 
+def record_every_sort(job):
+    """A job that has each metric there is: it has slowed, and now hangs."""
+    job.recorder.configure(peak_flops=1e12, peak_bandwidth=1e9)
+    for finish in ("finish", "cancel"):
+        request = job.recorder.request()
+        request.start()
+        for _ in range(2):
+            job.clock.advance(0.01)
+            request.chunk()
+        getattr(request, finish)()
+    with job.recorder.section("forward", device=(device := ScriptedEvents())):
+        device.launch(0.01)
+    device.run_all()
+    for name in AWKWARD:
+        job.spend(name, 0.001)
+        job.recorder.bump(name)
+        job.recorder.gauge(name, -1e-9)
+    work = dict.fromkeys(
+        ["tokens", "padded_tokens", "samples", "flops", "hardware_flops", "bytes"], 8
+    )
+    job.steps(100, work, data=0.05, communication=0.05).steps(
+        100, work, data=0.25, communication=0.05
+    )
+    job.clock.advance(3600)
+    job.recorder.flush()
+    return job
+
+
 def write_awkward(folder):
     job = Job(folder)
     for name in AWKWARD:

@@ -5,23 +5,11 @@ from typing import Any
 
 from stepwatch._core import Distribution, Snapshot
 from stepwatch._report import text
+from stepwatch._report.figures import FIGURES
 from stepwatch._report.palette import NEUTRAL, Palette
 
 _MOST_SECTIONS = 16
 _PERCENTS = (25, 50, 75, 90, 99)
-
-
-def request_figures(snapshot: Snapshot) -> dict[str, Distribution]:
-    requests = snapshot.requests
-    figures = {
-        "in the queue": requests.queue,
-        "to first token": requests.first_token,
-        "between chunks": requests.chunk_gap,
-        "per token": requests.per_token,
-        "latency": requests.latency,
-        "cancelled": requests.cancelled,
-    }
-    return {name: figure for name, figure in figures.items() if figure.count}
 
 
 def distributions(snapshot: Snapshot, palette: Palette) -> dict[str, Any] | None:
@@ -32,7 +20,8 @@ def distributions(snapshot: Snapshot, palette: Palette) -> dict[str, Any] | None
         figures.append((text.path_label(path), palette[path[0]], stats))
         if stats.device is not None:
             figures.append((f"{text.path_label(path)} (device)", palette[path[0]], stats.device))
-    figures += [(f"request: {name}", NEUTRAL, of) for name, of in request_figures(snapshot).items()]
+    for latency in FIGURES["requests"]:
+        figures.append((latency["label"], NEUTRAL, getattr(snapshot.requests, latency["key"])))
     rows = [
         {
             "name": name,

@@ -9,9 +9,11 @@ from pathlib import Path
 from markupsafe import Markup
 
 from stepwatch import _core
-from stepwatch._report import ranks, summary, tables
+from stepwatch._report import ranks, summary
 from stepwatch._report.call_tree import call_trees
+from stepwatch._report.checks import checks
 from stepwatch._report.distributions import distributions
+from stepwatch._report.figures import figures_of
 from stepwatch._report.layers import layer_maps
 from stepwatch._report.palette import Palette
 from stepwatch._report.rendering import render
@@ -27,6 +29,7 @@ def page(run: _core.Run) -> str:
     snapshot = run.snapshot
     findings = summary.by_severity(run.findings)
     processes = ranks.processes_to_read(run, findings)
+    figures = figures_of(run)
     palette = _palette(run)
     calls = call_trees(snapshot, palette, _MOST_TREE_ROWS)
     charts = {
@@ -42,16 +45,12 @@ def page(run: _core.Run) -> str:
     return render(
         "page.html.j2",
         version=_core.__version__,
-        heading=summary.heading(run),
+        heading=summary.heading(run, figures["steps"]),
         verdict=summary.verdict(findings),
-        tiles=summary.tiles(snapshot) + summary.memory_tiles(run),
-        throughput=snapshot.throughput,
-        goodput=summary.goodput(run.goodput),
+        figures=figures,
         calls=calls,
         charts=charts,
-        rank_tables=ranks.rank_tables(run, findings),
-        tables=tables.figure_tables(snapshot),
-        checks=tables.checks(snapshot),
+        checks=checks(snapshot),
         style=Markup((_STATIC / "page.css").read_text("utf-8")),
         scripts=[Markup(script) for script in scripts],
         script_hashes=[_hash(script) for script in scripts],

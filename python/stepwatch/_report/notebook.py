@@ -3,9 +3,9 @@
 from stepwatch._core import Snapshot
 from stepwatch._report import text
 from stepwatch._report.call_tree import call_trees
+from stepwatch._report.figures import figures_of
 from stepwatch._report.palette import Palette
 from stepwatch._report.rendering import render
-from stepwatch._report.summary import tiles
 
 _MOST_ROWS = 200
 _MOST_FINDINGS = 20
@@ -15,7 +15,7 @@ def notebook_table(snapshot: Snapshot) -> str:
     findings = snapshot.findings
     return render(
         "notebook.html.j2",
-        tiles=tiles(snapshot),
+        figures=figures_of(snapshot),
         calls=call_trees(snapshot, Palette([]), _MOST_ROWS),
         findings=findings[:_MOST_FINDINGS],
         findings_note=text.cap_note(_MOST_FINDINGS, len(findings), "findings"),

@@ -6,12 +6,10 @@ from typing import Any
 
 from stepwatch._core import Finding, Process, Rank, Run
 from stepwatch._report import text
-from stepwatch._report.tables import Table, table
 
 _MOST_READ = 3
 _MOST_SECTIONS = 20
 _MOST_COLUMNS = 128
-_MOST_LISTED = 8
 
 
 def _named(findings: list[Finding]) -> list[int]:
@@ -74,54 +72,3 @@ def _split(rank: Rank) -> dict[tuple[str, ...], float]:
 
 def _farthest(means: list[tuple[int, float]], median_s: float) -> tuple[int, float] | None:
     return max(means, key=lambda entry: abs(entry[1] - median_s), default=None)
-
-
-def _waiting_s(rank: Rank) -> float | None:
-    """Its mean wait in collectives, in a step."""
-    total_s = rank.steps.communication_s
-    return None if total_s is None else total_s / rank.steps.count
-
-
-def rank_tables(run: Run, findings: list[Finding]) -> list[Table]:
-    if not run.spread:
-        return []
-    named, processes = _named(findings), run.processes
-    ranks = sorted(_stepped(run), key=lambda rank: (rank.rank not in named, _waiting_s(rank) or 0))
-    by_rank = [
-        [
-            str(rank.rank),
-            text.label(processes[rank.attempts[-1]].host) if rank.attempts else text.DASH,
-            text.count(rank.steps.count),
-            text.time(rank.steps.p50_s),
-            text.time(rank.steps.p99_s),
-            text.time(_waiting_s(rank)),
-            text.number(rank.steps.tokens_per_s),
-        ]
-        for rank in ranks[:_MOST_LISTED]
-    ]
-    widest = heapq.nlargest(
-        _MOST_LISTED, run.spread.items(), key=lambda entry: entry[1].most_s - entry[1].least_s
-    )
-    by_section = [
-        [
-            text.path_label(path),
-            *(text.time(seconds) for seconds in (of.least_s, of.median_s, of.most_s)),
-            str(of.slowest_rank),
-        ]
-        for path, of in widest
-    ]
-    which = "ranks: those in findings, then those that wait least"
-    return [
-        table(
-            "By rank",
-            ["rank", "host", "steps", "p50", "p99", "waiting", "tokens/s"],
-            by_rank,
-            text.cap_note(len(by_rank), len(ranks), which),
-        ),
-        table(
-            "In a step, over the ranks",
-            ["section", "least", "median", "most", "on rank"],
-            by_section,
-            text.cap_note(len(widest), len(run.spread), "sections: those that differ most"),
-        ),
-    ]

@@ -5,29 +5,19 @@ from typing import Any
 
 from stepwatch._core import Finding, Process, Run, TimelinePoint
 from stepwatch._report import text
+from stepwatch._report.figures import FIGURES
 from stepwatch._report.palette import NEUTRAL, Palette
 from stepwatch._report.ranks import process_label
 from stepwatch._report.summary import MOST_FINDINGS
 
 _MOST_SAMPLES = 1000
-_GIBIBYTE = 2**30
-# The title, the unit, the unit's size, and the least top of the axis, which keeps noise flat.
-_SENSORS = {
-    "gpu_clock_mhz": ("GPU clock", " MHz", 1, 0),
-    "gpu_memory_clock_mhz": ("GPU memory clock", " MHz", 1, 0),
-    "gpu_throttle_reasons": ("GPU throttled", "", 1, 1),
-    "gpu_temperature_c": ("GPU temperature", " °C", 1, 0),
-    "gpu_power_w": ("GPU power", " W", 1, 0),
-    "gpu_memory_bytes": ("GPU memory", " GiB", _GIBIBYTE, 0),
-    "cpu_cores": ("CPU use", " cores", 1, 1),
-    "cpu_wait_share": ("Wait for a core", "%", 0.01, 10),
-    "steal_share": ("CPU steal", "%", 0.01, 10),
-    "throttled_share": ("CPU throttling", "%", 0.01, 10),
-    "switches_per_s": ("Involuntary switches", " a second", 1, 50),
-    "major_faults_per_s": ("Major page faults", " a second", 1, 50),
-    "io_wait_share": ("I/O wait", "%", 0.01, 10),
-    "resident_bytes": ("Resident memory", " GiB", _GIBIBYTE, 0),
-}
+# By unit, the least top of a sensor's axis, which keeps noise flat.
+_LEAST_TOP = {"share of 1": 10, "per second": 50, "cores": 1, "bit mask": 1}
+# The GPU's come first. Its energy only ever rises, and its power tells the same.
+_SENSORS = sorted(
+    (sensor for sensor in FIGURES["sensors"] if sensor["unit"] != "joules"),
+    key=lambda sensor: not sensor["key"].startswith("gpu_"),
+)
 
 
 def timeline(
@@ -91,26 +81,28 @@ def _sensors(
         for process in processes
     ]
     charts, idle = [], []
-    for name, (title, unit, size, least_top) in _SENSORS.items():
+    for sensor in _SENSORS:
+        name, title = sensor["key"], sensor["label"]
         lines = [
             {
                 "step": [round(step, 2) for step, values in samples if name in values],
                 "value": [
-                    _reading(name, values[name] / size) for _, values in samples if name in values
+                    _reading(sensor, values[name]) for _, values in samples if name in values
                 ],
             }
             for samples in placed
         ]
         if any(any(line["value"]) for line in lines):
-            charts.append({"title": title, "unit": unit, "least_top": least_top, "lines": lines})
+            unit, top = sensor["suffix"], _LEAST_TOP.get(sensor["unit"], 0)
+            charts.append({"title": title, "unit": unit, "least_top": top, "lines": lines})
         elif any(line["value"] for line in lines):
             idle.append(title)
     return charts, idle
 
 
-def _reading(sensor: str, value: float) -> float:
-    is_mask = sensor == "gpu_throttle_reasons"
-    return float(value != 0) if is_mask else float(f"{value:.4g}")
+def _reading(sensor: dict[str, Any], value: float) -> float:
+    is_mask = sensor["unit"] == "bit mask"
+    return float(value != 0) if is_mask else float(f"{value / sensor['size']:.4g}")
 
 
 def _step_at(time_s: float, points: list[TimelinePoint], starts: list[float]) -> float | None:

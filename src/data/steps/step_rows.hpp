@@ -11,22 +11,10 @@
 #include <stepwatch/work.hpp>
 #include <vector>
 
+#include "data/figures.hpp"
 #include "data/paths.hpp"
 
 namespace stepwatch::detail {
-
-struct WorkField {
-  const char* name;
-  std::optional<double> Work::* member;
-};
-
-// In the run file's order.
-inline constexpr std::array<WorkField, 6> kWorkFields{{{"tokens", &Work::tokens},
-                                                       {"padded_tokens", &Work::padded_tokens},
-                                                       {"samples", &Work::samples},
-                                                       {"flops", &Work::flops},
-                                                       {"bytes", &Work::bytes},
-                                                       {"hardware_flops", &Work::hardware_flops}}};
 
 void merge(Work& into, const Work& from);
 

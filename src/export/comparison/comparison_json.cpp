@@ -9,7 +9,7 @@ namespace {
 
 void write_time_change(JsonWriter& json, std::string_view key,
                        const std::optional<TimeChange>& change) {
-  write_optional_object(json, key, change ? &*change : nullptr, [&](const TimeChange& own) {
+  json.object_or_null(key, change, [&](const TimeChange& own) {
     json.field("baseline_s", own.baseline);
     json.field("candidate_s", own.candidate);
     json.field("difference_s", own.difference());
@@ -26,7 +26,7 @@ void write_compared_run(JsonWriter& json, std::string_view key, const ComparedRu
     json.field("steps", run.steps);
     json.field("warmup_steps", run.warmup_steps);
     json.field("world_size", run.world_size);
-    run.device.empty() ? json.key("device").null() : json.field("device", run.device);
+    json.text_or_null("device", run.device);
     json.field("mfu", run.mfu);
     write_basis(json, run.basis);
   });
@@ -57,7 +57,7 @@ std::string to_json(const RunComparison& comparison) {
     });
     detail::write_time_change(json, "unattributed", comparison.unattributed);
     detail::write_time_change(json, "overlap", comparison.overlap);
-    write_optional_object(json, "cause", comparison.cause ? &*comparison.cause : nullptr, finding);
+    json.object_or_null("cause", comparison.cause, finding);
     json.field("incomparable", comparison.incomparable);
     json.key("findings").objects(comparison.findings, finding);
   });

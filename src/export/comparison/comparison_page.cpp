@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "compare/comparison_findings.hpp"
+#include "data/figures.hpp"
 #include "export/text/rates_table.hpp"
 
 namespace stepwatch::detail {
@@ -78,10 +79,11 @@ class ChangeTables {
     add("time per sample", comparison_.per_sample);
     if (comparison_.baseline.mfu && comparison_.candidate.mfu &&
         !is_incomparable(comparison_, "flops")) {
+      const Figure& mfu = find_figure(kRateFigures, "mfu");
       table.rows.push_back(
           {.section = {},
-           .label = "MFU",
-           .cells = {share_cell(comparison_.baseline.mfu), share_cell(comparison_.candidate.mfu)}});
+           .label = mfu.label,
+           .cells = {mfu.format(comparison_.baseline.mfu), mfu.format(comparison_.candidate.mfu)}});
     }
     return table;
   }
@@ -202,10 +204,7 @@ class ChangeTables {
 
 std::vector<std::string> basis_notes(const RunComparison& comparison, bool unicode) {
   const auto line = [&](const ComparedRun& run) {
-    if (!run.mfu || !run.basis) return std::string();
-    const std::string text =
-        basis_lines(*run.basis, {.flops = 1}, {.width = ~0U, .unicode = unicode});
-    return text.substr(0, text.find('\n'));
+    return run.mfu && run.basis ? "basis: " + basis_text(*run.basis, {.flops = 1}, unicode) : "";
   };
   const std::string first = line(comparison.baseline);
   const std::string second = line(comparison.candidate);

@@ -3,10 +3,7 @@
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
 
-#include "data/drops.hpp"
-#include "data/rates/rate_figures.hpp"
-#include "data/request_figures.hpp"
-#include "data/steps/step_rows.hpp"
+#include "data/figures.hpp"
 #include "diagnosis/checks/measurement_checks.hpp"
 #include "export/json/json_parts.hpp"
 
@@ -18,7 +15,7 @@ using detail::JsonWriter;
 void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
   for (const detail::RateSpan& span : detail::kRateSpans) {
     const Rates& rates = stats.*span.member;
-    json.key(span.name).object([&] {
+    json.key(span.key).object([&] {
       json.field("steps", rates.steps);
       json.field("wall_s", rates.wall);
       write_rates(json, rates);
@@ -26,14 +23,13 @@ void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
   }
   write_basis(json, stats.basis);
   const FlopsNote& note = stats.flops_note;
-  note.text.empty() ? json.key("flops_note").null() : json.field("flops_note", note.text);
+  json.text_or_null("flops_note", note.text);
   json.field("flops_partial", note.partial);
 }
 
 void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {
   json.field("calls", rates.calls);
-  for (const detail::SectionFigure& figure : detail::kSectionFigures)
-    json.field(figure.name, rates.*figure.member);
+  write_figures(json, detail::kSectionFigures, rates);
   rates.bound ? json.field("bound", to_string(*rates.bound)) : json.key("bound").null();
 }
 
@@ -53,8 +49,8 @@ void write_section(JsonWriter& json, const Path& path, const SectionStats& stats
   json.key("stepping_thread").object([&] { write_totals(json, stats.stepping_thread); });
   json.key("other_threads").object([&] { write_totals(json, stats.other_threads); });
   json.key("other_processes").object([&] { write_totals(json, stats.other_processes); });
-  write_optional_object(json, "throughput", stats.throughput ? &*stats.throughput : nullptr,
-                        [&](const SectionThroughput& rates) { write_section_rates(json, rates); });
+  json.object_or_null("throughput", stats.throughput,
+                      [&](const SectionThroughput& rates) { write_section_rates(json, rates); });
 }
 
 void write_values(JsonWriter& json, const Snapshot& snapshot) {
@@ -71,30 +67,68 @@ void write_values(JsonWriter& json, const Snapshot& snapshot) {
   });
   json.key("dropped").object([&] {
     for (const detail::DroppedField& field : detail::kDroppedFields) {
-      json.field(field.name, snapshot.dropped.*field.member);
+      json.field(field.key, snapshot.dropped.*field.member);
     }
   });
 }
 
 void write_inference(JsonWriter& json, const Snapshot& snapshot) {
-  write_optional_object(json, "profile", snapshot.profile ? &*snapshot.profile : nullptr,
-                        [&](const Profile& profile) { write_profile(json, checked(profile)); });
+  json.object_or_null("profile", snapshot.profile,
+                      [&](const Profile& profile) { write_profile(json, checked(profile)); });
   json.key("requests").object([&] {
     for (const detail::RequestField& field : detail::kRequestFields) {
-      json.key(field.name).object([&] {
-        write_totals(json, snapshot.requests.*field.member);
-        write_distribution(json, snapshot.requests.*field.member);
-      });
+      json.key(field.key).object(
+          [&] { write_distribution(json, snapshot.requests.*field.member); });
     }
   });
 }
 
-void write_headline(JsonWriter& json, const Headline& headline) {
-  json.field("steps", headline.steps);
-  json.field("steady_steps", headline.steady_steps);
-  json.field("steady_step_s", headline.steady_step);
-  json.field("peak_resident_bytes", headline.peak_resident_bytes);
-  json.field("peak_gpu_bytes", headline.peak_gpu_bytes);
+void write_steps(JsonWriter& json, const StepStats& steps) {
+  const auto if_stepped = [&](Seconds time) {
+    return steps.count() > 0 ? std::optional(time) : std::nullopt;
+  };
+  write_distribution(json, steps);
+  json.field("wall_s", if_stepped(steps.wall));
+  json.field("unattributed_s", if_stepped(steps.unattributed));
+  const auto write_gaps = [&](const char* key, const Gaps& gaps) {
+    json.key(key).objects(gaps, [&](const auto& gap) {
+      json.field("place", gap.first);
+      json.field("total_s", gap.second);
+    });
+  };
+  write_gaps("gaps", steps.gaps);
+  write_gaps("gaps_outside", steps.gaps_outside);
+  json.field("overlap_s", if_stepped(steps.overlap));
+  json.field("data_wait_s", steps.data_wait());
+  json.field("communication_s", steps.communication());
+  write_rates(json, steps.rates());
+  json.key("split").objects(steps.split, [&](const auto& entry) {
+    json.field("path", entry.first);
+    json.field("count", entry.second.calls);
+    json.field("total_s", entry.second.time);
+    json.field("device_s", entry.second.device);
+  });
+}
+
+void write_ranks(JsonWriter& json, const Run& run) {
+  json.key("ranks").objects(run.ranks, [&](const Rank& rank) {
+    json.field("rank", rank.rank);
+    json.field("attempts", rank.attempts);
+    json.field("workers", rank.workers);
+    json.key("steps").object([&] { write_steps(json, rank.steps); });
+  });
+  json.field("missing_ranks", run.missing_ranks);
+}
+
+void write_spread(JsonWriter& json, const Run& run, const Path& path) {
+  const auto found = run.spread.find(path);
+  json.object_or_null("spread", found != run.spread.end() ? &found->second : nullptr,
+                      [&](const Spread& spread) {
+                        json.field("least_s", spread.least);
+                        json.field("median_s", spread.median);
+                        json.field("most_s", spread.most);
+                        json.field("slowest_rank", spread.slowest_rank);
+                      });
 }
 
 void write_process(JsonWriter& json, const Process& process) {
@@ -130,7 +164,7 @@ std::string to_json(const Run& run) {
     json.field("run", run.id);
     json.field("complete", run.complete());
     json.field("elapsed_s", run.snapshot.elapsed);
-    json.key("headline").object([&] { write_headline(json, run.headline); });
+    json.key("headline").object([&] { write_figures(json, detail::kRunFigures, run.headline); });
     json.key("steps").object([&] {
       write_steps(json, run.snapshot.steps);
       write_checks(json, detail::check_steps(run.snapshot));
@@ -141,7 +175,9 @@ std::string to_json(const Run& run) {
       write_spread(json, run, entry.first);
     });
     write_ranks(json, run);
-    write_goodput(json, run);
+    json.object_or_null("goodput", run.goodput, [&](const Goodput& goodput) {
+      write_figures(json, detail::kGoodputFigures, goodput);
+    });
     write_streams(json, run.snapshot);
     write_values(json, run.snapshot);
     write_inference(json, run.snapshot);

@@ -1,8 +1,5 @@
 #include "export/json/json_parts.hpp"
 
-#include "data/rates/rate_figures.hpp"
-#include "data/steps/step_rows.hpp"
-
 namespace stepwatch::detail {
 namespace {
 
@@ -22,6 +19,7 @@ void write_totals(JsonWriter& json, const Distribution& timing) {
 }
 
 void write_distribution(JsonWriter& json, const Distribution& timing) {
+  write_totals(json, timing);
   json.field("mean_s", timing.mean());
   json.field("min_s", timing.min());
   json.field("p50_s", timing.percentile(50));
@@ -31,38 +29,33 @@ void write_distribution(JsonWriter& json, const Distribution& timing) {
 }
 
 void write_rates(JsonWriter& json, const Rates& rates) {
-  for (const WorkField& field : kWorkFields) json.field(field.name, rates.work.*field.member);
-  for (const RateFigure& figure : kRateFigures) json.field(figure.name, (rates.*figure.get)());
+  for (const WorkField& field : kWorkFields) json.field(field.key, rates.work.*field.member);
+  write_figures(json, kRateFigures, rates);
 }
 
 void write_calls(JsonWriter& json, const CallStats& stats) {
-  write_totals(json, stats);
-  json.field("self_s", stats.self());
   write_distribution(json, stats);
+  json.field("self_s", stats.self());
   write_layers(json, stats.per_layer);
-  write_optional_object(json, "device", stats.device.count() > 0 ? &stats.device : nullptr,
-                        [&](const DeviceStats& device) {
-                          write_totals(json, device);
-                          write_distribution(json, device);
-                          write_layers(json, device.per_layer);
-                        });
+  json.object_or_null("device", stats.device.count() > 0 ? &stats.device : nullptr,
+                      [&](const DeviceStats& device) {
+                        write_distribution(json, device);
+                        write_layers(json, device.per_layer);
+                      });
 }
 
 void write_basis(JsonWriter& json, const std::optional<Basis>& basis) {
-  const auto text = [&](const char* key, const std::string& value) {
-    value.empty() ? json.key(key).null() : json.field(key, value);
-  };
-  write_optional_object(json, "basis", basis ? &*basis : nullptr, [&](const Basis& own) {
-    text("device", own.peak.device);
+  json.object_or_null("basis", basis, [&](const Basis& own) {
+    json.text_or_null("device", own.peak.device);
     json.field("devices", own.devices);
-    text("dtype", own.peak.dtype);
+    json.text_or_null("dtype", own.peak.dtype);
     json.field("dtype_assumed", own.dtype_assumed);
     json.field("peak_flops", own.peak.flops);
-    text("flops_source", own.peak.flops_source);
+    json.text_or_null("flops_source", own.peak.flops_source);
     json.field("peak_bandwidth", own.peak.bandwidth);
-    text("bandwidth_source", own.peak.bandwidth_source);
-    text("convention", own.convention);
-    text("hint", own.peak.hint);
+    json.text_or_null("bandwidth_source", own.peak.bandwidth_source);
+    json.text_or_null("convention", own.convention);
+    json.text_or_null("hint", own.peak.hint);
   });
 }
 
@@ -75,7 +68,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("onset_step", finding.onset_step);
   json.field("end_step", finding.end_step);
   json.field("ratio", finding.ratio);
-  finding.cause.empty() ? json.key("cause").null() : json.field("cause", finding.cause);
+  json.text_or_null("cause", finding.cause);
   json.key("evidence").object([&] {
     for (const auto& [name, value] : finding.evidence) json.field(name, value);
   });

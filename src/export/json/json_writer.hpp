@@ -35,6 +35,16 @@ class JsonWriter {
     key(name).value(held);
   }
 
+  // Null when it is empty.
+  void text_or_null(std::string_view name, std::string_view text) {
+    text.empty() ? key(name).null() : field(name, text);
+  }
+  // `held` is a pointer or an optional.
+  template <class Held, class Fields>
+  void object_or_null(std::string_view name, const Held& held, Fields fields) {
+    held ? key(name).object([&] { fields(*held); }) : key(name).null();
+  }
+
   void value(std::string_view text);
   void value(double number);
   void value(Seconds time) { value(time.count()); }

@@ -18,7 +18,7 @@ void write_operations(JsonWriter& json, const OperationTable& table) {
 
 void write_phase(JsonWriter& json, std::string_view name, const Phase& phase) {
   const bool took_place = phase.rates.steps > 0 || phase.rates.wall > Seconds{};
-  write_optional_object(json, name, took_place ? &phase : nullptr, [&](const Phase& /*phase*/) {
+  json.object_or_null(name, took_place ? &phase : nullptr, [&](const Phase& /*phase*/) {
     json.field("passes", phase.rates.steps);
     json.field("sampled_passes", phase.sampled.count());
     json.field("wall_s", phase.rates.wall);

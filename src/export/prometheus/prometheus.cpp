@@ -6,9 +6,7 @@
 #include <tuple>
 
 #include "base/sums.hpp"
-#include "data/drops.hpp"
-#include "data/request_figures.hpp"
-#include "data/steps/step_rows.hpp"
+#include "data/figures.hpp"
 #include "export/output_file.hpp"
 #include "export/spelling.hpp"
 #include "run/ranks.hpp"
@@ -43,6 +41,11 @@ constexpr std::array<std::string_view, 16> kOwnLabels{
     "le",     "quantile", "section",    "depth",       "name",  "reason", "kind", "severity",
     "device", "dtype",    "convention", "peak_source", "state", "of",     "run",  "rank"};
 
+template <class Table, class Source>
+void add_gauges(MetricSet& set, const Table& table, const Source& source) {
+  for (const auto& figure : table) set.gauge(metric_of(figure), figure.value(source));
+}
+
 // The `most` entries that `order` puts first. The rest are counted.
 template <class Map, class Order>
 auto leading_entries(MetricSet& set, const char* what, const Map& all, std::size_t most,
@@ -66,19 +69,12 @@ void add_step_metrics(MetricSet& set, const StepStats& steps) {
               steps.unattributed);
   set.counter({"step_overlap_seconds_total", "Time in steps that sections counted twice."},
               steps.overlap);
-  for (const WorkField& field : kWorkFields) {
-    set.counter({std::string(field.name) + "_total", std::string("The steps' ") + field.name + "."},
-                steps.work.*field.member);
-  }
+  for (const WorkField& field : kWorkFields)
+    set.counter(metric_of(field), steps.work.*field.member);
 }
 
 void add_rate_metrics(MetricSet& set, const ThroughputStats& throughput) {
-  const Rates& rates = throughput.window;
-  set.gauge({"tokens_per_second", "Tokens a second, in the last steps."}, rates.tokens_per_s());
-  set.gauge({"samples_per_second", "Samples a second, in the last steps."}, rates.samples_per_s());
-  set.gauge({"mfu_ratio", "Model FLOPs over the peak, in the last steps."}, rates.mfu());
-  set.gauge({"hfu_ratio", "Hardware FLOPs over the peak, in the last steps."}, rates.hfu());
-  set.gauge({"mbu_ratio", "Memory traffic over the peak, in the last steps."}, rates.mbu());
+  add_gauges(set, kRateFigures, throughput.window);
   if (!throughput.basis) return;
   const Basis& basis = *throughput.basis;
   const auto of_all_devices = [&](std::optional<double> peak) {
@@ -143,15 +139,6 @@ void add_value_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t mos
     set.gauge({"value", "What gauge() was last given."}, entry->second, name_label(entry->first));
 }
 
-void add_request_metrics(MetricSet& set, const RequestStats& requests) {
-  for (const RequestField& field : kRequestFields) {
-    if ((requests.*field.member).count() == 0) continue;
-    set.histogram({std::string("request_") + field.name + "_seconds",
-                   std::string("The time of requests: ") + field.label + "."},
-                  requests.*field.member, fine_bounds());
-  }
-}
-
 void add_finding_metrics(MetricSet& set, const std::vector<Finding>& found) {
   std::map<std::pair<std::string, Severity>, double> counts;
   std::optional<double> slowdown;
@@ -176,10 +163,13 @@ void add_snapshot_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t 
   add_rate_metrics(set, snapshot.throughput);
   add_section_metrics(set, snapshot, most);
   add_value_metrics(set, snapshot, most);
-  add_request_metrics(set, snapshot.requests);
+  for (const RequestField& field : kRequestFields) {
+    const Distribution& times = snapshot.requests.*field.member;
+    if (times.count() > 0) set.histogram(metric_of(field), times, fine_bounds());
+  }
   for (const DroppedField& field : kDroppedFields) {
     set.counter({"dropped_total", "What was not recorded as it was given."},
-                static_cast<double>(snapshot.dropped.*field.member), {{"reason", field.name}});
+                static_cast<double>(snapshot.dropped.*field.member), {{"reason", field.key}});
   }
   set.counter({"own_cost_seconds_total", "An estimate of what the sections cost to record."},
               snapshot.own_cost);
@@ -214,14 +204,24 @@ void add_run_metrics(MetricSet& set, const Run& run) {
   set.gauge({"last_flush_timestamp_seconds", "When a process last wrote its file."}, last_flush);
   set.gauge({"missing_ranks", "Ranks of the world size that have no file."},
             static_cast<double>(run.missing_ranks.size()));
-  if (run.goodput) {
-    set.gauge({"goodput_ratio", "The share of the run's wall time that was productive."},
-              run.goodput->share());
-  }
+  add_gauges(set, kRunFigures, run.headline);
+  if (run.goodput) add_gauges(set, kGoodputFigures, *run.goodput);
   for (const Rank& rank : run.ranks) add_rank_metrics(set, rank);
 }
 
 }  // namespace
+
+Metric metric_named(const std::string& prefix, const Figure& figure) {
+  std::string name = prefix + figure.key;
+  const auto end_in = [&](std::string_view short_form, const char* unit) {
+    if (name.ends_with(short_form)) name.resize(name.size() - short_form.size());
+    name += unit;
+  };
+  if (figure.unit.form == Unit::Form::time) end_in("_s", "_seconds");
+  if (figure.unit.form == Unit::Form::percent) end_in("_share", "_ratio");
+  if (name.ends_with("_per_s")) end_in("_per_s", "_per_second");
+  return {name, figure.help};
+}
 
 void check_for_runs(const PrometheusOptions& options) {
   const MetricSet checked(options.labels, kOwnLabels);

@@ -7,6 +7,7 @@
 
 #include "base/sums.hpp"
 #include "base/text.hpp"
+#include "data/figures.hpp"
 #include "export/spelling.hpp"
 #include "format/step_stream.hpp"
 
@@ -196,6 +197,37 @@ void counter_rows(const Run& /*run*/, ProcessRows& rows) {
     rows.add(std::string("gauge"), repair_utf8(name), value);
 }
 
+// They are of the whole run, and so of no process or rank. A name is the figure's place in the
+// JSON.
+void figure_rows(const Run& run, RowSink& sink) {
+  const auto add = [&](const std::string& group, const std::vector<FigureValue>& figures,
+                       const char* statistic = "") {
+    for (const auto& [figure, value] : figures) {
+      sink.text(repair_utf8(run.id));
+      sink.whole(std::nullopt);
+      sink.whole(std::nullopt);
+      sink.text(group + "/" + figure.key + statistic);
+      sink.text(figure.label);
+      sink.text(figure.unit.name);
+      sink.real(value);
+      sink.end_row();
+    }
+  };
+  add("headline", measured(kRunFigures, run.headline));
+  if (run.goodput) add("goodput", measured(kGoodputFigures, *run.goodput));
+  for (const RateSpan& span : kRateSpans) {
+    add(std::string("throughput/") + span.key,
+        measured(kRateFigures, run.snapshot.throughput.*span.member));
+  }
+  for (const RequestField& field : kRequestFields) {
+    for (const auto& [percent, statistic] :
+         {std::pair(50, "/p50_s"), {90, "/p90_s"}, {99, "/p99_s"}}) {
+      if (const auto time = (run.snapshot.requests.*field.member).percentile(percent))
+        add("requests", {{field, time->count()}}, statistic);
+    }
+  }
+}
+
 using TidyColumns = std::vector<TidyColumn>;
 
 TidyColumns after_process_columns(std::initializer_list<TidyColumns> groups) {
@@ -224,11 +256,13 @@ std::vector<TidyTable> tidy_tables() {
   const TidyColumns times{
       {"start_s"}, {"duration_s"}, {"slowest_s"}, {"unattributed_s"}, {"overlap_s"}};
   TidyColumns work;
-  for (const WorkField& field : kWorkFields) work.push_back({field.name});
+  for (const WorkField& field : kWorkFields) work.push_back({field.key});
   const TidyColumns section{{"section", CellType::text}, {"depth", CellType::whole}};
   const TidyColumns share{{"calls", CellType::whole}, {"total_s"}, {"device_s"}};
   const TidyColumns layer{{"layer", CellType::whole}};
   const TidyColumns value{{"kind", CellType::text}, {"name", CellType::text}, {"value"}};
+  const TidyColumns figure{
+      {"name", CellType::text}, {"label", CellType::text}, {"unit", CellType::text}, {"value"}};
   const TidyColumns process{{"host", CellType::text},
                             {"pid", CellType::whole},
                             {"world_size", CellType::whole},
@@ -250,6 +284,7 @@ std::vector<TidyTable> tidy_tables() {
        for_each_process<layer_rows>},
       {"counters", after_process_columns({value}), for_each_process<counter_rows>},
       {"processes", after_process_columns({process}), for_each_process<process_row>},
+      {"figures", after_process_columns({figure}), figure_rows},
   };
 }
 

@@ -46,6 +46,30 @@ std::size_t take_cells(std::string_view& text) {
   return character_width(take_character(text).value_or(U'?'));
 }
 
+// 0 for a column that is left out. The first row has the headings.
+std::vector<std::size_t> fitted_widths(const std::vector<Grid::Column>& columns,
+                                       const std::vector<Grid::Row>& rows, std::size_t available) {
+  std::vector<std::size_t> widths(columns.size());
+  std::size_t needed = 0;
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    std::size_t& width = widths[column];
+    for (std::size_t row = 1; row < rows.size(); ++row) {
+      width = std::max(width, display_width(rows[row].cells[column]));
+    }
+    if (width == 0) continue;
+    width = std::max(width, display_width(columns[column].heading));
+    needed += width + kGap;
+  }
+  for (unsigned order = 1; order <= columns.size(); ++order) {
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      if (needed > available + kGap && columns[column].drop_order == order && widths[column] > 0) {
+        needed -= std::exchange(widths[column], 0) + kGap;
+      }
+    }
+  }
+  return widths;
+}
+
 }  // namespace
 
 std::string inked(std::string_view text, Ink ink, const TableStyle& style) {
@@ -117,44 +141,22 @@ std::string wrapped(std::string_view text, std::size_t width) {
   return lines + "\n";
 }
 
-Grid::Grid(std::vector<Column> columns) : columns_(std::move(columns)) {
-  std::vector<std::string> headings;
-  headings.reserve(columns_.size());
-  for (const Column& column : columns_) headings.push_back(column.heading);
-  add_row(std::move(headings), Ink::faint);
-}
-
-void Grid::add_row(std::vector<std::string> cells, Ink ink) {
+void Grid::add_row(std::vector<std::string> cells, Ink ink, const char* help) {
   cells.resize(columns_.size());
-  rows_.push_back({.cells = std::move(cells), .ink = ink});
-}
-
-std::vector<std::size_t> Grid::fitted_widths(std::size_t available) const {
-  std::vector<std::size_t> widths(columns_.size());
-  std::size_t needed = 0;
-  for (std::size_t column = 0; column < columns_.size(); ++column) {
-    std::size_t& width = widths[column];
-    for (std::size_t row = 1; row < rows_.size(); ++row) {
-      width = std::max(width, display_width(rows_[row].cells[column]));
-    }
-    if (width == 0) continue;
-    width = std::max(width, display_width(columns_[column].heading));
-    needed += width + kGap;
-  }
-  for (unsigned order = 1; order <= columns_.size(); ++order) {
-    for (std::size_t column = 0; column < columns_.size(); ++column) {
-      if (needed > available + kGap && columns_[column].drop_order == order && widths[column] > 0) {
-        needed -= std::exchange(widths[column], 0) + kGap;
-      }
-    }
-  }
-  return widths;
+  rows_.push_back({.cells = std::move(cells), .ink = ink, .help = help});
 }
 
 std::string Grid::render(const TableStyle& style) const {
-  const std::vector<std::size_t> widths = fitted_widths(style.width);
+  std::vector<Row> rows{{.cells = {}, .ink = Ink::faint, .help = ""}};
+  for (const Column& column : columns_) rows.front().cells.push_back(column.heading);
+  for (Row row : rows_) {
+    for (std::size_t at = 0; at < columns_.size(); ++at)
+      row.cells[at] = shortened(row.cells[at], columns_[at].longest);
+    rows.push_back(std::move(row));
+  }
+  const std::vector<std::size_t> widths = fitted_widths(columns_, rows, style.width);
   std::string text;
-  for (const Row& row : rows_) {
+  for (const Row& row : rows) {
     std::size_t owed = 0;  // spaces, written only when something follows them
     for (std::size_t at = 0; at < columns_.size(); ++at) {
       if (widths[at] == 0) continue;
@@ -171,6 +173,10 @@ std::string Grid::render(const TableStyle& style) const {
     text += '\n';
   }
   return text;
+}
+
+std::string Grid::paragraph(const TableStyle& style) const {
+  return rows_.empty() ? "" : "\n" + render(style);
 }
 
 }  // namespace stepwatch::detail

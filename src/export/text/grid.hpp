@@ -1,4 +1,4 @@
-// Text in aligned columns, for a terminal.
+// Text in aligned columns, for a terminal. The page draws some of the same grids.
 #pragma once
 
 #include <cstddef>
@@ -6,6 +6,7 @@
 #include <stepwatch/format.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace stepwatch::detail {
@@ -34,24 +35,28 @@ class Grid {
     bool left = false;
     unsigned drop_order = 0;  // 1 is the first to go when space is short; 0 always stays
     Ink ink = Ink::plain;
+    std::size_t longest = SIZE_MAX;  // a terminal's cells are cut to this
+    const char* help = "";           // for the page
   };
-
-  explicit Grid(std::vector<Column> columns);
-
-  // No cells make an empty line.
-  void add_row(std::vector<std::string> cells, Ink ink = Ink::plain);
-  // A column with nothing under its heading is left out.
-  [[nodiscard]] std::string render(const TableStyle& style) const;
-
- private:
   struct Row {
     std::vector<std::string> cells;
     Ink ink;
+    const char* help;
   };
 
-  // 0 for a column that is left out.
-  [[nodiscard]] std::vector<std::size_t> fitted_widths(std::size_t available) const;
+  explicit Grid(std::vector<Column> columns) : columns_(std::move(columns)) {}
 
+  // No cells make an empty line.
+  void add_row(std::vector<std::string> cells, Ink ink = Ink::plain, const char* help = "");
+  // A column with nothing under its heading is left out.
+  [[nodiscard]] std::string render(const TableStyle& style) const;
+  // The same after an empty line; or nothing, if it has no rows.
+  [[nodiscard]] std::string paragraph(const TableStyle& style) const;
+
+  [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
+  [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
+
+ private:
   std::vector<Column> columns_;
   std::vector<Row> rows_;
 };

@@ -3,18 +3,17 @@
 #include <algorithm>
 
 #include "base/units.hpp"
+#include "data/figures.hpp"
 #include "data/steps/stage.hpp"
 #include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-// These three start each figure with a comma.
-std::string work_rates(const Rates& rates, bool samples_too) {
+// These two start each figure with a comma.
+std::string phrases(const std::vector<FigureValue>& figures, const TableStyle& style) {
   std::string text;
-  if (const auto rate = rates.tokens_per_s()) text += ", " + format_number(*rate) + " tokens/s";
-  if (const auto rate = rates.samples_per_s(); rate && (samples_too || text.empty()))
-    text += ", " + format_number(*rate) + " samples/s";
+  for (const auto& [figure, value] : figures) text += ", " + figure.phrase(value, style.unicode);
   return text;
 }
 
@@ -33,26 +32,20 @@ std::string input_figures(const Snapshot& snapshot, const TableStyle& style) {
   return snapshot.profile || has_input ? text : text + ", data wait not measured";
 }
 
-std::string memory_figures(const Run& run) {
-  std::string text;
-  const auto add = [&](std::optional<std::uint64_t> bytes, const char* where) {
-    if (!bytes) return;
-    text += (text.empty() ? ", peak memory " : " and ") +
-            format_bytes(static_cast<double>(*bytes)) + where;
-  };
-  add(run.headline.peak_gpu_bytes, run.ranks.size() > 1 ? " on the fullest GPU" : " on the GPU");
-  add(run.headline.peak_resident_bytes,
-      run.processes.size() > 1 ? " in the largest process" : " on the host");
-  return text;
-}
-
 }  // namespace
 
 std::string format_headline(const Snapshot& snapshot, const TableStyle& style) {
   const StepStats& steps = snapshot.steps;
   if (steps.count() == 0) return "";
+  // The rates of FLOPs and bytes are left to their table, which sets the warm-up apart.
+  std::vector<FigureValue> rates;
+  for (const RateFigure& figure : kRateFigures) {
+    const std::optional<double> value = figure.value(steps.rates());
+    if (value && figure.summary.shown && &figure.unit == &Unit::kPerSecond)
+      rates.push_back({figure, *value});
+  }
   return wrapped(counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode) +
-                     work_rates(steps.rates(), true) + input_figures(snapshot, style),
+                     phrases(rates, style) + input_figures(snapshot, style),
                  style.width);
 }
 
@@ -67,10 +60,10 @@ std::string format_headline(const Run& run, const TableStyle& style) {
             format_time(*headline.steady_step, style.unicode);
   }
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
-  pace += work_rates(rates, false);
-  if (const auto mfu = rates.mfu()) pace += ", MFU " + format_percent(*mfu);
+  pace += phrases(measured(kRateFigures, rates, Figures::summary), style);
   if (!headline.steady_step) pace += "; none is past the warm-up";
-  const std::string rest = input_figures(snapshot, style) + memory_figures(run);
+  const std::string rest = input_figures(snapshot, style) +
+                           phrases(measured(kRunFigures, headline, Figures::summary), style);
   return wrapped(pace, style.width) +
          (rest.empty() ? "" : wrapped("Over the whole run:" + rest.substr(1), style.width));
 }

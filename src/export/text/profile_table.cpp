@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "export/text/grid.hpp"
+#include "data/figures.hpp"
+#include "data/steps/step_rows.hpp"
 #include "export/text/layer_table.hpp"
 #include "export/text/rates_table.hpp"
 #include "export/text/table.hpp"
@@ -32,7 +32,8 @@ std::string total_line(const Profile& profile, const TableStyle& style) {
     if (*profile.total > Seconds{})
       text += ", " + covered_share(profile, *profile.total) + " of it in operations";
   }
-  if (const auto rate = profile.tokens_per_s()) text += "; " + format_number(*rate) + " tokens/s";
+  if (const auto rate = profile.tokens_per_s())
+    text += "; " + find_figure(kRateFigures, "tokens_per_s").phrase(*rate, style.unicode);
   if (profile.overhead)
     text += "; overhead " +
             (*profile.overhead < 0.001 ? "under 0.1%" : format_percent(*profile.overhead));
@@ -41,56 +42,22 @@ std::string total_line(const Profile& profile, const TableStyle& style) {
   return wrapped(text, style.width);
 }
 
-std::string phase_table(const Profile& profile, const TableStyle& style) {
-  Grid grid({{.heading = "phase", .left = true},
-             {.heading = "time"},
-             {.heading = "tokens"},
-             {.heading = "tokens/s"},
-             {.heading = "TFLOP/s", .drop_order = 4},
-             {.heading = "MFU"},
-             {.heading = "GB/s", .drop_order = 3},
-             {.heading = "MBU"},
-             {.heading = "passes"},
-             {.heading = "p50", .drop_order = 2},
-             {.heading = "sampled"},
-             {.heading = "their p50", .drop_order = 1}});
-  Cost declared;
-  bool says_more = false;
-  for (const auto& [name, phase] : phases_of(profile)) {
-    const Rates& rates = phase->rates;
-    const bool sampling = phase->unsampled.count() > 0;
-    says_more = says_more || phase != &profile.decode || rates.steps > 0;
-    accumulate(declared.flops, rates.work.flops);
-    accumulate(declared.bytes, rates.work.bytes);
-    grid.add_row({name, time_cell(rates.wall, style), number_cell(rates.work.tokens),
-                  number_cell(rates.tokens_per_s()), number_cell(rates.tflops()),
-                  share_cell(rates.mfu()), number_cell(ratio(rates.bytes_per_s(), 1e9)),
-                  share_cell(rates.mbu()), rates.steps > 0 ? format_count(rates.steps) : "",
-                  time_cell((sampling ? phase->unsampled : phase->sampled).percentile(50), style),
-                  sampling ? format_count(phase->sampled.count()) : "",
-                  sampling ? time_cell(phase->sampled.percentile(50), style) : ""});
-  }
-  if (!says_more) return "";
-  return grid.render(style) + (profile.basis ? basis_lines(*profile.basis, declared, style) : "");
-}
-
 std::string checks_line(const Verdicts& verdicts, const TableStyle& style) {
-  std::string text;
-  for (const auto& [outcome, label] :
-       {std::pair(Outcome::violated, "violated"), std::pair(Outcome::passed, "passed"),
-        std::pair(Outcome::not_applicable, "not applicable")}) {
-    std::string kinds;
-    for (const auto& [kind, own] : verdicts.checks) {
-      if (own == outcome) kinds += (kinds.empty() ? "" : ", ") + printable(kind, !style.unicode);
-    }
-    if (!kinds.empty()) text += (text.empty() ? "checks " : "; ") + (label + (": " + kinds));
-  }
-  return text.empty() ? "" : wrapped(text, style.width);
+  std::map<Outcome, std::vector<std::string>> kinds;
+  for (const auto& [kind, outcome] : verdicts.checks)
+    kinds[outcome].push_back(printable(kind, !style.unicode));
+  if (kinds.empty()) return "";
+  std::string text =
+      counted(kinds[Outcome::passed].size(), "check") + " of these measurements passed";
+  if (kinds.contains(Outcome::violated))
+    text += "; " + listed(kinds[Outcome::violated]) + " failed";
+  if (kinds.contains(Outcome::not_applicable))
+    text += "; " + listed(kinds[Outcome::not_applicable]) + " did not apply";
+  return wrapped(text, style.width);
 }
 
-std::string operation_table(const std::string& heading, const Phase& phase,
-                            const TableStyle& style) {
-  Grid grid({{.heading = heading, .left = true},
+Grid operation_grid(const std::string& heading, const Phase& phase, const TableStyle& style) {
+  Grid grid({{.heading = heading, .left = true, .longest = kLongestName},
              {.heading = "share"},
              {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
              {.heading = "own"},
@@ -111,7 +78,7 @@ std::string operation_table(const std::string& heading, const Phase& phase,
     if (on_device) times = &operation.device;
     const bool holds_others = times->total() - operation.own > Seconds(1e-9);
     const double share = share_of(operation.own);
-    grid.add_row({shown_name(operation.name, style), format_percent(share),
+    grid.add_row({printable(operation.name, !style.unicode), format_percent(share),
                   bar(share, style.unicode), time_cell(operation.own, style),
                   holds_others ? time_cell(times->total(), style) : "",
                   format_count(operation.count()), time_cell(times->mean(), style),
@@ -125,7 +92,7 @@ std::string operation_table(const std::string& heading, const Phase& phase,
                   bar(share_of(rest), style.unicode), time_cell(rest, style)},
                  Ink::faint);
   }
-  return grid.render(style);
+  return grid;
 }
 
 }  // namespace
@@ -139,17 +106,56 @@ std::vector<std::pair<std::string, const Phase*>> phases_of(const Profile& profi
   return phases;
 }
 
+Grid phase_grid(const Profile& profile, const TableStyle& style) {
+  Grid grid = grid_with_rates(
+      {{.heading = "phase", .left = true}, {.heading = "time"}, {.heading = "tokens"}},
+      {{.heading = "passes"},
+       {.heading = "p50", .drop_order = 2},
+       {.heading = "sampled"},
+       {.heading = "their p50", .drop_order = 1}});
+  const auto phases = phases_of(profile);
+  for (const auto& [name, phase] : phases) {
+    const Rates& rates = phase->rates;
+    if (phases.size() == 1 && phase == &profile.decode && rates.steps == 0) break;
+    const bool sampling = phase->unsampled.count() > 0;
+    grid.add_row(row_with_rates(
+        {name, time_cell(rates.wall, style),
+         find_figure(kWorkFields, "tokens").format(rates.work.tokens)},
+        rates,
+        {rates.steps > 0 ? format_count(rates.steps) : "",
+         time_cell((sampling ? phase->unsampled : phase->sampled).percentile(50), style),
+         sampling ? format_count(phase->sampled.count()) : "",
+         sampling ? time_cell(phase->sampled.percentile(50), style) : ""}));
+  }
+  return grid;
+}
+
+std::string basis_text(const Profile& profile, bool unicode) {
+  Work work;
+  for (const auto& [name, phase] : phases_of(profile)) merge(work, phase->rates.work);
+  return profile.basis ? basis_text(*profile.basis, {work.flops, work.bytes}, unicode) : "";
+}
+
 std::string format_profile_summary(const ProfileReport& report, const TableStyle& style) {
-  return total_line(report, style) + phase_table(report, style) + checks_line(report, style);
+  std::string text = total_line(report, style);
+  if (const Grid phases = phase_grid(report, style); !phases.rows().empty())
+    text += phases.render(style) + basis_lines(basis_text(report, style.unicode), style);
+  return text + checks_line(report, style);
+}
+
+std::vector<Grid> operation_grids(const Profile& profile, const TableStyle& style) {
+  std::vector<Grid> grids;
+  const auto phases = phases_of(profile);
+  for (const auto& [name, phase] : phases) {
+    if (!phase->operations.empty())
+      grids.push_back(operation_grid(phases.size() > 1 ? name : "operation", *phase, style));
+  }
+  return grids;
 }
 
 std::string format_operations(const Profile& profile, const TableStyle& style) {
   std::string text;
-  const auto phases = phases_of(profile);
-  for (const auto& [name, phase] : phases) {
-    if (phase->operations.empty()) continue;
-    text += "\n" + operation_table(phases.size() > 1 ? name : "operation", *phase, style);
-  }
+  for (const Grid& grid : operation_grids(profile, style)) text += grid.paragraph(style);
   return text;
 }
 

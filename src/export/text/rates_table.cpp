@@ -1,108 +1,139 @@
 #include "export/text/rates_table.hpp"
 
-#include <stepwatch/snapshot.hpp>
-
 #include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "export/text/grid.hpp"
+#include "data/figures.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-std::string step_rates(const ThroughputStats& stats, const TableStyle& style) {
-  Grid grid({{.heading = "throughput", .left = true},
-             {.heading = "steps", .drop_order = 3},
-             {.heading = "time", .drop_order = 2},
-             {.heading = "tokens/s"},
-             {.heading = "padded/s", .drop_order = 1},
-             {.heading = "TFLOP/s"},
-             {.heading = "MFU"},
-             {.heading = "HFU"},
-             {.heading = "GB/s", .drop_order = 4},
-             {.heading = "MBU"}});
-  const bool has_padding = stats.run.work.padded_tokens != stats.run.work.tokens ||
-                           stats.warmup.work.padded_tokens != stats.warmup.work.tokens;
-  const auto add = [&](const char* name, const Rates& rates, Ink ink) {
-    if (rates.steps == 0) return;
-    grid.add_row({name, format_count(rates.steps), format_time(rates.wall, style.unicode),
-                  number_cell(rates.tokens_per_s()),
-                  has_padding ? number_cell(rates.padded_tokens_per_s()) : "",
-                  number_cell(rates.tflops()), share_cell(rates.mfu()), share_cell(rates.hfu()),
-                  number_cell(ratio(rates.bytes_per_s(), 1e9)), share_cell(rates.mbu())},
-                 ink);
-  };
-  add("run", stats.run, Ink::bold);
-  if (stats.window.steps != stats.run.steps) add("window", stats.window, Ink::plain);
-  add("now", stats.now, Ink::plain);
-  add("warm-up", stats.warmup, Ink::faint);
-  return "\n" + grid.render(style);
+Grid::Column column_of(const Figure& figure, unsigned drop_order) {
+  return {.heading = figure.label, .drop_order = drop_order, .help = figure.help};
 }
 
-std::string section_rates(const Snapshot& snapshot, const TableStyle& style, Cost& declared) {
-  Grid grid({{.heading = "metered section", .left = true},
-             {.heading = "calls", .drop_order = 1},
-             {.heading = "TFLOP/s"},
-             {.heading = "MFU"},
-             {.heading = "GB/s"},
-             {.heading = "MBU"},
-             {.heading = "", .left = true}});
-  bool any = false;
-  for (const auto& [path, stats] : snapshot.sections) {
-    if (!stats.throughput) continue;
-    const SectionThroughput& rates = *stats.throughput;
-    any = true;
-    accumulate(declared.flops, rates.tflops);
-    accumulate(declared.bytes, rates.bytes_per_s);
-    grid.add_row({shortened(printable(path, !style.unicode), 50), format_count(rates.calls),
-                  number_cell(rates.tflops), share_cell(rates.mfu),
-                  number_cell(ratio(rates.bytes_per_s, 1e9)), share_cell(rates.mbu),
-                  rates.bound ? std::string(to_string(*rates.bound)) + "-bound" : ""});
-  }
-  return any ? "\n" + grid.render(style) : "";
+// A run file has "6M + full attention", which is how it is compared with other runs.
+std::string spelled_out(const std::string& convention, bool unicode) {
+  const std::size_t at = convention.find_first_not_of("0123456789.");
+  if (at == 0 || at == std::string::npos || convention[at] != 'M') return convention;
+  const std::string rest = convention.substr(at + 1);
+  if (!rest.empty() && !rest.starts_with(" + ") && !rest.starts_with(", ")) return convention;
+  return "per token: " + convention.substr(0, at) + (unicode ? " × " : " x ") +
+         "matmul parameters" + rest;
 }
 
 }  // namespace
 
-std::string number_cell(std::optional<double> value) { return value ? format_number(*value) : ""; }
+Grid grid_with_rates(std::vector<Grid::Column> before, const std::vector<Grid::Column>& after) {
+  for (const RateFigure& figure : kRateFigures) {
+    // When space is short, other ways to count the work go first, and a summary's figures stay.
+    const unsigned drop_order = &figure.unit == &Unit::kPerSecond ? 1 : 4;
+    before.push_back(column_of(figure, figure.is_always_in_summary() ? 0 : drop_order));
+  }
+  before.insert(before.end(), after.begin(), after.end());
+  return Grid(std::move(before));
+}
 
-std::string share_cell(std::optional<double> share) { return share ? format_percent(*share) : ""; }
+std::vector<std::string> row_with_rates(std::vector<std::string> before, const Rates& rates,
+                                        const std::vector<std::string>& after, Figures wanted) {
+  for (const RateFigure& figure : kRateFigures)
+    before.push_back(figure.format(value_if_among(wanted, figure, kRateFigures, rates)));
+  before.insert(before.end(), after.begin(), after.end());
+  return before;
+}
 
-std::string basis_lines(const Basis& basis, const Cost& declared, const TableStyle& style) {
+Grid throughput_grid(const Snapshot& snapshot, const TableStyle& style) {
+  const ThroughputStats& stats = snapshot.throughput;
+  Grid grid = grid_with_rates({{.heading = "throughput", .left = true},
+                               {.heading = "steps", .drop_order = 3},
+                               {.heading = "time", .drop_order = 2}},
+                              {});
+  const bool has_padding = stats.run.work.padded_tokens != stats.run.work.tokens ||
+                           stats.warmup.work.padded_tokens != stats.warmup.work.tokens;
+  for (const RateSpan& span : kRateSpans) {
+    Rates rates = stats.*span.member;
+    const bool repeats = span.member == &ThroughputStats::window && rates.steps == stats.run.steps;
+    if (rates.steps == 0 || repeats || measured(kRateFigures, rates).empty()) continue;
+    if (!has_padding) rates.work.padded_tokens.reset();
+    const Ink usual = span.member == &ThroughputStats::warmup ? Ink::faint : Ink::plain;
+    grid.add_row(row_with_rates({span.label, format_count(rates.steps),
+                                 format_time(rates.wall, style.unicode)},
+                                rates, {}),
+                 span.member == &ThroughputStats::run ? Ink::bold : usual, span.help);
+  }
+  return grid;
+}
+
+Grid metered_grid(const Snapshot& snapshot, const TableStyle& style) {
+  std::vector<Grid::Column> columns{{.heading = "metered section", .left = true, .longest = 50},
+                                    {.heading = "calls", .drop_order = 1}};
+  for (const Figure& figure : kSectionFigures) columns.push_back(column_of(figure, 0));
+  columns.push_back({.heading = "", .left = true});
+  Grid grid(std::move(columns));
+  for (const auto& [path, stats] : snapshot.sections) {
+    if (!stats.throughput) continue;
+    const SectionThroughput& rates = *stats.throughput;
+    std::vector<std::string> cells{printable(path, !style.unicode), format_count(rates.calls)};
+    for (const auto& figure : kSectionFigures) cells.push_back(figure.format(figure.value(rates)));
+    if (rates.bound) cells.push_back(std::string(to_string(*rates.bound)) + "-bound");
+    grid.add_row(std::move(cells));
+  }
+  return grid;
+}
+
+std::string basis_text(const Basis& basis, const Cost& declared, bool unicode) {
   const Peak& peak = basis.peak;
-  std::string text = "basis: " + format_count(basis.devices) + (style.unicode ? " × " : " x ") +
-                     printable(peak.device, !style.unicode);
-  std::string rest;
+  std::string text = peak.device;
   if (declared.flops && !peak.dtype.empty())
-    rest += ", " + peak.dtype + (basis.dtype_assumed ? " (assumed)" : "");
-  const auto add_peak = [&](std::optional<double> value, const std::string& unit,
+    text += ", " + peak.dtype + (basis.dtype_assumed ? " (assumed)" : "");
+  const auto add_peak = [&](const char* key, std::optional<double> value,
                             const std::string& source) {
-    rest += value ? ", peak " + format_number(*value) + " " + unit + " (" + source + ")"
-                  : ", no peak " + unit;
+    const Figure& rate = find_figure(kRateFigures, key);
+    text += value ? ", peak " + rate.phrase(*value, unicode) + " (" + source + ")"
+                  : ", no peak " + std::string(rate.label);
   };
-  if (declared.flops) add_peak(ratio(peak.flops, 1e12), "TFLOP/s", peak.flops_source);
-  if (declared.bytes) add_peak(ratio(peak.bandwidth, 1e9), "GB/s", peak.bandwidth_source);
-  if (!basis.convention.empty()) rest += "; FLOPs " + basis.convention;
-  text = wrapped(text + printable(rest, !style.unicode), style.width);
+  if (declared.flops) add_peak("tflops", ratio(peak.flops, 1e12), peak.flops_source);
+  if (declared.bytes) add_peak("bytes_per_s", peak.bandwidth, peak.bandwidth_source);
+  if (!basis.convention.empty()) text += "; FLOPs " + spelled_out(basis.convention, unicode);
   const bool lacking = (declared.flops && !peak.flops) || (declared.bytes && !peak.bandwidth);
-  if (lacking && !peak.hint.empty())
-    text += wrapped(printable(peak.hint, !style.unicode), style.width);
-  return text;
+  return format_count(basis.devices) + (unicode ? " × " : " x ") + printable(text, !unicode) +
+         (lacking && !peak.hint.empty() ? "\n" + printable(peak.hint, !unicode) : "");
+}
+
+std::string basis_text(const Snapshot& snapshot, bool unicode) {
+  const Work& work = snapshot.steps.work;
+  Cost declared{.flops = work.flops ? work.flops : work.hardware_flops, .bytes = work.bytes};
+  for (const auto& [path, stats] : snapshot.sections) {
+    if (!stats.throughput) continue;
+    accumulate(declared.flops, stats.throughput->tflops);
+    accumulate(declared.bytes, stats.throughput->bytes_per_s);
+  }
+  const std::optional<Basis>& basis = snapshot.throughput.basis;
+  return basis ? basis_text(*basis, declared, unicode) : "";
+}
+
+std::string basis_lines(std::string_view text, const TableStyle& style) {
+  if (text.empty()) return "";
+  const std::size_t end = text.find('\n');
+  return wrapped("basis: " + std::string(text.substr(0, end)), style.width) +
+         (end == std::string_view::npos ? "" : wrapped(text.substr(end + 1), style.width));
+}
+
+std::string flops_note_text(const FlopsNote& note, bool unicode) {
+  const char* label =
+      note.partial ? "FLOPs and MFU are too low, as the count is partial: " : "No FLOPs or MFU: ";
+  return note.text.empty() ? "" : label + printable(note.text, !unicode);
 }
 
 std::string format_rates(const Snapshot& snapshot, const TableStyle& style) {
+  // Without FLOPs or bytes, the opening line has said it all.
   const Work& work = snapshot.steps.work;
-  Cost declared{.flops = work.flops ? work.flops : work.hardware_flops, .bytes = work.bytes};
-  std::string text = declared.flops || declared.bytes ? step_rates(snapshot.throughput, style) : "";
-  text += section_rates(snapshot, style, declared);
-  if (const std::optional<Basis>& basis = snapshot.throughput.basis; basis && !text.empty())
-    text += basis_lines(*basis, declared, style);
-  if (const FlopsNote& note = snapshot.throughput.flops_note; !note.text.empty()) {
-    const char* label =
-        note.partial ? "FLOPs and MFU are too low, as the count is partial: " : "No FLOPs or MFU: ";
-    text += (text.empty() ? "\n" : "") +
-            wrapped(label + printable(note.text, !style.unicode), style.width);
-  }
+  const bool has_cost = work.flops || work.hardware_flops || work.bytes;
+  std::string text = has_cost ? throughput_grid(snapshot, style).paragraph(style) : "";
+  text += metered_grid(snapshot, style).paragraph(style);
+  if (!text.empty()) text += basis_lines(basis_text(snapshot, style.unicode), style);
+  const std::string note = flops_note_text(snapshot.throughput.flops_note, style.unicode);
+  if (!note.empty()) text += (text.empty() ? "\n" : "") + wrapped(note, style.width);
   return text;
 }
 

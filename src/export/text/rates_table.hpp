@@ -2,8 +2,11 @@
 #pragma once
 
 #include <stepwatch/format.hpp>
-#include <stepwatch/rates.hpp>
+#include <stepwatch/snapshot.hpp>
 #include <string>
+
+#include "data/figure.hpp"
+#include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
 
@@ -11,11 +14,21 @@ namespace stepwatch::detail {
 // are no FLOPs or bytes; else it starts with an empty line.
 std::string format_rates(const Snapshot& snapshot, const TableStyle& style);
 
-// `declared` tells which of the two peaks matter.
-std::string basis_lines(const Basis& basis, const Cost& declared, const TableStyle& style);
+Grid throughput_grid(const Snapshot& snapshot, const TableStyle& style);
+Grid metered_grid(const Snapshot& snapshot, const TableStyle& style);
 
-// Empty when absent, and a grid leaves an empty column out.
-std::string number_cell(std::optional<double> value);
-std::string share_cell(std::optional<double> share);
+// A column for each rate, between the others; and a row of such a grid.
+Grid grid_with_rates(std::vector<Grid::Column> before, const std::vector<Grid::Column>& after);
+std::vector<std::string> row_with_rates(std::vector<std::string> before, const Rates& rates,
+                                        const std::vector<std::string>& after,
+                                        Figures wanted = Figures::all);
+
+// What MFU and MBU are shares of. `declared` tells which of the two peaks matter. If one is
+// unknown, a second line says how to give it.
+std::string basis_text(const Basis& basis, const Cost& declared, bool unicode);
+// Empty without one.
+std::string basis_text(const Snapshot& snapshot, bool unicode);
+std::string basis_lines(std::string_view text, const TableStyle& style);
+std::string flops_note_text(const FlopsNote& note, bool unicode);
 
 }  // namespace stepwatch::detail

@@ -66,7 +66,7 @@ std::string open_sections(const Run& run, const TableStyle& style) {
   }
   if (count > kMostOpenSections)
     grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
-  return count == 0 ? "" : "\n" + grid.render(style);
+  return grid.paragraph(style);
 }
 
 }  // namespace
@@ -76,7 +76,8 @@ std::string format_report(const Run& run, const TableStyle& style) {
   text += detail::format_figures(run.snapshot, detail::format_headline(run, style), style);
   if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
   text += detail::format_layers(run.snapshot, style);
-  text += detail::format_ranks(run, style) + detail::format_spread(run, style);
+  text += detail::rank_grid(run, style).paragraph(style);
+  text += detail::spread_grid(run, style).paragraph(style);
   text += detail::format_goodput(run, style);
   text += open_sections(run, style);
   text += detail::format_findings(findings(run), style);

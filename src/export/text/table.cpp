@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "data/request_figures.hpp"
+#include "data/figures.hpp"
 #include "export/breakdown.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/headline_text.hpp"
@@ -19,7 +19,6 @@ namespace detail {
 namespace {
 
 constexpr std::size_t kBarCells = 10;
-constexpr std::size_t kLongestName = 60;
 
 class SectionTable {
  public:
@@ -101,7 +100,9 @@ std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
   return text;
 }
 
-std::string request_table(const RequestStats& requests, const TableStyle& style) {
+}  // namespace
+
+Grid request_grid(const RequestStats& requests, const TableStyle& style) {
   Grid grid({{.heading = "requests", .left = true},
              {.heading = "count"},
              {.heading = "mean", .drop_order = 1},
@@ -109,37 +110,34 @@ std::string request_table(const RequestStats& requests, const TableStyle& style)
              {.heading = "p90", .drop_order = 3},
              {.heading = "p99"},
              {.heading = "max", .drop_order = 2}});
-  bool any = false;
   for (const RequestField& field : kRequestFields) {
     const Distribution& times = requests.*field.member;
     if (times.count() == 0) continue;
-    any = true;
     grid.add_row({field.label, format_count(times.count()), time_cell(times.mean(), style),
                   time_cell(times.percentile(50), style), time_cell(times.percentile(90), style),
-                  time_cell(times.percentile(99), style), time_cell(times.max(), style)});
+                  time_cell(times.percentile(99), style), time_cell(times.max(), style)},
+                 Ink::plain, field.help);
   }
-  return any ? "\n" + grid.render(style) : "";
+  return grid;
 }
 
-std::string value_table(const Snapshot& snapshot, const TableStyle& style) {
-  Grid grid({{.heading = "name", .left = true},
+Grid value_grid(const Snapshot& snapshot, const TableStyle& style) {
+  Grid grid({{.heading = "name", .left = true, .longest = kLongestName},
              {.heading = "value"},
              {.heading = "", .left = true, .ink = Ink::faint}});
   for (const auto& [name, value] : snapshot.counters) {
     const std::string figure =
         value.real == 0 ? format_count(value.whole) : format_number(value.value());
-    grid.add_row({shown_name(name, style), figure, "counter"});
+    grid.add_row({printable(name, !style.unicode), figure, "counter"});
   }
   for (const auto& [name, rate] : snapshot.rates()) {
-    grid.add_row({shown_name(name, style), format_percent(rate), "rate"});
+    grid.add_row({printable(name, !style.unicode), format_percent(rate), "rate"});
   }
   for (const auto& [name, value] : snapshot.gauges) {
-    grid.add_row({shown_name(name, style), format_number(value), "gauge"});
+    grid.add_row({printable(name, !style.unicode), format_number(value), "gauge"});
   }
-  return grid.render(style);
+  return grid;
 }
-
-}  // namespace
 
 std::string shown_name(std::string_view name, const TableStyle& style) {
   return shortened(printable(name, !style.unicode), kLongestName);
@@ -171,9 +169,8 @@ std::string format_figures(const Snapshot& snapshot, std::string_view headline,
   if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
   text += format_rates(snapshot, style);
   if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);
-  text += request_table(snapshot.requests, style);
-  if (!snapshot.counters.empty() || !snapshot.gauges.empty())
-    text += "\n" + value_table(snapshot, style);
+  text += request_grid(snapshot.requests, style).paragraph(style);
+  text += value_grid(snapshot, style).paragraph(style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
 }
 

@@ -3,8 +3,11 @@
 
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
+#include <stepwatch/snapshot.hpp>
 #include <string>
 #include <vector>
+
+#include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
 
@@ -12,6 +15,11 @@ namespace stepwatch::detail {
 std::string format_figures(const Snapshot& snapshot, std::string_view headline,
                            const TableStyle& style);
 
+Grid request_grid(const RequestStats& requests, const TableStyle& style);
+// Counters, hit rates and gauges.
+Grid value_grid(const Snapshot& snapshot, const TableStyle& style);
+
+inline constexpr std::size_t kLongestName = 60;
 // Safe to print, and not too long for a table.
 std::string shown_name(std::string_view name, const TableStyle& style);
 // Empty when absent.

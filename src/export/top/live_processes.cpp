@@ -4,11 +4,10 @@
 #include <map>
 #include <set>
 
-#include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "data/figures.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/rates_table.hpp"
 #include "export/text/table.hpp"
 #include "export/top/live_panels.hpp"
 #include "run/ranks.hpp"
@@ -51,14 +50,15 @@ ScreenLines draw_ranks(std::vector<LiveRank> ranks, std::size_t rows, const JobS
                        const TableStyle& style) {
   const std::size_t all = ranks.size();
   if (all + 1 > rows) keep_most_notable(ranks, rows - 2);
-  const bool has_tokens = job.recent.all.work.tokens.has_value();
+  const RateFigure& rate =
+      find_figure(kRateFigures, job.recent.all.work.tokens ? "tokens_per_s" : "samples_per_s");
   Grid grid({{.heading = "rank", .left = true},
              {.heading = "host", .left = true, .drop_order = 2},
              {.heading = "steps"},
              {.heading = "a step"},
              {.heading = "busy", .drop_order = 3},
              {.heading = "waiting", .drop_order = 4},
-             {.heading = has_tokens ? "tokens/s" : "samples/s", .drop_order = 1},
+             {.heading = rate.label, .drop_order = 1},
              {.heading = "", .left = true}});
   for (const LiveRank& one : ranks) {
     const StepSums& recent = one.recent;
@@ -68,8 +68,7 @@ ScreenLines draw_ranks(std::vector<LiveRank> ranks, std::size_t rows, const JobS
          format_count(one.rank->steps.count()), time_cell(one.in_a_step(recent.total), style),
          recent.waiting ? time_cell(one.busy(), style) : "",
          time_cell(one.in_a_step(recent.waiting), style),
-         number_cell(
-             ratio(has_tokens ? recent.work.tokens : recent.work.samples, recent.total.count())),
+         rate.format(rate.value({.wall = recent.total, .work = recent.work, .capacity = {}})),
          std::string(is_unusual || one.is_lost() ? to_string(one.state) : "")},
         one.is_lost() ? Ink::error : Ink::plain);
   }

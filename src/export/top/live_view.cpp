@@ -4,9 +4,11 @@
 #include <array>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "data/figures.hpp"
 #include "export/short_command.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/rates_table.hpp"
@@ -58,27 +60,25 @@ ScreenLines rate_lines(const Snapshot& snapshot, const TableStyle& style) {
   const Rates& rates = warms_up ? stats.warmup : stats.window;
   if (rates.steps == 0 || stats.now.steps == 0) return {};
   const double steps = static_cast<double>(rates.steps) / static_cast<double>(stats.now.steps);
-  std::string text;
-  const auto add = [&](const std::string& figure, const char* unit) {
-    if (!figure.empty()) text += inked(figure, Ink::bold, style) + " " + unit + "   ";
-  };
-  add(format_time(rates.wall / steps, style.unicode), "a step");
-  add(number_cell(rates.tokens_per_s()), "tokens/s");
-  if (!rates.work.tokens) add(number_cell(rates.samples_per_s()), "samples/s");
-  add(share_cell(rates.mfu()), "MFU");
-  if (!rates.mfu()) add(number_cell(rates.tflops()), "TFLOP/s");
-  add(share_cell(rates.mbu()), "MBU");
+  std::string text =
+      inked(format_time(rates.wall / steps, style.unicode), Ink::bold, style) + " a step   ";
+  for (const auto& [figure, value] : measured(kRateFigures, rates, Figures::summary))
+    text +=
+        inked(figure.format(value, style.unicode), Ink::bold, style) + " " + figure.label + "   ";
   const std::string span = counted(static_cast<std::uint64_t>(std::ceil(steps)), "step");
   ScreenLines lines{text +
                     inked(warms_up ? "warm-up, " + span : "last " + span, Ink::faint, style)};
   if (!stats.basis || (!rates.mfu() && !rates.mbu())) return lines;
   const Cost declared{.flops = rates.mfu(), .bytes = rates.mbu()};
-  for (const std::string& line : lines_of(basis_lines(*stats.basis, declared, style)))
+  for (const std::string& line :
+       lines_of(basis_lines(basis_text(*stats.basis, declared, style.unicode), style)))
     lines.push_back(inked(line, Ink::faint, style));
   return lines;
 }
 
-Panel values_panel(const Snapshot& snapshot, const TableStyle& style) {
+// A line of gauges and counters, and one of the run's figures.
+Panel values_panel(const Run& run, const TableStyle& style) {
+  const Snapshot& snapshot = run.snapshot;
   if (snapshot.steps.count() == 0) return {};  // the table of all sections has them
   std::string text;
   const auto add = [&](const std::string& name, const std::string& value) {
@@ -88,7 +88,11 @@ Panel values_panel(const Snapshot& snapshot, const TableStyle& style) {
   };
   for (const auto& [name, value] : snapshot.gauges) add(name, format_number(value));
   for (const auto& [name, value] : snapshot.counters) add(name, format_number(value.value()));
-  return fixed_panel(lines_of(text), 1, kValuesUrgency);
+  ScreenLines lines = lines_of(std::exchange(text, {}));
+  for (const auto& [figure, value] : measured(kRunFigures, run.headline, Figures::summary))
+    add(figure.label, figure.format(value, style.unicode));
+  if (!text.empty()) lines.push_back(text);
+  return fixed_panel(std::move(lines), 1, kValuesUrgency);
 }
 
 Panel body_panel(const JobStatus& job, const TableStyle& style) {
@@ -103,7 +107,7 @@ Panel body_panel(const JobStatus& job, const TableStyle& style) {
     panels.insert(panels.end(),
                   {split_panel(job, style), ranks_panel(job, style), open_panel(job, style)});
   }
-  panels.insert(panels.end(), {values_panel(job.run.snapshot, style), findings_panel(job, style)});
+  panels.insert(panels.end(), {values_panel(job.run, style), findings_panel(job, style)});
   return stacked(std::move(panels));
 }
 

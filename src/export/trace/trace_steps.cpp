@@ -46,7 +46,7 @@ void write_step_arguments(JsonWriter& json, const StepRow& row) {
     json.field("slowest_s", to_seconds(row.slowest_ns));
   }
   for (const WorkField& field : kWorkFields) {
-    if (const auto amount = row.work.*field.member) json.field(field.name, *amount);
+    if (const auto amount = row.work.*field.member) json.field(field.key, *amount);
   }
 }
 

@@ -107,8 +107,7 @@ TEST_F(SensorsOfAJob, ThatMovedAtTheOnsetAreCitedEvenHoursLater) {
   const Finding finding = found().front();
   EXPECT_THAT(finding.message,
               HasSubstr("Steps are 18% slower since step 4,210. `backward` on rank 3"));
-  EXPECT_THAT(finding.message,
-              HasSubstr("the GPU's clock fell from 1,980 to 1,410 MHz (thermal)."));
+  EXPECT_THAT(finding.message, HasSubstr("GPU clock fell from 1,980 to 1,410 MHz (thermal)."));
   EXPECT_THAT(finding.message, Not(AnyOf(HasSubstr("stolen"), HasSubstr("temperature"))));
   EXPECT_EQ(finding.evidence.at("gpu_clock_mhz_after"), 1410);
 }

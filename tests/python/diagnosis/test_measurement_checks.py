@@ -1,5 +1,7 @@
 """The checks that a report makes on itself."""
 
+import re
+
 import pytest
 from doubles import ScriptedEvents
 from support import in_threads, kinds, violated
@@ -162,7 +164,7 @@ def test_a_check_without_its_roles_or_span_neither_passes_nor_fires(profiler):
     assert [kind for kind, outcome in report.checks.items() if outcome != "not_applicable"] == [
         "unbalanced"
     ]
-    assert "not applicable: gemm_dominance" in str(report)
+    assert re.search("; gemm_dominance[^;]* did not apply", " ".join(str(report).split()))
 
 
 def test_with_nothing_recorded_no_check_runs(profiler, capfd):

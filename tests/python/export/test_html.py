@@ -73,7 +73,7 @@ def test_the_verdict(runs, usual, slow, verdict):
 def test_what_was_not_measured_is_left_out(runs):
     page = Job(runs).steps(50, **USUAL).end().to_html()
     assert not {"ranks", "layers", "figures"} & set(panels(page))
-    assert not re.search("Tokens|MFU|Basis", panel(page, "headline"))
+    assert not re.search("tokens/s|MFU|Basis", panel(page, "headline"))
     assert "device" not in panel(page, "calls")
 
 
@@ -85,7 +85,7 @@ def test_flops_with_no_known_peak_give_no_mfu(runs):
     job = Job(runs)
     job.recorder.configure(device="An unheard-of accelerator")
     headline = words(panel(job.steps(50, {"flops": 1e10}, **USUAL).end().to_html(), "headline"))
-    assert "no peak for an MFU" in headline
+    assert "no peak TFLOP/s" in headline
     assert not re.search(r"MFU \d", headline)
 
 
@@ -106,7 +106,7 @@ def test_a_profile_has_its_operations_by_layer_its_requests_and_its_checks(runs,
     assert (heat_map["rows"], heat_map["layers"]) == (["q_proj", "rms_norm"], [0, 1, 2])
     assert heat_map["seconds"] == [near([0.01, 0.02, 0.03]), [None, None, near(0.001)]]
     assert "violated What was timed covers the wall time" in words(panel(page, "checks"))
-    assert "to first token 1 500 ms" in words(panel(page, "figures"))
+    assert "time to first token (TTFT) 1 500 ms" in words(panel(page, "figures"))
     assert "timeline" not in panels(page)
 
 
@@ -173,7 +173,7 @@ def test_1024_ranks_are_small_and_keep_their_straggler(runs):
     assert len(page.encode()) < LIMIT
     assert [777, near(0.15)] in heat_map["cells"][heat_map["rows"].index("backward")]
     assert re.search(r"waiting 777 \S+ 40 .*? 10.0 ms", words(panel(page, "ranks")))
-    assert "Showing 8 of 1,024 ranks" in page
+    assert "1,016 more" in panel(page, "ranks")
     assert all(view["title"].endswith("rank 777") for view in charts(page)["traces"]["views"])
 
 

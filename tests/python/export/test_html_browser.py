@@ -236,8 +236,8 @@ def test_a_real_run_has_its_sensors_under_the_steps(show, python, runs):
             sw.step()
     """)
     with show(runs) as page:
-        expect(page.locator("#timeline")).to_contain_text("Resident memory (GiB)")
-        expect_tooltip(page, "Resident memory", "#timeline .nsewdrag >> nth=-1")
+        expect(page.locator("#timeline")).to_contain_text("resident memory (MiB)")
+        expect_tooltip(page, "resident memory", "#timeline .nsewdrag >> nth=-1")
 
 
 @pytest.mark.parametrize("steps", [0, 1])

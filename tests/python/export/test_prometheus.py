@@ -6,13 +6,14 @@ import shutil
 import prometheus_client
 import pytest
 from doubles import ScriptedEvents
-from exported import AWKWARD, samples_of, write_awkward, write_training
+from exported import AWKWARD, record_every_sort, samples_of, write_awkward, write_training
 from hypothesis import given, strategies
 from manual import samples
 from simulated import Job
 from support import REPOSITORY, STEPWATCH, in_threads, run, without_findings
 
 import stepwatch as sw
+from stepwatch._report.figures import FIGURES
 from stepwatch.integrations.prometheus import StepwatchCollector
 
 
@@ -24,34 +25,6 @@ def check_with_promtool(text):
     assert shutil.which("promtool"), "these tests need promtool: apt-get install prometheus"
     done = run("promtool", "check", "metrics", input=text)
     assert done.stdout + done.stderr == ""
-
-
-def record_every_sort(job):
-    """A job that has each metric there is: it has slowed, and now hangs."""
-    job.recorder.configure(peak_flops=1e12, peak_bandwidth=1e9)
-    for finish in ("finish", "cancel"):
-        request = job.recorder.request()
-        request.start()
-        for _ in range(2):
-            job.clock.advance(0.01)
-            request.chunk()
-        getattr(request, finish)()
-    with job.recorder.section("forward", device=(device := ScriptedEvents())):
-        device.launch(0.01)
-    device.run_all()
-    for name in AWKWARD:
-        job.spend(name, 0.001)
-        job.recorder.bump(name)
-        job.recorder.gauge(name, -1e-9)
-    work = dict.fromkeys(
-        ["tokens", "padded_tokens", "samples", "flops", "hardware_flops", "bytes"], 8
-    )
-    job.steps(100, work, data=0.05, communication=0.05).steps(
-        100, work, data=0.25, communication=0.05
-    )
-    job.clock.advance(3600)
-    job.recorder.flush()
-    return job
 
 
 @pytest.mark.slow
@@ -71,6 +44,10 @@ def test_promtool_finds_no_fault_and_the_manual_lists_every_metric(runs):
         set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M))))
         for table in tables
     )
+    # The reference has these. The job has no GPU.
+    both |= {each["metric"] for name in ("rates", "work", "requests") for each in FIGURES[name]}
+    of_runs |= {each["metric"] for name in ("run", "goodput") for each in FIGURES[name]}
+    of_runs.remove("run_peak_gpu_bytes")
     assert set(re.findall(r"# TYPE stepwatch_(\w+)", live + plain)) == both
     assert set(re.findall(r"# TYPE stepwatch_(\w+)", saved + plain)) == both | of_runs
 

@@ -146,7 +146,8 @@ def test_each_convention_is_counted_and_labelled(rec, step, attention, flops):
     snap = rec.snapshot()
     assert snap.steps.work.flops == 4 * flops
     assert f"{attention.replace('none', 'no')} attention" in snap.throughput.basis.convention
-    assert snap.throughput.basis.convention in one_line(snap.format_table())
+    shown = snap.throughput.basis.convention.replace("6M", "per token: 6 \u00d7 matmul parameters")
+    assert f"FLOPs {shown}" in one_line(snap.format_table())
 
 
 @pytest.mark.parametrize(
@@ -226,7 +227,8 @@ def test_one_line_gives_the_whole_basis(rec, step):
     step(lengths=[4], bytes=1)
     assert (
         "basis: 8 x NVIDIA A100-SXM4-40GB, bf16 (assumed), peak 312 TFLOP/s (table), "
-        "peak 1,555 GB/s (table); FLOPs 6M + full attention, at real lengths"
+        "peak 1,555 GB/s (table); FLOPs per token: 6 x matmul parameters + full attention, "
+        "at real lengths"
     ) in one_line(rec.snapshot().format_table(unicode=False))
 
 

@@ -35,7 +35,12 @@ def test_gaps_between_chunks_are_not_the_time_a_token(rec, clock):
     }
     snap = rec.snapshot()
     assert (snap.requests.chunk_gap.min_s, len(snap)) == (near(0.03), 0)
-    assert row(snap.format_table(), "an output token").split()[3:6] == ["1", "15.0", "ms"]
+    tpot = row(snap.format_table(), "time per output token (TPOT)")
+    assert tpot.split()[5:8] == [
+        "1",
+        "15.0",
+        "ms",
+    ]
     assert snap.as_dict()["request/first_token/p99_s"] == near(0.1)
 
 

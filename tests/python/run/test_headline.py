@@ -50,8 +50,8 @@ def test_peak_memory_holds_what_was_freed_between_two_readings(python, runs):
     python("b'x' * int(sys.argv[1]); sw.step()", 300 * 2**20, env={"STEPWATCH_DIR": runs})
     saved = sw.read_run(runs)
     assert 300 < headline(saved)["peak_resident_bytes"] / 2**20 < 400
-    assert re.search(r"peak memory 3\d\d MiB on the host", repr(saved))
-    assert "Peak memory" in saved.to_html()
+    assert re.search(r"peak memory per process 3\d\d MiB", repr(saved))
+    assert "peak memory per process" in saved.to_html()
 
 
 def test_an_older_file_gives_its_highest_reading_or_nothing():

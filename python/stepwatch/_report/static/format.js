@@ -22,9 +22,10 @@ function timeUnit(seconds) {
   return seconds < 7200 ? ["min", 1 / 60] : ["h", 1 / 3600];
 }
 
+// As the core's format_number.
 function formatNumber(value) {
   if (value === null) return DASH;
-  const digits = value >= 1000 ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 3};
+  const digits = value >= 1000 ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 4};
   return value.toLocaleString("en-US", digits);
 }
 

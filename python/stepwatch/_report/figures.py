@@ -1,0 +1,32 @@
+"""The tiles, the goodput and the tables, which the core has labelled and formatted."""
+
+import json
+from typing import Any
+
+from stepwatch import _core
+from stepwatch._report import text
+
+# For each group of figures, the rows of the core's table.
+FIGURES: dict[str, list[dict[str, Any]]] = json.loads(_core.list_figures())
+
+_MOST_ROWS = 40
+
+
+def figures_of(source: _core.Run | _core.Snapshot) -> dict[str, Any]:
+    figures: dict[str, Any] = json.loads(_core.page_figures(source))
+    for table in figures["tables"] + figures.get("rank_tables", []):
+        _fit(table)
+    return figures
+
+
+def _fit(table: dict[str, Any]) -> None:
+    """Cap the rows, and leave out the terminal's bars and the columns that are empty."""
+    rows, columns = table["rows"][:_MOST_ROWS], table["columns"]
+    kept = [
+        at
+        for at, column in enumerate(columns)
+        if not column["is_bar"] and any(row["cells"][at] for row in rows)
+    ]
+    table["cap"] = text.cap_note(len(rows), len(table["rows"]), "rows")
+    table["columns"] = [columns[at] for at in kept]
+    table["rows"] = [row | {"cells": [text.label(row["cells"][at]) for at in kept]} for row in rows]
