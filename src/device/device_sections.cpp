@@ -54,6 +54,7 @@ class DeviceSections : public DeviceSource {
     if (known == nullptr) {
       auto made = std::make_unique<DeviceSections>(shared);
       if (shared.device.compare_exchange_strong(known, made.get())) known = made.release();
+      if (shared.observer) shared.observer->device_used();
     }
     return static_cast<DeviceSections&>(*known);
   }

@@ -27,6 +27,7 @@ Attribution Monitor::cause_of(const StepRow& row, const PathList& paths, bool wi
 
 std::optional<Alarm> Monitor::add_step(const StepRow& row, const StepFacts& facts,
                                        const PathList& paths) {
+  if (next_index_ == 0) sensors_.begin_at(row.start_ns + (row.total_ns / row.count));
   next_index_ = row.index + row.count;
   last_was_normal_ = false;
   trains_ = trains_ || facts.has_update;

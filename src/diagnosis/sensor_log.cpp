@@ -134,10 +134,17 @@ std::optional<Growth> growth_of(Readings readings, Sensor sensor) {
 }  // namespace
 
 void SensorLog::add(const SensorReading& reading) {
-  if (!recent_.empty() && reading.now_ns <= recent_.back().now_ns) return;
+  if (reading.now_ns < from_ns_ || (!recent_.empty() && reading.now_ns <= recent_.back().now_ns))
+    return;
   whole_.add(reading);
   recent_.push_back(reading);
   if (recent_.size() > kRecentReadings) recent_.pop_front();
+}
+
+void SensorLog::begin_at(std::uint64_t ns) {
+  const SensorLog earlier = std::exchange(*this, {});
+  from_ns_ = ns;
+  for (const SensorReading& reading : earlier.all()) add(reading);
 }
 
 std::vector<SensorReading> SensorLog::all() const {

@@ -27,12 +27,15 @@ class SensorLog {
   static constexpr std::uint64_t kWindowNs = 20'000'000'000;
 
   void add(const SensorReading& reading);
+  // Leaves out the readings before `ns`, which are of the job's start-up.
+  void begin_at(std::uint64_t ns);
   [[nodiscard]] std::vector<SensorMove> moved(std::uint64_t onset_ns, std::uint64_t end_ns) const;
   [[nodiscard]] std::vector<Growth> growth() const;
 
  private:
   [[nodiscard]] std::vector<SensorReading> all() const;
 
+  std::uint64_t from_ns_ = 0;
   ThinnedReadings whole_{256};
   std::deque<SensorReading> recent_;
 };

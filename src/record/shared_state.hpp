@@ -16,8 +16,8 @@
 #include "data/rates/meter.hpp"
 #include "record/catalog.hpp"
 #include "record/mirror.hpp"
+#include "record/observer.hpp"
 #include "record/steps/step_log.hpp"
-#include "record/steps/step_observer.hpp"
 
 namespace stepwatch::detail {
 
@@ -95,7 +95,7 @@ struct SharedState {
   Mailbox<std::shared_ptr<ThreadTree>> new_threads;
   Mailbox<Observations> observed;  // posted to only while `is_saved`
   std::atomic<bool> is_saved{false};
-  std::shared_ptr<StepObserver> observer;  // set before any thread records
+  std::shared_ptr<RecordingObserver> observer;  // set before any thread records
   std::weak_ptr<Collector> collector;
   std::atomic<bool> closed{false};  // its recorder is gone, or belongs to the parent of a fork
 };

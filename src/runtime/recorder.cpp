@@ -28,7 +28,9 @@ std::string RecorderBase::report_and_reset(std::string_view title) {
 
 StepSeries RecorderBase::recent_steps() { return session_->polled_collector().recent_steps(); }
 
-std::vector<Finding> RecorderBase::diagnose() { return session_->watch().diagnose(snapshot()); }
+std::vector<Finding> RecorderBase::diagnose() {
+  return session_->watchdog().diagnose(session_->collector(), snapshot());
+}
 
 void RecorderBase::on_finding(FindingListener listener) {
   session_->on_finding(std::move(listener));
@@ -38,7 +40,7 @@ bool RecorderBase::save_trace(std::string_view reason) {
   if (const char* fault = name_fault(reason))
     throw std::invalid_argument(std::string("the reason ") + fault);
   session_->poll_devices();
-  return session_->watch().save_trace(std::string(reason));
+  return session_->watchdog().diagnosis().save_trace(session_->collector(), std::string(reason));
 }
 
 std::string RecorderBase::start(const std::string& directory, const CaptureOptions& options) {

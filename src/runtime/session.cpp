@@ -24,7 +24,7 @@ struct Sessions {
   std::vector<Session*> all;
   Slot slots = 0;
   std::vector<Slot> free_slots;
-  bool stops_watches_at_exit = false;
+  bool stops_watchdogs_at_exit = false;
 };
 
 // Never destroyed: other threads may record while the process exits.
@@ -62,9 +62,9 @@ Session::~Session() {
     const std::scoped_lock lock(sessions().mutex);
     std::erase(sessions().all, this);
   }
-  watch_->stop();
-  watch_->set_listener(nullptr);
-  watch_->wait_for_listener();
+  watchdog_->stop();
+  watchdog_->announcer().set_listener(nullptr);
+  watchdog_->announcer().wait_for_listener();
   for (const auto* slot : captures_.all()) {
     if (*slot) (*slot)->finish();
   }
@@ -73,9 +73,9 @@ Session::~Session() {
 void Session::make_collector() {
   meter_ = std::make_shared<ModelMeter>();
   collector_ = Collector::create(options_.clock, meter_);
-  watch_ = std::make_shared<Watch>(collector_);
-  watch_->set_listener(listener_);
-  collector_->shared()->observer = watch_;
+  watchdog_ = std::make_shared<Watchdog>(collector_);
+  watchdog_->announcer().set_listener(listener_);
+  collector_->shared()->observer = watchdog_;
   if (settings_) apply_settings();
 }
 
@@ -111,12 +111,13 @@ bool Session::has_own_flops() const {
 
 void Session::on_finding(FindingListener listener) {
   auto shared = listener ? std::make_shared<const FindingListener>(std::move(listener)) : nullptr;
-  watch_->set_listener(shared);
-  watch_->wait_for_listener();
+  watchdog_->announcer().set_listener(shared);
+  watchdog_->announcer().wait_for_listener();
+  if (shared && allowed_) watchdog_->start();
   const std::scoped_lock lock(sessions().mutex);
   // The handler from the library's load runs after the destructors of what the listener may use.
-  if (shared && !std::exchange(sessions().stops_watches_at_exit, true))
-    static_cast<void>(std::atexit(stop_all_watches));
+  if (shared && !std::exchange(sessions().stops_watchdogs_at_exit, true))
+    static_cast<void>(std::atexit(stop_all_watchdogs));
   listener_.swap(shared);  // the old one is let go after the lock, since that may run Python
 }
 
@@ -173,13 +174,13 @@ void Session::free_slot(Slot slot) {
   sessions().free_slots.push_back(slot);
 }
 
-void Session::stop_all_watches() noexcept {
+void Session::stop_all_watchdogs() noexcept {
   const std::scoped_lock lock(sessions().mutex);
-  for (const Session* session : sessions().all) session->watch_->stop();
+  for (const Session* session : sessions().all) session->watchdog_->stop();
 }
 
 void Session::finish_all_captures() noexcept {
-  stop_all_watches();
+  stop_all_watchdogs();
   while (const auto capture = take_any_capture()) capture->finish();
 }
 
@@ -187,9 +188,9 @@ void Session::plan_from_variables() noexcept {
   try {
     const auto parents = plan_from_parent();
     const auto own = plan_from_environment();
-    if (parents) captures_.started = std::make_shared<Capture>(collector_, watch_, *parents);
+    if (parents) captures_.started = std::make_shared<Capture>(collector_, watchdog_, *parents);
     if (own && (!parents || parents->directory != own->directory)) {
-      captures_.from_environment = std::make_shared<Capture>(collector_, watch_, *own);
+      captures_.from_environment = std::make_shared<Capture>(collector_, watchdog_, *own);
     }
     captures_waiting_.store(parents || own);
   } catch (const std::exception& error) {
@@ -204,7 +205,7 @@ void Session::restart_after_fork() noexcept {
     for (auto* slot : captures_.all()) abandon(*slot);
     make_collector();
     for (auto* slot : captures_.all()) {
-      if (*slot) *slot = std::make_shared<Capture>(collector_, watch_, (*slot)->plan());
+      if (*slot) *slot = std::make_shared<Capture>(collector_, watchdog_, (*slot)->plan());
     }
     captures_waiting_.store(true);
     called_start_ = false;
@@ -247,6 +248,7 @@ ThreadState* Session::this_thread() noexcept {
 }
 
 void Session::launch_waiting_captures() noexcept {
+  if (watchdog_->announcer().has_listener()) watchdog_->start();  // after a fork
   Captures waiting = captures();
   for (const auto* slot : waiting.all()) {
     if (*slot) collector_->shared()->guarded([&] { (*slot)->launch(false); });
@@ -272,7 +274,7 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
       const std::scoped_lock lock(sessions().mutex);
       if (!called_start_) plan.run_id = run_id_from_environment().value_or(plan.run_id);
     }
-    capture = std::make_shared<Capture>(collector_, watch_, std::move(plan));
+    capture = std::make_shared<Capture>(collector_, watchdog_, std::move(plan));
   }
   capture->launch(true);
 
@@ -286,7 +288,7 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
   if (replaced && replaced != capture) replaced->finish();
   if (replaced != capture) {
     collector_->begin_run();
-    watch_->start_over();
+    watchdog_->diagnosis().start_over(*collector_);
   }
   capture->flush();
   if (ThreadState* thread = this_thread()) ThreadTree::of(*thread).steps().start_over();

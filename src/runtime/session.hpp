@@ -10,7 +10,7 @@
 #include "model/meter.hpp"
 #include "record/collect/collector.hpp"
 #include "runtime/capture/capture.hpp"
-#include "runtime/live/watch.hpp"
+#include "runtime/live/watchdog.hpp"
 
 namespace stepwatch::detail {
 
@@ -37,7 +37,7 @@ class Session {
   void suggest(const Settings& changes);
   // Whether the program has configured what a step computes.
   [[nodiscard]] bool has_own_flops() const;
-  [[nodiscard]] Watch& watch() const noexcept { return *watch_; }
+  [[nodiscard]] Watchdog& watchdog() const noexcept { return *watchdog_; }
   void on_finding(FindingListener listener);
   bool mirror_to_nvtx(bool mirrored);
   // Null while it is off.
@@ -73,7 +73,7 @@ class Session {
     }
   };
 
-  static void stop_all_watches() noexcept;
+  static void stop_all_watchdogs() noexcept;
   static void watch_fork_and_exit() noexcept;
   static std::shared_ptr<Capture> take_any_capture() noexcept;
   void make_collector();
@@ -91,7 +91,7 @@ class Session {
   std::atomic<bool>& enabled_;
   std::shared_ptr<ModelMeter> meter_;
   std::shared_ptr<Collector> collector_;
-  std::shared_ptr<Watch> watch_;
+  std::shared_ptr<Watchdog> watchdog_;
   std::atomic<bool> warned_over_peak_{false};
   // A capture that was not asked for in this process waits for the first use, so that a process
   // which records nothing leaves no file.

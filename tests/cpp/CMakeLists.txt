@@ -56,12 +56,15 @@ target_compile_features(compiled_out_alone PRIVATE cxx_std_20)
 target_compile_options(compiled_out_alone PRIVATE -O0)
 add_test(NAME CompiledOut.NeedsNoLibrary COMMAND compiled_out_alone)
 
-# Each public header compiles alone.
+# Each public header compiles alone, and the layers keep their order.
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/stepwatch/*.hpp)
 list(FILTER headers EXCLUDE REGEX "/llama\\.hpp$")
 if(NOT STEPWATCH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME Headers.CompileAlone COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -w
     -I${PROJECT_SOURCE_DIR}/include -xc++ ${headers})
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME Layers.UseOnlyEarlierOnes COMMAND_EXPAND_LISTS COMMAND Python::Interpreter
+    ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py $<TARGET_OBJECTS:stepwatch_objects>)
 endif()
 
 # The Python tests build their own programs; this is for the linter.

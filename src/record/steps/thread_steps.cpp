@@ -200,7 +200,6 @@ void ThreadSteps::note_adapter(const TreeNode& node, Ticks now) {
   }
   if (node.role == LoopRole::update || node.entry->name == "rollout")
     shared_.is_under_way.store(true);
-  if (shared_.observer) shared_.observer->loop_began();
 }
 
 void ThreadSteps::leave_out(StepRow skipped, std::uint64_t ns) {

@@ -158,7 +158,8 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     const bool matters =
         process.step_count > 0 || ((stepping == 0 || is_rank_without_steps(run, place)) &&
                                    !readers[place]->incidents().stalls.empty());
-    if (!matters) continue;
+    if (!matters && (stepping > 0 || readers[place]->monitor().sensors().growth().empty()))
+      continue;
     const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
                                           : "process " + std::to_string(process.pid);
     diagnosed_readers.push_back(readers[place]);

@@ -22,10 +22,10 @@ constexpr double kFirstHaste = 16;
 
 }  // namespace
 
-Capture::Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch,
+Capture::Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watchdog> watchdog,
                  CapturePlan plan)
     : collector_(std::move(collector)),
-      watch_(std::move(watch)),
+      watchdog_(std::move(watchdog)),
       plan_(std::move(plan)),
       subscription_(collector_->subscribe()),
       started_ns_(collector_->shared()->now_ns()) {}
@@ -38,6 +38,7 @@ void Capture::launch(bool check_folder) {
   if (check_folder) file_ = create_run_file(plan_.directory, plan_.run_id);
   start_background_thread("stepwatch", [self = shared_from_this()] { self->run(); });
   launched_ = true;
+  watchdog_->start();
 }
 
 bool Capture::request_flush(bool last) noexcept {
@@ -110,7 +111,9 @@ void Capture::write(bool last) {
     if (!trace.calls.empty()) unwritten_.observed.traces.push_back(std::move(trace));
   }
   std::string incidents =
-      status.step && !status.step->is_first ? encode_incidents(watch_->incidents(last)) : "";
+      status.step && !status.step->is_first
+          ? encode_incidents(watchdog_->diagnosis().incidents(*collector_, last))
+          : "";
   shared.catalog.update(paths_);
 
   // A folder that is missing may only be unmounted, so it is made again only at the very end.

@@ -12,7 +12,7 @@
 
 #include "format/run_writer.hpp"
 #include "record/collect/collector.hpp"
-#include "runtime/live/watch.hpp"
+#include "runtime/live/watchdog.hpp"
 
 namespace stepwatch::detail {
 
@@ -25,7 +25,8 @@ struct CapturePlan {
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
   // Takes everything recorded from now on, but makes no thread or file before launch().
-  Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watch> watch, CapturePlan plan);
+  Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watchdog> watchdog,
+          CapturePlan plan);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   Capture(Capture&&) = delete;
@@ -50,7 +51,7 @@ class Capture : public std::enable_shared_from_this<Capture> {
   RunWriter& begin_file();
 
   const std::shared_ptr<Collector> collector_;
-  const std::shared_ptr<Watch> watch_;
+  const std::shared_ptr<Watchdog> watchdog_;
   const CapturePlan plan_;
   const Collector::Subscription subscription_;
   const std::uint64_t started_ns_;

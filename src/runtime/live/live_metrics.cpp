@@ -16,7 +16,7 @@ std::vector<detail::MetricFamily> detail::live_metrics(RecorderBase& recorder,
   if (ThreadTree* tree = find_own_tree(*session.collector().shared()))
     tree->steps().finish_paused();
   const Snapshot whole = session.collector().lifetime();
-  std::vector<Finding> found = session.watch().diagnose(whole);
+  std::vector<Finding> found = session.watchdog().diagnose(session.collector(), whole);
   for (Finding& finding : findings(whole)) found.push_back(std::move(finding));
   return metrics_of(whole, found, options);
 }

@@ -54,6 +54,14 @@ TEST(HostSensors, ThatTheKernelLacksAreAbsent) {
 // Steps of one section, and a reading each second.
 class SensorsOfAJob : public ::testing::Test {
  public:
+  void load(int seconds, const std::function<void(SensorReading&)>& set) {
+    for (int second = 0; second < seconds; ++second) {
+      reading_.now_ns = now_ns_ += kSecondNs;
+      set(reading_);
+      monitor_.add_reading(reading_);
+    }
+  }
+
   void run(int seconds, std::uint64_t step_ms, const std::function<void(SensorReading&)>& set) {
     for (const std::uint64_t end = now_ns_ + (seconds * kSecondNs); now_ns_ < end;) {
       const std::uint64_t ns = step_ms * 1'000'000;
@@ -122,6 +130,14 @@ TEST_F(SensorsOfAJob, ShowMemoryThatKeepsGrowing) {
   run(3600, 100, [](SensorReading& reading) { increase(reading, Sensor::resident, kMebibyte); });
   ASSERT_THAT(kinds(found()), ElementsAre("memory_growth"));
   EXPECT_NEAR(found().front().evidence.at("bytes_per_s"), kMebibyte, kMebibyte / 20);
+}
+
+TEST_F(SensorsOfAJob, ShowGrowthWithNoStepsAndLeaveOutTheStartUpOnceThereAreAny) {
+  const auto grow = [](SensorReading& reading) { increase(reading, Sensor::resident, kMebibyte); };
+  load(3600, grow);
+  EXPECT_THAT(kinds(found()), ElementsAre("memory_growth"));
+  run(5, 100, grow);
+  EXPECT_THAT(kinds(found()), ElementsAre());
 }
 
 TEST_F(SensorsOfAJob, ShowALeakThatBeganLate) {

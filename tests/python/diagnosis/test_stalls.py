@@ -141,6 +141,63 @@ def test_a_listener_hears_of_a_stall_with_no_capture(python):
     assert done.stdout == "stall ('data',)\n"
 
 
+def test_a_listener_that_does_not_return_does_not_hide_the_next_hang(script, launch):
+    program = script("""
+        import threading
+
+        heard, released = [], threading.Event()
+        sw.on_finding(lambda finding: (heard.append(finding.section), released.wait()))
+        sw.configure(stall_after_s=0.5)
+        print("ready", flush=True)
+        for name in ["first", "second"]:
+            for _ in range(20):
+                sw.step()
+            with sw.section(name):
+                input()
+        released.set()
+        while ("second",) not in heard:
+            time.sleep(0.01)
+        print([section for section in heard if section])
+    """)
+    process = launch(PYTHON, program)
+    for name in ["first", "second"]:
+        assert any(f"`{name}`" in line for line in process.stderr)
+        print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "[('first',), ('second',)]\n"
+
+
+def test_a_hang_that_holds_the_gil_is_announced_while_a_listener_waits_for_it(script, launch):
+    program = script("""
+        import ctypes
+
+        read_holding_gil = ctypes.PyDLL(None).read
+        sw.on_finding(print)
+        sw.configure(stall_after_s=0.5)
+        print("ready", flush=True)
+        sys.setswitchinterval(3600)
+        for name in ["first", "second"]:
+            for _ in range(20):
+                sw.step()
+            with sw.section(name):
+                read_holding_gil(0, ctypes.create_string_buffer(1), 1)
+    """)
+    process = launch(PYTHON, program)
+    for name in ["first", "second"]:
+        assert any(f"`{name}`" in line for line in process.stderr)
+        print(file=process.stdin, flush=True)
+
+
+def test_sensors_are_read_in_a_job_with_no_steps(python, runs):
+    python("""
+        sw.start("runs")
+        with sw.section("index"):
+            while len(sw.read_run("runs").processes[0].read_sensors()) < 2:
+                time.sleep(0.1)
+                sw.flush()
+    """)
+    assert sw.read_run(runs).processes[0].read_sensors()[-1].values["resident_bytes"] > 1e6
+
+
 @pytest.mark.parametrize("seconds", [1, 8])
 def test_the_wait_for_a_rank_that_saves_for_all_is_a_checkpoint(runs, seconds):
     def compute(rank, step):

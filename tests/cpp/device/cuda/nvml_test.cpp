@@ -51,5 +51,23 @@ TEST(NvmlOnTheDouble, ReachesTheRunFileFromTheWatchingThread) {
   EXPECT_EQ(samples.front().values.at("gpu_clock_mhz"), 1980);
 }
 
+TEST(NvmlOnTheDouble, IsReadInAJobWithNoStepsThatStartsItsGpuLate) {
+  const ScratchFolder folder;
+  Recorder recorder;
+  recorder.start(folder.path());
+  use_second_gpu();
+  {
+    const auto section = recorder.section("kernel", cuda_stream());
+  }
+  bool has_gpu = false;
+  for (int attempt = 0; attempt < 600 && !has_gpu; ++attempt) {
+    std::this_thread::sleep_for(50ms);
+    recorder.flush();
+    for (const SensorSample& sample : read_sensors(read_run(folder.path()).processes.front()))
+      has_gpu = sample.values.contains("gpu_clock_mhz");
+  }
+  EXPECT_TRUE(has_gpu);
+}
+
 }  // namespace
 }  // namespace stepwatch::test

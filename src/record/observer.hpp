@@ -1,0 +1,21 @@
+// What a recorder tells of its use. `src/runtime` listens.
+#pragma once
+
+namespace stepwatch::detail {
+
+class RecordingObserver {
+ public:
+  RecordingObserver() = default;
+  RecordingObserver(const RecordingObserver&) = delete;
+  RecordingObserver& operator=(const RecordingObserver&) = delete;
+  RecordingObserver(RecordingObserver&&) = delete;
+  RecordingObserver& operator=(RecordingObserver&&) = delete;
+  virtual ~RecordingObserver() = default;
+
+  // On the stepping thread, which it must not make wait.
+  virtual void step_closed() = 0;
+  // The same, at the first device section.
+  virtual void device_used() = 0;
+};
+
+}  // namespace stepwatch::detail

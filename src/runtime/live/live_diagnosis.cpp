@@ -1,0 +1,119 @@
+#include "runtime/live/live_diagnosis.hpp"
+
+#include <utility>
+
+#include "system/machine.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+bool names_unknown_path(const StepRow& row, const PathList& paths) {
+  const auto is_unknown = [&](const std::vector<Share>& shares) {
+    return !shares.empty() && shares.back().path >= paths.size();
+  };
+  return is_unknown(row.split) || is_unknown(row.device) || is_unknown(row.gaps) ||
+         is_unknown(row.pause.split);
+}
+
+}  // namespace
+
+void LiveDiagnosis::try_take_steps(Collector& collector) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return;
+  take_steps(collector, false);
+  save_wanted_trace(collector, false);
+}
+
+void LiveDiagnosis::take_steps(Collector& collector, bool all) {
+  SharedState& shared = *collector.shared();
+  const std::uint64_t before = next_index_;
+  shared.steps.try_visit(next_index_, all, [&](const ClosedStep& step) {
+    const StepRow& row = step.row;
+    next_index_ = row.index + 1;
+    if (names_unknown_path(row, paths_)) shared.catalog.update(paths_);
+    traces_.flight_recorder().add_step(step);
+    note_alarm(monitor_.add_step(row, monitor_.facts_of(row, paths_), paths_));
+  });
+  if (next_index_ != before && monitor_.last_was_normal() &&
+      shared.is_saved.load(std::memory_order_relaxed))
+    traces_.flight_recorder().offer_normal(collector);
+}
+
+void LiveDiagnosis::note_alarm(const std::optional<Alarm>& alarm) {
+  if (!alarm) return;
+  if (alarm->is_news) expect_news();
+  traces_.want(*alarm);
+}
+
+void LiveDiagnosis::save_wanted_trace(Collector& collector, bool wait) {
+  if (const auto step = traces_.save_wanted(collector, wait)) monitor_.add_trace(*step);
+}
+
+void LiveDiagnosis::check_for_stall(Collector& collector) {
+  constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
+  SharedState& shared = *collector.shared();
+  const std::scoped_lock lock(mutex_);
+  const std::optional<OpenStep> step = shared.open_step();
+  if (!step) return;
+  take_steps(collector, step->age_ns > kDeviceHasHadTimeNs);
+  const Status status{.now_ns = shared.now_ns(), .open = collector.open_spans(), .step = step};
+  shared.catalog.update(paths_);
+  note_alarm(monitor_.add_status(status, paths_));
+  save_wanted_trace(collector, true);
+}
+
+void LiveDiagnosis::add_reading(const SensorReading& reading) {
+  const std::scoped_lock lock(mutex_);
+  monitor_.add_reading(reading);
+}
+
+void LiveDiagnosis::start_over(Collector& collector) {
+  const std::scoped_lock lock(mutex_);
+  take_steps(collector, true);
+  monitor_ = {};
+  traces_.start_over();
+}
+
+DiagnosedProcess LiveDiagnosis::this_process() const {
+  Process process;
+  find_rank(process);
+  const bool among_ranks = process.rank && process.world_size != 1;
+  return {.monitor = &monitor_,
+          .incidents = monitor_.incidents(paths_),
+          .paths = &paths_,
+          .rank = process.rank,
+          .first_step = 0,
+          .name = among_ranks ? "rank " + std::to_string(process.rank.value_or(0)) : "",
+          .is_live = true};
+}
+
+std::vector<Finding> LiveDiagnosis::findings(Collector& collector, const Snapshot& snapshot) {
+  const std::scoped_lock lock(mutex_);
+  take_steps(collector, true);
+  const DiagnosedProcess own = this_process();
+  return diagnose({&own, 1}, snapshot, {});
+}
+
+Incidents LiveDiagnosis::incidents(Collector& collector, bool last) {
+  const std::scoped_lock lock(mutex_);
+  if (last) {
+    take_steps(collector, true);
+    monitor_.finish(paths_);
+  }
+  return monitor_.incidents(paths_);
+}
+
+bool LiveDiagnosis::save_trace(Collector& collector, std::string reason) {
+  const std::scoped_lock lock(mutex_);
+  take_steps(collector, true);
+  return traces_.save_now(collector, std::move(reason));
+}
+
+std::optional<std::vector<Finding>> LiveDiagnosis::try_take_news() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock() || !has_news_.exchange(false)) return std::nullopt;
+  const DiagnosedProcess own = this_process();
+  return incident_findings({&own, 1}, {});
+}
+
+}  // namespace stepwatch::detail

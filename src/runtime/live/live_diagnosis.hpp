@@ -1,0 +1,51 @@
+// The diagnosis of a running recorder: a `Monitor` that any thread can feed and ask.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "diagnosis/diagnosed_process.hpp"
+#include "runtime/live/trace_saver.hpp"
+
+namespace stepwatch::detail {
+
+class LiveDiagnosis {
+ public:
+  // For the stepping thread, which must not wait: while another thread is in here it does nothing,
+  // and the next call takes its steps too.
+  void try_take_steps(Collector& collector);
+  void check_for_stall(Collector& collector);
+  void add_reading(const SensorReading& reading);
+  // For a new run, which has a warm-up again.
+  void start_over(Collector& collector);
+
+  std::vector<Finding> findings(Collector& collector, const Snapshot& snapshot);
+  // With `last`, no step will follow.
+  Incidents incidents(Collector& collector, bool last);
+  bool save_trace(Collector& collector, std::string reason);
+
+  // Something may have happened that is worth announcing.
+  [[nodiscard]] bool has_news() const noexcept { return has_news_.load(); }
+  void expect_news() noexcept { has_news_.store(true); }
+  // All the findings about incidents so far, if there is news. It never waits.
+  std::optional<std::vector<Finding>> try_take_news();
+
+ private:
+  // The newest few steps wait for their device time, unless `all`.
+  void take_steps(Collector& collector, bool all);
+  void note_alarm(const std::optional<Alarm>& alarm);
+  void save_wanted_trace(Collector& collector, bool wait);
+  [[nodiscard]] DiagnosedProcess this_process() const;
+
+  std::atomic<bool> has_news_{false};
+  std::mutex mutex_;
+  Monitor monitor_;
+  PathList paths_;
+  TraceSaver traces_;
+  std::uint64_t next_index_ = 0;
+};
+
+}  // namespace stepwatch::detail
