@@ -1,10 +1,9 @@
 // Benchmarks. stepwatch/_bench.py finds the stream, and calls these.
 
-#include <algorithm>
 #include <stepwatch/bench.hpp>
 
-#include "bindings.hpp"
 #include "data/figures.hpp"
+#include "fields.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
@@ -19,13 +18,6 @@ detail::Repeater python_repeater(nb::handle function) {
     }
     raise_pending_signal();  // `function` may be a built-in
   };
-}
-
-// A negative count is refused as zero is.
-std::uint64_t as_count(std::int64_t count) { return std::max<std::int64_t>(count, 0); }
-
-std::optional<std::uint64_t> as_count(std::optional<std::int64_t> count) {
-  return count ? std::optional(as_count(*count)) : std::nullopt;
 }
 
 std::vector<Seconds> times_from(const nb::iterable& times_s) {
@@ -141,58 +133,57 @@ detail::PeakProbe python_probe(nb::handle reset_peak, nb::handle read_peak) {
           }};
 }
 
+// What `bench` and `compare` share.
+template <class Options>
+Options sampling_options(const Stream& stream, const Keywords& keywords) {
+  Options options{.stream = stream};
+  keywords.read("cache", options.cache);
+  keywords.read("budget_s", options.budget);
+  keywords.read("warmup_s", options.warmup);
+  keywords.read("precision", options.precision);
+  std::int64_t min_samples = 0;
+  std::optional<std::int64_t> batch;
+  keywords.read("min_samples", min_samples);
+  keywords.read("batch", batch);
+  // A negative count is refused as zero is.
+  options.min_samples = std::max<std::int64_t>(min_samples, 0);
+  if (batch) options.batch = std::max<std::int64_t>(*batch, 0);
+  return options;
+}
+
+BenchStats bench_function(const Callable<nb::object()>& fn, const Stream& stream,
+                          const Dict<nb::str, Any>& given, std::optional<Peak> peak,
+                          const Callable<bool()>& reset_peak,
+                          const Callable<StubName<"PeakMemory | None">()>& read_peak) {
+  const Keywords keywords{given};
+  auto options = sampling_options<BenchOptions>(stream, keywords);
+  keywords.read("label", options.label);
+  keywords.read("peak_memory", options.peak_memory);
+  keywords.read("flops", options.cost.flops);
+  keywords.read("bytes", options.cost.bytes);
+  options.peak = std::move(peak);
+  return detail::run_bench(python_repeater(fn), options, python_probe(reset_peak, read_peak));
+}
+
+Comparison compare_functions(const Callable<nb::object()>& baseline,
+                             const Callable<nb::object()>& candidate, const Stream& stream,
+                             const Dict<nb::str, Any>& given,
+                             std::pair<std::string, std::string> labels) {
+  const Keywords keywords{given};
+  auto options = sampling_options<CompareOptions>(stream, keywords);
+  keywords.read("tolerance", options.tolerance);
+  keywords.read("seed", options.seed);
+  options.baseline_label = std::move(labels.first);
+  options.candidate_label = std::move(labels.second);
+  return detail::run_compare(python_repeater(baseline), python_repeater(candidate), options);
+}
+
 }  // namespace
 
 void bind_bench(nb::module_& module) {
   bind_bench_results(module);
-
-  module.def(
-      "bench",
-      [](const Callable<nb::object()>& fn, std::string label, const Stream& stream, Cache cache,
-         Seconds budget, Seconds warmup, double precision, std::int64_t min_samples,
-         std::optional<std::int64_t> batch, bool peak_memory, const Callable<bool()>& reset_peak,
-         const Callable<StubName<"PeakMemory | None">()>& read_peak, Amount flops, Amount bytes,
-         std::optional<Peak> peak) {
-        return detail::run_bench(python_repeater(fn),
-                                 {.label = std::move(label),
-                                  .stream = stream,
-                                  .cache = cache,
-                                  .budget = budget,
-                                  .warmup = warmup,
-                                  .precision = precision,
-                                  .min_samples = as_count(min_samples),
-                                  .batch = as_count(batch),
-                                  .peak_memory = peak_memory,
-                                  .cost = {.flops = flops, .bytes = bytes},
-                                  .peak = std::move(peak)},
-                                 python_probe(reset_peak, read_peak));
-      },
-      "fn"_a, nb::kw_only(), "label"_a, "stream"_a, "cache"_a, "budget_s"_a, "warmup_s"_a,
-      "precision"_a, "min_samples"_a, "batch"_a.none(), "peak_memory"_a, "reset_peak"_a,
-      "read_peak"_a, "flops"_a.none(), "bytes"_a.none(), "peak"_a.none());
-
-  module.def(
-      "compare",
-      [](const Callable<nb::object()>& baseline_fn, const Callable<nb::object()>& candidate_fn,
-         std::pair<std::string, std::string> labels, const Stream& stream, Cache cache,
-         Seconds budget, Seconds warmup, double precision, std::int64_t min_samples,
-         std::optional<std::int64_t> batch, double tolerance, std::optional<std::uint64_t> seed) {
-        return detail::run_compare(python_repeater(baseline_fn), python_repeater(candidate_fn),
-                                   {.baseline_label = std::move(labels.first),
-                                    .candidate_label = std::move(labels.second),
-                                    .stream = stream,
-                                    .cache = cache,
-                                    .budget = budget,
-                                    .warmup = warmup,
-                                    .precision = precision,
-                                    .min_samples = as_count(min_samples),
-                                    .batch = as_count(batch),
-                                    .tolerance = tolerance,
-                                    .seed = seed});
-      },
-      "baseline_fn"_a, "candidate_fn"_a, nb::kw_only(), "labels"_a, "stream"_a, "cache"_a,
-      "budget_s"_a, "warmup_s"_a, "precision"_a, "min_samples"_a, "batch"_a.none(), "tolerance"_a,
-      "seed"_a.none());
+  module.def("bench", bench_function);
+  module.def("compare", compare_functions);
 }
 
 }  // namespace stepwatch::python

@@ -38,13 +38,6 @@ void bind_exports(nb::module_& module);
 // `listener` is a callable, or None.
 void set_finding_listener(detail::RecorderBase& recorder, const FindingListener& listener);
 
-// A setting that is missing or None is to stay.
-Settings read_settings(const nb::dict& given);
-
-inline std::optional<double> in_seconds(std::optional<Seconds> time) {
-  return time ? std::optional(time->count()) : std::nullopt;
-}
-
 inline PathTuple as_tuple(const Path& path) {
   nb::list names;
   for (const std::string& name : path) names.append(nb::str(name.data(), name.size()));
@@ -67,12 +60,6 @@ nb::class_<Report, Bases...> bind_report(nb::module_& module, const char* name, 
           nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
           "unicode"_a = usual.unicode)
       .def("__repr__", [](const Report& self) { return format_report(self); });
-}
-
-// For a `Seconds` member, as a property that gives a float.
-template <class Owner>
-auto seconds_member(Seconds Owner::* member) {
-  return [member](const Owner& owner) { return (owner.*member).count(); };
 }
 
 }  // namespace stepwatch::python

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "fields.hpp"
+
 namespace stepwatch::python {
 namespace {
 
@@ -54,42 +56,19 @@ void for_each_field(Shape& shape, Visit visit) {
   visit("recompute_head", shape.recompute_head);
 }
 
-[[noreturn]] void refuse_type(const std::string& name, const char* wanted, nb::handle value) {
-  const std::string message = name + " must be " + wanted + ", not " + nb::inst_name(value).c_str();
-  throw nb::type_error(message.c_str());
-}
-
 template <class Field>
-void assign_as(const char* wanted, const std::string& name, nb::handle value, Field& field) {
-  if (!nb::try_cast(value, field)) refuse_type(name, wanted, value);
+void assign(const std::string& name, nb::handle value, Field& field) {
+  field = read_field<Field>(name, value);
 }
 
 void assign(const std::string& name, nb::handle value, std::int64_t& field) {
   field = whole_number(name, value);
 }
 
-void assign(const std::string& name, nb::handle value, double& field) {
-  assign_as("a number", name, value, field);
-}
-
-void assign(const std::string& name, nb::handle value, bool& field) {
-  assign_as("True or False", name, value, field);
-}
-
-void assign(const std::string& name, nb::handle value, std::string& field) {
-  assign_as("a str", name, value, field);
-}
-
 // PEFT keeps its targets in a set.
 void assign(const std::string& name, nb::handle value, std::vector<std::string>& field) {
   const nb::object names = PyAnySet_Check(value.ptr()) ? nb::list(value) : nb::borrow(value);
-  assign_as("a list of str", name, names, field);
-}
-
-void assign(const std::string& name, nb::handle value, Head& field) {
-  std::string text;
-  assign(name, value, text);
-  field = nb::detail::make_caster<Head>::parse(text);
+  field = read_field<std::vector<std::string>>(name, names);
 }
 
 template <class Field>

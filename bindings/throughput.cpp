@@ -35,7 +35,7 @@ std::string describe(const Rates& rates) {
 void bind_rates(nb::module_& module) {
   nb::class_<Rates> rates(module, "Rates", "How fast some steps went. What is not known is None.");
   rates.def_ro("steps", &Rates::steps)
-      .def_prop_ro("wall_s", seconds_member(&Rates::wall))
+      .def_ro("wall_s", &Rates::wall)
       .def_ro("work", &Rates::work)
       .def("__repr__", describe);
   for (const auto& figure : detail::kRateFigures)

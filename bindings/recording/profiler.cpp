@@ -3,6 +3,7 @@
 #include <stepwatch/profiler.hpp>
 
 #include "arguments.hpp"
+#include "base/non_copyable.hpp"
 #include "bindings.hpp"
 #include "interpreter.hpp"
 #include "task_context.hpp"
@@ -24,7 +25,7 @@ Pass pass_of(std::string_view kind) {
 }
 
 // An operation that has begun. Dropped without an end, it makes no sample.
-class OpenOperation {
+class OpenOperation : detail::NonCopyable {
  public:
   OpenOperation(detail::Span span, const std::optional<Stream>& stream)
       : span_(span),
@@ -32,10 +33,6 @@ class OpenOperation {
         block_(stream ? detail::begin_device_part(span, *stream) : detail::OpenBlock()) {
     if (span.node != nullptr) span.node->from_python.store(true, std::memory_order_relaxed);
   }
-  OpenOperation(const OpenOperation&) = delete;
-  OpenOperation& operator=(const OpenOperation&) = delete;
-  OpenOperation(OpenOperation&&) = delete;
-  OpenOperation& operator=(OpenOperation&&) = delete;
   ~OpenOperation() { cancel(); }
 
   void end() noexcept {

@@ -4,15 +4,40 @@
 
 #include <stepwatch/recorder.hpp>
 
-#include "bindings.hpp"
 #include "export/step_figures.hpp"
+#include "fields.hpp"
 #include "recording.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::python {
+namespace {
 
 using detail::RecorderAccess;
 using detail::RecorderBase;
+
+Settings read_settings(const nb::dict& given) {
+  const Keywords keywords{given};
+  Settings changes;
+  keywords.read("model", changes.model);
+  keywords.read("flops_per_token", changes.flops_per_token);
+  keywords.read("flops_per_step", changes.flops_per_step);
+  keywords.read("attention", changes.attention);
+  keywords.read("seq_len", changes.seq_len);
+  keywords.read("convention", changes.convention);
+  keywords.read("device", changes.device);
+  keywords.read("dtype", changes.dtype);
+  keywords.read("peak_flops", changes.peak_flops);
+  keywords.read("peak_bandwidth", changes.peak_bandwidth);
+  keywords.read("devices", changes.devices);
+  keywords.read("model_parallel", changes.model_parallel);
+  keywords.read("window", changes.window);
+  keywords.read("warmup", changes.warmup);
+  keywords.read("thresholds", changes.thresholds);
+  keywords.read("stall_after_s", changes.stall_after);
+  return changes;
+}
+
+}  // namespace
 
 void bind_recorder(nb::module_& module) {
   nb::class_<ManualClock>(module, "ManualClock", "A clock that moves only when told to, for tests.")
@@ -41,7 +66,7 @@ void bind_recorder(nb::module_& module) {
           "on_finding", set_finding_listener, "listener"_a.none(),
           "Have each new slowdown, spike and stall told to `listener`, on a thread of stepwatch's.")
       .def("save_trace", &RecorderBase::save_trace, "reason"_a = "call",
-           "Save the last steps' events in the run's file. False with no capture, or too often.")
+           "Save a trace of the last steps in the run's file. False with no capture, or too often.")
       .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
       .def("wait_for_devices", &RecorderBase::wait_for_devices,
            "Wait until the time of every device section has arrived.")

@@ -18,10 +18,11 @@ struct Entry {
   detail::Span span;
   TaskLink* link = nullptr;
   detail::OpenBlock* on_device = nullptr;  // owned
-  std::uintptr_t flow = 0;  // the task or thread that began it; 0 when there is no entry
+  std::uintptr_t caller = 0;  // the task or thread that began it; 0 when there is no entry
 };
 
-struct Rarities {
+// What few sections have. Those without it take the fast path.
+struct Extras {
   std::vector<Entry> earlier;  // when one object is entered again before it has ended
   std::optional<detail::Slices> slices;
   nb::object device;
@@ -36,7 +37,7 @@ struct Section {
   std::string_view text;
   int layer;
   Entry entry;
-  Rarities* rarities;
+  Extras* extras;
 };
 
 PyTypeObject* section_type = nullptr;
@@ -48,14 +49,14 @@ std::size_t spare_count = 0;
 
 Section& section_of(PyObject* object) { return *reinterpret_cast<Section*>(object); }
 
-std::uintptr_t flow_of(const PyThreadState* state) {
+std::uintptr_t caller_of(const PyThreadState* state) {
   const std::uintptr_t task = task_of(state);
   return task != 0 ? task : reinterpret_cast<std::uintptr_t>(state);
 }
 
-Rarities& rarities_of(Section& section) {
-  if (section.rarities == nullptr) section.rarities = new Rarities;
-  return *section.rarities;
+Extras& extras_of(Section& section) {
+  if (section.extras == nullptr) section.extras = new Extras;
+  return *section.extras;
 }
 
 nb::object python_function(const char* module, const char* name) {
@@ -64,10 +65,10 @@ nb::object python_function(const char* module, const char* name) {
 
 // The calling task's or thread's latest entry; failing that, the latest of all.
 Entry& own_entry(Section& section) {
-  const std::uintptr_t flow = flow_of(PyThreadState_Get());
-  if (section.rarities == nullptr || section.entry.flow == flow) return section.entry;
-  for (std::size_t at = section.rarities->earlier.size(); at > 0; --at) {
-    if (section.rarities->earlier[at - 1].flow == flow) return section.rarities->earlier[at - 1];
+  const std::uintptr_t caller = caller_of(PyThreadState_Get());
+  if (section.extras == nullptr || section.entry.caller == caller) return section.entry;
+  for (std::size_t at = section.extras->earlier.size(); at > 0; --at) {
+    if (section.extras->earlier[at - 1].caller == caller) return section.extras->earlier[at - 1];
   }
   return section.entry;
 }
@@ -75,10 +76,10 @@ Entry& own_entry(Section& section) {
 Entry take_entry(Section& section) {
   Entry& own = own_entry(section);
   const Entry taken = std::exchange(own, {});
-  if (section.rarities == nullptr || section.rarities->earlier.empty()) return taken;
-  std::vector<Entry>& earlier = section.rarities->earlier;
+  if (section.extras == nullptr || section.extras->earlier.empty()) return taken;
+  std::vector<Entry>& earlier = section.extras->earlier;
   if (&own == &section.entry) own = std::exchange(earlier.back(), {});
-  std::erase_if(earlier, [](const Entry& entry) { return entry.flow == 0; });
+  std::erase_if(earlier, [](const Entry& entry) { return entry.caller == 0; });
   return taken;
 }
 
@@ -91,49 +92,49 @@ STEPWATCH_ALWAYS_INLINE Entry begin_entry(const Section& section, detail::Thread
   if (span.node != nullptr) span.node->from_python.store(true, std::memory_order_relaxed);
   return {.span = span,
           .link = span.frame != 0 ? push_task_link(span.frame) : nullptr,
-          .flow = flow_of(state)};
+          .caller = caller_of(state)};
 }
 
 // Finding the stream and recording on it run Python, during which other threads may use `section`.
-[[gnu::noinline]] bool enter_unusually(Section& section) {
+[[gnu::noinline]] bool enter_slowly(Section& section) {
   return or_python_error([&] {
-    Rarities& rarities = rarities_of(section);
+    Extras& extras = extras_of(section);
     std::optional<Stream> stream;
     std::unique_ptr<detail::OpenBlock> block;
-    if (rarities.device && detail::RecorderAccess::thread(section.recorder) != nullptr) {
+    if (extras.device && detail::RecorderAccess::thread(section.recorder) != nullptr) {
       // Not a guarded static: the import can hand the GIL to a thread that would then wait for it.
       if (!resolve_stream)
         resolve_stream = python_function("stepwatch._streams", "resolve").release();
-      stream = nb::cast<Stream>(resolve_stream(rarities.device));
+      stream = nb::cast<Stream>(resolve_stream(extras.device));
       block = std::make_unique<detail::OpenBlock>();
     }
     Entry entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
     if (stream)
       *block =
-          detail::begin_device_part(entry.span, *stream, rarities.cost ? &*rarities.cost : nullptr);
+          detail::begin_device_part(entry.span, *stream, extras.cost ? &*extras.cost : nullptr);
     entry.on_device = block.release();
-    if (section.entry.flow != 0) rarities.earlier.push_back(section.entry);
+    if (section.entry.caller != 0) extras.earlier.push_back(section.entry);
     section.entry = entry;
   });
 }
 
 PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
   Section& section = section_of(self);
-  if (section.rarities != nullptr || section.entry.flow != 0) [[unlikely]] {
-    return enter_unusually(section) ? Py_NewRef(self) : nullptr;
+  if (section.extras != nullptr || section.entry.caller != 0) [[unlikely]] {
+    return enter_slowly(section) ? Py_NewRef(self) : nullptr;
   }
   section.entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
   return Py_NewRef(self);
 }
 
-[[gnu::noinline]] void leave_unusually(Section& section) {
+[[gnu::noinline]] void leave_slowly(Section& section) {
   const Entry entry = take_entry(section);
   if (const std::unique_ptr<detail::OpenBlock> block{entry.on_device})
     detail::IntervalTimer::end(*block);
-  if (section.rarities != nullptr && section.rarities->slices) {
-    detail::end_slice(entry.span, *section.rarities->slices);
-  } else if (section.rarities != nullptr && section.rarities->cost && !section.rarities->device) {
-    detail::end_metered_span(entry.span, *section.rarities->cost);
+  if (section.extras != nullptr && section.extras->slices) {
+    detail::end_slice(entry.span, *section.extras->slices);
+  } else if (section.extras != nullptr && section.extras->cost && !section.extras->device) {
+    detail::end_metered_span(entry.span, *section.extras->cost);
   } else {
     detail::end_span(entry.span);
   }
@@ -142,8 +143,8 @@ PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
 
 PyObject* leave(PyObject* self, PyObject* const* /*exception*/, Py_ssize_t /*count*/) {
   Section& section = section_of(self);
-  if (section.rarities != nullptr || section.entry.link != nullptr) [[unlikely]] {
-    leave_unusually(section);
+  if (section.extras != nullptr || section.entry.link != nullptr) [[unlikely]] {
+    leave_slowly(section);
   } else {
     detail::end_span(section.entry.span);
     section.entry = {};
@@ -161,7 +162,7 @@ void cancel_entry(const Entry& entry) {
 PyObject* cancel(PyObject* self, PyObject* /*no arguments*/) {
   // An empty entry stays for the `with` to end, which would otherwise take another's.
   Entry& own = own_entry(section_of(self));
-  cancel_entry(std::exchange(own, {.span = {}, .flow = own.flow}));
+  cancel_entry(std::exchange(own, {.span = {}, .caller = own.caller}));
   Py_RETURN_NONE;
 }
 
@@ -175,9 +176,9 @@ PyObject* decorate(PyObject* self, PyObject* arguments, PyObject* keywords) {
   or_python_error([&] {
     nb::dict options;
     if (section.layer != kNoLayer) options["layer"] = section.layer;
-    if (const Rarities* rarities = section.rarities) {
-      if (rarities->device) options["device"] = rarities->device;
-      const Cost cost = rarities->cost.value_or(Cost());
+    if (const Extras* extras = section.extras) {
+      if (extras->device) options["device"] = extras->device;
+      const Cost cost = extras->cost.value_or(Cost());
       if (cost.flops) options["flops"] = *cost.flops;
       if (cost.bytes) options["bytes"] = *cost.bytes;
     }
@@ -193,8 +194,8 @@ PyObject* share(PyObject* self, PyObject* /*memo*/) { return Py_NewRef(self); }
 
 void destroy(PyObject* self) {
   Section& section = section_of(self);
-  while (section.entry.flow != 0) cancel_entry(take_entry(section));
-  delete section.rarities;
+  while (section.entry.caller != 0) cancel_entry(take_entry(section));
+  delete section.extras;
   Py_DECREF(section.name);
   Py_XDECREF(section.owner);
   if (spare_count < spare_sections.size()) {
@@ -205,14 +206,14 @@ void destroy(PyObject* self) {
   Py_DECREF(section_type);
 }
 
-[[gnu::noinline]] bool set_rarities(Section& section, PyObject* device, PyObject* flops,
-                                    PyObject* bytes) {
+[[gnu::noinline]] bool set_extras(Section& section, PyObject* device, PyObject* flops,
+                                  PyObject* bytes) {
   Cost cost;
   return read_amount(flops, "flops", cost.flops) && read_amount(bytes, "bytes", cost.bytes) &&
          or_python_error([&] {
            if (device != nullptr && device != Py_None)
-             rarities_of(section).device = nb::borrow(device);
-           if (cost.flops || cost.bytes) rarities_of(section).cost = cost;
+             extras_of(section).device = nb::borrow(device);
+           if (cost.flops || cost.bytes) extras_of(section).cost = cost;
          });
 }
 
@@ -265,11 +266,11 @@ PyObject* make_section(const Call& call) {
   section->text = text;
   section->layer = layer;
   section->entry = {};
-  section->rarities = nullptr;
+  section->extras = nullptr;
   PyObject* made = PyObject_Init(&section->base, section_type);
   if (call.keywords != nullptr &&
       (values[2] != nullptr || values[3] != nullptr || values[4] != nullptr) &&
-      !set_rarities(*section, values[2], values[3], values[4])) [[unlikely]] {
+      !set_extras(*section, values[2], values[3], values[4])) [[unlikely]] {
     Py_CLEAR(made);
   }
   return made;
@@ -277,16 +278,15 @@ PyObject* make_section(const Call& call) {
 
 PyObject* begin_slices(PyObject* /*module*/, PyObject* section) {
   Section* own = checked(section);
-  if (own == nullptr || !or_python_error([&] { rarities_of(*own).slices.emplace(); }))
-    return nullptr;
+  if (own == nullptr || !or_python_error([&] { extras_of(*own).slices.emplace(); })) return nullptr;
   Py_RETURN_NONE;
 }
 
 PyObject* finish_slices(PyObject* /*module*/, PyObject* section) {
   const Section* own = checked(section);
   if (own == nullptr) return nullptr;
-  if (own->rarities != nullptr && own->rarities->slices) {
-    detail::finish_slices(detail::RecorderAccess::thread(own->recorder), *own->rarities->slices);
+  if (own->extras != nullptr && own->extras->slices) {
+    detail::finish_slices(detail::RecorderAccess::thread(own->recorder), *own->extras->slices);
   }
   Py_RETURN_NONE;
 }

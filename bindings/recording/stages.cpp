@@ -22,12 +22,12 @@ void add_found_work(Stages& self, Pass pass, const std::vector<std::int64_t>& le
 // For `gc.callbacks`. One written in Python would swallow the signals that came during a
 // collection, and a Python section would set a context variable, perhaps in the middle of the
 // program's own set.
-struct Collections {
+struct GcCallback {
   detail::RecorderBase* recorder = nullptr;
   bool active = false;
   detail::Span open;
 
-  void note(std::string_view phase, nb::handle /*figures*/) {
+  void note(std::string_view phase, nb::handle /*info*/) {
     detail::end_span(std::exchange(open, {}));
     if (active && phase == "start")
       open = detail::begin_span(detail::RecorderAccess::thread(recorder), "gc", kNoLayer);
@@ -59,15 +59,15 @@ void bind_stages(nb::module_& module) {
            "padded_tokens"_a.none(), "samples"_a.none(), "flops"_a.none(),
            "hardware_flops"_a = nb::none());
 
-  nb::class_<Collections>(module, "Collections")
+  nb::class_<GcCallback>(module, "GcCallback")
       .def(
           "__init__",
-          [](Collections* self, detail::RecorderBase* recorder) {
-            new (self) Collections{.recorder = recorder, .open = {}};
+          [](GcCallback* self, detail::RecorderBase* recorder) {
+            new (self) GcCallback{.recorder = recorder, .open = {}};
           },
           "recorder"_a.none(), nb::keep_alive<1, 2>())
-      .def_rw("active", &Collections::active)
-      .def("__call__", &Collections::note);
+      .def_rw("active", &GcCallback::active)
+      .def("__call__", &GcCallback::note);
 }
 
 }  // namespace stepwatch::python

@@ -16,10 +16,6 @@ class PythonEvents : public EventBackend {
   explicit PythonEvents(const nb::object& backend)
       : label_(nb::cast<std::string>(nb::str(backend.attr("label")))),
         backend_(backend.inc_ref()) {}
-  PythonEvents(const PythonEvents&) = delete;
-  PythonEvents& operator=(const PythonEvents&) = delete;
-  PythonEvents(PythonEvents&&) = delete;
-  PythonEvents& operator=(PythonEvents&&) = delete;
   ~PythonEvents() override { release_reference(backend_.ptr()); }
 
   [[nodiscard]] std::string label() const override { return label_; }

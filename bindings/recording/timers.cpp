@@ -2,6 +2,7 @@
 
 #include <stepwatch/event_timer.hpp>
 
+#include "base/non_copyable.hpp"
 #include "bindings.hpp"
 #include "interpreter.hpp"
 
@@ -11,12 +12,8 @@ namespace {
 using detail::IntervalTimer;
 
 // One that is collected without being ended is cancelled, since its reporters may be gone too.
-struct Block {
+struct Block : detail::NonCopyable {
   explicit Block(detail::OpenBlock begun) : open(std::move(begun)) {}
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-  Block(Block&&) = delete;
-  Block& operator=(Block&&) = delete;
   ~Block() { IntervalTimer::cancel(open); }
 
   detail::OpenBlock open;

@@ -22,9 +22,9 @@ namespace {
 namespace nb = nanobind;
 using torch::Call;
 
-constexpr std::size_t kMostCounters = 8;  // that run at once
-constexpr std::size_t kMostNames = 64;
-constexpr std::size_t kMostDepth = 1024;
+constexpr std::size_t kMaxCounters = 8;  // that run at once
+constexpr std::size_t kMaxNames = 64;
+constexpr std::size_t kMaxDepth = 1024;
 constexpr std::size_t kOutside = std::numeric_limits<std::size_t>::max();
 
 // One counter's sums. Its own thread and autograd's add to them.
@@ -59,7 +59,7 @@ struct Sums {
     if (!lock) return;
     if (const auto known = uncounted.find(name); known != uncounted.end()) {
       known->second = known->second || allocates;
-    } else if (uncounted.size() < kMostNames) {
+    } else if (uncounted.size() < kMaxNames) {
       uncounted.emplace(name, allocates);
     }
   }
@@ -88,7 +88,7 @@ class Stack {
  public:
   void begin(const Call& call, Sums& sums) {
     sums.calls.fetch_add(1, std::memory_order_relaxed);
-    if (frames_.size() >= kMostDepth) frames_.clear();  // calls that ended on other threads
+    if (frames_.size() >= kMaxDepth) frames_.clear();  // calls that ended on other threads
     const Frame outer = frames_.empty() ? Frame{} : frames_.back();
     if (outer.in_product) return;
     Frame& frame = frames_.emplace_back(Frame{.in_backward = outer.in_backward,
@@ -220,7 +220,7 @@ class OperatorCounter {
   bool start(bool every_thread) {
     if (slot_ != nullptr) return true;
     if (!torch::is_connected()) return false;
-    slot_ = take_slot(std::make_index_sequence<kMostCounters>());
+    slot_ = take_slot(std::make_index_sequence<kMaxCounters>());
     if (slot_ == nullptr) return false;
     take();
     take_dtype();

@@ -40,7 +40,9 @@ def bench(
     holds any reasons not to trust it. With a call's `flops` or `bytes`, it also has their rates,
     against the device's peak for `dtype`.
     """
+    given = dict(locals())
     _require_plain_callable("fn", fn)
+    given["label"] = _name_of(fn) if label is None else label
 
     def reset_peak() -> bool:
         try:
@@ -50,23 +52,8 @@ def bench(
         return True
 
     def measure(stream: _core.Stream) -> _core.BenchStats:
-        return _core.bench(
-            fn,
-            label=_name_of(fn) if label is None else label,
-            stream=stream,
-            cache=cache,
-            budget_s=budget_s,
-            warmup_s=warmup_s,
-            precision=precision,
-            min_samples=min_samples,
-            batch=batch,
-            peak_memory=peak_memory,
-            reset_peak=reset_peak,
-            read_peak=lambda: _memory.peak_memory(device),
-            flops=flops,
-            bytes=bytes,
-            peak=None if flops is None and bytes is None else _peak_of(stream, device, dtype),
-        )
+        peak = None if flops is None and bytes is None else _peak_of(stream, device, dtype)
+        return _core.bench(fn, stream, given, peak, reset_peak, lambda: _memory.peak_memory(device))
 
     return _on_stream_of(device, measure)
 
@@ -92,6 +79,7 @@ def compare(
     its whole interval is beyond `tolerance`, "same" when it is all within, and otherwise
     "inconclusive". `seed` fixes the order. The other options are those of `bench`.
     """
+    given = dict(locals())
     _require_plain_callable("baseline_fn", baseline_fn)
     _require_plain_callable("candidate_fn", candidate_fn)
     names = _name_of(baseline_fn), _name_of(candidate_fn)
@@ -99,20 +87,7 @@ def compare(
         names = "baseline", "candidate"
 
     def measure(stream: _core.Stream) -> _core.Comparison:
-        return _core.compare(
-            baseline_fn,
-            candidate_fn,
-            labels=labels or names,
-            stream=stream,
-            cache=cache,
-            budget_s=budget_s,
-            warmup_s=warmup_s,
-            precision=precision,
-            min_samples=min_samples,
-            batch=batch,
-            tolerance=tolerance,
-            seed=seed,
-        )
+        return _core.compare(baseline_fn, candidate_fn, stream, given, labels or names)
 
     return _on_stream_of(device, measure)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import prod
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -67,15 +69,8 @@ def _unfused(torch: Any) -> Any:
     return Unfused()
 
 
-def _product(sizes: Shape) -> int:
-    result = 1
-    for size in sizes:
-        result *= size
-    return result
-
-
 def _attention(query: Shape, key: Shape, value: Shape, *_: Any, **__: Any) -> int:
-    return 2 * _product(query[:-1]) * key[-2] * (query[-1] + value[-1])
+    return 2 * prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
 
 
 def _attention_backward(_gradient: Shape, *shapes: Any, **__: Any) -> int:
@@ -90,11 +85,11 @@ def _grouped_product(left: Shape, right: Shape, *_: Any, **__: Any) -> int:
 
 
 def _product_in_place(_sum: Shape, left: Shape, right: Shape, *_: Any, **__: Any) -> int:
-    return 2 * _product(left) * right[-1]
+    return 2 * prod(left) * right[-1]
 
 
 def _vector_product(left: Shape, *_: Any, **__: Any) -> int:
-    return 2 * _product(left)
+    return 2 * prod(left)
 
 
 def _convolution_backward(
@@ -103,7 +98,7 @@ def _convolution_backward(
     """Torch's own formula counts a grouped weight's gradient as if there were one group."""
     transposed, wanted = rest[4], rest[7]
     batch, _channels, *places = inputs if transposed else gradient
-    return 2 * batch * _product(places) * _product(weight) * (int(wanted[0]) + int(wanted[1]))
+    return 2 * batch * prod(places) * prod(weight) * (int(wanted[0]) + int(wanted[1]))
 
 
 FORMULAS: dict[str, Callable[..., int]] = {

@@ -18,13 +18,13 @@ def prometheus_options(
     if max_names < 0:
         raise ValueError(f"max_names must not be negative, and is {max_names}")
     options = _core.PrometheusOptions()
-    options.labels = {_as_text(name): _as_text(value) for name, value in (labels or {}).items()}
+    options.labels = {as_text(name): as_text(value) for name, value in (labels or {}).items()}
     options.max_names = min(max_names, 2**63)
     return options
 
 
-def _as_text(value: object) -> str:
-    """An argument or a variable that was not UTF-8 holds surrogates."""
+def as_text(value: object) -> str:
+    """Spell out the surrogates of an argument or a variable that was not UTF-8."""
     return str(value).encode(errors="backslashreplace").decode()
 
 

@@ -38,8 +38,7 @@ def device_name(device: Any) -> str | None:
     """
     torch = sys.modules.get("torch")
     if device is None:
-        started = [kind for kind in _TORCH_KINDS if _is_started(torch, kind)]
-        return device_name(started[0]) if started else None
+        return device_name(started) if (started := started_kind()) else None
     if not isinstance(device, str) and not (torch and isinstance(device, torch.device)):
         raise TypeError(
             'device must be a name such as "H100 SXM", "cpu" or "cuda:0", or a torch.device, '
@@ -74,6 +73,12 @@ def name_now(device: Any) -> str:
     if name is not None:
         return name
     return _core.local_device() if device is None else str(device)
+
+
+def started_kind() -> str | None:
+    """Return the kind of accelerator that torch has started. Asking starts none."""
+    torch = sys.modules.get("torch")
+    return next((kind for kind in _TORCH_KINDS if _is_started(torch, kind)), None)
 
 
 def _is_started(torch: Any, kind: str) -> bool:

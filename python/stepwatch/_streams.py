@@ -11,9 +11,10 @@ from typing import Any
 
 from stepwatch import _core
 from stepwatch._backend import EventBackend
+from stepwatch._peaks import started_kind
 
 _HOST = _core.host_stream()
-_MOST_REMEMBERED = 256
+_MAX_REMEMBERED = 256
 
 # The core keeps intervals in order for each stream object, so each back end gets just one.
 _python_streams: dict[Hashable, _core.Stream] = {}
@@ -55,21 +56,11 @@ def device_of(device: Any) -> tuple[str, int | None]:
             "or stream, a raw CUDA stream, a pyopencl queue or a stepwatch.EventBackend"
         )
     if device is None:
-        return _kind_in_use(), None
+        return started_kind() or "cpu", None
     kind, colon, index = str(device).partition(":")
     if not kind or (colon and not index.isdecimal()) or len(index) > 4:
         raise ValueError(f'{device!r} is no device: expected a name such as "cpu" or "cuda:0"')
     return kind, int(index) if colon else None
-
-
-def _kind_in_use() -> str:
-    """Ask torch, without starting a driver that the job has not started."""
-    torch = sys.modules.get("torch")
-    for kind in ("cuda", "xpu"):
-        module = getattr(torch, kind, None)
-        if module is not None and module.is_initialized():
-            return kind
-    return "cpu"
 
 
 def _current_stream(kind: str, index: int | None) -> _core.Stream:
@@ -117,7 +108,7 @@ def _python_stream(key: Hashable, backend: Callable[[], EventBackend]) -> _core.
         # The stream holds its back end, so an `id` is not reused while it is a key.
         stream = _python_streams.pop(key, None) or _core.python_stream(backend())
         _python_streams[key] = stream
-        if len(_python_streams) > _MOST_REMEMBERED:
+        if len(_python_streams) > _MAX_REMEMBERED:
             del _python_streams[next(iter(_python_streams))]
         return stream
 

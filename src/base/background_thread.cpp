@@ -7,22 +7,19 @@
 #include <utility>
 
 #include "base/environment.hpp"
+#include "base/non_copyable.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 // A new thread inherits the mask.
-class SignalsBlocked {
+class SignalsBlocked : NonCopyable {
  public:
   SignalsBlocked() noexcept {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  SignalsBlocked(SignalsBlocked&&) = delete;
-  SignalsBlocked& operator=(SignalsBlocked&&) = delete;
   ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
  private:

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
+
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -47,10 +48,7 @@ std::optional<std::string> environment(const char* name) {
 }
 
 bool environment_flag(const char* name) {
-  std::string value = environment(name).value_or("0");
-  std::ranges::transform(value, value.begin(), [](unsigned char letter) {
-    return static_cast<char>(std::tolower(letter));
-  });
+  const std::string value = lower_case(environment(name).value_or("0"));
   return value != "0" && value != "false" && value != "no" && value != "off";
 }
 

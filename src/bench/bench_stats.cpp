@@ -7,6 +7,7 @@
 
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch {
 
@@ -35,11 +36,7 @@ std::optional<Seconds> BenchStats::mean() const {
 }
 
 std::optional<Seconds> BenchStats::percentile(double percent) const {
-  const bool in_range = percent >= 0 && percent <= 100;
-  if (!in_range) {
-    throw std::invalid_argument("a percentile is from 0 to 100, not " +
-                                detail::format_number(percent));
-  }
+  detail::require_percentile(percent);
   if (sorted_.empty()) return std::nullopt;
   return Seconds(detail::interpolated_percentile(sorted_, percent));
 }

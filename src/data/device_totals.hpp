@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/non_copyable.hpp"
 #include "data/steps/step_rows.hpp"
 
 namespace stepwatch::detail {
@@ -45,13 +46,8 @@ struct DeviceTotals {
 };
 
 // A recorder's device sections that have not arrived.
-class DeviceSource {
+class DeviceSource : NonCopyable {
  public:
-  DeviceSource() = default;
-  DeviceSource(const DeviceSource&) = delete;
-  DeviceSource& operator=(const DeviceSource&) = delete;
-  DeviceSource(DeviceSource&&) = delete;
-  DeviceSource& operator=(DeviceSource&&) = delete;
   virtual ~DeviceSource() = default;
 
   // Calls the driver, so only for the application's own threads.

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
-#include <sstream>
 #include <stdexcept>
 
 #include "base/text.hpp"
@@ -14,9 +13,8 @@ namespace stepwatch::detail {
 
 template <class Value>
 [[noreturn]] void refuse_argument(const char* name, const std::string& rule, Value value) {
-  std::ostringstream message;
-  message << name << " must be " << rule << ", not " << value;
-  throw std::invalid_argument(message.str());
+  throw std::invalid_argument(std::string(name) + " must be " + rule + ", not " +
+                              number_text(value));
 }
 
 inline void require_positive(const char* name, std::optional<double> value) {
@@ -33,6 +31,11 @@ inline void require_between(const char* name, std::optional<std::int64_t> value,
                             std::int64_t most) {
   if (value && (*value < least || *value > most))
     refuse_argument(name, "from " + std::to_string(least) + " to " + std::to_string(most), *value);
+}
+
+inline void require_percentile(double percent) {
+  if (percent < 0 || percent > 100 || std::isnan(percent))
+    refuse_argument("a percentile", "from 0 to 100", percent);
 }
 
 inline void require_name(const char* what, const std::optional<std::string>& text) {

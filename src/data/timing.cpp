@@ -1,8 +1,8 @@
-#include <stdexcept>
 #include <stepwatch/timing.hpp>
 #include <string>
 
 #include "base/sums.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch {
 
@@ -22,10 +22,7 @@ std::optional<Seconds> Distribution::min() const { return percentile(0); }
 std::optional<Seconds> Distribution::max() const { return percentile(100); }
 
 std::optional<Seconds> Distribution::percentile(double percent) const {
-  const bool in_range = percent >= 0 && percent <= 100;
-  if (!in_range) {
-    throw std::invalid_argument("a percentile is from 0 to 100, not " + std::to_string(percent));
-  }
+  detail::require_percentile(percent);
   if (count() == 0) return std::nullopt;
   const bool excludes_some = excluded_.count > 0 && excluded_.count < count();
   return to_seconds(excludes_some ? stats_.since(excluded_).percentile_ns(percent)

@@ -60,7 +60,7 @@ IntervalQueue::Event IntervalQueue::record() noexcept {
   const bool answered = results_->attempt(label_, [&] { recorded = backend_.record(spare); });
   if (recorded != nullptr) return recorded;
   if (answered) results_->count_skipped();
-  // Kept and not destroyed: no call of the driver is known to be safe inside a capture.
+  // Kept and not destroyed: no call of the driver is known to be safe inside a graph capture.
   const std::scoped_lock lock(mutex_);
   keep_spare(spare);
   return nullptr;

@@ -13,19 +13,16 @@
 #include <vector>
 
 #include "base/containers/spin_lock.hpp"
+#include "base/non_copyable.hpp"
 #include "device/timer_results.hpp"
 
 namespace stepwatch::detail {
 
 // The lock is never held across a call of the back end or of a reporter: either may run Python,
 // and hand the GIL to a thread that then wants the lock.
-class IntervalQueue {
+class IntervalQueue : NonCopyable {
  public:
   IntervalQueue(Stream stream, std::shared_ptr<TimerResults> results);
-  IntervalQueue(const IntervalQueue&) = delete;
-  IntervalQueue& operator=(const IntervalQueue&) = delete;
-  IntervalQueue(IntervalQueue&&) = delete;
-  IntervalQueue& operator=(IntervalQueue&&) = delete;
   ~IntervalQueue();
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }

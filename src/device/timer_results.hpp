@@ -8,19 +8,16 @@
 #include <string_view>
 
 #include "base/forks.hpp"
+#include "base/non_copyable.hpp"
 
 namespace stepwatch::detail {
 
-class TimerResults {
+class TimerResults : NonCopyable {
  public:
   TimerResults(Measures measures, const TimerOptions& options)
       : measures_(measures), options_(options) {}
   // For a forked child: the parent's settings and reporters, and none of its counts.
   explicit TimerResults(const TimerResults* inherited);
-  TimerResults(const TimerResults&) = delete;
-  TimerResults& operator=(const TimerResults&) = delete;
-  TimerResults(TimerResults&&) = delete;
-  TimerResults& operator=(TimerResults&&) = delete;
   ~TimerResults();
 
   [[nodiscard]] Measures measures() const noexcept { return measures_; }

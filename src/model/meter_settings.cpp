@@ -6,16 +6,16 @@ namespace stepwatch::detail {
 namespace {
 
 void check_settings(const Settings& changes) {
-  constexpr std::int64_t kMost = 1'000'000'000;
+  constexpr std::int64_t kMax = 1'000'000'000;
   require_positive("flops_per_token", changes.flops_per_token);
   require_positive("flops_per_step", changes.flops_per_step);
   require_positive("peak_flops", changes.peak_flops);
   require_positive("peak_bandwidth", changes.peak_bandwidth);
-  require_between("seq_len", changes.seq_len, 1, kMost);
-  require_between("devices", changes.devices, 1, kMost);
-  require_between("model_parallel", changes.model_parallel, 1, kMost);
+  require_between("seq_len", changes.seq_len, 1, kMax);
+  require_between("devices", changes.devices, 1, kMax);
+  require_between("model_parallel", changes.model_parallel, 1, kMax);
   require_between("window", changes.window, 1, kRecentSteps);
-  require_between("warmup", changes.warmup, 0, kMost);
+  require_between("warmup", changes.warmup, 0, kMax);
   if (changes.stall_after)
     require_positive("stall_after", std::optional(changes.stall_after->count()));
   if (changes.thresholds) check_thresholds(*changes.thresholds);

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <stdexcept>
 #include <stepwatch/model.hpp>
 
 #include "base/units.hpp"
+#include "data/require.hpp"
 #include "model/config/json_reader.hpp"
 #include "model/pass_cost.hpp"
 #include "model/shape_check.hpp"
@@ -47,9 +49,8 @@ double keys_in_reach(const ModelShape& shape, double context) {
 }
 
 double token_count(const char* name, std::int64_t count) {
-  if (count >= 0) return static_cast<double>(count);
-  throw std::invalid_argument(std::string(name) + " must be 0 or more, not " +
-                              std::to_string(count));
+  if (count < 0) detail::refuse_argument(name, "0 or more", count);
+  return static_cast<double>(count);
 }
 
 double flops_of_batch(const ModelShape& shape, const detail::PassCost& cost,
@@ -68,10 +69,8 @@ double flops_of_batch(const ModelShape& shape, const detail::PassCost& cost,
 
 double flops_of_token(const ModelShape& shape, const detail::PassCost& cost, double length,
                       Attention attention) {
-  if (std::isnan(length) || length < 0 || length > 0x1p63) {
-    throw std::invalid_argument("length must be from 0 to 2^63, not " +
-                                detail::format_number(length));
-  }
+  if (std::isnan(length) || length < 0 || length > 0x1p63)
+    detail::refuse_argument("length", "from 0 to 2^63", length);
   if (length == 0) return cost.token;
   const double pairs = pairs_in_sequence(shape, length, attention);
   return cost.token + ((cost.sequence + (pairs * cost.pair)) / length);
@@ -102,17 +101,8 @@ double share_left_idle(const ModelShape& shape, double batch) {
 }  // namespace
 
 std::string_view to_string(Attention attention) {
-  switch (attention) {
-    case Attention::full:
-      return "full";
-    case Attention::halved:
-      return "halved";
-    case Attention::exact:
-      return "exact";
-    case Attention::none:
-      break;
-  }
-  return "none";
+  constexpr std::array kNames{"full", "halved", "exact", "none"};
+  return kNames.at(static_cast<std::size_t>(attention));
 }
 
 Attention parse_attention(std::string_view name) {

@@ -1,8 +1,8 @@
 #include "model/shape_check.hpp"
 
-#include <array>
-#include <charconv>
 #include <stdexcept>
+
+#include "data/require.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -11,27 +11,19 @@ void require_of_shape(bool holds, const char* problem) {
   if (!holds) throw std::invalid_argument(problem);
 }
 
-void check_shape_size(const std::string& field, std::optional<std::int64_t> size,
-                      std::int64_t least, std::int64_t most = kLargestModelSize) {
-  if (!size || (*size >= least && *size <= most)) return;
-  throw std::invalid_argument(field + " must be from " + std::to_string(least) + " to " +
-                              std::to_string(most) + ", not " + std::to_string(*size));
+void check_shape_size(const char* field, std::optional<std::int64_t> size, std::int64_t least,
+                      std::int64_t most = kLargestModelSize) {
+  require_between(field, size, least, most);
 }
 
-[[noreturn]] void refuse_shape_number(const std::string& rule, double value) {
-  std::array<char, 32> text{};
-  char* const end = std::to_chars(text.data(), text.data() + text.size(), value).ptr;
-  throw std::invalid_argument(rule + ", not " + std::string(text.data(), end));
-}
-
-void check_shape_share(const std::string& field, std::optional<double> share) {
+void check_shape_share(const char* field, std::optional<double> share) {
   if (!share || (*share >= 0 && *share <= 1)) return;
-  refuse_shape_number(field + " must be a share from 0 to 1", *share);
+  refuse_argument(field, "a share from 0 to 1", *share);
 }
 
-void check_shape_bits(const std::string& field, std::optional<double> bits) {
+void check_shape_bits(const char* field, std::optional<double> bits) {
   if (!bits || (*bits > 0 && *bits <= 64)) return;
-  refuse_shape_number(field + " must be above 0 and at most 64", *bits);
+  refuse_argument(field, "above 0 and at most 64", *bits);
 }
 
 void check_attention_shape(const ModelShape& shape) {

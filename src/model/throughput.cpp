@@ -10,7 +10,7 @@
 namespace stepwatch {
 namespace {
 
-constexpr std::int64_t kMostTicks = 1'000'000'000;
+constexpr std::int64_t kMaxTicks = 1'000'000'000;
 
 }  // namespace
 
@@ -67,8 +67,8 @@ Throughput::Throughput(std::optional<double> flops_per_step, std::optional<doubl
   detail::require_amount("flops_per_step", flops_per_step);
   detail::require_amount("tokens_per_step", tokens_per_step);
   detail::require_positive("peak_flops", peak_flops);
-  detail::require_between("window", options.window, 1, kMostTicks);
-  detail::require_between("warmup", options.warmup, 0, kMostTicks);
+  detail::require_between("window", options.window, 1, kMaxTicks);
+  detail::require_between("warmup", options.warmup, 0, kMaxTicks);
   state_ = std::make_unique<State>(TickWork{.tokens = tokens_per_step, .flops = flops_per_step},
                                    peak_flops, options);
 }

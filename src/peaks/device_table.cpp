@@ -5,7 +5,6 @@
 
 #include "base/forks.hpp"
 #include "base/text.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -46,7 +45,7 @@ std::string without_brands(std::string_view name, const DeviceRow& row) {
   if (row.name.find(" RTX ") != std::string_view::npos) brands = "nvidia geforce rtx";
   if (row.name.starts_with("AMD")) brands = "amd radeon instinct";
   if (row.name.starts_with("TPU")) brands = "google cloud";
-  std::string rest = squeezed_name(name);
+  std::string rest = normalized_name(name);
   for (const std::string_view brand : split_at(brands, ' ')) {
     if (rest.starts_with(brand)) rest.erase(0, brand.size());
   }
@@ -59,7 +58,7 @@ bool is_made_of_traits(std::string_view rest, const std::vector<std::string_view
     std::vector<std::string_view> others = traits;
     std::erase(others, trait);
     for (const std::string_view spelling : split_at(trait, '|')) {
-      const std::string word = squeezed_name(spelling);
+      const std::string word = normalized_name(spelling);
       if (rest.starts_with(word) && is_made_of_traits(rest.substr(word.size()), others))
         return true;
     }
@@ -87,7 +86,7 @@ DeviceRows rows_named(std::string_view name) {
 DeviceRows rows_shortened_to(std::string_view name) {
   DeviceRows rows;
   for (const DeviceRow& row : device_table()) {
-    const std::string model = squeezed_name(row.model);
+    const std::string model = normalized_name(row.model);
     const std::string given = without_brands(name, row);
     if (!model.empty() && given.starts_with(model) &&
         is_made_of_traits(given.substr(model.size()), split_at(row.traits, ' '))) {
@@ -97,27 +96,25 @@ DeviceRows rows_shortened_to(std::string_view name) {
   return rows;
 }
 
-std::string squeezed_name(std::string_view name) {
+std::string normalized_name(std::string_view name) {
   // With the no-break space and the dashes that a name copied from a web page can have.
   constexpr std::u32string_view kSeparators = U" \t\r\n-_/,()\u00A0\u2010\u2011\u2013";
-  std::string squeezed;
+  std::string normalized;
   while (!name.empty()) {
     const std::string_view before = name;
     const char32_t letter = take_character(name).value_or(U'?');
-    if (letter >= 'A' && letter <= 'Z') {
-      squeezed += static_cast<char>(letter - 'A' + 'a');
-    } else if (kSeparators.find(letter) == std::u32string_view::npos) {
-      squeezed += before.substr(0, before.size() - name.size());
+    if (kSeparators.find(letter) == std::u32string_view::npos) {
+      normalized += before.substr(0, before.size() - name.size());
     }
   }
-  return squeezed;
+  return lower_case(normalized);
 }
 
 bool names_a_mig_slice(std::string_view name) {
-  const std::string squeezed = squeezed_name(name);
-  const std::size_t at = squeezed.find("mig");
+  const std::string normalized = normalized_name(name);
+  const std::size_t at = normalized.find("mig");
   if (at == std::string::npos) return false;
-  const std::string_view profile = std::string_view(squeezed).substr(at + 3);
+  const std::string_view profile = std::string_view(normalized).substr(at + 3);
   return at == 0 || profile.empty() || leading_number(profile);
 }
 

@@ -31,7 +31,7 @@ DeviceRows rows_named(std::string_view name);
 DeviceRows rows_shortened_to(std::string_view name);
 
 // Lower case, and without spaces or punctuation.
-std::string squeezed_name(std::string_view name);
+std::string normalized_name(std::string_view name);
 bool names_a_mig_slice(std::string_view name);
 
 }  // namespace stepwatch::detail

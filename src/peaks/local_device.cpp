@@ -2,16 +2,14 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <stepwatch/peaks.hpp>
 
+#include "base/system_files.hpp"
 #include "base/text.hpp"
 #include "system/host.hpp"
 #include "system/nvidia_gpus.hpp"
 #include "system/started_drivers.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch {
 namespace detail {
@@ -20,12 +18,6 @@ namespace {
 std::vector<std::string> cuda_names_by_ordinal() {
   std::optional<std::vector<std::string>> started = started_cuda_names();
   return started ? std::move(*started) : visible_gpu_names();
-}
-
-std::string core_count_text(double cores) {
-  std::array<char, 32> text{};
-  return {text.data(),
-          std::to_chars(text.begin(), text.end(), cores, std::chars_format::general, 4).ptr};
 }
 
 }  // namespace
@@ -64,7 +56,8 @@ LocalCpu LocalCpu::find() {
 
 std::string LocalCpu::name() const {
   const std::string model = repair_utf8(cpu_name());
-  const std::string count = core_count_text(quota.value_or(static_cast<double>(cores.size())));
+  const std::string count =
+      number_text(quota.value_or(static_cast<double>(cores.size())), std::chars_format::general, 4);
   return (model.empty() ? "CPU" : model) + " (" + count + (count == "1" ? " core)" : " cores)");
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch::detail {
 
@@ -16,10 +15,7 @@ std::string canonical_dtype(std::string_view spelling) {
       {"fp32", "float32 float single f32"},
       {"fp64", "float64 double f64"},
   }};
-  std::string name = repair_utf8(without_blanks(spelling));
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
+  std::string name = lower_case(repair_utf8(without_blanks(spelling)));
   constexpr std::string_view kTorch = "torch.";
   if (name.starts_with(kTorch) && name != kTorch) name.erase(0, kTorch.size());
   for (const auto& [canonical, others] : kOtherSpellings) {

@@ -1,7 +1,6 @@
 #include "peaks/peak_lookup.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <stdexcept>
 
@@ -10,24 +9,15 @@
 #include "peaks/local_device.hpp"
 #include "peaks/peak_store.hpp"
 #include "system/host.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch {
 namespace detail {
 namespace {
 
-template <class Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool whole = error == std::errc() && end == text.data() + text.size();
-  return whole ? std::optional(value) : std::nullopt;
-}
-
 std::optional<double> peak_variable(const char* name, const char* unit, double scale) {
   const std::optional<std::string> text = environment(name);
   if (!text) return std::nullopt;
-  const double value = whole_text_as<double>(without_blanks(*text)).value_or(0);
+  const double value = parse_number<double>(without_blanks(*text)).value_or(0);
   constexpr double kGivenInBaseUnits = 1e9;
   if (value > 0 && value < kGivenInBaseUnits) return value * scale;
   throw std::invalid_argument(std::string(name) + " must be a positive number of " + unit +
@@ -90,18 +80,18 @@ Peak completed_peak(Peak peak, std::string_view given, std::string_view dtype) {
 NamedDevice NamedDevice::resolve(std::string_view given) {
   NamedDevice device;
   device.name = repair_utf8(without_blanks(given));
-  const std::string squeezed = squeezed_name(device.name);
-  if (squeezed == "cpu" || squeezed == "cpu:0" || squeezed.ends_with("core") ||
-      squeezed.ends_with("cores")) {
+  const std::string normalized = normalized_name(device.name);
+  if (normalized == "cpu" || normalized == "cpu:0" || normalized.ends_with("core") ||
+      normalized.ends_with("cores")) {
     const LocalCpu cpu = LocalCpu::find();
-    if (squeezed == "cpu" || squeezed == "cpu:0" || device.name == cpu.name()) {
+    if (normalized == "cpu" || normalized == "cpu:0" || device.name == cpu.name()) {
       return {.kind = Kind::cpu, .name = cpu.name(), .identity = cpu.identity(), .rows = {}};
     }
   }
-  const auto ordinal = squeezed.starts_with("cuda:")
-                           ? whole_text_as<std::size_t>(std::string_view(squeezed).substr(5))
+  const auto ordinal = normalized.starts_with("cuda:")
+                           ? parse_number<std::size_t>(std::string_view(normalized).substr(5))
                            : std::nullopt;
-  if (ordinal || squeezed == "cuda") {
+  if (ordinal || normalized == "cuda") {
     const std::optional<std::string> name = cuda_device_name(ordinal);
     if (name) device.name = repair_utf8(*name);
     if (!name) device.kind = Kind::absent_gpu;
@@ -109,7 +99,7 @@ NamedDevice NamedDevice::resolve(std::string_view given) {
   device.rows = rows_named(device.name);
   if (device.rows.size() == 1) device.name = device.rows.front()->name;
   // One GPU runs at different power limits in different computers, above all in laptops.
-  device.identity = squeezed_name(device.name) + " beside " + cpu_name();
+  device.identity = normalized_name(device.name) + " beside " + cpu_name();
   return device;
 }
 

@@ -2,21 +2,18 @@
 // the folder need no lock and never lose each other's figures.
 #include "peaks/peak_store.hpp"
 
-#include <array>
-#include <cerrno>
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <fstream>
 #include <map>
 #include <mutex>
-#include <random>
+#include <stepwatch/error.hpp>
 #include <system_error>
 
 #include "base/environment.hpp"
 #include "base/forks.hpp"
+#include "base/output_file.hpp"
 #include "base/text.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -30,8 +27,7 @@ struct UnsavedFigures {
 std::string stable_digest(std::string_view text) {
   std::uint64_t hash = 0xCBF29CE484222325;
   for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
-  std::array<char, 16> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), hash, 16).ptr};
+  return number_text(hash, 16);
 }
 
 std::filesystem::path figure_file(const std::string& identity, std::string_view figure) {
@@ -39,29 +35,24 @@ std::filesystem::path figure_file(const std::string& identity, std::string_view 
 }
 
 std::string figure_file_text(const std::string& identity, std::string_view figure, double value) {
-  std::array<char, 32> digits{};
-  std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+  std::string text = number_text(value);
   text.append("\n").append(figure).append(" of ").append(printable(identity, true)).append("\n");
   return text + stable_digest(text) + "\n";
 }
 
-std::error_code replace_file_whole(const std::filesystem::path& file, const std::string& text) {
+// Why it could not be written; empty when it was.
+std::string save_figure(const std::filesystem::path& file, const std::string& text) {
+  if (!file.has_parent_path()) return "HOME is not set";
   std::error_code error;
   create_directories(file.parent_path(), error);
-  if (error) return error;
-  const std::string draft = file.native() + "." + std::to_string(std::random_device()()) + ".tmp";
-  errno = 0;
-  std::ofstream out(draft, std::ios::binary);
-  out << text;
-  out.close();
-  if (out) {
-    std::filesystem::rename(draft, file, error);
-  } else {
-    error.assign(errno != 0 ? errno : EIO, std::generic_category());
+  if (error)
+    return "cannot write in " + printable(file.parent_path().native()) + ": " + error.message();
+  try {
+    replace_file(file, text);
+    return {};
+  } catch (const Error& failure) {
+    return failure.what();
   }
-  std::error_code ignored;
-  if (error) std::filesystem::remove(draft, ignored);
-  return error;
 }
 
 }  // namespace
@@ -97,13 +88,7 @@ std::optional<double> recall_figure(const std::string& identity, std::string_vie
 
 void remember_figure(const std::string& identity, std::string_view figure, double value) {
   const std::filesystem::path file = figure_file(identity, figure);
-  std::string fault;
-  if (!file.has_parent_path()) {
-    fault = "HOME is not set";
-  } else if (const auto error =
-                 replace_file_whole(file, figure_file_text(identity, figure, value))) {
-    fault = "cannot write in " + printable(file.parent_path().native()) + ": " + error.message();
-  }
+  const std::string fault = save_figure(file, figure_file_text(identity, figure, value));
   if (!fault.empty()) {
     warn("the measured " + std::string(figure) + " peak holds for this process only: " + fault +
          ". Set STEPWATCH_CACHE_DIR to a folder that can be written.");

@@ -1,15 +1,12 @@
 // What a recorder tells of its use. `src/runtime` listens.
 #pragma once
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
-class RecordingObserver {
+class RecordingObserver : NonCopyable {
  public:
-  RecordingObserver() = default;
-  RecordingObserver(const RecordingObserver&) = delete;
-  RecordingObserver& operator=(const RecordingObserver&) = delete;
-  RecordingObserver(RecordingObserver&&) = delete;
-  RecordingObserver& operator=(RecordingObserver&&) = delete;
   virtual ~RecordingObserver() = default;
 
   // On the stepping thread, which it must not make wait.

@@ -11,6 +11,7 @@
 #include "base/clock.hpp"
 #include "base/containers/mailbox.hpp"
 #include "base/environment.hpp"
+#include "base/non_copyable.hpp"
 #include "data/drops.hpp"
 #include "data/profile/profiler_log.hpp"
 #include "data/rates/meter.hpp"
@@ -32,14 +33,10 @@ inline std::uint64_t next_serial() noexcept {
 
 inline bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
 
-struct SharedState {
+struct SharedState : NonCopyable {
   SharedState(std::optional<ManualClock> manual, std::shared_ptr<Meter> own_meter)
       : clock(std::move(manual)), meter(std::move(own_meter)) {}
 
-  SharedState(const SharedState&) = delete;
-  SharedState& operator=(const SharedState&) = delete;
-  SharedState(SharedState&&) = delete;
-  SharedState& operator=(SharedState&&) = delete;
   ~SharedState() { delete device.load(); }
 
   // Not on a thread of stepwatch's, as in a listener: its poll could break a graph capture.

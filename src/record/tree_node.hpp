@@ -8,6 +8,7 @@
 #include <stepwatch/detail/hot_path.hpp>
 
 #include "base/containers/key_table.hpp"
+#include "base/non_copyable.hpp"
 #include "data/drops.hpp"
 #include "data/paths.hpp"
 #include "data/steps/stage.hpp"
@@ -15,14 +16,10 @@
 
 namespace stepwatch::detail {
 
-class TreeNode : public Node {
+class TreeNode : public Node, NonCopyable {
  public:
   TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_entry,
            std::uint64_t lookup_key, Tag own_tag, DropCounter& drops);
-  TreeNode(const TreeNode&) = delete;
-  TreeNode& operator=(const TreeNode&) = delete;
-  TreeNode(TreeNode&&) = delete;
-  TreeNode& operator=(TreeNode&&) = delete;
   ~TreeNode();
 
   static TreeNode& of(Node& node) noexcept { return static_cast<TreeNode&>(node); }

@@ -7,6 +7,7 @@
 #include <stepwatch/recorder.hpp>
 #include <string>
 
+#include "base/non_copyable.hpp"
 #include "model/meter.hpp"
 #include "record/collect/collector.hpp"
 #include "runtime/capture/capture.hpp"
@@ -14,13 +15,9 @@
 
 namespace stepwatch::detail {
 
-class Session {
+class Session : NonCopyable {
  public:
   Session(RecorderOptions options, bool process_wide);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  Session(Session&&) = delete;
-  Session& operator=(Session&&) = delete;
   ~Session();
 
   [[nodiscard]] Collector& collector() const noexcept { return *collector_; }

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "base/environment.hpp"
-#include "system/system_files.hpp"
+#include "base/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -46,10 +46,6 @@ std::vector<std::filesystem::path> cgroup_folders(const std::filesystem::path& r
   return folders;
 }
 
-std::optional<double> number_in(const std::filesystem::path& file) {
-  return leading_number(first_line_of(file));
-}
-
 std::optional<double> quota_of(const std::filesystem::path& group) {
   const std::string both = first_line_of(group / "cpu.max");
   const auto quota = both.empty() ? number_in(group / "cpu.cfs_quota_us") : leading_number(both);
@@ -57,10 +53,6 @@ std::optional<double> quota_of(const std::filesystem::path& group) {
                                    : leading_number(split_at(both, ' ').back());
   if (!quota || !period || *quota <= 0 || *period <= 0) return std::nullopt;
   return *quota / *period;
-}
-
-void lower_limit_to(std::optional<double>& limit, double value) {
-  limit = std::min(limit.value_or(value), value);
 }
 
 // A group's use counts its page cache, which the kernel gives back when asked.
@@ -132,7 +124,7 @@ std::optional<double> free_memory(const std::filesystem::path& root) {
       const std::optional<double> limit = number_in(group / limit_file);
       if (!limit) continue;
       const double used = number_in(group / use_file).value_or(0) - reclaimable_bytes(group);
-      lower_limit_to(least, std::clamp(*limit - used, 0.0, *limit));
+      least = std::min(least.value_or(*limit), std::clamp(*limit - used, 0.0, *limit));
     }
   }
   return least;

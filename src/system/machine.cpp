@@ -4,26 +4,20 @@
 
 #include <array>
 #include <atomic>
-#include <charconv>
 #include <fstream>
 #include <optional>
-#include <system_error>
 #include <utility>
 
 #include "base/environment.hpp"
 #include "system/nvidia_gpus.hpp"
 #include "system/secrets.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 std::optional<int> environment_number(const char* name) {
-  const std::string text = environment(name).value_or("");
-  int value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool valid = error == std::errc() && end == text.data() + text.size() && value >= 0;
-  return valid ? std::optional(value) : std::nullopt;
+  const std::optional<int> value = parse_number<int>(environment(name).value_or(""));
+  return value >= 0 ? value : std::nullopt;
 }
 
 void read_launchers_rank(Process& process) {
@@ -81,12 +75,6 @@ Process describe_this_process() {
   process.device = device_name();
   process.command = own_command();
   return process;
-}
-
-// Not getrusage's figure, which a process inherits from the one that started it.
-std::optional<std::uint64_t> peak_resident_bytes() {
-  const std::optional<double> kibibytes = leading_number(field_of("/proc/self/status", "VmHWM"));
-  return kibibytes ? std::optional(static_cast<std::uint64_t>(*kibibytes) * 1024) : std::nullopt;
 }
 
 void override_rank(int rank, int world_size) noexcept {

@@ -3,13 +3,13 @@
 
 #include <stepwatch/run.hpp>
 
+#include "base/system_files.hpp"
 #include "system/host.hpp"
 
 namespace stepwatch::detail {
 
 // Host, ids, rank, device and command.
 Process describe_this_process();
-std::optional<std::uint64_t> peak_resident_bytes();
 
 // Takes the place of the launcher's variables, here and in forked children.
 void override_rank(int rank, int world_size) noexcept;

@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "base/environment.hpp"
-#include "system/system_files.hpp"
+#include "base/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {

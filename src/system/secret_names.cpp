@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/text.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -42,7 +44,7 @@ std::vector<std::string> words_of_name(std::string_view name) {
     const bool upper = each >= 'A' && each <= 'Z';
     if (lower || upper) {
       if (!after_letter || (upper && after_lower)) words.emplace_back();
-      words.back() += upper ? static_cast<char>(each - 'A' + 'a') : each;
+      words.back() += lower_case(each);
     }
     after_letter = lower || upper;
     after_lower = lower;

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <utility>
 
+#include "base/system_files.hpp"
 #include "system/host.hpp"
-#include "system/system_files.hpp"
 
 namespace stepwatch::detail {
 namespace {

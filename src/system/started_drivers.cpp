@@ -50,10 +50,14 @@ struct StartedCuda {
     return used;
   }
 
-  [[nodiscard]] std::string name_of(int device) const {
-    std::array<char, 256> name{};
-    const bool named = get_name(name.data(), static_cast<int>(name.size()) - 1, device) == 0;
-    return named ? name.data() : "NVIDIA GPU";
+  [[nodiscard]] std::vector<std::string> names_of(const std::vector<int>& devices) const {
+    std::vector<std::string> names;
+    for (const int device : devices) {
+      std::array<char, 256> name{};
+      const bool named = get_name(name.data(), static_cast<int>(name.size()) - 1, device) == 0;
+      names.emplace_back(named ? name.data() : "NVIDIA GPU");
+    }
+    return names;
   }
 
   int count = 0;
@@ -101,18 +105,12 @@ struct HsaListing {
 
 std::optional<std::vector<std::string>> started_cuda_names() {
   const std::optional<StartedCuda> cuda = StartedCuda::find();
-  if (!cuda) return std::nullopt;
-  std::vector<std::string> names;
-  for (const int device : cuda->devices()) names.push_back(cuda->name_of(device));
-  return names;
+  return cuda ? std::optional(cuda->names_of(cuda->devices())) : std::nullopt;
 }
 
 std::vector<std::string> cuda_names_in_use() {
   const std::optional<StartedCuda> cuda = StartedCuda::find();
-  if (!cuda) return {};
-  std::vector<std::string> names;
-  for (const int device : cuda->devices_in_use()) names.push_back(cuda->name_of(device));
-  return names;
+  return cuda ? cuda->names_of(cuda->devices_in_use()) : std::vector<std::string>();
 }
 
 std::optional<std::string> cuda_uuid_in_use() {

@@ -39,11 +39,11 @@ def _adapt(
 ) -> None:
     owner = getattr(sys.modules[module], kind) if kind else sys.modules[module]
 
-    def begin(event: Callable[[Loop], End], _args: object, _kwargs: object) -> End | None:
+    def begin(begin_call: Callable[[Loop], End], _args: object, _kwargs: object) -> End | None:
         loop = session.idle_loop()
-        return None if loop is None else event(loop)
+        return None if loop is None else begin_call(loop)
 
-    for names, event in ((saves, Loop.begin_checkpoint), (evaluates, Loop.begin_evaluation)):
+    for names, begin_call in ((saves, Loop.begin_checkpoint), (evaluates, Loop.begin_evaluation)):
         for name in names.split():
             if hasattr(owner, name):
-                adapter.wrap(owner, name, functools.partial(begin, event))
+                adapter.wrap(owner, name, functools.partial(begin, begin_call))

@@ -1,7 +1,8 @@
-"""One thread's way through a training loop: events in, sections and steps out.
+"""One thread's way through a training loop: the program's calls in, sections and steps out.
 
-It knows no framework. Each `begin_` event returns the event that ends it. Batches and passes are
-here; `Updates` has the optimizer's events, and `Position` those that come beside the steps.
+It knows no framework. An adapter reports that a call begins through a `begin_` method, which
+returns what reports its end. Batches and passes are here; `Updates` has the optimizer's calls, and
+`Position` those that come beside the steps.
 """
 
 from __future__ import annotations
@@ -13,11 +14,11 @@ from typing import Any
 from stepwatch import _core
 from stepwatch._auto.position import (
     BACKWARD,
-    BY_HAND,
     DATA,
     EVAL_PASS,
     FORWARD,
     LAST_BATCH,
+    MANUAL_UPDATE,
     POSSIBLE_FORWARD,
     ROLLOUT,
     SET_UP,
@@ -43,7 +44,7 @@ class Loop(Updates):
         super().__init__(stages, program, work, on_step)
         self._shape_of = shape_of
         self._purposes = Purposes(program)
-        self._is_fed = False  # a batch has begun the open step, or else began the last
+        self._has_batch = False  # a batch has begun the open step, or else began the last
         self._has_gradients = False  # the open step has more than passes without them
         self._has_eval_batch = False  # fetched with gradients on, for the open evaluation
         self._batch_size: int | None = None
@@ -51,8 +52,8 @@ class Loop(Updates):
     # Batches
 
     def begin_epoch(self, loader: int, has_grad: bool, has_workers: bool) -> End:
-        if self._is_doubtful:
-            self._drop_doubtful_passes()
+        if self._may_be_evaluation:
+            self._drop_evaluation_passes()
         if self._after is not DATA:
             self._loaders.clear()
         if self._is_for_eval(loader, has_grad):
@@ -61,7 +62,9 @@ class Loop(Updates):
         if self._after in (UPDATE, LAST_BATCH) and self._step is Step.NONE and self.has_trained:
             self._name_gap("between epochs")
             self.stages.skip_time()
-        elif self.has_trained or self._lead is not None or self._program.last_trained is None:
+        elif (
+            self.has_trained or self._first_model is not None or self._program.last_trained is None
+        ):
             if not self.has_trained:
                 self._step = Step.OPEN if self._after is ROLLOUT else Step.NONE
             self._return_to_training()  # which a thread that only loads data never does
@@ -72,8 +75,8 @@ class Loop(Updates):
         self, loader: int, has_grad: bool, stops_workers: bool, batch_size: int | None = None
     ) -> End:
         """A loader `stops_workers` in the fetch at which it runs out."""
-        if self._is_doubtful and loader in self._program.loaders.trained_on:
-            self._drop_doubtful_passes()
+        if self._may_be_evaluation and loader in self._program.loaders.trained_on:
+            self._drop_evaluation_passes()
         if self._is_for_eval(loader, has_grad):
             self._has_eval_batch = has_grad and self._program.loaders.feed_training
             return self._begin_eval_fetch(lambda batch: batch is FAILED and not stops_workers)
@@ -146,7 +149,7 @@ class Loop(Updates):
         if self._step is Step.NONE:
             if not self.has_trained:
                 self._purposes.forget_early_passes()
-            self._step, self._is_fed, self._has_gradients = Step.OPEN, True, False
+            self._step, self._has_batch, self._has_gradients = Step.OPEN, True, False
         elif self._step is Step.HELD:
             self._step = Step.OPEN
 
@@ -162,7 +165,7 @@ class Loop(Updates):
         self.work.resume()
         self.busy = False
         end_section()
-        if not self._is_doubtful:
+        if not self._may_be_evaluation:
             self._loaders.clear()
         if self._after is not FORWARD:
             self._after = LAST_BATCH
@@ -179,11 +182,11 @@ class Loop(Updates):
             return False
         return loader in loaders.evaluated_on or (model is not None and has_left_training(model))
 
-    def _begin_eval_fetch(self, is_void: Callable[[Any], bool] | None) -> End:
+    def _begin_eval_fetch(self, should_cancel: Callable[[Any], bool] | None) -> End:
         if self._step is Step.NONE:
             self._loaders.clear()
         self._hold_open_step()
-        return self._begin_in(EVAL_PASS, "data", None, is_void)
+        return self._begin_in(EVAL_PASS, "data", None, should_cancel)
 
     # Passes
 
@@ -214,7 +217,7 @@ class Loop(Updates):
         """In a step that has its batch, evaluation mode is training too, as for an attack."""
         if self._after is EVAL_PASS and self._has_eval_batch:
             return True
-        return has_left_training(model) and not (self._step is Step.OPEN and self._is_fed)
+        return has_left_training(model) and not (self._step is Step.OPEN and self._has_batch)
 
     def _purpose_of(self, model: Model, args: Any, kwargs: Any) -> Purpose:
         after, purposes = self._after, self._purposes
@@ -232,7 +235,7 @@ class Loop(Updates):
         elif after is FORWARD and self._has_gradients:
             return Purpose.FORWARD
         is_between_updates = self._is_mid_round and self._program.optimizers.alive
-        if is_between_updates or (not is_first and (self._is_fed or self._has_gradients)):
+        if is_between_updates or (not is_first and (self._has_batch or self._has_gradients)):
             return purposes.of_pass_in_step(model, self._steps)
         purpose = purposes.of_pass_between_steps(model, self._steps, is_first=is_first)
         if purpose is Purpose.EVALUATION and self._step is Step.OPEN:
@@ -254,8 +257,8 @@ class Loop(Updates):
         if not has_left_training(model):
             model.trained_mode = model.is_in_training_mode()
         program.last_trained = model
-        if self._step is Step.NONE and self._is_fed and not self._is_mid_round:
-            self._is_doubtful = self.has_trained
+        if self._step is Step.NONE and self._has_batch and not self._is_mid_round:
+            self._may_be_evaluation = self.has_trained
         end = self._begin_forward(model, args, kwargs)
         self._has_gradients = True
         if not self.has_trained and model.trained_mode:
@@ -268,7 +271,7 @@ class Loop(Updates):
             self._after = SET_UP
             self._begin("forward", self.stream())
             return self._end
-        if self._lead is not None and self._after is not FORWARD:
+        if self._first_model is not None and self._after is not FORWARD:
             self._step = Step.NONE
         self._program.last_trained = model
         end_forward = self._begin_forward(model, args, kwargs)
@@ -283,15 +286,15 @@ class Loop(Updates):
         if self._step is Step.OPEN and not self._after.is_outside:
             self._leave_gap()
         else:
-            if self._step is Step.NONE and not (self._is_mid_round or self._is_doubtful):
-                self._is_fed = self._has_gradients = False
+            if self._step is Step.NONE and not (self._is_mid_round or self._may_be_evaluation):
+                self._has_batch = self._has_gradients = False
             self._has_eval_batch = False
             self._return_to_training()
         self._step = Step.OPEN
         self._begin("forward", self.stream())
-        if self._lead is None:
-            self._lead = model
-        elif self._lead.name != model.name:
+        if self._first_model is None:
+            self._first_model = model
+        elif self._first_model.name != model.name:
             self._program.has_several_models = True
         is_named = self._program.has_several_models
         if is_named:
@@ -316,7 +319,7 @@ class Loop(Updates):
 
     def _begin_rollout_pass(self, model: Model, args: Any, kwargs: Any) -> End:
         if self._after is not ROLLOUT:
-            self._is_fed = False
+            self._has_batch = False
             self._end_round()
             self._return_to_training()
         end_section = self._begin_in(ROLLOUT, "forward", self.stream())
@@ -338,10 +341,10 @@ class Loop(Updates):
 
     def begin_generation(self, length_of: Callable[[Any], int]) -> End:
         """Of sequences, in a program that trains."""
-        is_fed = self._step is Step.OPEN and not self._after.is_outside
+        has_batch = self._step is Step.OPEN and not self._after.is_outside
         if self._announced or (self._after is EVAL_PASS and self._loader_feeds_eval()):
             return self._begin_in(EVAL_PASS, "generate", self.stream())
-        if is_fed or self._purposes.trains_on_generations:
+        if has_batch or self._purposes.trains_on_generations:
             self._end_round()
             self._return_to_training()
             self._step = Step.OPEN
@@ -375,15 +378,15 @@ class Loop(Updates):
             if self._announced or create_graph or not self._has_hidden_passes:
                 return self._begin_in(EVAL_PASS, "backward", self.stream())
             self._return_to_training()
-        if self._lead is None and self._after is not SET_UP:
+        if self._first_model is None and self._after is not SET_UP:
             self.stages.claim("forward")  # no model's call was seen
         elif self._step is not Step.OPEN:
             self._return_to_training()
-        self._has_hidden_passes = self._lead is None
+        self._has_hidden_passes = self._first_model is None
         self.has_trained = True
         self._leave_gap()
         self._step = Step.OPEN
-        self._has_gradients, self._is_doubtful = True, False
+        self._has_gradients, self._may_be_evaluation = True, False
         if self._loaders:
             self._program.loaders.trained_on.update(self._loaders)
             self._program.loaders.feed_training = True
@@ -405,6 +408,6 @@ class Loop(Updates):
         if not self._program.optimizers.alive and result is not FAILED:
             if model := self._program.last_trained:
                 model.note_gradients()
-                self._hold_update(BY_HAND, complete=False)
+                self._hold_update(MANUAL_UPDATE, complete=False)
             else:
                 self.updated_unseen()

@@ -1,6 +1,6 @@
 """Tells a loop that has ended from one that hangs, by where its thread now stands.
 
-No event says that a loop is over. It is when no frame of the thread can reach its call again.
+No call says that a loop is over. It is when no frame of the thread can reach a step again.
 """
 
 from __future__ import annotations

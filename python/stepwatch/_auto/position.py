@@ -11,7 +11,7 @@ from stepwatch._auto.program import Model, Program
 from stepwatch._auto.protocols import End, Streams, Work, no_stream
 from stepwatch._auto.purpose import Purpose
 
-BY_HAND = 0  # in place of an optimizer's key
+MANUAL_UPDATE = 0  # in place of an optimizer's key
 
 
 class After:
@@ -53,13 +53,13 @@ class Position:
         self._after = SET_UP
         self._step = Step.NONE
         self._announced = 0  # evaluations that a framework has begun
-        self._lead: Model | None = None  # the first model of the open step
+        self._first_model: Model | None = None  # the first model of the open step
         self._round: set[int] = set()  # the optimizers that have stepped in this step
         self._update_depth = 0
         self._steps = 0  # that have ended
         self._is_mid_round = False  # one optimizer has stepped, and another has yet to
         # The open step has only passes that no batch came before, though the last began with one.
-        self._is_doubtful = False
+        self._may_be_evaluation = False
         self._loaders: list[int] = []  # just fetched from, for a purpose not yet known
 
     @property
@@ -70,7 +70,7 @@ class Position:
 
     def begin_evaluation(self) -> End:
         """For a framework that says when it evaluates."""
-        self._begin_aside("eval", "before evaluation")
+        self._begin_outside_steps("eval", "before evaluation")
         self.busy = False
         self._announced += 1
         return self.end_evaluation
@@ -78,40 +78,44 @@ class Position:
     def end_evaluation(self, _result: object = None) -> None:
         if self._announced:
             self._announced -= 1
-            self._end_aside(EVALUATION)
+            self._end_outside_steps(EVALUATION)
 
     def begin_checkpoint(self) -> End:
-        self._begin_aside("checkpoint", "before checkpoint")
-        return lambda _result: self._end_aside(CHECKPOINT)
+        self._begin_outside_steps("checkpoint", "before checkpoint")
+        return lambda _result: self._end_outside_steps(CHECKPOINT)
 
     def begin_nested(
-        self, name: str, *, on_device: bool = True, is_void: Callable[[Any], bool] | None = None
+        self,
+        name: str,
+        *,
+        on_device: bool = True,
+        should_cancel: Callable[[Any], bool] | None = None,
     ) -> End:
-        """Of a section that can come anywhere, and leaves the loop where it is. A call whose result
-        `is_void` is not counted."""
+        """Of a section that can come anywhere, and leaves the loop where it is. A call is not
+        counted if `should_cancel` says so of its result."""
         stream = self.stream() if on_device else None
         after, was_busy = self._after, self.busy
         if not (was_busy or self.is_updating or self._announced):
             if after.section:
-                return self._begin_in(after, name, stream, is_void)
+                return self._begin_in(after, name, stream, should_cancel)
             self._leave_gap()
         self.stages.begin(name, stream, "")
         self.busy = True
 
         def end(result: Any) -> None:
             self.busy = was_busy
-            self._end_unless_void(is_void, result)
+            self._end_or_cancel(should_cancel, result)
 
         return end
 
-    def _begin_aside(self, name: str, place: str) -> None:
+    def _begin_outside_steps(self, name: str, place: str) -> None:
         if not self._announced:
             self._leave_training(place)
             self._hold_open_step()
         self._begin(name, None)
         self.work.suspend()
 
-    def _end_aside(self, after: After) -> None:
+    def _end_outside_steps(self, after: After) -> None:
         self.work.resume()
         self._end(None)
         if not self._announced:
@@ -123,7 +127,7 @@ class Position:
         stretch: After,
         name: str,
         stream: _core.Stream | None,
-        is_void: Callable[[Any], bool] | None = None,
+        should_cancel: Callable[[Any], bool] | None = None,
     ) -> End:
         """Begin a section inside an evaluation or a rollout, which own the time between theirs."""
         if not self._announced:
@@ -138,7 +142,7 @@ class Position:
         self.busy = True
 
         def end(result: Any) -> None:
-            self._end_unless_void(is_void, result)
+            self._end_or_cancel(should_cancel, result)
             self.busy = False
             if stretch is EVAL_PASS:
                 self.work.resume()
@@ -150,15 +154,15 @@ class Position:
 
         return end
 
-    def _end_unless_void(self, is_void: Callable[[Any], bool] | None, result: Any) -> None:
-        if is_void is not None and is_void(result):
+    def _end_or_cancel(self, should_cancel: Callable[[Any], bool] | None, result: Any) -> None:
+        if should_cancel is not None and should_cancel(result):
             self.stages.cancel()
         else:
             self.stages.end()
 
-    def _drop_doubtful_passes(self) -> None:
+    def _drop_evaluation_passes(self) -> None:
         """No backward pass has followed them, so they were an evaluation with gradients on."""
-        self._is_doubtful = False
+        self._may_be_evaluation = False
         self._program.loaders.evaluated_on.update(self._loaders)
         self._drop_passes()
         self._after = EVAL_PASS
@@ -166,11 +170,11 @@ class Position:
     def _drop_passes(self) -> None:
         self._step = Step.NONE
         self.work.drop()
-        self._lead = None
+        self._first_model = None
 
     def _leave_training(self, place: str) -> None:
-        if self._is_doubtful:
-            self._drop_doubtful_passes()
+        if self._may_be_evaluation:
+            self._drop_evaluation_passes()
         if self._after is UNKNOWN_PASSES:
             self._decide(Purpose.EVALUATION)
         elif self._step is Step.NONE and self._after in (UPDATE, LAST_BATCH, BACKWARD):
@@ -227,7 +231,7 @@ class Position:
             self.stages.finish_paused()
             self.stages.skip_time()
             self.work.drop()
-            self._lead = None
+            self._first_model = None
         elif after.is_outside and self._step is not Step.OPEN:
             self.stages.skip_time()
         if self._step is Step.HELD:
@@ -256,14 +260,14 @@ class Position:
     def _end_step_if_updated(self) -> None:
         """With no optimizer, gradients that are still there are being accumulated."""
         model = self._program.last_trained
-        if BY_HAND in self._round and (model is None or model.has_cleared_gradients()):
+        if MANUAL_UPDATE in self._round and (model is None or model.has_cleared_gradients()):
             self._round.clear()
             self._count_step()
-            self._lead = None
+            self._first_model = None
             self.stages.commit_step()
 
     def _end_round(self) -> None:
-        if self._round == {BY_HAND} and self._after is BACKWARD:
+        if self._round == {MANUAL_UPDATE} and self._after is BACKWARD:
             self._end_step_if_updated()
         elif self._round:
             self._round.clear()
@@ -271,7 +275,7 @@ class Position:
             self.stages.commit_step()
             self._count_step()
             if self._step is Step.NONE:
-                self._lead = None
+                self._first_model = None
 
     def finish(self, *, long_after: bool = False) -> None:
         """`long_after` the loop's end, the time since its last section is not the loop's."""

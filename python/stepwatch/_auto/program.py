@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol
 
-_MOST_LOADERS = 1024
+_MAX_LOADERS = 1024
 
 
 class Model(Protocol):
@@ -59,7 +59,7 @@ class Loaders:
         """The key may have been that of a loader that is gone."""
         for keys in (self.trained_on, self.evaluated_on):
             keys.discard(key)
-            if len(keys) >= _MOST_LOADERS:
+            if len(keys) >= _MAX_LOADERS:
                 keys.clear()
 
 

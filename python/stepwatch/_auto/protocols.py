@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 from stepwatch import _core
 
-# Ends what an event began. It takes the call's result, or FAILED.
+# Reports the end of a call. It takes the call's result, or FAILED.
 End: TypeAlias = Callable[[Any], None]
 FAILED = object()
 # Gives the stream that a device's work now goes to.

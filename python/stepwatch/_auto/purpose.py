@@ -10,7 +10,7 @@ from stepwatch._auto.program import Model, Program
 
 _ENVIRONMENT_PACKAGES = ("gymnasium", "gym", "dm_env", "pettingzoo", "torchrl")
 # Steps in a row that make a pass part of them. A trained model in evaluation mode needs more.
-_LONG_HABIT, _HABIT = 4, 2
+_LONG_STREAK, _STREAK = 4, 2
 
 
 class Purpose(enum.Enum):
@@ -33,30 +33,30 @@ class Purposes:
         self._early_rows = 0  # of the passes before the first training pass
         self._generated_length = 0
         # For a model's name and whether its step had begun: the last step, and how many in a row.
-        self._habits: dict[tuple[str, bool], tuple[int, int]] = {}
+        self._streaks: dict[tuple[str, bool], tuple[int, int]] = {}
         self._early_models: set[str] = set()  # untrained, and run before the first update
 
     def of_pass_in_step(self, model: Model, step: int) -> Purpose:
         """After the step's batch or its first backward pass."""
         if model.is_in_training_mode() or not _is_trained(model):
             return Purpose.FORWARD
-        is_habit = self._steps_in_a_row(model, step, True) >= _LONG_HABIT  # as for pseudo-labels
-        return Purpose.FORWARD if is_habit else Purpose.EVALUATION
+        is_regular = self._steps_in_a_row(model, step, True) >= _LONG_STREAK  # as for pseudo-labels
+        return Purpose.FORWARD if is_regular else Purpose.EVALUATION
 
     def of_pass_between_steps(self, model: Model, step: int, *, is_first: bool) -> Purpose:
         """Before any batch or pass with gradients. `is_first` of such passes."""
-        is_habit = self._steps_in_a_row(model, step, False) >= _HABIT
+        is_regular = self._steps_in_a_row(model, step, False) >= _STREAK
         if not _is_trained(model):
             if step == 0:
                 self._early_models.add(model.name)
-            is_part = is_habit or model.name in self._early_models
+            is_part = is_regular or model.name in self._early_models
         elif step == 0:
             could_act = model.is_in_training_mode() or self._early_rows == 1
             if could_act and is_first:
                 return Purpose.UNKNOWN
             is_part = could_act
         else:
-            is_part = is_habit and model.is_in_training_mode()
+            is_part = is_regular and model.is_in_training_mode()
         return Purpose.FORWARD if is_part else Purpose.EVALUATION
 
     def begins_rollout(self, model: Model, shape: Sequence[int]) -> bool:
@@ -102,10 +102,10 @@ class Purposes:
 
     def _steps_in_a_row(self, model: Model, step: int, is_in_step: bool) -> int:
         key = model.name, is_in_step
-        last, count = self._habits.get(key, (-2, 0))
+        last, count = self._streaks.get(key, (-2, 0))
         if step != last:
             count = count + 1 if step == last + 1 else 1
-            self._habits[key] = step, count
+            self._streaks[key] = step, count
         return count
 
 

@@ -26,7 +26,7 @@ class Framework(Protocol):
     is_tracing: Callable[[], bool]
 
     def activate(self) -> bool:
-        """At a process's first event. Return whether to record this process."""
+        """At the first call that is seen in a process. Return whether to record this process."""
 
     def new_work(self, session: Session, stages: _core.Stages) -> Work: ...
     def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]: ...
@@ -45,7 +45,7 @@ class Session:
         self._framework = framework
         self._adapters: dict[str, Adapter] = {}
         self._own_recorder = None if recorder is _core.process_recorder else recorder
-        self._collections = _core.Collections(self._own_recorder)
+        self._gc_callback = _core.GcCallback(self._own_recorder)
         self._counting = self._new_adapter("FLOPs", lambda: None)
         self.thread = _Thread(self._new_loop)
         self.adapt("the process", _follow_process)
@@ -103,7 +103,7 @@ class Session:
         return loop, end
 
     def _set_active(self, active: bool) -> None:
-        self.active = self._collections.active = active
+        self.active = self._gc_callback.active = active
 
     def _activate(self) -> bool:
         self._set_active(not self.closed and self._framework.activate())
@@ -165,5 +165,5 @@ def _follow_process(session: Session, adapter: Adapter) -> None:
     atexit.register(at_exit)
     adapter.on_removal(lambda: atexit.unregister(at_exit))
     os.register_at_fork(after_in_child=in_child)
-    gc.callbacks.append(session._collections)
-    adapter.on_removal(lambda: gc.callbacks.remove(session._collections))
+    gc.callbacks.append(session._gc_callback)
+    adapter.on_removal(lambda: gc.callbacks.remove(session._gc_callback))

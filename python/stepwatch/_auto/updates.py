@@ -1,4 +1,4 @@
-"""The events of an optimizer, which end steps."""
+"""The calls of an optimizer, which end steps."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stepwatch import _core
-from stepwatch._auto.position import BY_HAND, DATA, EVAL_PASS, UPDATE, Position, Step
+from stepwatch._auto.position import DATA, EVAL_PASS, MANUAL_UPDATE, UPDATE, Position, Step
 from stepwatch._auto.program import Program
 from stepwatch._auto.protocols import FAILED, End, Work
 
@@ -77,7 +77,7 @@ class Updates(Position):
             self.stages.claim("optimizer")
         self._end_round()
         if self._step is not Step.NONE:
-            self._hold_update(BY_HAND, complete=True)
+            self._hold_update(MANUAL_UPDATE, complete=True)
             self._after = UPDATE
             self._end_round()
 
@@ -100,16 +100,16 @@ class Updates(Position):
             self.stages.pause(True)
 
     def _hold_update(self, optimizer: int, *, complete: bool) -> None:
-        if optimizer == BY_HAND:
+        if optimizer == MANUAL_UPDATE:
             self.work.end_update()
         self.stages.hold_step(complete)
         self._step = Step.NONE
         self._round.add(optimizer)
         self.updates += 1
-        self._is_mid_round, self._is_doubtful = True, False
+        self._is_mid_round, self._may_be_evaluation = True, False
         if complete:
             self._count_step()
-            self._lead = None
+            self._first_model = None
             if self.updates > len(self._round):  # so the step is closed, and waits for no batch
                 self._round.clear()
         self._on_step()

@@ -14,10 +14,10 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_FOLDER)
 
 
-def _note(event: str) -> None:
+def _note(reached: str) -> None:
     """Tell `stepwatch run` how far this got, for when nothing is recorded."""
     try:
-        open(os.path.join(os.environ["STEPWATCH_NOTES"], event), "w").close()
+        open(os.path.join(os.environ["STEPWATCH_NOTES"], reached), "w").close()
     except (KeyError, OSError):
         return  # on another host, or after the command has ended
 

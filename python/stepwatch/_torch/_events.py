@@ -7,7 +7,7 @@ from typing import Any
 from stepwatch._backend import EventBackend
 from stepwatch._core import Error
 
-_SWEEP_BYTES = 512 << 20  # twice the largest last-level cache, which torch does not report
+_EVICTION_BYTES = 512 << 20  # twice the largest last-level cache, which torch does not report
 
 
 def current_stream(torch: Any, kind: str, index: int | None) -> Any:
@@ -30,7 +30,7 @@ class TorchEvents(EventBackend):
         self.label = f"{stream.device} stream {stream.stream_id} (torch.Event)"
 
     def _is_capturing(self) -> bool:
-        """Torch has no relaxed mode, so during a capture even a query must not be made."""
+        """Torch has no relaxed mode, so during a graph capture even a query must not be made."""
         checks = (
             getattr(self._stream, "is_capturing", None),
             getattr(self._device_module, "is_current_stream_capturing", None),
@@ -60,5 +60,5 @@ class TorchEvents(EventBackend):
         torch = self._torch
         with self._stream:
             # Freed at once, so that torch's allocator can lend the memory to others.
-            torch.zeros(_SWEEP_BYTES, dtype=torch.uint8, device=self._stream.device)
+            torch.zeros(_EVICTION_BYTES, dtype=torch.uint8, device=self._stream.device)
         return True

@@ -90,7 +90,7 @@ def read_rate(device: Any, budget_s: float, size: int = _READ_BYTES) -> float:
 
 
 def _best_time(fn: Callable[[], object], device: Any, budget_s: float) -> float:
-    # A peak is the fastest sample, so a settled median is no reason to stop.
+    # A peak is the fastest sample, so a well-known median is no reason to stop.
     stats = bench(
         fn,
         device=device,

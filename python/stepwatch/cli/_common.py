@@ -6,13 +6,14 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO, TypedDict
 
 import click
 
-from stepwatch import Error, Run, RunComparison, _core, read_run
+from stepwatch import Error, Run, RunComparison, read_run
+from stepwatch._export import as_text
 
 DEFAULT_FOLDER = Path("stepwatch-runs")
 
@@ -25,16 +26,11 @@ class BadInput(click.ClickException):
         return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in self.message)
 
 
-def as_run_id(given: str) -> str:
-    """Spell out bytes that are not UTF-8, so that they match no run like any other wrong id."""
-    return given.encode("utf-8", "backslashreplace").decode()
-
-
 folder_argument = click.argument(
     "path", metavar="[DIR]", type=click.Path(path_type=Path), default=DEFAULT_FOLDER
 )
 run_option = click.option(
-    "--run", "run_id", metavar="ID", type=as_run_id, help="Which run in DIR. By default the newest."
+    "--run", "run_id", metavar="ID", type=as_text, help="Which run in DIR. By default the newest."
 )
 
 
@@ -48,11 +44,6 @@ def load_run(path: Path, run_id: str | None) -> Run:
     finally:
         if bar is not None:
             bar.clear()
-
-
-def follow_run(path: Path, run_id: str | None) -> Callable[[], Run]:
-    """Return a function that gives the run as it stands, and reads only what is new."""
-    return _core.RunReader(path, run_id or "").read
 
 
 class _ProgressBar:

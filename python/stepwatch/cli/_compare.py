@@ -6,14 +6,8 @@ from pathlib import Path
 import click
 
 from stepwatch import Error, Run, RunComparison, compare_runs
-from stepwatch.cli._common import (
-    DEFAULT_FOLDER,
-    BadInput,
-    as_run_id,
-    load_run,
-    print_report,
-    replacing,
-)
+from stepwatch._export import as_text
+from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report, replacing
 
 _PATH = click.Path(path_type=Path)
 
@@ -28,8 +22,8 @@ def _as_percent(given: str) -> float:
 @click.command()
 @click.argument("base", metavar="[BASE]", type=_PATH, default=DEFAULT_FOLDER)
 @click.argument("new", type=_PATH, required=False)
-@click.option("--base-run", metavar="ID", type=as_run_id, help="Which run in BASE.")
-@click.option("--new-run", metavar="ID", type=as_run_id, help="Which run in NEW.")
+@click.option("--base-run", metavar="ID", type=as_text, help="Which run in BASE.")
+@click.option("--new-run", metavar="ID", type=as_text, help="Which run in NEW.")
 @click.option(
     "--fail-above",
     metavar="PERCENT",

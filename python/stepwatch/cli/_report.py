@@ -3,13 +3,7 @@ from pathlib import Path
 
 import click
 
-from stepwatch.cli._common import (
-    folder_argument,
-    load_run,
-    print_report,
-    replacing,
-    run_option,
-)
+from stepwatch.cli._common import folder_argument, load_run, print_report, replacing, run_option
 
 
 @click.command()

@@ -11,6 +11,7 @@ import click
 
 from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
+from stepwatch._export import as_text
 from stepwatch._measure_peak import measure_peak
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
 from stepwatch.cli._job import exit_as, replace_with, run_to_its_end
@@ -50,9 +51,8 @@ def run(folder: Path, auto: bool, in_place: bool, command: tuple[str, ...]) -> N
     stepwatch run -- python train.py --epochs 3
     """
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        )  # Ctrl-C before or after the job ends a loop too
+        # Ctrl-C before or after the job ends a loop too.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     _check_writable(folder)
     run_id = _core.make_run_id()  # or the one that is given, as for a job on several hosts
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
@@ -95,7 +95,7 @@ def _starting(command: tuple[str, ...]) -> Iterator[None]:
         yield
     except OSError as error:
         # It may be `HF_TOKEN=...`, which only a shell takes for a variable.
-        (program,) = _core.mask_secrets([command[0].encode(errors="backslashreplace").decode()])
+        (program,) = _core.mask_secrets([as_text(command[0])])
         raise BadInput(f"cannot run {program}: {error.strerror}") from None
 
 

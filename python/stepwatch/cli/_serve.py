@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from stepwatch import Error, to_prometheus
-from stepwatch.cli._common import BadInput, folder_argument, follow_run, run_option
+from stepwatch import Error, _core, to_prometheus
+from stepwatch.cli._common import BadInput, folder_argument, run_option
 from stepwatch.cli._metrics import metric_options
 
 
@@ -34,7 +34,7 @@ def serve(
 
     if not os.path.exists(path):
         raise BadInput(f"{path} does not exist. For a job that is yet to start, make it first.")
-    read, lock = follow_run(path, run_id), threading.Lock()
+    read, lock = _core.RunReader(path, run_id or "").read, threading.Lock()
 
     def metrics() -> str:
         with lock:

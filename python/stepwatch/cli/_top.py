@@ -6,18 +6,12 @@ from pathlib import Path
 import click
 
 from stepwatch import Error, _core
-from stepwatch.cli._common import (
-    BadInput,
-    folder_argument,
-    is_screen,
-    run_option,
-    style_of,
-)
+from stepwatch.cli._common import BadInput, folder_argument, is_screen, run_option, style_of
 from stepwatch.cli._screen import Screen, full_screen
 
 _PRINTED_ROWS = 80
 # Reading a large job takes at most this share of a core, which may be the job's.
-_MOST_BUSY = 0.2
+_MAX_BUSY = 0.2
 
 
 @click.command()
@@ -61,7 +55,7 @@ def _watch(job: _core.LiveJob, screen: Screen, interval: float) -> None:
         if (began := time.monotonic()) >= due:
             job.refresh(time.time())
             busy = 0 if is_first else time.monotonic() - began
-            due, is_first = began + max(interval, busy / _MOST_BUSY), False
+            due, is_first = began + max(interval, busy / _MAX_BUSY), False
         screen.draw(_frame(job, screen))
         if b"q" in screen.wait(due - time.monotonic()).lower():
             return

@@ -5,16 +5,13 @@
 #include <memory>
 #include <utility>
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
 template <class Value>
-class Mailbox {
+class Mailbox : NonCopyable {
  public:
-  Mailbox() = default;
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-  Mailbox(Mailbox&&) = delete;
-  Mailbox& operator=(Mailbox&&) = delete;
   ~Mailbox() {
     drain([](const Value& /*unread*/) {});
   }

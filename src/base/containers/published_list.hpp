@@ -4,16 +4,13 @@
 #include <atomic>
 #include <utility>
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
 template <class Item>
-class PublishedList {
+class PublishedList : NonCopyable {
  public:
-  PublishedList() = default;
-  PublishedList(const PublishedList&) = delete;
-  PublishedList& operator=(const PublishedList&) = delete;
-  PublishedList(PublishedList&&) = delete;
-  PublishedList& operator=(PublishedList&&) = delete;
   ~PublishedList() {
     for (Link* link = newest_.load(); link != nullptr;) delete std::exchange(link, link->older);
   }

@@ -3,6 +3,8 @@
 #include <array>
 #include <stepwatch/profile.hpp>
 
+#include "base/text.hpp"
+
 namespace stepwatch {
 namespace {
 
@@ -20,7 +22,7 @@ std::vector<std::string> words_of(std::string_view name) {
     const bool continues =
         is_lower(letter) ? is_lower(before) || is_upper(before) : is_upper(before) && !word_follows;
     if (!continues) words.emplace_back();
-    words.back() += is_upper(letter) ? static_cast<char>(letter - 'A' + 'a') : letter;
+    words.back() += detail::lower_case(letter);
   }
   return words;
 }

@@ -8,6 +8,8 @@
 #include <stepwatch/work.hpp>
 #include <string>
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
 struct ProcessBasis {
@@ -17,13 +19,8 @@ struct ProcessBasis {
   bool operator==(const ProcessBasis&) const = default;
 };
 
-class Meter {
+class Meter : NonCopyable {
  public:
-  Meter() = default;
-  Meter(const Meter&) = delete;
-  Meter& operator=(const Meter&) = delete;
-  Meter(Meter&&) = delete;
-  Meter& operator=(Meter&&) = delete;
   virtual ~Meter() = default;
 
   // These four are for the application's own threads, and never read a file.

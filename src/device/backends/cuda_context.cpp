@@ -20,7 +20,7 @@ struct CudaContexts {
 }  // namespace
 
 CudaContext::Entered::Entered(const CudaContext& context)
-    : driver_(context.driver_), life_(context.state()) {
+    : driver_(context.driver_), generation_(context.generation()) {
   CudaDriver::Handle current = nullptr;
   driver_.check(driver_.current_context(&current), "cuCtxGetCurrent");
   if (current != context.handle_) {
@@ -52,9 +52,10 @@ CudaContext& CudaContext::primary(const CudaDriver& driver, int ordinal) {
   auto& contexts = one_for_this_process<CudaContexts>();
   std::unique_lock lock(contexts.mutex);
   CudaDriver::Handle& known = contexts.primaries[ordinal];
-  unsigned long long state = 0;
-  const bool alive = known != nullptr && (driver.context_id == nullptr ||
-                                          driver.context_id(known, &state) == CudaDriver::kSuccess);
+  unsigned long long generation = 0;
+  const bool alive =
+      known != nullptr && (driver.context_id == nullptr ||
+                           driver.context_id(known, &generation) == CudaDriver::kSuccess);
   if (!alive) {
     int device = 0;
     driver.check(driver.get_device(&device, ordinal), "cuDeviceGet");
@@ -65,7 +66,7 @@ CudaContext& CudaContext::primary(const CudaDriver& driver, int ordinal) {
   return of(driver, handle);
 }
 
-std::uint64_t CudaContext::state() const {
+std::uint64_t CudaContext::generation() const {
   unsigned long long id = 0;
   if (driver_.context_id != nullptr) driver_.check(driver_.context_id(handle_, &id), "cuCtxGetId");
   return id;
@@ -77,13 +78,13 @@ int CudaContext::device() const {
   return device;
 }
 
-std::unique_ptr<CudaEvent> CudaContext::take_event(std::uint64_t state) {
+std::unique_ptr<CudaEvent> CudaContext::take_event(std::uint64_t generation) {
   for (const std::scoped_lock lock(mutex_); !events_.empty();) {
     std::unique_ptr<CudaEvent> kept = std::move(events_.back());
     events_.pop_back();
-    if (kept->state == state) return kept;
+    if (kept->generation == generation) return kept;
   }
-  auto event = std::make_unique<CudaEvent>(CudaEvent{.state = state});
+  auto event = std::make_unique<CudaEvent>(CudaEvent{.generation = generation});
   driver_.check(driver_.create_event(&event->handle, 0), "cuEventCreate");
   return event;
 }
@@ -97,16 +98,17 @@ void CudaContext::keep_event(std::unique_ptr<CudaEvent> event) noexcept {
   }
 }
 
-CudaContext::Sweep CudaContext::sweep(std::uint64_t state) {
+CudaContext::EvictionBuffer CudaContext::eviction_buffer(std::uint64_t generation) {
   const std::scoped_lock lock(mutex_);
-  if (sweep_.bytes != 0 && sweep_.state == state) return sweep_;
+  if (eviction_buffer_.bytes != 0 && eviction_buffer_.generation == generation)
+    return eviction_buffer_;
   constexpr int kL2CacheSize = 38;
   int cache_bytes = 0;
   driver_.check(driver_.device_attribute(&cache_bytes, kL2CacheSize, device()),
                 "cuDeviceGetAttribute");
-  Sweep made{.bytes = 2 * static_cast<std::size_t>(cache_bytes), .state = state};
+  EvictionBuffer made{.bytes = 2 * static_cast<std::size_t>(cache_bytes), .generation = generation};
   driver_.check(driver_.allocate(&made.address, made.bytes), "cuMemAlloc");
-  return sweep_ = made;
+  return eviction_buffer_ = made;
 }
 
 }  // namespace stepwatch::detail

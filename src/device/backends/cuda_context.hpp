@@ -7,13 +7,14 @@
 #include <mutex>
 #include <vector>
 
+#include "base/non_copyable.hpp"
 #include "device/backends/cuda_driver.hpp"
 
 namespace stepwatch::detail {
 
 struct CudaEvent {
   CudaDriver::Handle handle = nullptr;
-  std::uint64_t state = 0;  // of its context, which a device reset ends
+  std::uint64_t generation = 0;  // of its context, which a device reset ends
 };
 
 // Never destroyed, and it frees nothing: calling the driver after main() has returned is undefined,
@@ -22,22 +23,18 @@ class CudaContext {
  public:
   // While it lasts, the context is current and this thread cannot invalidate a graph capture,
   // whether its own or another thread's.
-  class Entered {
+  class Entered : NonCopyable {
    public:
     explicit Entered(const CudaContext& context);
-    Entered(const Entered&) = delete;
-    Entered& operator=(const Entered&) = delete;
-    Entered(Entered&&) = delete;
-    Entered& operator=(Entered&&) = delete;
     ~Entered();
 
-    [[nodiscard]] std::uint64_t state() const noexcept { return life_; }
+    [[nodiscard]] std::uint64_t generation() const noexcept { return generation_; }
 
    private:
     static constexpr int kRelaxedCapture = 2;
 
     const CudaDriver& driver_;
-    std::uint64_t life_;
+    std::uint64_t generation_;
     bool pushed_ = false;
     int capture_mode_ = kRelaxedCapture;
   };
@@ -50,18 +47,18 @@ class CudaContext {
 
   [[nodiscard]] const CudaDriver& driver() const noexcept { return driver_; }
   // Changes when the device is reset. Always 0 before CUDA 12.0.
-  [[nodiscard]] std::uint64_t state() const;
+  [[nodiscard]] std::uint64_t generation() const;
 
   // These need the context entered.
   [[nodiscard]] int device() const;
-  std::unique_ptr<CudaEvent> take_event(std::uint64_t state);
+  std::unique_ptr<CudaEvent> take_event(std::uint64_t generation);
   // A buffer of twice the L2 cache's size.
-  struct Sweep {
+  struct EvictionBuffer {
     unsigned long long address = 0;
     std::size_t bytes = 0;
-    std::uint64_t state = 0;
+    std::uint64_t generation = 0;
   };
-  Sweep sweep(std::uint64_t state);
+  EvictionBuffer eviction_buffer(std::uint64_t generation);
 
   void keep_event(std::unique_ptr<CudaEvent> event) noexcept;
 
@@ -70,7 +67,7 @@ class CudaContext {
   CudaDriver::Handle handle_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<CudaEvent>> events_;
-  Sweep sweep_;
+  EvictionBuffer eviction_buffer_;
 };
 
 }  // namespace stepwatch::detail

@@ -1,11 +1,10 @@
 // The CUDA back end, on the driver API.
-#include <array>
-#include <charconv>
 #include <cstdint>
 #include <stepwatch/stream.hpp>
 #include <thread>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "device/backends/backend_cache.hpp"
 #include "device/backends/cuda_context.hpp"
 
@@ -26,10 +25,7 @@ bool is_default(void* stream) { return number_of(stream) <= kPerThreadStream; }
 std::string stream_name(void* stream) {
   if (number_of(stream) <= kLegacyStream) return "default stream";
   if (number_of(stream) == kPerThreadStream) return "per-thread stream";
-  std::array<char, 16> digits{};
-  return "stream 0x" +
-         std::string(digits.data(),
-                     std::to_chars(digits.begin(), digits.end(), number_of(stream), 16).ptr);
+  return "stream 0x" + detail::number_text(number_of(stream), 16);
 }
 
 // Only record() and evict_cache() touch the stream, which may be gone by the time of a poll.
@@ -38,7 +34,7 @@ class CudaEvents : public EventBackend {
   CudaEvents(CudaContext& context, void* stream)
       : context_(context), driver_(context.driver()), stream_(stream) {
     const CudaContext::Entered entered(context_);
-    life_ = entered.state();
+    generation_ = entered.generation();
     device_ = context_.device();
   }
 
@@ -50,11 +46,11 @@ class CudaEvents : public EventBackend {
     const CudaContext::Entered entered(context_);
     if (is_capturing(entered)) return nullptr;
     auto* reused = static_cast<CudaEvent*>(spare);
-    if (reused != nullptr && reused->state == entered.state()) {
+    if (reused != nullptr && reused->generation == entered.generation()) {
       driver_.check(driver_.record_event(reused->handle, stream_), "cuEventRecord");
       return reused;
     }
-    std::unique_ptr<CudaEvent> event = context_.take_event(entered.state());
+    std::unique_ptr<CudaEvent> event = context_.take_event(entered.generation());
     try {
       driver_.check(driver_.record_event(event->handle, stream_), "cuEventRecord");
     } catch (const Error&) {
@@ -95,8 +91,8 @@ class CudaEvents : public EventBackend {
   bool evict_cache() override {
     const CudaContext::Entered entered(context_);
     if (is_capturing(entered)) return false;
-    const CudaContext::Sweep sweep = context_.sweep(entered.state());
-    driver_.check(driver_.fill_async(sweep.address, 0, sweep.bytes, stream_), "cuMemsetD8Async");
+    const CudaContext::EvictionBuffer buffer = context_.eviction_buffer(entered.generation());
+    driver_.check(driver_.fill_async(buffer.address, 0, buffer.bytes, stream_), "cuMemsetD8Async");
     return true;
   }
 
@@ -116,12 +112,12 @@ class CudaEvents : public EventBackend {
   // A handle from before a reset is dead, and the driver may crash on it.
   static CudaDriver::Handle live_handle(Event event, const CudaContext::Entered& entered) {
     const auto& own = *static_cast<const CudaEvent*>(event);
-    if (own.state != entered.state()) throw Error("the device was reset");
+    if (own.generation != entered.generation()) throw Error("the device was reset");
     return own.handle;
   }
 
   [[nodiscard]] bool is_capturing(const CudaContext::Entered& entered) const {
-    if (!is_default(stream_) && entered.state() != life_)
+    if (!is_default(stream_) && entered.generation() != generation_)
       throw Error("a device reset destroyed the stream");
     int status = 0;
     const CudaDriver::Result result = driver_.stream_is_capturing(stream_, &status);
@@ -143,7 +139,7 @@ class CudaEvents : public EventBackend {
   CudaContext& context_;
   const CudaDriver& driver_;
   void* stream_;
-  std::uint64_t life_ = 0;
+  std::uint64_t generation_ = 0;
   int device_ = 0;
 };
 
@@ -164,9 +160,9 @@ CudaContext& context_of(const CudaDriver& driver, void* stream, std::optional<in
 Stream cuda_stream(void* stream, std::optional<int> device) {
   CudaContext& context = context_of(detail::one_for_this_process<CudaDriver>(), stream, device);
   using Key = std::tuple<const CudaContext*, std::uint64_t, std::uintptr_t, std::thread::id>;
-  const std::uintptr_t number =
-      std::max(number_of(stream), kLegacyStream);  // null is the legacy stream
-  const Key key(&context, context.state(), number,
+  // Null is the legacy stream.
+  const std::uintptr_t number = std::max(number_of(stream), kLegacyStream);
+  const Key key(&context, context.generation(), number,
                 number == kPerThreadStream ? std::this_thread::get_id() : std::thread::id());
   auto& known = detail::one_for_this_process<detail::BackendCache<Key, CudaEvents>>();
   return Stream(known.find_or(key, [&] { return std::make_shared<CudaEvents>(context, stream); }));

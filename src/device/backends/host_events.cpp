@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/system_files.hpp"
+
 namespace stepwatch {
 namespace {
 
@@ -16,10 +18,9 @@ namespace {
 std::size_t eviction_bytes() {
   std::size_t largest = std::size_t{16} << 20U;
   for (int index = 0; index < 8; ++index) {
-    std::size_t kibibytes = 0;
-    std::ifstream("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size") >>
-        kibibytes;
-    largest = std::max(largest, kibibytes << 10U);
+    const auto kibibytes = detail::number_in("/sys/devices/system/cpu/cpu0/cache/index" +
+                                             std::to_string(index) + "/size");
+    largest = std::max(largest, static_cast<std::size_t>(kibibytes.value_or(0)) << 10U);
   }
   return 2 * largest;
 }
@@ -34,8 +35,8 @@ class HostEvents : public EventBackend {
   Event record(Event /*spare*/) override {
     const std::chrono::nanoseconds now =
         clock_ ? clock_->now() : std::chrono::steady_clock::now().time_since_epoch();
-    return std::bit_cast<Event>(now.count() +
-                                1);  // NOLINT(bugprone-bitwise-pointer-cast): never null
+    // NOLINTNEXTLINE(bugprone-bitwise-pointer-cast)
+    return std::bit_cast<Event>(now.count() + 1);  // never null
   }
   bool is_done(Event /*event*/) override { return true; }
   bool wait(Event /*event*/) override { return true; }
@@ -48,23 +49,18 @@ class HostEvents : public EventBackend {
   // Reads, so that no dirty line is left for the timed call to write back. It reaches the private
   // caches of the calling thread's core only.
   bool evict_cache() override {
-    std::call_once(made_sweep_, [this] { sweep_.assign(eviction_bytes(), 1); });
+    std::call_once(made_buffer_, [this] { eviction_buffer_.assign(eviction_bytes(), 1); });
     constexpr std::size_t kLine = 64;
-    const volatile char* bytes = sweep_.data();
-    for (std::size_t at = 0; at < sweep_.size(); at += kLine) static_cast<void>(bytes[at]);
+    const volatile char* bytes = eviction_buffer_.data();
+    for (std::size_t at = 0; at < eviction_buffer_.size(); at += kLine)
+      static_cast<void>(bytes[at]);
     return true;
   }
 
   std::optional<PeakMemory> peak_memory() override {
-    std::ifstream status("/proc/self/status");
-    std::uint64_t kibibytes = 0;
-    for (std::string word; status >> word;) {
-      if (word == "VmHWM:" && status >> kibibytes) {
-        return PeakMemory{.bytes = kibibytes << 10U,
-                          .source = "peak resident memory of the process"};
-      }
-    }
-    return std::nullopt;
+    const std::optional<std::uint64_t> bytes = detail::peak_resident_bytes();
+    if (!bytes) return std::nullopt;
+    return PeakMemory{.bytes = *bytes, .source = "peak resident memory of the process"};
   }
 
   void reset_peak_memory() override {
@@ -76,8 +72,8 @@ class HostEvents : public EventBackend {
 
  private:
   std::optional<ManualClock> clock_;
-  std::once_flag made_sweep_;
-  std::vector<char> sweep_;
+  std::once_flag made_buffer_;
+  std::vector<char> eviction_buffer_;
 };
 
 }  // namespace

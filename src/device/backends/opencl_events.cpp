@@ -93,14 +93,10 @@ class OpenClEvents : public EventBackend {
              ask_device<std::array<char, 1024>>(OpenCl::kDeviceName).data() + ")";
     OpenCl::check(cl_.retain_queue(queue_), "retain the queue");
   }
-  OpenClEvents(const OpenClEvents&) = delete;
-  OpenClEvents& operator=(const OpenClEvents&) = delete;
-  OpenClEvents(OpenClEvents&&) = delete;
-  OpenClEvents& operator=(OpenClEvents&&) = delete;
 
   ~OpenClEvents() override {
     if (!EventBackend::is_usable()) return;
-    if (sweep_ != nullptr) cl_.release_buffer(sweep_);
+    if (eviction_buffer_ != nullptr) cl_.release_buffer(eviction_buffer_);
     cl_.release_queue(queue_);
   }
 
@@ -137,11 +133,11 @@ class OpenClEvents : public EventBackend {
   void destroy(Event event) noexcept override { cl_.release_event(event); }
 
   bool evict_cache() override {
-    std::call_once(made_sweep_, [this] { make_sweep(); });
+    std::call_once(made_buffer_, [this] { make_eviction_buffer(); });
     const std::uint32_t zero = 0;
-    OpenCl::check(
-        cl_.fill_buffer(queue_, sweep_, &zero, sizeof zero, 0, sweep_bytes_, 0, nullptr, nullptr),
-        "empty the cache");
+    OpenCl::check(cl_.fill_buffer(queue_, eviction_buffer_, &zero, sizeof zero, 0, eviction_bytes_,
+                                  0, nullptr, nullptr),
+                  "empty the cache");
     return true;
   }
 
@@ -162,25 +158,25 @@ class OpenClEvents : public EventBackend {
                                        "read a marker's time");
   }
 
-  void make_sweep() {
+  void make_eviction_buffer() {
     // Some devices give the size of an inner cache only.
     constexpr std::uint64_t kAtLeast = std::uint64_t{128} << 20U;
     const std::uint64_t wanted =
         std::max(kAtLeast, 2 * ask_device<std::uint64_t>(OpenCl::kDeviceCacheSize));
-    sweep_bytes_ =
+    eviction_bytes_ =
         std::min(wanted, ask_device<std::uint64_t>(OpenCl::kDeviceMaxAllocation)) / 4 * 4;
     OpenCl::Status status = 0;
-    sweep_ = cl_.create_buffer(ask_queue<void*>(OpenCl::kQueueContext), OpenCl::kReadWrite,
-                               sweep_bytes_, nullptr, &status);
+    eviction_buffer_ = cl_.create_buffer(ask_queue<void*>(OpenCl::kQueueContext),
+                                         OpenCl::kReadWrite, eviction_bytes_, nullptr, &status);
     OpenCl::check(status, "allocate a buffer to empty the cache with");
   }
 
   const OpenCl& cl_;
   void* queue_;
   std::string label_;
-  std::once_flag made_sweep_;
-  void* sweep_ = nullptr;
-  std::size_t sweep_bytes_ = 0;
+  std::once_flag made_buffer_;
+  void* eviction_buffer_ = nullptr;
+  std::size_t eviction_bytes_ = 0;
 };
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <stepwatch/run.hpp>
 #include <tuple>
 
+#include "base/output_file.hpp"
 #include "base/sums.hpp"
 #include "data/figures.hpp"
-#include "export/output_file.hpp"
 #include "export/spelling.hpp"
 #include "run/ranks.hpp"
 

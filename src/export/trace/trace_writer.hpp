@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/output_file.hpp"
 #include "export/json/json_writer.hpp"
-#include "export/output_file.hpp"
 
 namespace stepwatch::detail {
 

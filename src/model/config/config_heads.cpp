@@ -1,7 +1,8 @@
 #include "model/config/config_heads.hpp"
 
-#include <algorithm>
 #include <array>
+
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -45,11 +46,10 @@ std::span<const TaskClass> tasks_of(const Architecture& architecture) {
 const TaskClass* find_task(const Architecture& architecture, std::string_view class_name) {
   // Sharding renames a class, and a checkpoint keeps that name.
   if (class_name.starts_with("FSDP")) class_name.remove_prefix(4);
-  // The first Llama checkpoints say LLaMA.
-  const auto folded = [](char letter) { return letter >= 'a' ? letter - ('a' - 'A') : letter; };
   for (const TaskClass& task : tasks_of(architecture)) {
     const std::string name = std::string(architecture.class_prefix).append(task.suffix);
-    if (std::ranges::equal(class_name, name, {}, folded, folded)) return &task;
+    // The first Llama checkpoints say LLaMA.
+    if (lower_case(std::string(class_name)) == lower_case(name)) return &task;
   }
   return nullptr;
 }

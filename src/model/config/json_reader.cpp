@@ -5,6 +5,8 @@
 #include <limits>
 #include <stdexcept>
 
+#include "base/text.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -148,17 +150,7 @@ class JsonParser {
 
 std::string brief_ascii(std::string_view text) {
   constexpr std::size_t kLongest = 60;
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string result;
-  for (const char character : text.substr(0, kLongest)) {
-    const auto byte = static_cast<unsigned char>(character);
-    if (byte >= ' ' && byte <= '~') {
-      result += character;
-    } else {
-      result += {'\\', 'x', kHex[byte / 16], kHex[byte % 16]};
-    }
-  }
-  return text.size() > kLongest ? result + "..." : result;
+  return printable(text.substr(0, kLongest), true) + (text.size() > kLongest ? "..." : "");
 }
 
 }  // namespace

@@ -26,9 +26,9 @@ namespace detail {
 namespace {
 
 // One thread for each core that the process may use.
-class MeasuringTeam {
+class MeasuringThreads {
  public:
-  explicit MeasuringTeam(LocalCpu cpu)
+  explicit MeasuringThreads(LocalCpu cpu)
       : cpu_(std::move(cpu)),
         size_(cpu_.quota ? static_cast<std::size_t>(std::ceil(*cpu_.quota)) : cpu_.cores.size()) {}
 
@@ -88,7 +88,7 @@ class MeasuringTeam {
   std::size_t size_;
 };
 
-BestRound measure_fma_rate(const MeasuringTeam& team, Seconds time) {
+BestRound measure_fma_rate(const MeasuringThreads& team, Seconds time) {
   const auto run = [&](const CpuKernel& kernel, Seconds share) {
     return team.best_round(Seconds(0.004), share, [&](std::size_t, std::size_t) {
       constexpr std::uint64_t kPasses = 1 << 15;  // about 100 us, beside which the clock is free
@@ -112,7 +112,7 @@ struct UnmapWords {
 };
 
 // Absent when there is too little memory to get well beyond the caches.
-std::optional<double> measure_read_rate(const MeasuringTeam& team, Seconds time) {
+std::optional<double> measure_read_rate(const MeasuringThreads& team, Seconds time) {
   constexpr std::size_t kPieceBytes = 1 << 20;
   constexpr std::size_t kPieceWords = kPieceBytes / sizeof(std::uint64_t);
   const double caches = std::max(layout_of(team.cores()).cache_bytes, 32.0 * (1 << 20));
@@ -151,7 +151,7 @@ Peak measure_peak(const MeasureOptions& options) {
   using namespace detail;
   const bool sensible = options.budget > Seconds(0) && options.budget <= Seconds(600);
   if (!sensible) throw std::invalid_argument("budget must be above 0 and at most 600 seconds");
-  const MeasuringTeam team(LocalCpu::find());
+  const MeasuringThreads team(LocalCpu::find());
   const BestRound fma = measure_fma_rate(team, options.budget * 0.7);
   if (fma.rate <= 0) throw Error("the CPU is too busy to measure: no thread ran within the budget");
   if (fma.stalled > 0.1) {

@@ -8,6 +8,7 @@
 #include <stepwatch/snapshot.hpp>
 #include <vector>
 
+#include "base/non_copyable.hpp"
 #include "data/recorded_totals.hpp"
 #include "record/collect/thread_reader.hpp"
 #include "record/shared_state.hpp"
@@ -19,7 +20,7 @@ struct RecentCalls {
   std::uint64_t whole_from_ns = 0;  // the stepping thread's earlier ones were overwritten
 };
 
-class Collector {
+class Collector : NonCopyable {
   struct Private {};
 
  public:
@@ -28,10 +29,6 @@ class Collector {
   static std::shared_ptr<Collector> create(std::optional<ManualClock> clock,
                                            std::shared_ptr<Meter> meter);
   Collector(Private /*use create*/, std::shared_ptr<SharedState> shared);
-  Collector(const Collector&) = delete;
-  Collector& operator=(const Collector&) = delete;
-  Collector(Collector&&) = delete;
-  Collector& operator=(Collector&&) = delete;
   ~Collector();
 
   [[nodiscard]] const std::shared_ptr<SharedState>& shared() const noexcept { return shared_; }

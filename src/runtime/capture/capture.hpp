@@ -10,6 +10,7 @@
 #include <stepwatch/recorder.hpp>
 #include <string>
 
+#include "base/non_copyable.hpp"
 #include "format/run_writer.hpp"
 #include "record/collect/collector.hpp"
 #include "runtime/live/watchdog.hpp"
@@ -22,15 +23,11 @@ struct CapturePlan {
   CaptureOptions options;
 };
 
-class Capture : public std::enable_shared_from_this<Capture> {
+class Capture : public std::enable_shared_from_this<Capture>, NonCopyable {
  public:
   // Takes everything recorded from now on, but makes no thread or file before launch().
   Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watchdog> watchdog,
           CapturePlan plan);
-  Capture(const Capture&) = delete;
-  Capture& operator=(const Capture&) = delete;
-  Capture(Capture&&) = delete;
-  Capture& operator=(Capture&&) = delete;
   ~Capture();
 
   [[nodiscard]] const CapturePlan& plan() const noexcept { return plan_; }

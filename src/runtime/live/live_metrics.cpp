@@ -1,6 +1,6 @@
 #include "runtime/live/live_metrics.hpp"
 
-#include "export/output_file.hpp"
+#include "base/output_file.hpp"
 #include "export/prometheus/prometheus.hpp"
 #include "record/thread_tree.hpp"
 #include "record/threads.hpp"

@@ -56,8 +56,10 @@ def note(rec):
 @pytest.fixture
 def watches(monkeypatch):
     """Grows by one at each start of a watch, none of which is taken to be too cheap to ration."""
-    starts, start = [], operators.Watch.start
-    monkeypatch.setattr(operators.Watch, "start", lambda *given: starts.append(1) or start(*given))
+    starts, start = [], operators.OperatorWatch.start
+    monkeypatch.setattr(
+        operators.OperatorWatch, "start", lambda *given: starts.append(1) or start(*given)
+    )
     monkeypatch.setattr(meter, "_NEGLIGIBLE", 0)
     return starts
 
@@ -356,7 +358,7 @@ GPU_KERNELS = {
 @pytest.mark.parametrize("name", GPU_KERNELS)
 def test_a_gpus_kernels_by_their_shapes(name):
     run, expected = GPU_KERNELS[name]
-    watch = operators.Watch()
+    watch = operators.OperatorWatch()
     assert watch.start(every_thread=False)
     try:
         run()

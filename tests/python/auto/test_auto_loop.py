@@ -1,4 +1,4 @@
-"""The loop's state machine, on lists of events and a manual clock, with no framework."""
+"""The loop's state machine, on lists of calls and a manual clock, with no framework."""
 
 import subprocess
 import sys
@@ -36,7 +36,7 @@ class Model:
 
 
 class Player:
-    """Plays events such as "forward 10", which takes 10 seconds. A bare number is other code."""
+    """Plays calls such as "forward 10", which takes 10 seconds. A bare number is other code."""
 
     def __init__(self, rec, clock):
         self.rec, self.clock, self.program = rec, clock, Program()
@@ -45,9 +45,9 @@ class Player:
         self.loop = Loop(_core.Stages(rec), self.program, self.work, lambda shape, _: shape)
         self.model, self.teacher = Model("student"), Model("teacher", optimized=False)
 
-    def play(self, events):
-        for event in events:
-            name, _, seconds = str(event).rpartition(" ")
+    def play(self, calls):
+        for call in calls:
+            name, _, seconds = str(call).rpartition(" ")
             result = FAILED if name in ("run out", "stop workers", "raise") else None
             end = self._begin(name)
             self.clock.advance(int(seconds))

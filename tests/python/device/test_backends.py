@@ -125,7 +125,7 @@ def rocm(monkeypatch):
     return device
 
 
-def test_torch_events_serve_the_default_stream_and_keep_out_of_a_capture(rocm):
+def test_torch_events_serve_the_default_stream_and_keep_out_of_a_graph_capture(rocm):
     times = []
     timer = sw.DeviceTimer(lambda t: times.append(t))
     with timer.wrap():

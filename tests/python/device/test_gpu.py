@@ -91,7 +91,7 @@ def test_device_time_goes_to_the_step_that_launched_it(torch):
 
 
 @pytest.mark.gpu
-def test_a_timer_inside_a_capture_is_skipped_and_replays_are_timed(torch):
+def test_a_timer_inside_a_graph_capture_is_skipped_and_replays_are_timed(torch):
     times = []
     timer = sw.DeviceTimer(lambda t: times.append(t))
     total = torch.zeros(1, device="cuda")

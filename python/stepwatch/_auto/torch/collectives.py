@@ -27,7 +27,9 @@ def adapt(session: Session, adapter: Adapter) -> None:
     def begin(_args: object, _kwargs: object) -> End | None:
         loop = None if torch.compiler.is_compiling() else session.loop()
         # A call that returns a handle has only queued its work, which `wait` then waits for.
-        return None if loop is None else loop.begin_nested("communication", is_void=_is_handle)
+        return (
+            None if loop is None else loop.begin_nested("communication", should_cancel=_is_handle)
+        )
 
     def begin_joining(_args: object, _kwargs: object) -> End | None:
         loop = session.idle_loop()

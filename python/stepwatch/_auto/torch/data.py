@@ -14,7 +14,7 @@ from torch.utils.data import dataloader
 from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
-from stepwatch._auto.torch.work import batches
+from stepwatch._auto.torch.work.host_values import remember_source
 from stepwatch._streams import resolve
 
 _PLACES = (str, torch.device)
@@ -77,7 +77,7 @@ def adapt_transfers(session: Session, adapter: Adapter) -> None:
         def end_move(moved: Any) -> None:
             end(moved)
             if moved is not FAILED:
-                batches.remember_source(moved, tensor)
+                remember_source(moved, tensor)
 
         return end_move
 

@@ -19,7 +19,7 @@ from stepwatch._streams import resolve
 DDP = torch.nn.parallel.DistributedDataParallel
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _FRAMES_SEARCHED = 3  # from a module's call up to the `forward` that made it
-_MOST_NAMES = 16
+_MAX_NAMES = 16
 
 
 def streams_of(tensor: Any) -> Streams:
@@ -101,12 +101,12 @@ class Models:
         self.by_id: dict[int, KnownModel] = {}
         self.is_optimized = is_optimized
 
-    def meet(self, module: Any) -> KnownModel:
+    def register(self, module: Any) -> KnownModel:
         model = self.by_id[id(module)] = KnownModel(module, self)
         if model.has_weights:
-            whole = _whole_round(module)
+            whole = _enclosing_model(module)
             if whole is not None:
-                model.owner = self.by_id.get(id(whole)) or self._meet_whole(whole)
+                model.owner = self.by_id.get(id(whole)) or self._register_enclosing(whole)
                 model.owner.first_part = model.owner.first_part or weakref.ref(model)
             model.name = model.owner.name if model.owner else self._name(module)
         return model
@@ -114,7 +114,7 @@ class Models:
     def forget(self, key: int, _gone: object) -> None:
         self.by_id.pop(key, None)
 
-    def _meet_whole(self, module: Any) -> KnownModel:
+    def _register_enclosing(self, module: Any) -> KnownModel:
         model = self.by_id[id(module)] = KnownModel(module, self)
         model.name = self._name(module)
         return model
@@ -128,16 +128,14 @@ class Models:
         name = type(inner).__name__
         for frame in _callers():
             names = frame.f_globals
-            if (
-                frame.f_code.co_name == "training_step"
-            ):  # Lightning's, whose module holds the models
+            if frame.f_code.co_name == "training_step":  # Lightning's module holds the models
                 names = getattr(frame.f_locals.get("self"), "_modules", names)
             variables = (key for key, value in list(names.items()) if value is module)
             if variable := next(variables, None):
                 name = f"{variable} ({name})"
                 break
         taken = {other.name for other in others}
-        numbered = (f"{name} {number}" for number in range(2, _MOST_NAMES))
+        numbered = (f"{name} {number}" for number in range(2, _MAX_NAMES))
         return next((each for each in (name, *numbered) if each not in taken), name)
 
 
@@ -150,7 +148,7 @@ def _callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _whole_round(module: Any) -> Any:
+def _enclosing_model(module: Any) -> Any:
     """The outermost module that holds this one and is running its `forward`."""
     whole, since_forward = None, 0
     for frame in _callers():

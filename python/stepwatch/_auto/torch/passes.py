@@ -47,7 +47,7 @@ class Passes:
             return None
         if model is None:
             collectives.learn_rank()
-            model = self._models.meet(module)
+            model = self._models.register(module)
             if not model.has_weights:
                 return None
         loop.stream = model.streams()

@@ -25,7 +25,7 @@ def adapt(passes: Passes, models: Models, session: Session, adapter: Adapter) ->
         loop = session.idle_loop()
         if loop is None or loop in passes.generations or session.in_pass:
             return None
-        model = models.by_id.get(id(args[0])) or models.meet(args[0])
+        model = models.by_id.get(id(args[0])) or models.register(args[0])
         loop.stream = model.streams()
         if loop.is_training:  # so steps are the optimizer's
             return loop.begin_generation(lambda output: _sequences(output).shape[-1])

@@ -84,7 +84,7 @@ TEST_F(CudaOnTheDouble, ServesSeveralDevicesAndLeavesTheCurrentContextAlone) {
   EXPECT_THAT(error_of([] { return cuda_stream(nullptr, 2); }), HasSubstr("there is no cuda:2"));
 }
 
-TEST_F(CudaOnTheDouble, SkipsInsideACaptureAndTimesItsReplays) {
+TEST_F(CudaOnTheDouble, SkipsInsideAGraphCaptureAndTimesItsReplays) {
   run_block("before", stream, 1);
   double_finish_work();
   cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
@@ -102,7 +102,7 @@ TEST_F(CudaOnTheDouble, SkipsInsideACaptureAndTimesItsReplays) {
   EXPECT_EQ(timer.counts().skipped, 1);
 }
 
-TEST_F(CudaOnTheDouble, DoesNotHarmACaptureOfAnotherStream) {
+TEST_F(CudaOnTheDouble, DoesNotHarmAGraphCaptureOfAnotherStream) {
   CUstream captured = stream_on(0, CU_STREAM_DEFAULT);
   TimedBlock straddling = timer.wrap("straddling", cuda_stream(captured));
   cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_GLOBAL);
@@ -221,7 +221,7 @@ TEST(PeaksOnTheDouble, ARunIsHeldToTheDeviceThatTheJobStarted) {
   EXPECT_STREQ(double_broken_rules(), "");
 }
 
-TEST(TheDouble, NoticesAWaitAndAPollThatBreaksACapture) {
+TEST(TheDouble, NoticesAWaitAndAPollThatBreaksAGraphCapture) {
   CUstream stream = CudaOnTheDouble::stream_on(0);
   CUevent event = nullptr;
   cuEventCreate(&event, 0);

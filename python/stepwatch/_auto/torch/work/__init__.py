@@ -15,9 +15,9 @@ from stepwatch._auto.torch.work import batches, huggingface, settings
 from stepwatch._auto.torch.work.flops import Flops
 from stepwatch._auto.torch.work.samples import Samples
 from stepwatch._auto.torch.work.signatures import signature
-from stepwatch._auto.torch.work.traits import Traits
+from stepwatch._auto.torch.work.traits import ModelTraits
 
-_MOST_IDLE_FETCHES = 2  # a loader may be one batch ahead
+_MAX_IDLE_FETCHES = 2  # a loader may be one batch ahead
 
 
 class Work:
@@ -29,16 +29,18 @@ class Work:
         self._flops = Flops(recorder, stages)
         self._meter = self._flops.meter
         self.suspend, self.resume = self._meter.watch.suspend, self._meter.watch.resume
-        self._traits: weakref.WeakKeyDictionary[KnownModel, Traits] = weakref.WeakKeyDictionary()
-        self._pass: tuple[Traits, batches.Batch] | None = None
-        self._trained: list[tuple[Traits, batches.Batch]] = []  # in the open backward pass
+        self._traits: weakref.WeakKeyDictionary[KnownModel, ModelTraits] = (
+            weakref.WeakKeyDictionary()
+        )
+        self._pass: tuple[ModelTraits, batches.Batch] | None = None
+        self._trained: list[tuple[ModelTraits, batches.Batch]] = []  # in the open backward pass
         self._calls = 0  # of models, since the last backward pass
         self._fetches = 0  # likewise
         self._has_ended = False  # the last thing was a backward pass
         self._creates_graph = False
         # A backward pass may come after an update, through a graph that was seen before it.
         self._has_kept_graph = False
-        self._first_node = self._nodes = 0  # of autograd's graph
+        self._first_node = 0  # of autograd's graph
         # Products may run before any model's call is seen, as in a compiled function. Counting then
         # begins at the batch, or with no loader at the end of the last update.
         self._begins_early = True
@@ -53,7 +55,7 @@ class Work:
                 return
             self._fetches += 1
             self._start_over()
-            if self._fetches <= _MOST_IDLE_FETCHES:  # or else this thread does not train
+            if self._fetches <= _MAX_IDLE_FETCHES:  # or else this thread does not train
                 self._begin_call(*signature((batch,), {}))
 
     def begin_pass(self, model: KnownModel, args: Any, kwargs: dict[str, Any]) -> None:
@@ -68,7 +70,7 @@ class Work:
         else:
             self._begins_early = self._begins_early and self._is_open
         with DisableTorchFunction():
-            traits = self._traits.get(model) or self._meet(model)
+            traits = self._traits.get(model) or self._traits_of_new(model)
             layout, shapes = signature(args, kwargs)
             if has_grad:
                 batch = batches.describe(args, kwargs, traits.token_parameters, traits.has_decoder)
@@ -146,8 +148,8 @@ class Work:
     def close(self) -> None:
         self._start_over()
 
-    def _meet(self, model: KnownModel) -> Traits:
-        traits = self._traits[model] = Traits(model)
+    def _traits_of_new(self, model: KnownModel) -> ModelTraits:
+        traits = self._traits[model] = ModelTraits(model)
         self._meter.every_thread |= traits.uses_threads
         return traits
 

@@ -9,14 +9,12 @@ from typing import Any
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from stepwatch._auto.torch.work.host_values import remember_source, values_of
+from stepwatch._auto.torch.work.host_values import values_of
 from stepwatch._auto.torch.work.signatures import fields_of, parts_of
-
-__all__ = ["Batch", "describe", "first_tensor", "named_inputs", "remember_source", "rows_of"]
 
 _SEARCH_DEPTH = 4
 _SEARCH_WIDTH = 8
-_MOST_FIELDS = 4  # a longer list of like things is taken for one of samples
+_MAX_FIELDS = 4  # a longer list of like things is taken for one of samples
 # Arguments after the first that hold another sequence, and not something about the first.
 _MORE_TOKENS = re.compile(
     r"(?!.*(mask|position|pos_ids|type|segment|label|target|len))"
@@ -55,10 +53,10 @@ def rows_of(batch: Any) -> int | None:
     if type(first) is not Tensor:
         if isinstance(first, list | tuple) and not _is_list_of_samples(first):
             return None  # a list of samples, or of views of them
-        if is_list and len(batch) > _MOST_FIELDS and not isinstance(first, list | tuple):
+        if is_list and len(batch) > _MAX_FIELDS and not isinstance(first, list | tuple):
             return len(batch) if type(batch[-1]) is type(first) else None
     elif is_list and (len(batch) > 2 or first.ndim == 3) and _is_list_of_samples(batch):
-        return len(batch) if len(batch) > _MOST_FIELDS else None
+        return len(batch) if len(batch) > _MAX_FIELDS else None
     return _rows(first, _SEARCH_DEPTH).rows
 
 

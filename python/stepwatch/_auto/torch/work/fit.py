@@ -8,7 +8,7 @@ from operator import mul
 _PRIOR = 1e9  # the leverage of a point in a direction that no observation has
 
 
-class Fit:
+class LeastSquares:
     def __init__(self, first: Sequence[float]) -> None:
         size = len(first)
         self._units = [1 / each if each else 1 for each in first]

@@ -10,19 +10,19 @@ from torch._C import DisableTorchFunction
 from stepwatch import _core
 from stepwatch._auto.torch.work import settings
 from stepwatch._auto.torch.work.batches import Batch
-from stepwatch._auto.torch.work.meter import Meter
+from stepwatch._auto.torch.work.meter import FlopsMeter
 from stepwatch._auto.torch.work.operators import NOTHING, Count, has_generated_products
 from stepwatch._auto.torch.work.signatures import Shapes
-from stepwatch._auto.torch.work.traits import Traits
+from stepwatch._auto.torch.work.traits import ModelTraits
 
 # Between the formula and the count. With padding the count is further from the truth than that.
 _TOLERANCE, _PADDED_TOLERANCE = 0.02, 0.05
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 
 
 class Flops:
     def __init__(self, recorder: _core.Recorder, stages: _core.Stages) -> None:
-        self.meter = Meter()
+        self.meter = FlopsMeter()
         self.has_missed_forward = False
         self._recorder = recorder
         self._stages = stages
@@ -31,7 +31,9 @@ class Flops:
         self._count: Count | None = NOTHING  # of the rest
         self._added = NOTHING  # the part of the meter's total that is in one of those
         self._formula: _core.Model | None = None  # that the recorder has
-        self._given_model: Traits | None = None  # that the program's own formula is taken to be of
+        self._given_model: ModelTraits | None = (
+            None  # that the program's own formula is taken to be of
+        )
         self._placed: Callable[[], Any] = lambda: None  # the last model that was
         self._dtype: Any = None
         self._ranks = 1  # that share a batch
@@ -40,7 +42,7 @@ class Flops:
         self._left_out: set[str] = set()
         self._was_absent = False
 
-    def place(self, traits: Traits) -> None:
+    def place(self, traits: ModelTraits) -> None:
         """At a model's first training pass, where autocast is as the model has it."""
         traits.is_placed, self._placed, self._dtype = True, traits.model, None
         model: Any = traits.model()
@@ -68,7 +70,7 @@ class Flops:
         self.meter.start_over()
         self._added = NOTHING
 
-    def add(self, passes: list[tuple[Traits, Batch]], *, is_one_call: bool) -> None:
+    def add(self, passes: list[tuple[ModelTraits, Batch]], *, is_one_call: bool) -> None:
         """What has run since the last time, which ends in the backward pass of `passes`."""
         if self._is_given:
             self._add_for_given_model(passes)
@@ -110,7 +112,7 @@ class Flops:
                 self._stages.exclude_step()
         self._count, self._lengths, self._is_given = NOTHING, [], None
 
-    def _add_for_given_model(self, passes: list[tuple[Traits, Batch]]) -> None:
+    def _add_for_given_model(self, passes: list[tuple[ModelTraits, Batch]]) -> None:
         for traits, batch in passes:
             if batch.lengths and (self._given_model is None or self._given_model.model() is None):
                 self._given_model = traits
@@ -124,7 +126,7 @@ class Flops:
         more = count.compiled * (self._ranks - 1)
         return count.plus(Count(more, 0, more))
 
-    def _suits_formula(self, traits: Traits, batch: Batch, count: Count | None) -> bool:
+    def _suits_formula(self, traits: ModelTraits, batch: Batch, count: Count | None) -> bool:
         """It leaves padding out, and sees into fused kernels. But a wrapper may call its model
         twice, or a model take images too, so it must agree with the count at the padded shape."""
         if batch.lengths is None or len(batch.ids) != 1 or traits.has_decoder:
@@ -155,7 +157,7 @@ class Flops:
     def _explain(self, count: Count | None, has_formula: bool) -> None:
         note, hidden, self._was_absent = "", [], count is None
         if count is None:
-            note = self.meter.watch.obstacle or (
+            note = self.meter.watch.why_unavailable or (
                 "the forward pass could not be seen"
                 if self.has_missed_forward
                 else "the inputs vary in too many ways to watch them all"
@@ -163,8 +165,8 @@ class Flops:
         else:
             is_counted = count.model or not has_formula
             if hidden := [*self._left_out, *(self._hidden(count) if is_counted else ())]:
-                more = " and others" if len(hidden) > _MOST_NAMED else ""
-                note = f"it leaves out any products in {', '.join(hidden[:_MOST_NAMED])}{more}"
+                more = " and others" if len(hidden) > _MAX_NAMED else ""
+                note = f"it leaves out any products in {', '.join(hidden[:_MAX_NAMED])}{more}"
             elif is_counted and not count.model:
                 note = "no matrix product or convolution ran"
         if note != self._note:

@@ -14,7 +14,7 @@ from torch._C import DisableTorchFunction
 _LARGEST_KEPT = 1 << 20  # elements
 
 
-class Values:
+class HostValues:
     """The bytes of a 2-D tensor, least significant first."""
 
     def __init__(self, data: bytes, width: int, item_size: int, is_float: bool) -> None:
@@ -44,7 +44,7 @@ class Values:
 
 
 # What a tensor on a device held when it was copied there, while it lives.
-_moved: dict[int, tuple[weakref.ref[Any], Values]] = {}
+_moved: dict[int, tuple[weakref.ref[Any], HostValues]] = {}
 
 
 def remember_source(moved: Any, source: Any) -> None:
@@ -57,14 +57,14 @@ def remember_source(moved: Any, source: Any) -> None:
         _moved[key] = weakref.ref(moved, lambda _gone: _moved.pop(key, None)), values
 
 
-def values_of(tensor: Any) -> Values | None:
+def values_of(tensor: Any) -> HostValues | None:
     if tensor.is_cpu:
         return _read(tensor)
     known = _moved.get(id(tensor))
     return None if known is None else known[1]
 
 
-def _read(tensor: Any) -> Values | None:
+def _read(tensor: Any) -> HostValues | None:
     is_plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
     if not is_plain or tensor.layout is not torch.strided or tensor.is_nested:
         return None
@@ -82,7 +82,7 @@ def _read(tensor: Any) -> Values | None:
         lines = (ctypes.string_at(address + row * down * size, span) for row in range(rows))
         items = (memoryview(line).cast(_FORMATS[size])[:: across or 1] for line in lines)  # type: ignore[call-overload]
         data = b"".join(each.tobytes() * (1 if across else width) for each in items)
-    return Values(data, width, size, tensor.is_floating_point())
+    return HostValues(data, width, size, tensor.is_floating_point())
 
 
 _FORMATS = {1: "B", 2: "H", 4: "I", 8: "Q"}

@@ -8,13 +8,13 @@ import torch
 
 from stepwatch._core import Model
 
-_LEAST_SHARE = 0.95  # of a wrapper's weights, for the model in it to stand for the whole
+_MIN_SHARE = 0.95  # of a wrapper's weights, for the model in it to stand for the whole
 
 
 def recognise(module: Any, *, training: bool) -> Model | None:
     """Return None unless `Model` can count it."""
     inner = next(filter(_is_pretrained, module.modules()), None)
-    if inner is None or _size(inner) < _LEAST_SHARE * _size(module):
+    if inner is None or _size(inner) < _MIN_SHARE * _size(module):
         return None
     try:
         model = Model.from_config(inner)

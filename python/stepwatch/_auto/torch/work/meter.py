@@ -4,34 +4,36 @@ from __future__ import annotations
 
 import time
 
-from stepwatch._auto.torch.work.costs import Costs, Sequence
-from stepwatch._auto.torch.work.operators import NOTHING, Count, Watch
+from stepwatch._auto.torch.work.costs import CallSequence, CountCache
+from stepwatch._auto.torch.work.operators import NOTHING, Count, OperatorWatch
 from stepwatch._auto.torch.work.signatures import Shapes
 
 _FIRST_UPDATES = 3  # are all watched, which shows whether shapes alone decide the cost
 _CHECK_EVERY = 200  # updates
 _ENOUGH_READINGS = 256  # in one update, as in a long rollout: the rest is watched only if it is new
-_FREE_WATCHES, _UPDATES_A_WATCH = 64, 20  # the ration
-_LEAST_DOUBT, _MOST_DOUBT = 4, 256  # updates that are watched after a count has changed
-# What a watch adds to a call of torch's, and to an event of the loop's.
+_FREE_WATCHES, _UPDATES_A_WATCH = 64, 20  # the budget
+_MIN_RECHECK, _MAX_RECHECK = 4, 256  # updates that are watched after a count has changed
+# What a watch adds to each of torch's operators, and to each reading of the count.
 _CALL_S, _READING_S = 0.6e-6, 100e-6
 _NEGLIGIBLE = 0.02  # of an update's time
 
 
-class Meter:
+class FlopsMeter:
     def __init__(self) -> None:
-        self.watch = Watch()
+        self.watch = OperatorWatch()
         self.every_thread = False
         self.total: Count | None = NOTHING  # of the open sequence, up to its last `update_total`
         self.last_key = 0  # of the sequence before the open one
-        self._costs = Costs()
-        self._sequence = Sequence()
+        self._cache = CountCache()
+        self._sequence = CallSequence()
         self._updates = self._watches = self._readings = 0
         self._watch_until = _FIRST_UPDATES
-        self._doubt = _LEAST_DOUBT
+        self._recheck_updates = _MIN_RECHECK
         self._must_watch = True
         self._is_cheap = False
-        self._is_spoilt = False  # by a pass that raised, so that the sequence is not to be learnt
+        self._has_failed_call = (
+            False  # by a pass that raised, so that the sequence is not to be learnt
+        )
         self._before: Count | None = NOTHING  # the total before the last call
         self._update_began = 0.0
 
@@ -43,9 +45,11 @@ class Meter:
         sequence.extend(kind, shapes, detail)
         self._before = self.total
         has_seen_enough = self._readings > _ENOUGH_READINGS
-        if self.total is None or (self.watch.is_on and (self._is_spoilt or not has_seen_enough)):
+        if self.total is None or (
+            self.watch.is_on and (self._has_failed_call or not has_seen_enough)
+        ):
             return
-        known = self._costs.known(sequence)
+        known = self._cache.known(sequence)
         if self.watch.is_on:
             if known is None:
                 return
@@ -55,13 +59,13 @@ class Meter:
                 self._update_began = self._update_began or time.monotonic()
                 return
             if known is None or self._updates < self._watch_until:
-                known = self._costs.estimate(sequence)
+                known = self._cache.estimate(sequence)
         self.total = known
 
     def cancel_call(self) -> None:
         """The last call raised. The rest of the sequence is watched, since it is like no other."""
         self.watch.take()
-        self.total, self._is_spoilt = self._before, True
+        self.total, self._has_failed_call = self._before, True
         if not (self.watch.is_on or self.watch.start(self.every_thread)):
             self.total = None
 
@@ -71,15 +75,15 @@ class Meter:
             return
         self._readings += 1
         self.total = count = self.total.plus(self.watch.take())
-        if self._is_spoilt:
+        if self._has_failed_call:
             return
-        if not count.compiled and (earlier := self._costs.estimate(self._sequence)):  # noqa: SIM102
+        if not count.compiled and (earlier := self._cache.estimate(self._sequence)):  # noqa: SIM102
             if earlier.compiled and count.model < earlier.model - earlier.compiled / 2:
                 self.total = earlier  # a CUDA graph was replayed, which runs no operator
                 return
-        if self._costs.contradicts(self._sequence, count):
-            self._doubt_counts()
-        self._costs.learn(self._sequence, count)
+        if self._cache.contradicts(self._sequence, count):
+            self._recheck_counts()
+        self._cache.learn(self._sequence, count)
 
     def pause(self) -> None:
         """What follows belongs to no call."""
@@ -90,8 +94,8 @@ class Meter:
     def start_over(self) -> None:
         if self.watch.is_on:
             self.watch.stop()
-        self.last_key, self._sequence = self._sequence.key, Sequence()
-        self.total, self._is_spoilt = NOTHING, False
+        self.last_key, self._sequence = self._sequence.key, CallSequence()
+        self.total, self._has_failed_call = NOTHING, False
 
     def end_update(self) -> bool:
         """Return whether a watch has slowed this update noticeably."""
@@ -108,11 +112,11 @@ class Meter:
     def _may_watch(self) -> bool:
         return self._is_cheap or self._watches < _FREE_WATCHES + self._updates // _UPDATES_A_WATCH
 
-    def _doubt_counts(self) -> None:
+    def _recheck_counts(self) -> None:
         """Either the model has changed, or its cost depends on its data."""
         if self._updates >= self._watch_until:
-            self._costs, self._doubt = Costs(), _LEAST_DOUBT
-        if self._watch_until != self._updates + self._doubt:
-            self._doubt = min(2 * self._doubt, _MOST_DOUBT)
-            self._watch_until = self._updates + self._doubt
+            self._cache, self._recheck_updates = CountCache(), _MIN_RECHECK
+        if self._watch_until != self._updates + self._recheck_updates:
+            self._recheck_updates = min(2 * self._recheck_updates, _MAX_RECHECK)
+            self._watch_until = self._updates + self._recheck_updates
         self._must_watch = True

@@ -39,11 +39,11 @@ class Count(NamedTuple):
 NOTHING = Count()
 
 
-class Watch:
+class OperatorWatch:
     """For one thread, with the threads on which autograd works for it."""
 
     def __init__(self) -> None:
-        self.obstacle = _connect()
+        self.why_unavailable = _connect()
         self.is_on = False
         self.calls = 0  # that it has seen
         self.sequence_length = 0  # in the first attention or recurrent layer since it was reset
@@ -57,7 +57,7 @@ class Watch:
         self._most_flops = 0.0
 
     def start(self, every_thread: bool) -> bool:
-        if self.obstacle:
+        if self.why_unavailable:
             return False
         self.is_on, self._every_thread = True, every_thread
         self._count, self._most_flops = NOTHING, 0

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from stepwatch._auto.torch.work.batches import Batch
-from stepwatch._auto.torch.work.traits import Traits
+from stepwatch._auto.torch.work.traits import ModelTraits
 
-_MOST_PASSES = 1 << 12  # before a backward pass
+_MAX_PASSES = 1 << 12  # before a backward pass
 
 
 class Samples:
     def __init__(self) -> None:
         # The passes with gradients that no backward pass has followed yet.
-        self.passes: list[tuple[Traits, Batch]] = []
-        self._lead: Traits | None = None  # the step's first model, whose rows are the samples
-        self._token_lead: Traits | None = None
+        self.passes: list[tuple[ModelTraits, Batch]] = []
+        self._first_model: ModelTraits | None = (
+            None  # the step's first model, whose rows are the samples
+        )
+        self._first_token_model: ModelTraits | None = None
         self._rows: list[int] = []
         self._step_samples = 0
         self._backward_passes = 0
@@ -28,8 +30,8 @@ class Samples:
         self._last_rows = rows
         self._unspent_rows = None if rows is None else (self._unspent_rows or 0) + rows
 
-    def passed(self, model: Traits, batch: Batch) -> None:
-        if len(self.passes) < _MOST_PASSES:
+    def passed(self, model: ModelTraits, batch: Batch) -> None:
+        if len(self.passes) < _MAX_PASSES:
             self.passes.append((model, batch))
 
     def drop(self) -> None:
@@ -44,8 +46,8 @@ class Samples:
         self._last_rows = None
         seen: set[int] = set()
         for model, batch in self.passes:
-            self._lead = self._lead or model
-            if model is self._lead and batch.rows is not None:
+            self._first_model = self._first_model or model
+            if model is self._first_model and batch.rows is not None:
                 if model.is_time_first and len(batch.shape) > 1:
                     self._rows.append(batch.shape[1])
                     self._unspent_rows = None  # a loader's rows may be positions too
@@ -76,13 +78,13 @@ class Samples:
         return (tokens, positions, samples) if positions else (None, None, samples)
 
     def end_step(self) -> None:
-        self._lead = self._token_lead = None
+        self._first_model = self._first_token_model = None
         self._step_samples = 0
 
-    def _add_tokens(self, model: Traits, batch: Batch, seen: set[int]) -> None:
+    def _add_tokens(self, model: ModelTraits, batch: Batch, seen: set[int]) -> None:
         """Another model's count if they are new. A bare table most likely looks up positions."""
-        self._token_lead = self._token_lead or model
-        if model is self._token_lead or not (model.is_table or seen.intersection(batch.ids)):
+        self._first_token_model = self._first_token_model or model
+        if model is self._first_token_model or not (model.is_table or seen.intersection(batch.ids)):
             tokens = batch.tokens
             self._tokens = None if tokens is None or self._tokens is None else self._tokens + tokens
             self._positions += batch.positions or 0

@@ -13,9 +13,9 @@ from torch.nn import Module
 Shapes: TypeAlias = tuple[Any, ...]
 
 _DEPTH = 5
-_MOST_ITEMS = 256
-_LEAST_LIKE_ITEMS = 3
-_MOST_FITTED = 5  # inputs
+_MAX_ITEMS = 256
+_MIN_LIKE_ITEMS = 3
+_MAX_FITTED = 5  # inputs
 _PLAIN = (int, float, str, bytes, Module, type)
 
 
@@ -36,7 +36,7 @@ def _walk(value: Any, layout: list[Any], shapes: list[Any], depth: int) -> None:
         layout.append(str(value))
     elif depth == 0 or isinstance(value, _PLAIN):
         return
-    elif isinstance(value, list | tuple) and len(value) >= _LEAST_LIKE_ITEMS:
+    elif isinstance(value, list | tuple) and len(value) >= _MIN_LIKE_ITEMS:
         inner: list[Any] = []
         for number, item in enumerate(parts_of(value)):
             _walk(item, [] if number else layout, inner, depth - 1)
@@ -50,10 +50,10 @@ def _walk(value: Any, layout: list[Any], shapes: list[Any], depth: int) -> None:
 def parts_of(value: Any) -> list[Any]:
     """Of a container, or the attributes of another object. None of its own methods runs."""
     if isinstance(value, list):
-        return list.__getitem__(value, slice(_MOST_ITEMS))
+        return list.__getitem__(value, slice(_MAX_ITEMS))
     if isinstance(value, tuple):
-        return list(islice(tuple.__iter__(value), _MOST_ITEMS))
-    return list(islice(dict.values(fields_of(value)), _MOST_ITEMS))
+        return list(islice(tuple.__iter__(value), _MAX_ITEMS))
+    return list(islice(dict.values(fields_of(value)), _MAX_ITEMS))
 
 
 def fields_of(value: Any) -> dict[Any, Any]:
@@ -70,7 +70,7 @@ def features(shapes: Shapes) -> list[float]:
     """Terms of which a call's FLOPs are likely to be a weighted sum. The layout fixes how many."""
     terms: list[float] = [1]
     sizes: list[tuple[int, int]] = []  # rows, and the elements of one
-    for shape in shapes[:_MOST_FITTED]:
+    for shape in shapes[:_MAX_FITTED]:
         if type(shape) is Size:
             rows, row = (shape[0], prod(shape[1:])) if shape else (0, 0)
             # Attention is quadratic in a sequence's length, which may be the first axis.

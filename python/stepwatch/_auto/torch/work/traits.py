@@ -17,7 +17,7 @@ _CHECKED = 4  # of a model's layers at each backward pass, spread over all of th
 _numbers = itertools.count()
 
 
-class Traits:
+class ModelTraits:
     def __init__(self, model: KnownModel) -> None:
         module: Any = model.module()
         parts = list(module.modules())

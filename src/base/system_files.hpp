@@ -7,17 +7,19 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.hpp"
+
 namespace stepwatch::detail {
 
 std::string first_line_of(const std::filesystem::path& file);
+inline std::optional<double> number_in(const std::filesystem::path& file) {
+  return leading_number(first_line_of(file));
+}
 // The first value of `key` in a file of "key : value" lines.
 std::string field_of(const std::filesystem::path& file, std::string_view key);
 // Sorted.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 
-std::string_view without_blanks(std::string_view text);
-std::vector<std::string_view> split_at(std::string_view text, char separator);
-// The number that `text` starts with.
-std::optional<double> leading_number(std::string_view text);
+std::optional<std::uint64_t> peak_resident_bytes();
 
 }  // namespace stepwatch::detail

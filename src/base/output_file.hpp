@@ -4,17 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
 // A pipe, a device or the standard output is written as it is. Every failure throws an Error that
 // names the target.
-class OutputFile {
+class OutputFile : NonCopyable {
  public:
   explicit OutputFile(std::string target);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  OutputFile(OutputFile&&) = delete;
-  OutputFile& operator=(OutputFile&&) = delete;
   // Unless it was committed, leaves the target as it was.
   ~OutputFile();
 
