@@ -79,14 +79,13 @@ std::string printable(std::string_view text, bool ascii) {
   return shown;
 }
 
-std::string printable(const Path& path, bool ascii) {
-  std::string shown;
-  for (const std::string& name : path) {
-    if (!shown.empty()) shown += " > ";
-    shown += printable(name, ascii);
-  }
-  return shown;
+std::string path_text(const Path& path) {
+  std::string text;
+  for (const std::string& name : path) text += (text.empty() ? "" : " > ") + name;
+  return text;
 }
+
+std::string printable(const Path& path, bool ascii) { return printable(path_text(path), ascii); }
 
 std::string_view without_blanks(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";

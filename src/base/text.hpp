@@ -26,6 +26,7 @@ std::string repair_utf8(std::string_view text);
 std::string printable(std::string_view text, bool ascii = false);
 
 // "forward > attention"
+std::string path_text(const Path& path);
 std::string printable(const Path& path, bool ascii = false);
 
 // Of ASCII letters only.

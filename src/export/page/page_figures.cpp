@@ -1,6 +1,5 @@
 #include "export/page/page_figures.hpp"
 
-#include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
 #include "export/json/json_writer.hpp"
@@ -103,10 +102,13 @@ void write_tables(JsonWriter& json, const char* key, std::vector<PageTable> tabl
 }
 
 Grid stream_grid(const Snapshot& snapshot) {
-  Grid grid({{"stream"}, {"wall"}, {"in timed work"}, {"outside timed work"}});
+  Grid grid({{.heading = "stream", .longest_name = kLongestName},
+             {"wall"},
+             {"in timed work"},
+             {"outside timed work"}});
   for (const auto& [label, stream] : snapshot.streams) {
-    grid.add_row({printable(label), time_cell(stream.wall, kPageStyle),
-                  time_cell(stream.timed, kPageStyle), time_cell(stream.outside(), kPageStyle)});
+    grid.add_row({label, time_cell(stream.wall, kPageStyle), time_cell(stream.timed, kPageStyle),
+                  time_cell(stream.outside(), kPageStyle)});
   }
   return grid;
 }
@@ -121,7 +123,7 @@ void write_snapshot_figures(JsonWriter& json, const Snapshot& snapshot, const Ti
 
   const std::string basis = basis_text(snapshot, true);
   std::vector<PageTable> tables{{"Throughput", throughput_grid(snapshot, kPageStyle), basis},
-                                {"Metered sections", metered_grid(snapshot, kPageStyle), basis}};
+                                {"Metered sections", metered_grid(snapshot), basis}};
   if (const std::optional<Profile>& profile = snapshot.profile) {
     tables.push_back({"Phases", phase_grid(*profile, kPageStyle), basis_text(*profile, true)});
     for (Grid& grid : operation_grids(*profile, kPageStyle))
@@ -129,7 +131,7 @@ void write_snapshot_figures(JsonWriter& json, const Snapshot& snapshot, const Ti
   }
   tables.push_back({"Requests", request_grid(snapshot.requests, kPageStyle), ""});
   tables.push_back({"Device streams", stream_grid(snapshot), ""});
-  tables.push_back({"Counters and gauges", value_grid(snapshot, kPageStyle), ""});
+  tables.push_back({"Counters and gauges", value_grid(snapshot), ""});
   write_tables(json, "tables", std::move(tables));
 }
 

@@ -150,8 +150,10 @@ std::string Grid::render(const TableStyle& style) const {
   std::vector<Row> rows{{.cells = {}, .ink = Ink::faint, .help = ""}};
   for (const Column& column : columns_) rows.front().cells.push_back(column.heading);
   for (Row row : rows_) {
-    for (std::size_t at = 0; at < columns_.size(); ++at)
-      row.cells[at] = shortened(row.cells[at], columns_[at].longest);
+    for (std::size_t at = 0; at < columns_.size(); ++at) {
+      if (const std::size_t most = columns_[at].longest_name; most > 0)
+        row.cells[at] = shortened(printable(row.cells[at], !style.unicode), most);
+    }
     rows.push_back(std::move(row));
   }
   const std::vector<std::size_t> widths = fitted_widths(columns_, rows, style.width);

@@ -35,8 +35,9 @@ class Grid {
     bool left = false;
     unsigned drop_order = 0;  // 1 is the first to go when space is short; 0 always stays
     Ink ink = Ink::plain;
-    std::size_t longest = SIZE_MAX;  // a terminal's cells are cut to this
-    const char* help = "";           // for the page
+    // If not 0, the cells are users' text, which each output makes printable in its own way.
+    std::size_t longest_name = 0;
+    const char* help = "";  // for the page
   };
   struct Row {
     std::vector<std::string> cells;

@@ -57,7 +57,7 @@ std::string checks_line(const Verdicts& verdicts, const TableStyle& style) {
 }
 
 Grid operation_grid(const std::string& heading, const Phase& phase, const TableStyle& style) {
-  Grid grid({{.heading = heading, .left = true, .longest = kLongestName},
+  Grid grid({{.heading = heading, .left = true, .longest_name = kLongestName},
              {.heading = "share"},
              {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
              {.heading = "own"},
@@ -78,8 +78,8 @@ Grid operation_grid(const std::string& heading, const Phase& phase, const TableS
     if (on_device) times = &operation.device;
     const bool holds_others = times->total() - operation.own > Seconds(1e-9);
     const double share = share_of(operation.own);
-    grid.add_row({printable(operation.name, !style.unicode), format_percent(share),
-                  bar(share, style.unicode), time_cell(operation.own, style),
+    grid.add_row({operation.name, format_percent(share), bar(share, style.unicode),
+                  time_cell(operation.own, style),
                   holds_others ? time_cell(times->total(), style) : "",
                   format_count(operation.count()), time_cell(times->mean(), style),
                   time_cell(times->percentile(50), style), time_cell(times->percentile(99), style),

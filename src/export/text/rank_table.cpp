@@ -37,22 +37,22 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
     std::ranges::stable_sort(ranks, std::greater(), busy_time);
     ranks.erase(ranks.begin() + kMostRankRows - 2, ranks.end() - 2);
   }
-  Grid grid = grid_with_rates({{.heading = "rank", .left = true},
-                               {.heading = "host", .left = true, .drop_order = 2, .longest = 24},
-                               {.heading = "steps"},
-                               {.heading = "p50"},
-                               {.heading = "p99", .drop_order = 1},
-                               {.heading = "busy"},
-                               {.heading = "waiting"}},
-                              {{.heading = "workers", .drop_order = 3}});
+  Grid grid =
+      grid_with_rates({{.heading = "rank", .left = true},
+                       {.heading = "host", .left = true, .drop_order = 2, .longest_name = 24},
+                       {.heading = "steps"},
+                       {.heading = "p50"},
+                       {.heading = "p99", .drop_order = 1},
+                       {.heading = "busy"},
+                       {.heading = "waiting"}},
+                      {{.heading = "workers", .drop_order = 3}});
   for (const Rank* rank : ranks) {
     if (left_out > 0 && rank == ranks[kMostRankRows - 2])
       grid.add_row({format_count(left_out) + " more"}, Ink::faint);
     const StepStats& steps = rank->steps;
     const std::optional<Seconds> wait = steps.communication();
     grid.add_row(row_with_rates(
-        {std::to_string(rank->rank),
-         printable(run.processes[rank->attempts.back()].host, !style.unicode),
+        {std::to_string(rank->rank), run.processes[rank->attempts.back()].host,
          format_count(steps.count()), time_cell(steps.percentile(50), style),
          time_cell(steps.percentile(99), style), wait ? time_cell(busy_time(rank), style) : "",
          wait ? time_cell(in_a_step(*rank, *wait), style) : ""},
@@ -72,14 +72,14 @@ Grid spread_grid(const Run& run, const TableStyle& style) {
                            [](const auto* row) { return row->second.most - row->second.least; });
   const std::size_t left_out = rows.size() - std::min(rows.size(), kMostSpreadRows);
   rows.resize(rows.size() - left_out);
-  Grid grid({{.heading = "in a step, by rank", .left = true, .longest = 40},
+  Grid grid({{.heading = "in a step, by rank", .left = true, .longest_name = 40},
              {.heading = "least"},
              {.heading = "median"},
              {.heading = "most"},
              {.heading = "on rank"}});
   for (const auto* row : rows) {
     const Spread& spread = row->second;
-    grid.add_row({printable(row->first, !style.unicode), time_cell(spread.least, style),
+    grid.add_row({path_text(row->first), time_cell(spread.least, style),
                   time_cell(spread.median, style), time_cell(spread.most, style),
                   std::to_string(spread.slowest_rank)});
   }

@@ -64,16 +64,17 @@ Grid throughput_grid(const Snapshot& snapshot, const TableStyle& style) {
   return grid;
 }
 
-Grid metered_grid(const Snapshot& snapshot, const TableStyle& style) {
-  std::vector<Grid::Column> columns{{.heading = "metered section", .left = true, .longest = 50},
-                                    {.heading = "calls", .drop_order = 1}};
+Grid metered_grid(const Snapshot& snapshot) {
+  std::vector<Grid::Column> columns{
+      {.heading = "metered section", .left = true, .longest_name = 50},
+      {.heading = "calls", .drop_order = 1}};
   for (const Figure& figure : kSectionFigures) columns.push_back(column_of(figure, 0));
   columns.push_back({.heading = "", .left = true});
   Grid grid(std::move(columns));
   for (const auto& [path, stats] : snapshot.sections) {
     if (!stats.throughput) continue;
     const SectionThroughput& rates = *stats.throughput;
-    std::vector<std::string> cells{printable(path, !style.unicode), format_count(rates.calls)};
+    std::vector<std::string> cells{path_text(path), format_count(rates.calls)};
     for (const auto& figure : kSectionFigures) cells.push_back(figure.format(figure.value(rates)));
     if (rates.bound) cells.push_back(std::string(to_string(*rates.bound)) + "-bound");
     grid.add_row(std::move(cells));
@@ -130,7 +131,7 @@ std::string format_rates(const Snapshot& snapshot, const TableStyle& style) {
   const Work& work = snapshot.steps.work;
   const bool has_cost = work.flops || work.hardware_flops || work.bytes;
   std::string text = has_cost ? throughput_grid(snapshot, style).paragraph(style) : "";
-  text += metered_grid(snapshot, style).paragraph(style);
+  text += metered_grid(snapshot).paragraph(style);
   if (!text.empty()) text += basis_lines(basis_text(snapshot, style.unicode), style);
   const std::string note = flops_note_text(snapshot.throughput.flops_note, style.unicode);
   if (!note.empty()) text += (text.empty() ? "\n" : "") + wrapped(note, style.width);

@@ -15,7 +15,7 @@ namespace stepwatch::detail {
 std::string format_rates(const Snapshot& snapshot, const TableStyle& style);
 
 Grid throughput_grid(const Snapshot& snapshot, const TableStyle& style);
-Grid metered_grid(const Snapshot& snapshot, const TableStyle& style);
+Grid metered_grid(const Snapshot& snapshot);
 
 // A column for each rate, between the others; and a row of such a grid.
 Grid grid_with_rates(std::vector<Grid::Column> before, const std::vector<Grid::Column>& after);

@@ -121,20 +121,20 @@ Grid request_grid(const RequestStats& requests, const TableStyle& style) {
   return grid;
 }
 
-Grid value_grid(const Snapshot& snapshot, const TableStyle& style) {
-  Grid grid({{.heading = "name", .left = true, .longest = kLongestName},
+Grid value_grid(const Snapshot& snapshot) {
+  Grid grid({{.heading = "name", .left = true, .longest_name = kLongestName},
              {.heading = "value"},
              {.heading = "", .left = true, .ink = Ink::faint}});
   for (const auto& [name, value] : snapshot.counters) {
     const std::string figure =
         value.real == 0 ? format_count(value.whole) : format_number(value.value());
-    grid.add_row({printable(name, !style.unicode), figure, "counter"});
+    grid.add_row({name, figure, "counter"});
   }
   for (const auto& [name, rate] : snapshot.rates()) {
-    grid.add_row({printable(name, !style.unicode), format_percent(rate), "rate"});
+    grid.add_row({name, format_percent(rate), "rate"});
   }
   for (const auto& [name, value] : snapshot.gauges) {
-    grid.add_row({printable(name, !style.unicode), format_number(value), "gauge"});
+    grid.add_row({name, format_number(value), "gauge"});
   }
   return grid;
 }
@@ -170,7 +170,7 @@ std::string format_figures(const Snapshot& snapshot, std::string_view headline,
   text += format_rates(snapshot, style);
   if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);
   text += request_grid(snapshot.requests, style).paragraph(style);
-  text += value_grid(snapshot, style).paragraph(style);
+  text += value_grid(snapshot).paragraph(style);
   return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
 }
 

@@ -17,7 +17,7 @@ std::string format_figures(const Snapshot& snapshot, std::string_view headline,
 
 Grid request_grid(const RequestStats& requests, const TableStyle& style);
 // Counters, hit rates and gauges.
-Grid value_grid(const Snapshot& snapshot, const TableStyle& style);
+Grid value_grid(const Snapshot& snapshot);
 
 inline constexpr std::size_t kLongestName = 60;
 // Safe to print, and not too long for a table.

@@ -108,6 +108,8 @@ def test_a_figure_of_the_goodput(outputs, figure):
     value = goodput[figure.key]
     assert getattr(outputs.run.goodput, figure.key) == metric(outputs, figure) == value
     assert outputs.table[f"goodput/{figure.key}"] == (figure.label, value)
+    if figure.key == "share":
+        assert f"{figure.label}: {shown_on_the_page(outputs, figure, value)}" in outputs.text
     if figure.key == "other_s":
         value -= goodput["between_steps_s"] + goodput["shutdown_s"]
     if figure.in_summary and value > goodput["wall_s"] / 1000:
