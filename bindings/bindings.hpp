@@ -22,7 +22,6 @@ void bind_timers(nb::module_& module);
 void bind_bench(nb::module_& module);
 void bind_run(nb::module_& module);
 void bind_run_comparison(nb::module_& module);
-void bind_live_view(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_peaks(nb::module_& module);
 void bind_throughput(nb::module_& module);

@@ -1,4 +1,4 @@
-// Prometheus metrics, traces, tables and the page's figures, for `_export.py` and `_report/`.
+// Prometheus metrics, traces, tables, the live view and the page's figures, for Python to hand out.
 
 #include <array>
 #include <stepwatch/export.hpp>
@@ -9,6 +9,7 @@
 #include "export/prometheus/prometheus.hpp"
 #include "export/tables/arrow_batches.hpp"
 #include "export/tables/csv.hpp"
+#include "export/top/live_view.hpp"
 #include "interpreter.hpp"
 #include "runtime/live/live_metrics.hpp"
 
@@ -84,9 +85,37 @@ void give_csv(const TidyTable& table, const Run& run,
   });
 }
 
+// What `stepwatch top` draws with.
+void bind_live_view(nb::module_& module) {
+  using detail::LiveJob;
+  nb::class_<LiveJob>(module, "LiveJob")
+      .def(nb::init<FileName, std::string>(), "path"_a, "run_id"_a)
+      .def(
+          "refresh",
+          [](LiveJob& self, double now_unix_s) {
+            // The first reading of a large run takes a while, and Ctrl-C should end it.
+            self.refresh(now_unix_s, [](std::uint64_t /*done*/, std::uint64_t /*total*/) {
+              raise_pending_signal();
+            });
+          },
+          "now_unix_s"_a)
+      .def("require_run",
+           [](const LiveJob& self) {
+             if (!self.now()) throw Error(self.why_absent());
+           })
+      .def_prop_ro("bytes_read", &LiveJob::bytes_read)
+      .def(
+          "format",
+          [](const LiveJob& self, unsigned width, unsigned height, bool color, bool unicode) {
+            return format_live(self, {.width = width, .color = color, .unicode = unicode}, height);
+          },
+          nb::kw_only(), "width"_a, "height"_a, "color"_a, "unicode"_a);
+}
+
 }  // namespace
 
 void bind_exports(nb::module_& module) {
+  bind_live_view(module);
   nb::class_<PrometheusOptions>(module, "PrometheusOptions")
       .def(nb::init<>())
       .def_rw("labels", &PrometheusOptions::labels)

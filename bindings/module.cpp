@@ -38,7 +38,6 @@ NB_MODULE(_core, module) {
   bind_history(module);
   bind_run(module);
   bind_run_comparison(module);
-  bind_live_view(module);
   bind_recorder(module);
   bind_embedding(module);
   bind_stream(module);

@@ -27,7 +27,7 @@ from stepwatch._auto.position import (
     Step,
 )
 from stepwatch._auto.program import Model, Program, has_left_training
-from stepwatch._auto.protocols import FAILED, End, Work
+from stepwatch._auto.protocols import FAILED, End, WorkCounter
 from stepwatch._auto.purpose import Purpose, Purposes
 from stepwatch._auto.updates import Updates
 
@@ -37,7 +37,7 @@ class Loop(Updates):
         self,
         stages: _core.Stages,
         program: Program,
-        work: Work,
+        work: WorkCounter,
         shape_of: Callable[[Any, Any], Sequence[int]],
         on_step: Callable[[], object] = lambda: None,
     ) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from stepwatch import _core
 from stepwatch._auto.program import Model, Program
-from stepwatch._auto.protocols import End, Streams, Work, no_stream
+from stepwatch._auto.protocols import End, Streams, WorkCounter, no_stream
 from stepwatch._auto.purpose import Purpose
 
 MANUAL_UPDATE = 0  # in place of an optimizer's key
@@ -42,7 +42,7 @@ class Step(enum.Enum):
 
 
 class Position:
-    def __init__(self, stages: _core.Stages, program: Program, work: Work) -> None:
+    def __init__(self, stages: _core.Stages, program: Program, work: WorkCounter) -> None:
         self.stages = stages
         self.work = work
         self.stream: Streams = no_stream  # of the last model's device

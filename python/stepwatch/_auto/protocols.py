@@ -18,7 +18,7 @@ def no_stream() -> None:
     return None
 
 
-class Work(Protocol):
+class WorkCounter(Protocol):
     """Counts a loop's samples, tokens and FLOPs."""
 
     def fetched(self, batch: Any, batch_size: int | None) -> None: ...

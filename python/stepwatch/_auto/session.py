@@ -16,7 +16,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.loop_end import LoopEnd
 from stepwatch._auto.program import Program
-from stepwatch._auto.protocols import Work
+from stepwatch._auto.protocols import WorkCounter
 from stepwatch._import_hook import call_after
 
 Install: TypeAlias = Callable[["Session", Adapter], object]
@@ -28,7 +28,7 @@ class Framework(Protocol):
     def activate(self) -> bool:
         """At the first call that is seen in a process. Return whether to record this process."""
 
-    def new_work(self, session: Session, stages: _core.Stages) -> Work: ...
+    def new_work(self, session: Session, stages: _core.Stages) -> WorkCounter: ...
     def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]: ...
 
 
@@ -135,12 +135,14 @@ def _end_with_thread(end: LoopEnd) -> None:
 class _Guarded:
     """An error in counting costs the counts, and not the times."""
 
-    def __init__(self, work: Work, adapter: Adapter) -> None:
-        for name in (name for name in vars(Work) if not name.startswith("_")):
+    def __init__(self, work: WorkCounter, adapter: Adapter) -> None:
+        for name in (name for name in vars(WorkCounter) if not name.startswith("_")):
             setattr(self, name, _guarded(getattr(work, name), work, adapter))
 
 
-def _guarded(method: Callable[..., None], work: Work, adapter: Adapter) -> Callable[..., None]:
+def _guarded(
+    method: Callable[..., None], work: WorkCounter, adapter: Adapter
+) -> Callable[..., None]:
     def call(*arguments: Any) -> None:
         try:
             if adapter.on:

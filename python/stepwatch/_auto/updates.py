@@ -8,12 +8,16 @@ from typing import Any
 from stepwatch import _core
 from stepwatch._auto.position import DATA, EVAL_PASS, MANUAL_UPDATE, UPDATE, Position, Step
 from stepwatch._auto.program import Program
-from stepwatch._auto.protocols import FAILED, End, Work
+from stepwatch._auto.protocols import FAILED, End, WorkCounter
 
 
 class Updates(Position):
     def __init__(
-        self, stages: _core.Stages, program: Program, work: Work, on_step: Callable[[], object]
+        self,
+        stages: _core.Stages,
+        program: Program,
+        work: WorkCounter,
+        on_step: Callable[[], object],
     ) -> None:
         super().__init__(stages, program, work)
         self.updates = 0

@@ -26,7 +26,7 @@ from torch.utils.data import DataLoader, dataloader
 
 import stepwatch as sw
 from stepwatch._auto.loop import Loop
-from stepwatch._auto.torch.work import Work
+from stepwatch._auto.torch.work import WorkCounter
 
 INPUTS = torch.ones(2, 4)
 
@@ -240,7 +240,7 @@ def test_bad_arguments(rec):
     [
         (Loop, "begin_epoch", "data loaders", {"forward", "backward", "optimizer"}),
         (Loop, "begin_pass", "forward and backward passes", {"data", "optimizer"}),
-        (Work, "begin_pass", "FLOPs", set(PLAIN_STEP) - {"?"}),
+        (WorkCounter, "begin_pass", "FLOPs", set(PLAIN_STEP) - {"?"}),
     ],
 )
 def test_a_failing_adapter_turns_off_with_one_warning(

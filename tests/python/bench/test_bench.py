@@ -155,6 +155,21 @@ def test_bad_options_are_named(measure, options, message):
 
 
 @both
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budget_s": "1"}, "budget_s must be a number, not str"),
+        ({"precision": None}, "precision must be a number, not NoneType"),
+        ({"batch": 1.5}, "batch must be an int, not float"),
+        ({"cache": True}, "cache must be a str, not bool"),
+    ],
+)
+def test_an_option_of_a_wrong_type_is_named(measure, options, message):
+    with pytest.raises(TypeError, match=message):
+        measure(nothing, **options)
+
+
+@both
 def test_what_would_not_run_the_work_is_refused(measure):
     async def coroutine():
         pass

@@ -1,4 +1,6 @@
+import ast
 import importlib.metadata
+import inspect
 import shutil
 from pathlib import Path
 
@@ -40,6 +42,20 @@ def test_the_generated_stub_passes_strict_mypy(tmp_path):
     # mypy keeps quiet about an installed stub, in which a bare `dict` would pass unseen.
     shutil.copy(PACKAGE / "_core.pyi", tmp_path / "core.pyi")
     assert "Success" in run(PYTHON, "-m", "mypy", "--strict", "core.pyi", cwd=tmp_path).stdout
+
+
+def test_the_stub_has_the_parameters_of_the_calls_that_are_not_nanobinds():
+    stub = ast.parse((PACKAGE / "_core.pyi").read_text())
+    recorder = next(node for node in stub.body if getattr(node, "name", "") == "Recorder")
+    declared = {
+        node.name: [each.arg for each in node.args.args + node.args.kwonlyargs]
+        for node in recorder.body
+        if isinstance(node, ast.FunctionDef)
+    }
+    calls = {name: call for name, call in vars(sw).items() if inspect.isbuiltin(call)}
+    assert "section" in calls
+    for name, call in calls.items():
+        assert declared[name] == ["self", *inspect.signature(call).parameters]
 
 
 TYPED_JOB = """

@@ -13,7 +13,7 @@ from stepwatch._auto import frameworks
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives, compiler, data, optimizers, passes
 from stepwatch._auto.torch.models import Models
-from stepwatch._auto.torch.work import Work, batches
+from stepwatch._auto.torch.work import WorkCounter, batches
 from stepwatch._auto.transformers import generate
 
 
@@ -26,8 +26,8 @@ class _Torch:
         collectives.learn_rank()
         return True
 
-    def new_work(self, session: Session, stages: _core.Stages) -> Work:
-        return Work(session.recorder, stages)
+    def new_work(self, session: Session, stages: _core.Stages) -> WorkCounter:
+        return WorkCounter(session.recorder, stages)
 
     def shape_of(self, args: Any, kwargs: Any) -> Sequence[int]:
         with torch._C.DisableTorchFunction():

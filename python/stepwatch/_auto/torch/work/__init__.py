@@ -20,7 +20,7 @@ from stepwatch._auto.torch.work.traits import ModelTraits
 _MAX_IDLE_FETCHES = 2  # a loader may be one batch ahead
 
 
-class Work:
+class WorkCounter:
     """Tensors are read with torch functions off, so that no mode or subclass sees it."""
 
     def __init__(self, recorder: _core.Recorder, stages: _core.Stages) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from stepwatch._auto.torch.work.costs import CallSequence, CountCache
+from stepwatch._auto.torch.work.count_cache import CallSequence, CountCache
 from stepwatch._auto.torch.work.operators import NOTHING, Count, OperatorWatch
 from stepwatch._auto.torch.work.signatures import Shapes
 
