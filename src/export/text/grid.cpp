@@ -46,6 +46,20 @@ std::size_t take_cells(std::string_view& text) {
   return character_width(take_character(text).value_or(U'?'));
 }
 
+// The headings, and then the rows with their names made safe and cut.
+std::vector<Grid::Row> terminal_rows(const Grid& grid, const TableStyle& style) {
+  std::vector<Grid::Row> rows{{.cells = {}, .ink = Ink::faint, .help = ""}};
+  for (const Grid::Column& column : grid.columns()) rows.front().cells.push_back(column.heading);
+  for (Grid::Row row : grid.rows()) {
+    for (std::size_t at = 0; at < grid.columns().size(); ++at) {
+      if (const std::size_t most = grid.columns()[at].longest_name; most > 0)
+        row.cells[at] = shortened(printable(row.cells[at], !style.unicode), most);
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
 // 0 for a column that is left out. The first row has the headings.
 std::vector<std::size_t> fitted_widths(const std::vector<Grid::Column>& columns,
                                        const std::vector<Grid::Row>& rows, std::size_t available) {
@@ -147,15 +161,7 @@ void Grid::add_row(std::vector<std::string> cells, Ink ink, const char* help) {
 }
 
 std::string Grid::render(const TableStyle& style) const {
-  std::vector<Row> rows{{.cells = {}, .ink = Ink::faint, .help = ""}};
-  for (const Column& column : columns_) rows.front().cells.push_back(column.heading);
-  for (Row row : rows_) {
-    for (std::size_t at = 0; at < columns_.size(); ++at) {
-      if (const std::size_t most = columns_[at].longest_name; most > 0)
-        row.cells[at] = shortened(printable(row.cells[at], !style.unicode), most);
-    }
-    rows.push_back(std::move(row));
-  }
+  const std::vector<Row> rows = terminal_rows(*this, style);
   const std::vector<std::size_t> widths = fitted_widths(columns_, rows, style.width);
   std::string text;
   for (const Row& row : rows) {
