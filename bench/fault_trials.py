@@ -79,7 +79,7 @@ FAULTS: dict[str, tuple[str, int, Judge]] = {
     "competitor": (
         "a process competing for the CPU",
         1,
-        finds("slowdown", lambda each, _: at_onset(each) and "another process" in each.message),
+        finds("slowdown", lambda each, _: at_onset(each) and "another process" in each.advice),
     ),
     "gc": (
         "garbage-collection pauses",

@@ -1,11 +1,11 @@
 // Findings, and what gives them while a job runs.
-
 #include <atomic>
 #include <memory>
 #include <stepwatch/recorder.hpp>
 #include <stepwatch/slowdown.hpp>
 
 #include "bindings.hpp"
+#include "data/finding_catalogue.hpp"
 #include "interpreter.hpp"
 
 namespace stepwatch::python {
@@ -13,6 +13,10 @@ namespace {
 
 // The watching thread outlives the interpreter.
 std::atomic<bool> python_is_ending{false};
+
+std::optional<std::string> if_not_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
 
 }  // namespace
 
@@ -41,6 +45,7 @@ void bind_findings(nb::module_& module) {
       .def_ro("kind", &Finding::kind)
       .def_ro("severity", &Finding::severity)
       .def_ro("message", &Finding::message)
+      .def_prop_ro("advice", [](const Finding& self) { return if_not_empty(self.advice); })
       .def_prop_ro("section",
                    [](const Finding& self) {
                      return self.section ? std::optional(as_tuple(*self.section)) : std::nullopt;
@@ -49,13 +54,29 @@ void bind_findings(nb::module_& module) {
       .def_ro("onset_step", &Finding::onset_step)
       .def_ro("end_step", &Finding::end_step)
       .def_ro("ratio", &Finding::ratio)
-      .def_prop_ro("cause",
-                   [](const Finding& self) {
-                     return self.cause.empty() ? std::nullopt : std::optional(self.cause);
-                   })
+      .def_prop_ro("cause", [](const Finding& self) { return if_not_empty(self.cause); })
       .def_ro("evidence", &Finding::evidence)
-      .def("__repr__",
-           [](const Finding& self) { return "<" + self.kind + ": " + self.message + ">"; });
+      .def("__repr__", [](const Finding& self) {
+        return "<" + self.kind + ": " + detail::with_advice(self) + ">";
+      });
+
+  using Type = detail::FindingType;
+  nb::class_<Type>(module, "FindingType", "A row of the catalogue of findings.")
+      .def_static("all",
+                  [] {
+                    return std::vector(detail::finding_types().begin(),
+                                       detail::finding_types().end());
+                  })
+      .def_prop_ro("kind", [](const Type& self) { return self.kind.name; })
+      .def_ro("cause", &Type::cause)
+      .def_ro("severity", &Type::severity)
+      .def_ro("advice", &Type::advice)
+      .def_prop_ro("title", [](const Type& self) { return self.kind.title; })
+      .def_prop_ro("passes_if", [](const Type& self) { return self.kind.passes_if; })
+      .def_ro("mild_severity", &Type::mild_severity)
+      .def_prop_ro("is_partial", [](const Type& self) {
+        return self.kind.figures == detail::FiguresAre::partial;
+      });
 
   nb::class_<SlowdownDetector>(
       module, "SlowdownDetector",

@@ -1,7 +1,7 @@
 // Something worth telling the user about a measurement:
 //
 //   for (const stepwatch::Finding& finding : stepwatch::findings(stepwatch::snapshot()))
-//     std::cerr << finding.kind << ": " << finding.message << '\n';
+//     std::cerr << finding.message << ' ' << finding.advice << '\n';
 #pragma once
 
 #include <stepwatch/detail/api.h>
@@ -24,7 +24,7 @@ enum class Severity : std::uint8_t { info, warning, error };
 struct Finding {
   std::string kind;
   Severity severity = Severity::warning;
-  std::string message;  // the evidence, and what to try
+  std::string message;  // the evidence
   // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   std::optional<Path> section{};
   std::optional<int> rank{};
@@ -33,6 +33,7 @@ struct Finding {
   std::optional<double> ratio{};             // how many times slower
   std::string cause{};                       // a word for what sort it is, where there are sorts
   std::map<std::string, double> evidence{};  // the message's figures, with times in seconds
+  std::string advice{};                      // what to do; empty when there is nothing
   // NOLINTEND(readability-redundant-member-init)
 };
 

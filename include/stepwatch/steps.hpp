@@ -43,7 +43,7 @@ struct STEPWATCH_API StepStats : Distribution {
   Gaps gaps;               // the part of `unattributed` that has a place
   Gaps gaps_outside;       // in no step
 
-  // The time in sections named "data". Absent, not zero, when there is no such section.
+  // The time in input sections, such as "data". Absent, not zero, when there is none.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
   // The same for the wait in collectives, on the device where that is longer.
   [[nodiscard]] std::optional<Seconds> communication() const;

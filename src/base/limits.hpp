@@ -20,6 +20,10 @@ inline constexpr std::size_t kMaxFoundSequences = std::size_t{1} << 20U;  // in 
 inline constexpr std::size_t kRecentSteps = 1024;
 inline constexpr std::size_t kRecentDeviceSamples = 4096;
 inline constexpr std::size_t kStepsAwaitingDevice = 3;
+// Those steps wait no longer once the open one is this old.
+inline constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
+// A process writes once a second unless it is told otherwise.
+inline constexpr double kMissedFlushesS = 2.5;
 inline constexpr std::size_t kUsualWindow = 50;
 inline constexpr std::size_t kUsualWarmup = 10;
 inline constexpr std::size_t kStepBufferBytes = std::size_t{4} << 20U;

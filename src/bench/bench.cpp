@@ -7,6 +7,7 @@
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
+#include "data/finding_catalogue.hpp"
 #include "data/rates/rate_sums.hpp"
 #include "data/require.hpp"
 
@@ -30,10 +31,9 @@ std::optional<Finding> noise_finding(std::vector<double> times) {
   if ((high - low).count() <= kNoisySpread * interpolated_percentile(times, 50)) {
     return std::nullopt;
   }
-  return Finding{.kind = "bench_noisy",
-                 .message = "the middle half of the samples spans " + format_time(low) + " to " +
-                            format_time(high) +
-                            ". Look for other load, a changing clock speed or uneven work."};
+  return make_finding(kFindings.bench_noisy, "the middle half of the samples spans " +
+                                                 format_time(low) + " to " + format_time(high) +
+                                                 ".");
 }
 
 Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty, double precision) {
@@ -41,16 +41,16 @@ Finding unstable_finding(std::size_t samples, std::optional<double> uncertainty,
                                 ? "with the median known within " + format_percent(*uncertainty) +
                                       ", not " + format_number(100 * precision) + "%"
                                 : "too few to tell how well the median is known";
-  return {.kind = "bench_unstable",
-          .message = "the budget ran out after " + counted(samples, "sample") + ", " + state +
-                     ". Give it more time, or a quieter machine."};
+  return make_finding(
+      kFindings.bench_unstable,
+      "the budget ran out after " + counted(samples, "sample") + ", " + state + ".");
 }
 
-void add_rates(BenchNotes& notes, const Sampled& process, const BenchOptions& options) {
+void add_rates(BenchNotes& notes, const Sampled& sampled, const BenchOptions& options) {
   const bool on_host = options.stream.label() == host_stream().label();
   const Peak& peak = notes.peak.emplace(options.peak ? *options.peak
                                                      : find_peak(on_host ? "cpu" : local_device()));
-  std::vector<double> times = process.times;
+  std::vector<double> times = sampled.times;
   std::ranges::sort(times);
   const double seconds = interpolated_percentile(times, 50);
   const std::optional<double> flops_per_s = ratio(options.cost.flops, seconds);
@@ -83,27 +83,27 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const 
   require_amount("bytes", options.cost.bytes);
   const SamplingPlan plan(options);
   Sampler sampler(plan);
-  Sampled process = sampler.warm_up(repeat);
+  Sampled sampled = sampler.warm_up(repeat);
   // Without a reset, the peak could be that of anything the program did before.
   const bool has_own_peak = options.peak_memory && peak.reset();
 
   std::optional<double> uncertainty;
   const auto is_stable = [&] { return uncertainty && *uncertainty <= plan.precision; };
   sample_until_enough(
-      sampler, plan, [&] { sampler.sample(process); },
+      sampler, plan, [&] { sampler.sample(sampled); },
       [&](double risk) {
-        uncertainty = median_uncertainty(process.times, risk);
+        uncertainty = median_uncertainty(sampled.times, risk);
         return is_stable();
       });
 
-  BenchNotes notes = sampler.notes(process);
+  BenchNotes notes = sampler.notes(sampled);
   if (has_own_peak) notes.peak_memory = peak.read();
-  if (options.cost.flops || options.cost.bytes) add_rates(notes, process, options);
-  if (auto noise = noise_finding(process.times)) notes.findings.push_back(std::move(*noise));
+  if (options.cost.flops || options.cost.bytes) add_rates(notes, sampled, options);
+  if (auto noise = noise_finding(sampled.times)) notes.findings.push_back(std::move(*noise));
   if (!is_stable()) {
-    notes.findings.push_back(unstable_finding(process.times.size(), uncertainty, plan.precision));
+    notes.findings.push_back(unstable_finding(sampled.times.size(), uncertainty, plan.precision));
   }
-  return to_stats(options.label, process, std::move(notes));
+  return to_stats(options.label, sampled, std::move(notes));
 }
 
 }  // namespace stepwatch::detail

@@ -8,6 +8,8 @@
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
 #include "bench/stopping.hpp"
+#include "compare/correlated_mean.hpp"
+#include "data/finding_catalogue.hpp"
 #include "data/require.hpp"
 
 namespace stepwatch::detail {
@@ -22,14 +24,6 @@ struct Judgement {
   std::optional<double> ratio;
   std::optional<Comparison::Interval> interval;
 };
-
-Verdict verdict_of(Comparison::Interval interval, double tolerance) {
-  const double most = 1 + tolerance;
-  const double least = 1 / most;
-  if (interval.low > most) return Verdict::slower;
-  if (interval.high < least) return Verdict::faster;
-  return interval.low >= least && interval.high <= most ? Verdict::same : Verdict::inconclusive;
-}
 
 // In logarithms, so that swapping the two gives exactly the inverse.
 Judgement judge_pairs(const Sampled& baseline, const Sampled& candidate, double tolerance,
@@ -52,7 +46,7 @@ Judgement judge_pairs(const Sampled& baseline, const Sampled& candidate, double 
   return judgement;
 }
 
-bool is_level(const Judgement& judgement, double precision) {
+bool is_conclusive(const Judgement& judgement, double precision) {
   return judgement.verdict != Verdict::inconclusive && judgement.interval &&
          std::sqrt(judgement.interval->high / judgement.interval->low) <= 1 + precision;
 }
@@ -66,13 +60,11 @@ void share_similar_batch(Sampled& first, Sampled& second) {
 }
 
 Finding inconclusive_finding(const Judgement& judgement, std::size_t pairs, double tolerance) {
-  const std::string state = judgement.interval
-                                ? "with the interval across the edge of the " +
-                                      format_number(100 * tolerance) +
-                                      "% tolerance. Give it more time, or another tolerance."
-                                : "and an interval needs 6 with times above zero.";
-  return {.kind = "bench_inconclusive",
-          .message = "the budget ran out after " + counted(pairs, "pair") + ", " + state};
+  const std::string state = judgement.interval ? "with the interval across the edge of the " +
+                                                     format_number(100 * tolerance) + "% tolerance."
+                                               : "and an interval needs 6 with times above zero.";
+  return make_finding(kFindings.bench_inconclusive,
+                      "the budget ran out after " + counted(pairs, "pair") + ", " + state);
 }
 
 }  // namespace
@@ -89,9 +81,9 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
   // Each pushes the other's data out of the cache.
   const bool rewarms =
       plan.cache == Cache::warm && std::min(base.rough_time, other.rough_time) < kRewarmBelow;
-  const auto take_turn = [&](Sampled& process) {
-    if (rewarms) sampler.call_unsampled(process);
-    sampler.sample(process);
+  const auto take_turn = [&](Sampled& sampled) {
+    if (rewarms) sampler.call_unsampled(sampled);
+    sampler.sample(sampled);
   };
   std::mt19937_64 coin(options.seed ? *options.seed : std::random_device()());
   Judgement judgement;
@@ -104,12 +96,12 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
       },
       [&](double risk) {
         judgement = judge_pairs(base, other, options.tolerance, risk);
-        return is_level(judgement, plan.precision);
+        return is_conclusive(judgement, plan.precision);
       });
 
   std::vector<Finding> found;
-  const auto finish = [&](const std::string& label, const Sampled& process) {
-    BenchStats stats = to_stats(label, process, sampler.notes(process));
+  const auto finish = [&](const std::string& label, const Sampled& sampled) {
+    BenchStats stats = to_stats(label, sampled, sampler.notes(sampled));
     for (Finding finding : stats.findings()) {
       finding.message.insert(0, label + ": ");
       found.push_back(std::move(finding));

@@ -6,6 +6,7 @@
 
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
+#include "data/finding_catalogue.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -30,7 +31,7 @@ Sampler::Sampler(const SamplingPlan& plan) : plan_(plan), timer_(plan.stream) {
 
 Sampled Sampler::warm_up(const Repeater& repeat) {
   // The first call may compile or allocate, and says nothing of the others.
-  Sampled process{.repeat = repeat,
+  Sampled sampled{.repeat = repeat,
                   .batch = plan_.batch.value_or(1),
                   .rough_time = time(repeat, 1),
                   .times = {}};
@@ -41,39 +42,37 @@ Sampled Sampler::warm_up(const Repeater& repeat) {
   restart_clock();
   int full_batches = chooses_batch ? 0 : kFullBatchesNeeded;
   while (full_batches < kFullBatchesNeeded || spent() < plan_.warmup) {
-    const Seconds taken = time(repeat, process.batch);
-    process.rough_time = std::min(process.rough_time, taken / static_cast<double>(process.batch));
-    if (chooses_batch && taken < full && process.batch < kMostCallsInBatch) {
-      process.batch *= 2;
+    const Seconds taken = time(repeat, sampled.batch);
+    sampled.rough_time = std::min(sampled.rough_time, taken / static_cast<double>(sampled.batch));
+    if (chooses_batch && taken < full && sampled.batch < kMostCallsInBatch) {
+      sampled.batch *= 2;
       full_batches = 0;
     } else if (full_batches < kFullBatchesNeeded) {
       full_batches = taken >= kSurelyFullBatch ? kFullBatchesNeeded : full_batches + 1;
     }
   }
-  return process;
+  return sampled;
 }
 
-void Sampler::sample(Sampled& process) {
+void Sampler::sample(Sampled& sampled) {
   if (plan_.cache == Cache::cold) evict_cache();
-  const Seconds taken = time(process.repeat, process.batch);
-  process.times.push_back(taken.count() / static_cast<double>(process.batch));
+  const Seconds taken = time(sampled.repeat, sampled.batch);
+  sampled.times.push_back(taken.count() / static_cast<double>(sampled.batch));
 }
 
-BenchNotes Sampler::notes(const Sampled& process) const {
+BenchNotes Sampler::notes(const Sampled& sampled) const {
   BenchNotes notes;
   notes.device = plan_.stream.label();
   notes.cache = plan_.cache;
-  notes.batch = process.batch;
-  const Seconds typical(estimate_median(process.times, 0).median *
-                        static_cast<double>(process.batch));
+  notes.batch = sampled.batch;
+  const Seconds typical(estimate_median(sampled.times, 0).median *
+                        static_cast<double>(sampled.batch));
   if (typical <= kTrustedOverEmptyInterval * empty_interval_) {
     const bool unbatched = plan_.batch || plan_.cache == Cache::cold;
-    notes.findings.push_back(
-        {.kind = "bench_too_short",
-         .message = "a sample of " + counted(process.batch, "call") + " takes " +
-                    format_time(typical) + ", and the timer alone " + format_time(empty_interval_) +
-                    (unbatched ? ". Give each sample more work."
-                               : ". The work may be optimised away, or on another stream.")});
+    notes.findings.push_back(make_finding(
+        unbatched ? kFindings.bench_too_short : kFindings.bench_empty,
+        "a sample of " + counted(sampled.batch, "call") + " takes " + format_time(typical) +
+            ", and the timer alone " + format_time(empty_interval_) + "."));
   }
   return notes;
 }
@@ -115,8 +114,8 @@ void Sampler::evict_cache() const {
   }
 }
 
-BenchStats to_stats(std::string label, const Sampled& process, BenchNotes notes) {
-  return {std::move(label), std::vector<Seconds>(process.times.begin(), process.times.end()),
+BenchStats to_stats(std::string label, const Sampled& sampled, BenchNotes notes) {
+  return {std::move(label), std::vector<Seconds>(sampled.times.begin(), sampled.times.end()),
           std::move(notes)};
 }
 

@@ -23,11 +23,11 @@ class Sampler {
 
   // Also chooses the batch.
   Sampled warm_up(const Repeater& repeat);
-  void sample(Sampled& process);
-  void call_unsampled(const Sampled& process) { time(process.repeat, 1); }
+  void sample(Sampled& sampled);
+  void call_unsampled(const Sampled& sampled) { time(sampled.repeat, 1); }
 
   // With the conditions, and a finding if the samples are too short for the timer.
-  [[nodiscard]] BenchNotes notes(const Sampled& process) const;
+  [[nodiscard]] BenchNotes notes(const Sampled& sampled) const;
 
   void restart_clock();
   // Since the restart, with the flushes and the waits.
@@ -45,6 +45,6 @@ class Sampler {
   Seconds empty_interval_{};
 };
 
-BenchStats to_stats(std::string label, const Sampled& process, BenchNotes notes);
+BenchStats to_stats(std::string label, const Sampled& sampled, BenchNotes notes);
 
 }  // namespace stepwatch::detail

@@ -4,6 +4,7 @@
 
 #include "base/sums.hpp"
 #include "base/units.hpp"
+#include "data/finding_catalogue.hpp"
 
 namespace stepwatch {
 namespace {
@@ -66,7 +67,8 @@ std::string rates_line(const BenchStats& stats) {
 std::string finding_lines(const std::vector<Finding>& findings) {
   std::string lines;
   for (const Finding& finding : findings) {
-    lines.append("\n  ").append(to_string(finding.severity)).append(": ").append(finding.message);
+    lines +=
+        "\n  " + std::string(to_string(finding.severity)) + ": " + detail::with_advice(finding);
   }
   return lines;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "data/finding_catalogue.hpp"
 #include "format/definitions.hpp"
 
 namespace stepwatch::detail {
@@ -54,11 +55,9 @@ Comparability comparability_of(const Run& baseline, const Run& candidate) {
   std::string differences = redefined_in("baseline", baseline, candidate, found.incomparable);
   differences += redefined_in("candidate", candidate, baseline, found.incomparable);
   if (differences.empty()) return found;
-  found.finding = {.kind = "definitions_differ",
-                   .severity = Severity::warning,
-                   .message = "The runs use different definitions." + differences +
-                              " The verdict and the gate leave these figures out. To compare "
-                              "them, record both runs in the same way with one version."};
+  found.finding = make_finding(kFindings.definitions_differ,
+                               "The runs use different definitions." + differences +
+                                   " The verdict and the gate leave these figures out.");
   return found;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -45,17 +46,18 @@ const char* arrival_note(const RunComparison& comparison, const Path& path) {
   return section->host.baseline ? " It is gone." : " It is new.";
 }
 
-class Doubts {
+class ComparisonWarnings {
  public:
-  void add(const char* kind, std::string message, Severity severity = Severity::warning) {
-    found_.push_back({.kind = kind, .severity = severity, .message = std::move(message)});
+  void add(const FindingType& type, std::string message) {
+    found_.push_back(make_finding(type, std::move(message)));
   }
 
   // What only one of the runs states is no difference.
-  void add_if_different(const char* kind, const std::string& what, const std::string& baseline,
-                        const std::string& candidate, const char* consequence) {
+  void add_if_different(const FindingType& type, const std::string& what,
+                        const std::string& baseline, const std::string& candidate,
+                        const char* consequence) {
     if (baseline == candidate || baseline.empty() || candidate.empty()) return;
-    add(kind, "The " + what + " differs: `" + printable(baseline) + "` in the baseline, `" +
+    add(type, "The " + what + " differs: `" + printable(baseline) + "` in the baseline, `" +
                   printable(candidate) + "` in the candidate. " + consequence);
   }
 
@@ -63,7 +65,7 @@ class Doubts {
     const Basis first = baseline.basis.value_or(Basis{});
     const Basis second = candidate.basis.value_or(Basis{});
     const char* not_the_code = "A change need not be the code's.";
-    add_if_different("hardware_differs", "hardware", baseline.device, candidate.device,
+    add_if_different(kFindings.hardware_differs, "hardware", baseline.device, candidate.device,
                      not_the_code);
     // A run may have been told of a device, or have used the CPU of a machine with a GPU.
     const bool devices_tell = baseline.world_size == candidate.world_size;
@@ -72,32 +74,33 @@ class Doubts {
       return (counts ? format_count(basis.devices) + " x " : "") + basis.peak.device;
     };
     if (found_.empty())
-      add_if_different("hardware_differs", "hardware", used(first), used(second), not_the_code);
-    add_if_different("world_size_differs", "world size", format_count(baseline.world_size),
+      add_if_different(kFindings.hardware_differs, "hardware", used(first), used(second),
+                       not_the_code);
+    add_if_different(kFindings.world_size_differs, "world size", format_count(baseline.world_size),
                      format_count(candidate.world_size),
                      "Times per token and per sample are the whole job's, not one device's.");
     const char* not_the_mfu = "Their MFUs cannot be compared.";
-    add_if_different("convention_differs", "FLOP convention", first.convention, second.convention,
-                     not_the_mfu);
+    add_if_different(kFindings.convention_differs, "FLOP convention", first.convention,
+                     second.convention, not_the_mfu);
     if (!first.dtype_assumed || !second.dtype_assumed)
-      add_if_different("dtype_differs", "dtype", first.peak.dtype, second.peak.dtype, not_the_mfu);
+      add_if_different(kFindings.dtype_differs, "dtype", first.peak.dtype, second.peak.dtype,
+                       not_the_mfu);
   }
 
   void add_work(const RunComparison& comparison, const Run& baseline, const Run& candidate) {
     const auto has_tokens = [](const Run& run) { return run.snapshot.steps.work.tokens > 0; };
     const std::string unit(comparison.unit());
     if (has_tokens(baseline) != has_tokens(candidate)) {
-      add("work_differs", std::string("Only the ") +
-                              (has_tokens(baseline) ? "baseline" : "candidate") +
-                              " counts tokens, so the verdict is on the time per " + unit + ".");
+      add(kFindings.tokens_in_one_run,
+          std::string("Only the ") + (has_tokens(baseline) ? "baseline" : "candidate") +
+              " counts tokens, so the verdict is on the time per " + unit + ".");
     }
     const auto& step = comparison.per_step.ratio;
     const auto& each = comparison.per_unit().ratio;
     if (!step || !each || *each <= 0 || std::abs((*step / *each) - 1) <= kWorkTolerance) return;
-    add("work_differs",
+    add(kFindings.work_differs,
         "The " + unit + "s in a step differ by " + format_change(*step / *each) +
-            ". The verdict is on the time per " + unit + ", and the sections are per step.",
-        Severity::info);
+            ". The verdict is on the time per " + unit + ", and the sections are per step.");
   }
 
   void add_steps(const ComparedSide& side) {
@@ -107,34 +110,33 @@ class Doubts {
     const std::string needed =
         " An interval needs " + counted(kShortestSeries, "step") + " after the warm-up.";
     if (steps.is_all_warmup()) {
-      add("too_few_steps", whose + " ended within its warm-up, so its figures are of that: " +
-                               counted(steps.steps(), "step") + "." + needed);
+      add(kFindings.too_few_steps, whose +
+                                       " ended within its warm-up, so its figures are of that: " +
+                                       counted(steps.steps(), "step") + "." + needed);
     } else if (!step.variance) {
       const bool merged = steps.steps() >= kShortestSeries;
-      add("too_few_steps", whose + " has " + counted(steps.steps(), "step") + " after " +
-                               format_count(steps.warmup_steps()) + " of warm-up" +
-                               (merged ? ", saved as a few sums." : ".") + needed);
+      add(kFindings.too_few_steps, whose + " has " + counted(steps.steps(), "step") + " after " +
+                                       format_count(steps.warmup_steps()) + " of warm-up" +
+                                       (merged ? ", saved as a few sums." : ".") + needed);
     } else if (step.persistence >= kDriftingPersistence &&
                std::sqrt(*step.variance) > step.mean * kHarmlessDrift) {
-      add("drift", whose +
-                       "'s step time drifts over much of the run, so the interval is rough. "
-                       "Run for longer, or on a quieter machine.");
+      add(kFindings.drift,
+          whose + "'s step time drifts over much of the run, so the interval is rough.");
     }
     if (steps.settling_steps() > 0) {
-      add("long_warmup",
-          whose + "'s steps were slower at first, so " + format_count(steps.warmup_steps()) +
-              " are left out as warm-up.",
-          Severity::info);
+      add(kFindings.long_warmup, whose + "'s steps were slower at first, so " +
+                                     format_count(steps.warmup_steps()) +
+                                     " are left out as warm-up.");
     }
   }
 
   // The first of each kind that makes a mean untypical or partial.
   void add_own_findings(const ComparedSide& side) {
-    std::set<std::string> wanted{"damaged_file", "device_error", "device_queue_full",
-                                 "incomplete",   "missing_rank", "restart",
-                                 "slowdown",     "stall",        "straggler"};
+    std::set<std::string> told;
     for (Finding& finding : findings(side.run)) {
-      if (wanted.erase(finding.kind) == 0) continue;
+      if (find_kind(finding)->kind.figures == FiguresAre::sound ||
+          !told.insert(finding.kind).second)
+        continue;
       const std::size_t stop = finding.message.find(". ");  // the run's report has the rest
       if (stop != std::string::npos) finding.message.resize(stop + 1);
       finding.message.insert(0, std::string("In the ") + side.name + ": ");
@@ -167,36 +169,36 @@ std::optional<Finding> cause_of_change(const RunComparison& comparison,
   const bool slower = difference > Seconds{};
   Attribution cause =
       attribute((slower ? baseline : candidate).steps.mean_step(),
-                (slower ? candidate : baseline).steps.mean_step(), {.with_aside = true});
+                (slower ? candidate : baseline).steps.mean_step(), {.with_side_tasks = true});
   if (!slower) {
-    for (Change& change : cause.changes) std::swap(change.before, change.after);
+    for (SectionRise& change : cause.changes) std::swap(change.before, change.after);
   }
   const std::optional<Path> section = cause.section();
-  return Finding{.kind = "cause",
-                 .severity = Severity::info,
-                 .message = "A step takes " + format_time(std::chrono::abs(difference)) +
-                            (slower ? " more. " : " less. ") + describe(cause, "") + "." +
-                            (section ? arrival_note(comparison, *section) : "") +
-                            offset_note(comparison),
-                 .section = section,
-                 .ratio = comparison.per_step.ratio};
+  Finding finding = make_finding(kFindings.cause_of_change,
+                                 "A step takes " + format_time(std::chrono::abs(difference)) +
+                                     (slower ? " more. " : " less. ") + describe(cause, "") + "." +
+                                     (section ? arrival_note(comparison, *section) : "") +
+                                     offset_note(comparison));
+  finding.section = section;
+  finding.ratio = comparison.per_step.ratio;
+  return finding;
 }
 
-std::vector<Finding> doubts_about(const RunComparison& comparison, const ComparedSide& baseline,
-                                  const ComparedSide& candidate) {
-  Doubts doubts;
-  doubts.add_set_up(comparison.baseline, comparison.candidate);
+std::vector<Finding> warnings_about(const RunComparison& comparison, const ComparedSide& baseline,
+                                    const ComparedSide& candidate) {
+  ComparisonWarnings warnings;
+  warnings.add_set_up(comparison.baseline, comparison.candidate);
   const auto identity = [](const Process& one) {
     return std::tie(one.host, one.pid, one.started_unix_s);
   };
   if (std::ranges::equal(baseline.run.processes, candidate.run.processes, {}, identity, identity))
-    doubts.add("same_run", "The baseline and the candidate are one and the same run.");
-  doubts.add_work(comparison, baseline.run, candidate.run);
+    warnings.add(kFindings.same_run, "The baseline and the candidate are one and the same run.");
+  warnings.add_work(comparison, baseline.run, candidate.run);
   for (const ComparedSide* side : {&baseline, &candidate}) {
-    doubts.add_steps(*side);
-    doubts.add_own_findings(*side);
+    warnings.add_steps(*side);
+    warnings.add_own_findings(*side);
   }
-  return doubts.take();
+  return warnings.take();
 }
 
 }  // namespace stepwatch::detail

@@ -21,7 +21,7 @@ std::string format_change(double ratio);
 // For a step that is slower or faster. `comparison` has its figures.
 std::optional<Finding> cause_of_change(const RunComparison& comparison,
                                        const ComparedSide& baseline, const ComparedSide& candidate);
-std::vector<Finding> doubts_about(const RunComparison& comparison, const ComparedSide& baseline,
-                                  const ComparedSide& candidate);
+std::vector<Finding> warnings_about(const RunComparison& comparison, const ComparedSide& baseline,
+                                    const ComparedSide& candidate);
 
 }  // namespace stepwatch::detail

@@ -93,6 +93,14 @@ TimeChange change_between(const std::optional<MeanEstimate>& before,
   return change;
 }
 
+Verdict verdict_of(Comparison::Interval interval, double tolerance) {
+  const double most = 1 + tolerance;
+  const double least = 1 / most;
+  if (interval.low > most) return Verdict::slower;
+  if (interval.high < least) return Verdict::faster;
+  return interval.low >= least && interval.high <= most ? Verdict::same : Verdict::inconclusive;
+}
+
 // White's rule cuts where the mean of the rest has the least error. Alone it would also trim plain
 // noise, and so narrow the interval: what it cuts must stand out.
 std::size_t unsettled_start(std::span<const double> values) {

@@ -30,6 +30,9 @@ std::optional<MeanEstimate> estimate_mean(std::span<const Measured> series);
 TimeChange change_between(const std::optional<MeanEstimate>& before,
                           const std::optional<MeanEstimate>& after);
 
+// Of an interval of the candidate's time over the baseline's.
+Verdict verdict_of(Comparison::Interval interval, double tolerance);
+
 // How many leading values are plainly higher than the rest: at most a quarter of them.
 std::size_t unsettled_start(std::span<const double> values);
 

@@ -17,13 +17,12 @@ namespace {
 constexpr double kSameRunsWithin = 0.02;
 
 // One that is in most steps is their work, whatever its name.
-std::set<Path> occasional_asides(const Run& baseline, const Run& candidate) {
+std::set<Path> occasional_side_tasks(const Run& baseline, const Run& candidate) {
   std::set<Path> aside;
   std::set<Path> regular;
   for (const StepStats* steps : {&baseline.snapshot.steps, &candidate.snapshot.steps}) {
     for (const auto& [path, share] : steps->split) {
-      const Stage stage = stage_of(path);
-      if (!is_aside(stage) || stage == Stage::prefill) continue;
+      if (!interrupts_training(stage_of(path))) continue;
       (share.calls <= steps->count() / 2 ? aside : regular).insert(path);
     }
   }
@@ -107,12 +106,7 @@ std::vector<SectionChange> section_changes(const SteadySteps& before, const Stea
 }
 
 Verdict verdict_on(const TimeChange& change) {
-  if (!change.interval) return Verdict::inconclusive;
-  const auto [low, high] = *change.interval;
-  constexpr double kMost = 1 + kSameRunsWithin;
-  if (low >= 1 / kMost && high <= kMost) return Verdict::same;
-  if (low > kMost) return Verdict::slower;
-  return high < 1 / kMost ? Verdict::faster : Verdict::inconclusive;
+  return change.interval ? verdict_of(*change.interval, kSameRunsWithin) : Verdict::inconclusive;
 }
 
 Gate gate_on(const RunComparison& comparison, double percent) {
@@ -163,7 +157,7 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
   if (!has_moved && interval && (interval->low > 1 || interval->high < 1) &&
       verdict_on(result.per_step) != Verdict::same)
     result.cause = cause_of_change(result, baseline, candidate);
-  result.findings = doubts_about(result, baseline, candidate);
+  result.findings = warnings_about(result, baseline, candidate);
   if (definitions.finding) result.findings.insert(result.findings.begin(), *definitions.finding);
   return result;
 }
@@ -195,7 +189,7 @@ RunComparison compare_runs(const Run& baseline, const Run& candidate,
     throw std::invalid_argument("fail_above_percent must be a finite number, 0 or more; it is " +
                                 detail::format_number(*limit));
   }
-  const std::set<Path> aside = detail::occasional_asides(baseline, candidate);
+  const std::set<Path> aside = detail::occasional_side_tasks(baseline, candidate);
   const detail::ComparedSide before = detail::read_side("baseline", baseline, options, aside);
   const detail::ComparedSide after = detail::read_side("candidate", candidate, options, aside);
   RunComparison result = detail::compare_sides(before, after, aside);

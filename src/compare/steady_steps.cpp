@@ -27,19 +27,17 @@ std::uint64_t covered_from(const std::set<std::pair<std::uint64_t, std::uint64_t
 SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, std::set<Path> aside)
     : aside_paths_(std::move(aside)) {
   std::set<std::pair<std::uint64_t, std::uint64_t>> whole;
-  std::uint64_t stepping = 0;
   std::uint64_t last = 0;
   for (const Process& process : run.processes) {
     if (process.step_count == 0) continue;
-    ++stepping;
     whole.emplace(process.first_step, process.first_step + process.step_count);
     last = std::max(last, process.first_step + process.step_count);
   }
-  if (stepping == 0) return;
+  if (whole.empty()) return;
   all_steps_ = covered_from(whole, 0);
   steps_to_a_block_ = 1 + (minus_or_zero(last, 1) / kMostSteadyBlocks);
 
-  read(run, warmup.value_or((run.snapshot.throughput.warmup.steps + stepping - 1) / stepping));
+  read(run, warmup);
   is_all_warmup_ = blocks_.empty();
   if (is_all_warmup_) read(run, 0);
   if (!warmup && !is_all_warmup_) drop_settling_blocks();
@@ -55,20 +53,20 @@ SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, st
                       .value_or(1);
 }
 
-void SteadySteps::read(const Run& run, std::uint64_t warmup) {
+void SteadySteps::read(const Run& run, std::optional<std::uint64_t> warmup) {
   for (const Process& process : run.processes) {
     if (process.step_count > 0) read_process(process, warmup);
   }
 }
 
 // Each process warms up, also after a restart. A running one may have more steps than `process`.
-void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
+void SteadySteps::read_process(const Process& process, std::optional<std::uint64_t> warmup) {
   std::vector<PathId> ids{kRootPath};
   std::map<std::uint64_t, Block*> block_from_index;  // for device time that comes late
   std::optional<std::uint64_t> first_index;
   std::optional<std::uint64_t> first_kept;
   std::uint64_t end = 0;
-  const auto take = [&](const StepRow& row) {
+  const auto take = [&](const StepRow& row, const RunFile& file) {
     if (row.count == 0) {
       const auto after = block_from_index.upper_bound(row.index);
       Block* block = after != block_from_index.begin() ? std::prev(after)->second : nullptr;
@@ -77,7 +75,8 @@ void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
     }
     first_index = first_index.value_or(row.index);
     const std::uint64_t own = minus_or_zero(row.index, *first_index);
-    if (own < warmup || own >= process.step_count) return;
+    if ((warmup ? own < *warmup : file.recorded.is_warmup(row)) || own >= process.step_count)
+      return;
     const std::uint64_t step = process.first_step + own;
     first_kept = first_kept.value_or(step);
     end = step + row.count;
@@ -94,7 +93,7 @@ void SteadySteps::read_process(const Process& process, std::uint64_t warmup) {
     if (chunk.type != kStepsChunk) return;
     decode_steps(chunk.payload, file.paths, [&](const StepRow& row) {
       number_paths(file.paths, ids);
-      take(row);
+      take(row, file);
     });
   });
   if (first_kept) stretches_.emplace(*first_kept, end);

@@ -18,6 +18,7 @@ namespace stepwatch::detail {
 class SteadySteps {
  public:
   // The time of the sections in `aside` is taken out of the step and of the sections round them.
+  // Without `warmup`, each process's own counts.
   // Where the warm-up would be the whole run, it is kept, and no estimate has a variance.
   SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, std::set<Path> aside);
 
@@ -58,8 +59,8 @@ class SteadySteps {
     PathSeconds device;
   };
 
-  void read(const Run& run, std::uint64_t warmup);
-  void read_process(const Process& process, std::uint64_t warmup);
+  void read(const Run& run, std::optional<std::uint64_t> warmup);
+  void read_process(const Process& process, std::optional<std::uint64_t> warmup);
   void add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const;
   double add_shares(const std::vector<Share>& shares, const std::vector<PathId>& ids,
                     PathSeconds& sums) const;

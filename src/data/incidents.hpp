@@ -15,7 +15,7 @@
 namespace stepwatch::detail {
 
 // A lasting rise in time per unit of work.
-struct Shift {
+struct LevelShift {
   std::uint64_t onset = 0;
   std::optional<std::uint64_t> end;  // the first step that was normal again
   double ratio = 1;                  // the mean since it passed the threshold
@@ -30,11 +30,11 @@ struct SensorMove {
 };
 
 // The stages whose rise a slowdown stands for.
-enum class Scope : std::uint8_t { whole, input, rest };
+enum class SlowdownScope : std::uint8_t { whole, input, rest };
 
 struct Slowdown {
-  Shift shift;
-  Scope scope = Scope::whole;
+  LevelShift shift;
+  SlowdownScope scope = SlowdownScope::whole;
   StepRow before;
   StepRow during;
   double own_seconds = 0;  // of the steps during it
@@ -47,7 +47,8 @@ struct Slowdown {
   }
 };
 
-struct Change {
+// Of a section's seconds in a step.
+struct SectionRise {
   Path section;  // empty for what is unattributed
   Stage stage = Stage::other;
   double before = 0;
@@ -56,7 +57,7 @@ struct Change {
 };
 
 struct SpikeGroup {
-  Change cause;  // of the worst
+  SectionRise cause;  // of the worst
   bool singled_out = false;
   std::uint64_t count = 0;
   std::uint64_t first = 0;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/limits.hpp"
+#include "base/sums.hpp"
 #include "data/device_totals.hpp"
 #include "data/observations.hpp"
 #include "data/paths.hpp"
@@ -51,6 +52,10 @@ struct RecordedTotals {
   std::uint64_t own_cost_ns = 0;     // estimated
   std::uint64_t step_excess_ns = 0;  // by which `add`s were longer than their steps
 
+  // For a row of the file that these are from. A flush has its totals before its rows.
+  [[nodiscard]] bool is_warmup(const StepRow& row) const {
+    return minus_or_zero(row.index, steps.sum.index) < rate_windows.warmup.steps;
+  }
   [[nodiscard]] bool empty() const;
   void merge(const RecordedTotals& later, const std::vector<GroupMove>& group_moves);
 };

@@ -1,35 +1,65 @@
-// Puts the findings of each kind together, in order.
+// Has what was detected explained and worded, and puts the findings in order.
 #include <algorithm>
 #include <functional>
 
-#include "diagnosis/diagnosed_process.hpp"
+#include "base/units.hpp"
+#include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-void append_findings(std::vector<Finding>& into, std::span<const Finding> more) {
-  into.insert(into.end(), more.begin(), more.end());
+constexpr std::size_t kMostStallFindings = 8;
+constexpr std::size_t kMostSlowdownFindings = 8;
+constexpr std::size_t kMostSpikeFindings = 4;
+
+template <class Explanation>
+std::vector<Finding> describe_all(const std::vector<Explanation>& explanations) {
+  std::vector<Finding> found;
+  found.reserve(explanations.size());
+  for (const Explanation& one : explanations) found.push_back(describe(one));
+  return found;
+}
+
+// Keeps the largest by a figure of their evidence. One that goes on comes before any that is over.
+std::vector<Finding> largest_of(std::vector<Finding> found, const char* figure, std::size_t most,
+                                const char* noun, std::uint64_t count_of_all = 0) {
+  std::ranges::stable_sort(found, std::greater(), [figure](const Finding& each) {
+    return std::pair(!each.end_step, each.evidence.at(figure));
+  });
+  if (found.size() <= most) return found;
+  const std::uint64_t left_out = std::max<std::uint64_t>(count_of_all, found.size()) - most;
+  found.resize(most);
+  found.back().message += " Left out: " + counted(left_out, noun) + ".";
+  return found;
 }
 
 }  // namespace
 
-std::vector<Finding> incident_findings(DiagnosedProcesses processes,
-                                       std::span<const Finding> stragglers) {
-  std::vector<Finding> found = stall_findings(processes);
-  append_findings(found, slowdown_findings(processes, stragglers));
-  append_findings(found, stragglers);
-  append_findings(found, memory_findings(processes));
-  append_findings(found, spike_findings(processes));
+std::vector<Finding> incident_findings(DiagnosedProcesses processes, Stragglers stragglers) {
+  std::uint64_t stalls = 0;
+  for (const DiagnosedProcess& process : processes)
+    stalls = std::max(stalls, process.incidents.ended_stalls);
+  std::vector<Finding> found = largest_of(describe_all(explain_stalls(processes)), "stalled_s",
+                                          kMostStallFindings, "shorter stall", stalls);
+  std::vector<Finding> slowdowns =
+      largest_of(describe_all(explain_slowdowns(processes, stragglers)), "lost_s",
+                 kMostSlowdownFindings, "smaller slowdown");
+  std::ranges::stable_sort(slowdowns, {}, &Finding::onset_step);
+  append(found, slowdowns);
+  append(found, describe_all(explain_stragglers(processes, stragglers)));
+  append(found, describe_all(explain_memory_growth(processes)));
+  append(found, largest_of(describe_all(explain_spikes(processes)), "lost_s", kMostSpikeFindings,
+                           "smaller spike group"));
   return found;
 }
 
 std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snapshot,
-                              std::span<const Finding> stragglers) {
+                              Stragglers stragglers) {
   std::vector<Finding> found = incident_findings(processes, stragglers);
   const auto is_trouble = [](const Finding& finding) { return finding.severity != Severity::info; };
-  const bool troubled = std::ranges::any_of(found, is_trouble);
-  std::vector<Finding> limits = bottleneck_findings(processes, snapshot, stragglers);
-  if (troubled) std::erase_if(limits, [](const Finding& each) { return each.kind == "all_clear"; });
+  Bottlenecks bottlenecks = find_bottlenecks(processes, snapshot, stragglers);
+  if (std::ranges::any_of(found, is_trouble)) bottlenecks.is_conclusive = false;
+  const std::vector<Finding> limits = describe(bottlenecks);
   std::ranges::stable_sort(found, std::greater(), is_trouble);
   found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());
   return found;

@@ -1,16 +1,17 @@
-// The findings about some monitored processes: the ranks of a run, or the one that is running.
+// The findings about some processes: the ranks of a run, or the one that is running.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <stepwatch/finding.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <string>
 #include <vector>
 
-#include "diagnosis/monitor.hpp"
+#include "data/finding_catalogue.hpp"
+#include "diagnosis/detect/stragglers.hpp"
+#include "diagnosis/detectors.hpp"
 
 namespace stepwatch::detail {
 
@@ -23,7 +24,7 @@ struct EvalAndCheckpointTime {
 };
 
 struct DiagnosedProcess {
-  const Monitor* monitor = nullptr;
+  const Detectors* detectors = nullptr;
   Incidents incidents;
   const PathList* paths = nullptr;
   std::optional<int> rank;
@@ -48,39 +49,22 @@ struct DiagnosedProcess {
   [[nodiscard]] bool counts(const Stall& stall) const {
     return stall.certain || (!is_live && (!ended || stall.seen_in_loop));
   }
-  // " on rank 3", or nothing.
-  [[nodiscard]] std::string where() const { return name.empty() ? "" : " on " + name; }
-  [[nodiscard]] const char* trace_note(std::uint64_t first, std::uint64_t last) const {
-    return monitor->has_trace(first, last) ? " Trace saved." : "";
-  }
+  [[nodiscard]] const StepRow& steady() const { return detectors->steady().sum; }
 };
 
 using DiagnosedProcesses = std::span<const DiagnosedProcess>;
 
 // A rank that was restarted is a process for each attempt.
-inline std::size_t side_by_side(DiagnosedProcesses processes) {
+inline std::size_t count_ranks(DiagnosedProcesses processes) {
   const auto first_attempts = std::ranges::count(processes, 0U, &DiagnosedProcess::first_step);
   return std::max<std::size_t>(static_cast<std::size_t>(first_attempts), 1);
 }
 
-// What several ranks saw of one event is one finding, about the rank where it arose.
-std::vector<Finding> slowdown_findings(DiagnosedProcesses processes,
-                                       std::span<const Finding> stragglers);
-std::vector<Finding> spike_findings(DiagnosedProcesses processes);
-std::vector<Finding> stall_findings(DiagnosedProcesses processes);
-std::vector<Finding> memory_findings(DiagnosedProcesses processes);
-// `snapshot` covers the same steps.
-std::vector<Finding> bottleneck_findings(DiagnosedProcesses processes, const Snapshot& snapshot,
-                                         std::span<const Finding> stragglers);
-
-// The first four and the stragglers, the most urgent first.
+// Stalls, slowdowns, stragglers, growing memory and spikes, the most urgent first.
 std::vector<Finding> incident_findings(DiagnosedProcesses processes,
-                                       std::span<const Finding> stragglers);
-// All of them; or, where steps have sections and nothing is wrong, the all clear.
+                                       std::span<const Straggler> stragglers);
+// Those and the bottlenecks; or, where steps have sections and nothing is wrong, the all clear.
 std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snapshot,
-                              std::span<const Finding> stragglers);
-
-// "Steps are 18% slower since step 4,210.", with its figures.
-Finding describe(const Shift& shift, std::uint64_t first_step);
+                              std::span<const Straggler> stragglers);
 
 }  // namespace stepwatch::detail

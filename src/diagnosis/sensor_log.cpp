@@ -6,21 +6,12 @@
 #include <span>
 
 #include "base/sums.hpp"
-#include "base/units.hpp"
-#include "data/figures.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 constexpr std::size_t kRecentReadings = 64;
 constexpr double kMebibyte = 1 << 20;
-
-struct SensorFacts {
-  double least_change;  // a move is at least this, and `least_share` of the larger value
-  double least_share;
-  bool falls;          // the direction in which it can be a cause
-  const char* advice;  // null for what is only an effect
-};
 
 constexpr const char* kFindCompetitor =
     "Look for another process on this host's cores, or for more threads than cores.";
@@ -49,15 +40,6 @@ constexpr std::array<SensorFacts, kSensorCount> kSensorFacts{{
     /* gpu_memory_bytes */ {256 * kMebibyte, 0.1, false, nullptr},
 }};
 
-const SensorFacts& facts_of(Sensor sensor) {
-  return kSensorFacts[static_cast<std::size_t>(sensor)];
-}
-
-const Figure& figure_of(Sensor sensor) {
-  static_assert(kSensorFigures.size() == kSensorCount);
-  return kSensorFigures[static_cast<std::size_t>(sensor)];
-}
-
 // NVML's bits. Idle and the clock settings are no throttling.
 constexpr std::uint64_t kThermal = 0x20 | 0x40;
 constexpr std::uint64_t kPower = 0x4 | 0x80;
@@ -65,11 +47,6 @@ constexpr std::uint64_t kHardware = 0x8;
 
 std::uint64_t throttle_bits(double mask) {
   return static_cast<std::uint64_t>(std::min(mask, 0x1p62)) & (kThermal | kPower | kHardware);
-}
-
-const char* throttle_reason(double mask) {
-  if ((throttle_bits(mask) & kThermal) != 0) return "thermal";
-  return (throttle_bits(mask) & kPower) != 0 ? "power limit" : "hardware slowdown";
 }
 
 using Readings = std::span<const SensorReading>;
@@ -183,19 +160,22 @@ std::vector<SensorMove> SensorLog::moved(std::uint64_t onset_ns, std::uint64_t e
   return moves;
 }
 
-std::vector<Growth> SensorLog::growth() const {
-  std::vector<Growth> found;
-  for (const Sensor sensor : {Sensor::resident, Sensor::gpu_memory}) {
-    // A leak may have begun late, so ever shorter ends of the run are tried.
-    std::optional<Growth> grown;
-    for (Readings end = whole_.kept(); !grown && end.size() > 1; end = end.last(end.size() / 2))
-      grown = growth_of(end, sensor);
-    if (grown) found.push_back(*grown);
-  }
-  return found;
+std::optional<Growth> SensorLog::growth(Sensor sensor) const {
+  // A leak may have begun late, so ever shorter ends of the run are tried.
+  std::optional<Growth> grown;
+  for (Readings end = whole_.kept(); !grown && end.size() > 1; end = end.last(end.size() / 2))
+    grown = growth_of(end, sensor);
+  return grown;
 }
 
-const char* sensor_name(Sensor sensor) { return figure_of(sensor).key; }
+const SensorFacts& facts_of(Sensor sensor) {
+  return kSensorFacts[static_cast<std::size_t>(sensor)];
+}
+
+const char* throttle_reason(double mask) {
+  if ((throttle_bits(mask) & kThermal) != 0) return "thermal";
+  return (throttle_bits(mask) & kPower) != 0 ? "power limit" : "hardware slowdown";
+}
 
 std::vector<SensorSample> as_samples(const std::vector<SensorReading>& readings) {
   std::vector<SensorSample> samples;
@@ -214,37 +194,6 @@ std::vector<SensorSample> as_samples(const std::vector<SensorReading>& readings)
     }
   }
   return samples;
-}
-
-std::string describe_moves(const std::vector<SensorMove>& moves) {
-  constexpr std::size_t kMostCited = 3;
-  const auto throttle = std::ranges::find(moves, Sensor::gpu_throttle, &SensorMove::sensor);
-  const bool has_clock = std::ranges::count(moves, Sensor::gpu_clock, &SensorMove::sensor) != 0;
-  std::vector<std::string> phrases;
-  for (const SensorMove& move : moves) {
-    const Figure& figure = figure_of(move.sensor);
-    if (move.sensor == Sensor::gpu_throttle) {
-      if (!has_clock)
-        phrases.push_back(std::string("the GPU was throttled (") + throttle_reason(move.after) +
-                          ")");
-      continue;
-    }
-    const auto shown = [&](double value) {
-      const double size = value / figure.unit.size;
-      return format_number(size < 10 ? std::round(size * 10) / 10 : std::round(size));
-    };
-    phrases.push_back(std::string(figure.label) + (move.after > move.before ? " rose" : " fell") +
-                      " from " + shown(move.before) + " to " + shown(move.after) +
-                      figure.unit.suffix);
-    if (move.sensor == Sensor::gpu_clock && throttle != moves.end())
-      phrases.back() += std::string(" (") + throttle_reason(throttle->after) + ")";
-  }
-  phrases.resize(std::min(phrases.size(), kMostCited));
-  return listed(phrases);
-}
-
-const char* advice_for(const std::vector<SensorMove>& moves) {
-  return moves.empty() ? nullptr : facts_of(moves.front().sensor).advice;
 }
 
 }  // namespace stepwatch::detail

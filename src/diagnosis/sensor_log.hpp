@@ -1,17 +1,19 @@
 // One process's sensors over time, and which of them moved when its steps slowed.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <optional>
 #include <stepwatch/history.hpp>
-#include <string>
 #include <vector>
 
+#include "data/figures.hpp"
 #include "data/incidents.hpp"
 
 namespace stepwatch::detail {
+
+inline constexpr std::array kMemorySensors{Sensor::resident, Sensor::gpu_memory};
 
 // Memory that has grown steadily, up to the last reading.
 struct Growth {
@@ -29,8 +31,9 @@ class SensorLog {
   void add(const SensorReading& reading);
   // Leaves out the readings before `ns`, which are of the job's start-up.
   void begin_at(std::uint64_t ns);
+  // Those that can be a cause come first.
   [[nodiscard]] std::vector<SensorMove> moved(std::uint64_t onset_ns, std::uint64_t end_ns) const;
-  [[nodiscard]] std::vector<Growth> growth() const;
+  [[nodiscard]] std::optional<Growth> growth(Sensor sensor) const;
 
  private:
   [[nodiscard]] std::vector<SensorReading> all() const;
@@ -40,13 +43,21 @@ class SensorLog {
   std::deque<SensorReading> recent_;
 };
 
-// Such as "cpu_cores" or "gpu_clock_mhz".
-const char* sensor_name(Sensor sensor);
-std::vector<SensorSample> as_samples(const std::vector<SensorReading>& readings);
+struct SensorFacts {
+  double least_change;  // a move is at least this, and `least_share` of the larger value
+  double least_share;
+  bool falls;          // the direction in which it can be a cause
+  const char* advice;  // null for what is only an effect
+};
 
-// "the GPU's clock fell from 1,980 to 1,410 MHz (thermal)", joined by commas; empty for none.
-std::string describe_moves(const std::vector<SensorMove>& moves);
-// What to try for the first that can be a cause; null when all are only effects.
-const char* advice_for(const std::vector<SensorMove>& moves);
+const SensorFacts& facts_of(Sensor sensor);
+inline const Figure& figure_of(Sensor sensor) {
+  static_assert(kSensorFigures.size() == kSensorCount);
+  return kSensorFigures[static_cast<std::size_t>(sensor)];
+}
+inline const char* sensor_name(Sensor sensor) { return figure_of(sensor).key; }
+// Such as "thermal", for NVML's mask.
+const char* throttle_reason(double mask);
+std::vector<SensorSample> as_samples(const std::vector<SensorReading>& readings);
 
 }  // namespace stepwatch::detail

@@ -25,8 +25,10 @@ StageTable::Meaning StageTable::meaning_of(PathId path, const PathList& paths) {
   std::optional<Meaning>& meaning = meanings_[path];
   if (!meaning && !paths[path].is_lost) {
     const Path names = names_of(paths, path);
-    meaning = {
-        .stage = stage_of(names), .role = loop_role_of(names), .in_rollout = is_in_rollout(names)};
+    meaning = {.stage = stage_of(names),
+               .role = loop_role_of(names),
+               .in_rollout = is_in_rollout(names),
+               .is_compilation = stage_by_name(paths[path].name) == Stage::compile};
   }
   return meaning.value_or(Meaning());
 }
@@ -56,12 +58,13 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
   if (facts.work.measure != Measure::none) facts.work.amount *= each;
   double prefill = 0;
   for (const Share& share : row.split) {
-    const auto [stage, role, in_rollout] = meaning_of(share.path, paths);
+    const auto [stage, role, in_rollout, is_compilation] = meaning_of(share.path, paths);
     if (role == LoopRole::update) facts.has_update = true;
     if (role == LoopRole::rollout) facts.rollout += seconds(share.ns);
+    facts.has_compiled |= is_compilation;
     if (stage == Stage::other) continue;
-    if (is_aside(stage)) (stage == Stage::prefill ? prefill : facts.aside) += seconds(share.ns);
-    facts.has_compiled |= stage == Stage::compile;
+    if (is_side_task(stage))
+      (stage == Stage::prefill ? prefill : facts.side_tasks) += seconds(share.ns);
     if (stage == Stage::input) facts.input += seconds(share.ns);
     if (stage == Stage::prefill) facts.is_prefill = row.count == 1;
     if (stage == Stage::communication) {
@@ -72,7 +75,7 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
   if (facts.has_update) {
     facts.is_prefill = false;
   } else {
-    facts.aside += prefill;
+    facts.side_tasks += prefill;
     facts.rollout = 0;
   }
   double device_wait = 0;

@@ -25,7 +25,7 @@ WorkAmount amount_of(const Work& work);
 struct StepFacts {
   std::uint64_t index = 0;
   double seconds = 0;
-  double aside = 0;  // in evaluation, checkpoints and compilation
+  double side_tasks = 0;  // in evaluation, checkpoints and compilation
   double input = 0;
   double wait = 0;  // in collectives
   double rollout = 0;
@@ -35,7 +35,9 @@ struct StepFacts {
   bool is_prefill = false;
   WorkAmount work;
 
-  [[nodiscard]] double own_seconds() const { return seconds > aside ? seconds - aside : 0; }
+  [[nodiscard]] double own_seconds() const {
+    return seconds > side_tasks ? seconds - side_tasks : 0;
+  }
 };
 
 // The stage of each path, worked out once.
@@ -49,7 +51,8 @@ class StageTable {
   struct Meaning {
     Stage stage = Stage::other;
     LoopRole role = LoopRole::none;
-    bool in_rollout = false;  // or it is one
+    bool in_rollout = false;      // or it is one
+    bool is_compilation = false;  // also inside another stage
   };
 
   Meaning meaning_of(PathId path, const PathList& paths);

@@ -40,7 +40,7 @@ RankTimes rank_times_of(const RunFile& file) {
 }
 
 // The steady steps of one rank, and the time round them.
-struct RankPace {
+struct RankSteps {
   double steps = 0;
   double steady_ns = 0;
   double paused_ns = 0;
@@ -48,34 +48,34 @@ struct RankPace {
 };
 
 // Empty for a process that is no rank among others.
-RankPace rank_pace_of(const RunFile& file) {
+RankSteps rank_steps_of(const RunFile& file) {
   if (!file.identity || !file.identity->process.rank || file.recorded.rate_windows.run.steps == 0)
     return {};
   const StepRow& all = file.recorded.steps.sum;
-  RankPace rate_windows{.steps = static_cast<double>(file.recorded.rate_windows.run.steps),
-                        .steady_ns = static_cast<double>(file.recorded.rate_windows.run.wall_ns),
-                        .paused_ns = static_cast<double>(all.pause.ns)};
+  RankSteps own{.steps = static_cast<double>(file.recorded.rate_windows.run.steps),
+                .steady_ns = static_cast<double>(file.recorded.rate_windows.run.wall_ns),
+                .paused_ns = static_cast<double>(all.pause.ns)};
   for (const Share& share : all.split) {
     if (stage_of(names_of(file.paths, share.path)) == Stage::communication)
-      rate_windows.waiting_ns += static_cast<double>(share.ns);
+      own.waiting_ns += static_cast<double>(share.ns);
   }
-  return rate_windows;
+  return own;
 }
 
 }  // namespace
 
 std::vector<std::uint64_t> waits_for_pauses_ns(std::span<const ProcessReader* const> readers) {
-  std::vector<RankPace> paces;
-  std::map<std::size_t, RankPace> most_paused;  // by attempt
+  std::vector<RankSteps> ranks;
+  std::map<std::size_t, RankSteps> most_paused;  // by attempt
   for (const ProcessReader* reader : readers) {
-    const RankPace& own = paces.emplace_back(rank_pace_of(reader->file()));
-    RankPace& most = most_paused[reader->attempt()];
+    const RankSteps& own = ranks.emplace_back(rank_steps_of(reader->file()));
+    RankSteps& most = most_paused[reader->attempt()];
     if (own.paused_ns > most.paused_ns) most = own;
   }
   std::vector<std::uint64_t> waits(readers.size());
   for (std::size_t place = 0; place < readers.size(); ++place) {
-    const RankPace& own = paces[place];
-    const RankPace& most = most_paused[readers[place]->attempt()];
+    const RankSteps& own = ranks[place];
+    const RankSteps& most = most_paused[readers[place]->attempt()];
     if (own.steps == 0 || most.steps == 0) continue;
     // Ranks keep in step, so the wait shows in all three ways. Where one is missing, as after a
     // barrier between steps, the steps did not bear it.

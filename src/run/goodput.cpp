@@ -86,7 +86,7 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
       into += taken;
       sum.productive -= taken;
     };
-    take(sum.startup, process.monitor->warmup_excess_seconds(incidents));
+    take(sum.startup, process.detectors->warmup_excess_seconds(incidents));
     take(sum.evaluation, process.waited_for.evaluation);
     take(sum.checkpoints, process.waited_for.checkpoints);
     const double waited = process.waited_seconds();

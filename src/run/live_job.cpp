@@ -5,11 +5,11 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
-#include <functional>
 #include <limits>
 #include <utility>
 
-#include "base/units.hpp"
+#include "base/limits.hpp"
+#include "data/finding_catalogue.hpp"
 #include "format/encoding/framing.hpp"
 #include "run/ranks.hpp"
 #include "system/host.hpp"
@@ -17,8 +17,6 @@
 namespace stepwatch::detail {
 namespace {
 
-// A process writes once a second unless it is told otherwise.
-constexpr Seconds kAskIfAliveAfter{2.5};
 constexpr Seconds kSilentAfter{10};
 
 bool is_gone(std::int64_t pid) {
@@ -32,7 +30,7 @@ bool is_gone(std::int64_t pid) {
 
 ProcessState life_of(const Process& process, Seconds silence, const std::string& this_host) {
   if (process.ended) return ProcessState::ended;
-  if (silence > kAskIfAliveAfter && process.host == this_host && is_gone(process.pid))
+  if (silence.count() > kMissedFlushesS && process.host == this_host && is_gone(process.pid))
     return ProcessState::died;
   return silence > kSilentAfter ? ProcessState::silent : ProcessState::running;
 }
@@ -56,18 +54,8 @@ std::vector<const Process*> carriers_that_are(ProcessState state, const JobStatu
   return found;
 }
 
-std::string name_processes(const std::vector<const Process*>& processes) {
-  std::vector<int> ranks;
-  for (const Process* process : processes) {
-    if (process->rank) ranks.push_back(*process->rank);
-  }
-  if (ranks.size() == processes.size()) return capitalised(name_ranks(ranks));
-  return "Process " + std::to_string(processes.front()->pid) +
-         (processes.size() > 1 ? " and " + counted(processes.size() - 1, "other") : "");
-}
-
 bool is_stalling(const Finding& finding) {
-  return finding.kind == "stall" && finding.severity == Severity::error;
+  return is_kind_of(kFindings.stall, finding) && finding.severity == Severity::error;
 }
 
 // A write that is under way looks like a file that is cut off.
@@ -81,29 +69,28 @@ void forgive_unfinished_writes(JobStatus& job) {
   });
 }
 
-void judge_life(JobStatus& job) {
+void find_state_and_findings(JobStatus& job) {
   const bool writes = std::ranges::count(job.states, ProcessState::running) > 0;
   const std::vector<const Process*> dead = carriers_that_are(ProcessState::died, job);
   const std::vector<const Process*> silent = carriers_that_are(ProcessState::silent, job);
   if (!dead.empty()) {
     job.findings.push_back(
-        {.kind = "died",
-         .severity = Severity::error,
-         .message = name_processes(dead) + " died: killed, or crashed. See the job's log."});
+        make_finding(kFindings.died, name_processes(dead) + " died: killed, or crashed."));
   }
   if (!silent.empty()) {
-    job.findings.push_back({.kind = "silent",
-                            .severity = Severity::error,
-                            .message = name_processes(silent) +
-                                       " stopped writing: killed, suspended, cut off from the "
-                                       "disk, or set to flush rarely."});
+    job.findings.push_back(make_finding(
+        kFindings.silent,
+        name_processes(silent) +
+            " stopped writing: killed, suspended, cut off from the disk, or set to flush rarely."));
   }
   for (Finding& finding : findings(job.run)) {
-    const bool is_usual =
-        finding.kind == "incomplete" || (writes && finding.kind == "device_pending");
+    const bool is_usual = is_kind_of(kFindings.incomplete, finding) ||
+                          (writes && is_kind_of(kFindings.device_pending, finding));
     if (!is_usual) job.findings.push_back(std::move(finding));
   }
-  std::ranges::stable_sort(job.findings, std::greater(), &Finding::severity);
+  std::ranges::stable_sort(job.findings, {}, [](const Finding& each) {
+    return std::pair(-static_cast<int>(each.severity), find_kind(each));
+  });
 
   // Workers can outlive the process that they worked for.
   const bool only_workers = carriers_that_are(ProcessState::running, job).empty();
@@ -140,7 +127,7 @@ void LiveJob::refresh(double now_unix_s, const Progress& progress) {
     job.states.push_back(life_of(process, silence, this_host));
   }
   forgive_unfinished_writes(job);
-  judge_life(job);
+  find_state_and_findings(job);
   job.recent = recent_.update(job.run);
 }
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/units.hpp"
+#include "data/finding_catalogue.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -77,19 +79,28 @@ bool was_restarted(const Run& run, std::size_t place) {
   return last.first_step > 0 && process.flushed_unix_s <= last.started_unix_s && &last != &process;
 }
 
+std::string name_processes(const std::vector<const Process*>& processes) {
+  std::set<int> ranks;  // fewer than the processes where a rank's workers are among them
+  for (const Process* process : processes) {
+    if (process->rank) ranks.insert(*process->rank);
+  }
+  if (ranks.size() == processes.size())
+    return capitalised(name_ranks({ranks.begin(), ranks.end()}));
+  return "Process " + std::to_string(processes.front()->pid) +
+         (processes.size() > 1 ? " and " + counted(processes.size() - 1, "other") : "");
+}
+
 std::vector<Finding> rank_findings(const Run& run) {
   std::vector<Finding> found;
   if (const std::vector<int>& missing = run.missing_ranks; !missing.empty()) {
     found.push_back(
-        {.kind = "missing_rank",
-         .severity = Severity::warning,
-         .message = capitalised(name_ranks(missing)) +
-                    (missing.size() == kMostMissing ? ", and later ones, of " : " of ") +
-                    format_count(static_cast<std::uint64_t>(world_size_of(run))) +
-                    (missing.size() == 1 ? " has" : " have") +
-                    " no file here, so the job's figures are those of the rest. Copy "
-                    "every host's files into one folder.",
-         .rank = missing.front()});
+        make_finding(kFindings.missing_rank,
+                     capitalised(name_ranks(missing)) +
+                         (missing.size() == kMostMissing ? ", and later ones, of " : " of ") +
+                         format_count(static_cast<std::uint64_t>(world_size_of(run))) +
+                         (missing.size() == 1 ? " has" : " have") +
+                         " no file here, so the job's figures are those of the rest."));
+    found.back().rank = missing.front();
   }
   std::vector<int> restarted;
   const Process* first = nullptr;
@@ -100,13 +111,12 @@ std::vector<Finding> rank_findings(const Run& run) {
     if (first == nullptr) first = last;
   }
   if (first != nullptr) {
-    found.push_back({.kind = "restart",
-                     .severity = Severity::info,
-                     .message = capitalised(name_ranks(restarted)) + " restarted, last at step " +
-                                format_count(first->first_step) +
-                                ". Steps are numbered on through a restart.",
-                     .rank = restarted.size() == 1 ? first->rank : std::nullopt,
-                     .onset_step = first->first_step});
+    found.push_back(make_finding(kFindings.restart,
+                                 capitalised(name_ranks(restarted)) + " restarted, last at step " +
+                                     format_count(first->first_step) +
+                                     ". Steps are numbered on through a restart."));
+    if (restarted.size() == 1) found.back().rank = first->rank;
+    found.back().onset_step = first->first_step;
   }
   return found;
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <stepwatch/run.hpp>
+#include <string>
 #include <vector>
 
 namespace stepwatch::detail {
@@ -14,6 +15,9 @@ void sort_into_ranks(Run& run, bool whole_folder,
 
 // Whether a later process of its rank took over from it, or from the one that started it.
 bool was_restarted(const Run& run, std::size_t place);
+
+// "Ranks 0 and 3", or "Process 4711 and 2 others".
+std::string name_processes(const std::vector<const Process*>& processes);
 
 // Missing and restarted ranks.
 std::vector<Finding> rank_findings(const Run& run);

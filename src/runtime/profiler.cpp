@@ -69,7 +69,7 @@ struct ProfilerBase::State {
       const std::scoped_lock lock(mutex);
       if (!prints || !printed.insert(finding.kind).second) continue;
       warn(std::string(to_string(finding.severity)) + ": " +
-           printable(finding.kind + ": " + finding.message));
+           printable(finding.kind + ": " + with_advice(finding)));
     }
   }
 
@@ -149,7 +149,8 @@ ProfileReport ProfilerBase::report() {
   ProfileReport report = checked(state.session.collector().profile(state.slot, declared));
   for (const auto& [kind, own] : checks) {
     report.checks[kind] = Outcome::not_applicable;
-    if (report.is_real_data) add_verdict(report, kind, own.severity, own.run(report));
+    const FindingType type{{kind.c_str()}, "", own.severity, ""};
+    if (report.is_real_data) add_verdict(report, type, own.run(report));
   }
   state.print_new(report.violations);
   return report;

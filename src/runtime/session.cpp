@@ -10,7 +10,7 @@
 
 #include "base/environment.hpp"
 #include "device/nvtx.hpp"
-#include "diagnosis/checks/over_peak.hpp"
+#include "diagnosis/checks/measurement_checks.hpp"
 #include "format/run_id.hpp"
 #include "record/threads.hpp"
 #include "runtime/capture/capture_plans.hpp"
@@ -133,7 +133,7 @@ Snapshot Session::snapshot(bool then_reset) {
   // A job that only logs the flat metrics would never see the finding.
   if (snapshot.throughput.basis && !warned_over_peak_.load()) {
     const std::vector<Finding> found = over_peak(snapshot);
-    if (!found.empty() && !warned_over_peak_.exchange(true)) warn(found.front().message);
+    if (!found.empty() && !warned_over_peak_.exchange(true)) warn(with_advice(found.front()));
   }
   return snapshot;
 }

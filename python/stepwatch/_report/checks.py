@@ -1,15 +1,8 @@
 """The checks on the measurement."""
 
-from stepwatch._core import Snapshot
+from stepwatch._core import FindingType, Snapshot
 
-_CONTRACTS = {
-    "wall_coverage": "What was timed covers the wall time",
-    "sync_fidelity": "Work was timed, and not only its launch",
-    "token_accounting": "The output head ran once for each token",
-    "gemm_dominance": "Matrix products take most of the time",
-    "unbalanced": "Every start has its stop",
-    "overhead": "Measuring costs little",
-}
+_CONTRACTS = {row.kind: row.passes_if for row in FindingType.all()}
 
 
 def checks(snapshot: Snapshot) -> list[dict[str, str]]:

@@ -4,23 +4,14 @@ import datetime
 import shlex
 from typing import Any
 
-from stepwatch._core import Finding, Run, counted
+from stepwatch._core import Finding, FindingType, Run, counted
 from stepwatch._report import text
 from stepwatch._report.ranks import main_process
 
 MOST_FINDINGS = 50
 _LONGEST_COMMAND = 4000
 _SEVERITIES = ("error", "warning", "info")
-_VERDICTS = {
-    "stall": "The job stalled",
-    "slowdown": "Steps slowed down",
-    "straggler": "One rank holds the others up",
-    "spike": "Some steps spiked",
-    "bottleneck": "A bottleneck limits the steps",
-    "memory_growth": "Memory keeps growing",
-    "incomplete": "The run has not finished",
-    "wall_coverage": "The timings do not add up to the wall time",
-}
+_VERDICTS = {row.kind: row.title for row in FindingType.all() if row.title}
 
 
 def heading(run: Run, steps: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import click
 from click.core import ParameterSource
 
 from stepwatch import Error, Run, write_prometheus, write_trace
+from stepwatch._core import FindingType
 from stepwatch.cli._common import BadInput, folder_argument, load_run, run_option
 from stepwatch.cli._metrics import metric_options
 from stepwatch.cli._tables import (
@@ -81,9 +82,10 @@ def export(
             write_prometheus(file, run, labels=labels, max_names=max_names)
     except (Error, ValueError) as error:
         raise BadInput(str(error)) from None
+    partial = {row.kind for row in FindingType.all() if row.is_partial}
     for finding in run.findings:
-        if finding.kind in ("damaged_file", "incomplete", "missing_rank"):
-            click.echo(f"Warning: {finding.message}", err=True)
+        if finding.kind in partial:
+            click.echo(f"Warning: {finding.message} {finding.advice}", err=True)
     if output != _STANDARD_OUTPUT:
         click.echo(f"Wrote {written}", err=True)
 

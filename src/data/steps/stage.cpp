@@ -8,35 +8,43 @@
 namespace stepwatch::detail {
 namespace {
 
-struct StageNames {
-  Stage stage;
+struct SectionNames {
   std::string_view names;  // in lower case with no separators, each between spaces
+  Stage stage = Stage::other;
+  LoopRole role = LoopRole::none;
+  bool is_optimizer = false;
+  bool is_rendezvous = false;
 };
 
-constexpr std::array<StageNames, 7> kStageNames{{
-    {Stage::input,
-     " data dataloader dataloading dataload datawait loaddata loadbatch getbatch nextbatch input"
-     " transfer h2d todevice "},
-    {Stage::communication,
-     " communication comm comms collective allreduce allgather reducescatter alltoall broadcast"
-     " barrier gradsync "},
-    {Stage::gc, " gc "},
-    {Stage::eval, " eval evaluate evaluation val validate validation "},
-    {Stage::checkpoint, " checkpoint ckpt save savecheckpoint savemodel "},
-    {Stage::compile, " compile compilation "},
-    {Stage::prefill, " prefill "},
+constexpr std::array<SectionNames, 11> kSectionNames{{
+    {" data dataloader dataloading dataload datawait loaddata loadbatch getbatch nextbatch input"
+     " transfer h2d todevice ",
+     Stage::input},
+    {" communication comm comms collective allreduce allgather reducescatter alltoall broadcast"
+     " barrier gradsync ",
+     Stage::communication},
+    {" gc ", Stage::gc},
+    {" eval evaluate evaluation val validate validation ", Stage::eval},
+    {" checkpoint ckpt save savecheckpoint savemodel ", Stage::checkpoint},
+    {" compile compilation ", Stage::compile},
+    {" prefill ", Stage::prefill},
+    {.names = " backward bwd update train trainstep trainingstep learn ", .role = LoopRole::update},
+    {.names = " optimizer optimizerstep ", .role = LoopRole::update, .is_optimizer = true},
+    {.names = " rollout rollouts collectrollouts generate generation ", .role = LoopRole::rollout},
+    {.names = " initprocessgroup ", .is_rendezvous = true},
 }};
-constexpr std::string_view kUpdateNames =
-    " backward bwd optimizer optimizerstep update train trainstep trainingstep learn ";
-constexpr std::string_view kRolloutNames = " rollout rollouts collectrollouts generate generation ";
 
-std::string plain_name(std::string_view name) {
+SectionNames row_named(std::string_view name) {
   std::string plain = " ";
   for (const char letter : without_sampling(name)) {
     if (std::string_view("_- .").find(letter) != std::string_view::npos) continue;
     plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
   }
-  return plain + ' ';
+  plain += ' ';
+  for (const SectionNames& row : kSectionNames) {
+    if (row.names.find(plain) != std::string_view::npos) return row;
+  }
+  return {};
 }
 
 }  // namespace
@@ -48,19 +56,16 @@ std::string_view without_sampling(std::string_view name) {
   return name;
 }
 
-Stage stage_by_name(std::string_view name) {
-  const std::string plain = plain_name(name);
-  for (const StageNames& known : kStageNames) {
-    if (known.names.find(plain) != std::string_view::npos) return known.stage;
-  }
-  return Stage::other;
-}
+Stage stage_by_name(std::string_view name) { return row_named(name).stage; }
+LoopRole loop_role_by_name(std::string_view name) { return row_named(name).role; }
+bool names_optimizer(std::string_view name) { return row_named(name).is_optimizer; }
+bool names_rendezvous(std::string_view name) { return row_named(name).is_rendezvous; }
 
 Stage stage_of(const Path& path) {
   const Stage own = path.empty() ? Stage::other : stage_by_name(path.back());
   for (std::size_t at = 0; own != Stage::other && at + 1 < path.size(); ++at) {
     const Stage outer = stage_by_name(path[at]);
-    if (outer == own || is_aside(outer)) return Stage::other;
+    if (outer == own || is_side_task(outer)) return Stage::other;
   }
   return own;
 }
@@ -71,21 +76,15 @@ Stage stage_round_compilation(const Path& path) {
   for (std::size_t at = 0; at + 1 < path.size(); ++at) {
     const Stage outer = stage_by_name(path[at]);
     if (outer == Stage::compile || outer == Stage::prefill) return Stage::other;
-    if (round == Stage::other && is_aside(outer)) round = outer;
+    if (round == Stage::other && is_side_task(outer)) round = outer;
   }
   return round;
-}
-
-LoopRole loop_role_by_name(std::string_view name) {
-  const std::string plain = plain_name(name);
-  if (kUpdateNames.find(plain) != std::string_view::npos) return LoopRole::update;
-  return kRolloutNames.find(plain) != std::string_view::npos ? LoopRole::rollout : LoopRole::none;
 }
 
 LoopRole loop_role_of(const Path& path) {
   const LoopRole own = path.empty() ? LoopRole::none : loop_role_by_name(path.back());
   for (std::size_t at = 0; own != LoopRole::none && at + 1 < path.size(); ++at) {
-    if (loop_role_by_name(path[at]) == own || is_aside(stage_by_name(path[at])))
+    if (loop_role_by_name(path[at]) == own || is_side_task(stage_by_name(path[at])))
       return LoopRole::none;
   }
   return own;

@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-// Those from `eval` on are beside a step's own work, and so never make it slow.
+// Those from `eval` on are side tasks: no part of a step's own work, so they never make it slow.
 enum class Stage : std::uint8_t {
   other,
   input,
@@ -21,7 +21,11 @@ enum class Stage : std::uint8_t {
 };
 inline constexpr std::size_t kStageCount = static_cast<std::size_t>(Stage::prefill) + 1;
 
-constexpr bool is_aside(Stage stage) { return stage >= Stage::eval; }
+constexpr bool is_side_task(Stage stage) { return stage >= Stage::eval; }
+// A prefill is no side task in training, where it is a part of the step or of a rollout.
+constexpr bool interrupts_training(Stage stage) {
+  return is_side_task(stage) && stage != Stage::prefill;
+}
 
 // A pass is the same section to the diagnosis, sampled or not.
 std::string_view without_sampling(std::string_view name);
@@ -39,9 +43,13 @@ Stage stage_round_compilation(const Path& path);
 enum class LoopRole : std::uint8_t { none, update, rollout };
 
 LoopRole loop_role_by_name(std::string_view name);
-// That of its last name, unless a section round it has the same or is aside.
+// That of its last name, unless a section round it has the same or is a side task.
 LoopRole loop_role_of(const Path& path);
 // It is a rollout, or inside one.
 bool is_in_rollout(Path path);
+
+bool names_optimizer(std::string_view name);
+// Where ranks first meet.
+bool names_rendezvous(std::string_view name);
 
 }  // namespace stepwatch::detail

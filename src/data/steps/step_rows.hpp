@@ -53,7 +53,14 @@ struct StepRow {
   Pause pause{};              // before it
   // NOLINTEND(readability-redundant-member-init)
   bool excluded = false;  // slowed by stepwatch itself, and so treated as a warm-up
+  // Among the first `warmup` steps. A file keeps only their number: see RecordedTotals::is_warmup.
+  bool is_warmup = false;
 
+  // The steps of the headline, the rates and the bottlenecks. Most of a merged row have not
+  // compiled.
+  [[nodiscard]] bool is_steady(bool has_compiled) const {
+    return !is_warmup && !excluded && !(has_compiled && count == 1);
+  }
   void merge(const StepRow& later);
   [[nodiscard]] std::size_t bytes() const {
     const std::size_t shares = split.size() + device.size() + gaps.size() + pause.split.size();

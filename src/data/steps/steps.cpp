@@ -12,8 +12,8 @@ namespace stepwatch {
 std::optional<Seconds> StepStats::data_wait() const {
   std::optional<Seconds> wait;
   for (const auto& [path, share] : split) {
-    const bool outermost_data = std::ranges::find(path, "data") == path.end() - 1;
-    if (outermost_data) wait = wait.value_or(Seconds{}) + share.time;
+    if (detail::stage_of(path) == detail::Stage::input)
+      wait = wait.value_or(Seconds{}) + share.time;
   }
   return wait;
 }

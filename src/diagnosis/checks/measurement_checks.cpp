@@ -34,57 +34,58 @@ struct SpanCoverage {
   Seconds whole;
   Seconds covered;
   Seconds busiest;
-  const char* remedy_if_under;
-  const char* remedy_if_over;
+  const FindingType* if_under;
+  const FindingType* if_over;
 };
 
-Violation check_coverage(const SpanCoverage& seen, const Thresholds& limits) {
-  const auto figures = [&](Seconds time, double threshold) {
-    return std::string(seen.parts) + " cover " + percent_against(time / seen.whole, threshold) +
-           " of " + seen.span + " (" + format_time(time) + " of " + format_time(seen.whole) + ")";
-  };
-  if (is_over(seen.busiest / seen.whole, limits.max_coverage)) {
-    return figures(seen.busiest, limits.max_coverage) + " on one thread or stream, over " +
-           plain_percent(limits.max_coverage) + ". " + seen.remedy_if_over;
+void check_coverage(Verdicts& verdicts, const SpanCoverage& seen, const Thresholds& limits) {
+  const bool is_too_much = is_over(seen.busiest / seen.whole, limits.max_coverage);
+  const Seconds time = is_too_much ? seen.busiest : seen.covered;
+  const double limit = is_too_much ? limits.max_coverage : limits.min_coverage;
+  Violation violation;
+  if (is_too_much || is_under(time / seen.whole, limit)) {
+    violation = std::string(seen.parts) + " cover " + percent_against(time / seen.whole, limit) +
+                " of " + seen.span + " (" + format_time(time) + " of " + format_time(seen.whole) +
+                (is_too_much ? ") on one thread or stream, over " : "), under ") +
+                plain_percent(limit) + ".";
   }
-  if (is_under(seen.covered / seen.whole, limits.min_coverage)) {
-    return figures(seen.covered, limits.min_coverage) + ", under " +
-           plain_percent(limits.min_coverage) + ". " + seen.remedy_if_under;
-  }
-  return std::nullopt;
+  add_verdict(verdicts, is_too_much ? *seen.if_over : *seen.if_under, violation);
 }
 
-Violation check_overhead(std::optional<double> share, std::uint64_t dropped,
-                         const Thresholds& limits) {
+void check_overhead(Verdicts& verdicts, std::optional<double> share, std::uint64_t dropped,
+                    const Thresholds& limits) {
+  if (!share && dropped == 0) return;
+  const bool is_costly = share && is_over(*share, limits.max_overhead);
   std::string text;
-  if (share && is_over(*share, limits.max_overhead)) {
+  if (is_costly) {
     text = "Measuring takes about " + percent_against(*share, limits.max_overhead) +
-           " of the time, over " + plain_percent(limits.max_overhead) +
-           ". Time fewer, larger blocks, or sample them less often.";
+           " of the time, over " + plain_percent(limits.max_overhead) + ".";
   }
-  if (dropped > 0) {
-    text += (text.empty() ? "Totals lack " : " Totals lack ") + counted(dropped, "dropped sample") +
-            ". Standard error names the first of each kind.";
-  }
-  return text.empty() ? Violation() : text;
+  if (dropped > 0)
+    text +=
+        (is_costly ? " Totals lack " : "Totals lack ") + counted(dropped, "dropped sample") + ".";
+  add_verdict(verdicts, is_costly ? kFindings.overhead : kFindings.lost_samples,
+              text.empty() ? Violation() : text);
 }
 
 void check_span(ProfileReport& report) {
   const Seconds whole = report.total.value_or(Seconds{});
   if (report.total_source == TotalSource::operations || whole <= Seconds{}) return;
-  const Violation violation = check_coverage(
+  check_coverage(
+      report,
       {.parts = "Operations",
        .span = report.total_source == TotalSource::span ? "the inference" : "the sampled passes",
        .whole = whole,
        .covered = report.covered_at_most,
        .busiest = report.busiest,
-       .remedy_if_under = "Time what runs between them, such as sampling or copies.",
-       .remedy_if_over = "Clear after the warm-up, record each time once, and wait for the device "
-                         "before the inference stops."},
+       .if_under = &kFindings.span_uncovered,
+       .if_over = &kFindings.span_overcovered},
       report.thresholds);
   // Between the two bounds there is no telling.
-  if (violation || !is_under(report.covered_at_least / whole, report.thresholds.min_coverage))
-    add_verdict(report, "wall_coverage", Severity::error, violation);
+  Outcome& outcome = report.checks[kFindings.span_uncovered.kind.name];
+  if (outcome == Outcome::passed &&
+      is_under(report.covered_at_least / whole, report.thresholds.min_coverage))
+    outcome = Outcome::not_applicable;
 }
 
 // Those of a role together, on the device where they have device time.
@@ -108,10 +109,9 @@ void check_sync(ProfileReport& report) {
       is_under(head->count(), least * norm->count())) {
     violation = "The output head's mean of " + format_time(*head) + " is only " +
                 format_number(*head / *norm) + " times a norm's " + format_time(*norm) +
-                ", under " + format_number(least) +
-                ": launches were timed, not work. Give the operations their device or stream.";
+                ", under " + format_number(least) + ": launches were timed, not work.";
   }
-  add_verdict(report, "sync_fidelity", Severity::warning, violation);
+  add_verdict(report, kFindings.sync_fidelity, violation);
 }
 
 // Each sequence's first token may have come from its prefill.
@@ -122,7 +122,7 @@ Violation check_declared_tokens(const Profile& profile, double declared) {
                                      static_cast<double>(profile.inferences), 1.0});
   if (declared >= std::floor(decoded) && declared <= decoded + sequences) return std::nullopt;
   return "The count is set to " + format_number(declared) + " tokens, but the decode passes have " +
-         format_number(decoded) + ". Give each pass its tokens, and leave the count unset.";
+         format_number(decoded) + ".";
 }
 
 void check_tokens(ProfileReport& report) {
@@ -132,15 +132,15 @@ void check_tokens(ProfileReport& report) {
   const bool by_passes = decode.rates.steps > 0;
   const std::uint64_t most = by_passes ? decode.sampled.count() : *report.tokens;
   const std::uint64_t spare = by_passes ? 0 : std::max<std::uint64_t>(report.inferences, 1);
-  Violation violation;
   if (report.head_calls > most || report.head_calls + spare < most) {
-    violation = "Decode has " + counted(report.head_calls, "call") + " of the output head for " +
-                (by_passes ? counted(most, "sampled pass") : counted(most, "token")) +
-                ". Check the count, and that the head is timed once for each.";
-  } else if (by_passes) {
-    violation = check_declared_tokens(report, static_cast<double>(*report.tokens));
+    add_verdict(report, kFindings.head_calls,
+                "Decode has " + counted(report.head_calls, "call") + " of the output head for " +
+                    counted(most, by_passes ? "sampled pass" : "token") + ".");
+  } else {
+    add_verdict(report, kFindings.token_count,
+                by_passes ? check_declared_tokens(report, static_cast<double>(*report.tokens))
+                          : Violation());
   }
-  add_verdict(report, "token_accounting", Severity::warning, violation);
 }
 
 void check_matmuls(ProfileReport& report) {
@@ -151,15 +151,16 @@ void check_matmuls(ProfileReport& report) {
   });
   const double share = report.products / report.covered();
   const double least = report.thresholds.min_matmul_share;
-  Violation violation;
-  if (is_under(share, least) && longest_other != sorted.end()) {
-    violation = "Matrix products take " + percent_against(share, least) +
-                " of the operations' time, under " + plain_percent(least) + ". Look at \"" +
-                printable(longest_other->name) + "\" (" +
-                format_percent(longest_other->own / report.covered()) +
-                "), or declare its role if it is one.";
+  if (!is_under(share, least) || longest_other == sorted.end()) {
+    add_verdict(report, kFindings.gemm_dominance, std::nullopt);
+    return;
   }
-  add_verdict(report, "gemm_dominance", Severity::warning, violation);
+  const std::string name = printable(longest_other->name);
+  add_verdict(report, kFindings.gemm_dominance,
+              "Matrix products take " + percent_against(share, least) +
+                  " of the operations' time, under " + plain_percent(least) + ", and \"" + name +
+                  "\" takes " + format_percent(longest_other->own / report.covered()) + ".",
+              name);
 }
 
 Violation check_balance(const std::map<std::string, Imbalance>& unbalanced) {
@@ -175,7 +176,7 @@ Violation check_balance(const std::map<std::string, Imbalance>& unbalanced) {
     if (own.starts > 0) text += counted(own.starts, "start") + " with no stop";
   }
   if (named > kMostNamed) text += "; and " + counted(unbalanced.size() - kMostNamed, "other");
-  return text + ". Pair them on one thread, or use measure.";
+  return text + ".";
 }
 
 Seconds busiest_in_steps(const Snapshot& snapshot) {
@@ -201,43 +202,34 @@ std::optional<double> overhead_in_steps(const Snapshot& snapshot) {
   return *snapshot.own_cost * (calls_in_steps / calls) / snapshot.steps.total();
 }
 
-Verdicts none_applicable(std::initializer_list<const char*> kinds) {
-  Verdicts verdicts;
-  for (const char* kind : kinds) verdicts.checks[kind] = Outcome::not_applicable;
-  return verdicts;
-}
-
 }  // namespace
 
-void add_verdict(Verdicts& verdicts, const std::string& kind, Severity severity,
-                 std::optional<std::string> violation) {
-  verdicts.checks[kind] = violation ? Outcome::violated : Outcome::passed;
-  if (violation)
-    verdicts.violations.push_back(
-        {.kind = kind, .severity = severity, .message = std::move(*violation)});
+void add_verdict(Verdicts& verdicts, const FindingType& type, std::optional<std::string> violation,
+                 std::string_view blank) {
+  verdicts.checks[type.kind.name] = violation ? Outcome::violated : Outcome::passed;
+  if (violation) verdicts.violations.push_back(make_finding(type, std::move(*violation), blank));
 }
 
 Verdicts check_steps(const Snapshot& snapshot) {
-  Verdicts verdicts = none_applicable({"wall_coverage", "overhead"});
+  Verdicts verdicts;
+  for (const FindingType& type : {kFindings.steps_uncovered, kFindings.overhead})
+    verdicts.checks[type.kind.name] = Outcome::not_applicable;
   const StepStats& steps = snapshot.steps;
   if (steps.split.empty() || steps.total() <= Seconds{}) return verdicts;
-  add_verdict(
-      verdicts, "wall_coverage", Severity::error,
-      check_coverage(
-          {.parts = "Sections",
-           .span = "the steps",
-           .whole = steps.total(),
-           .covered = steps.total() - steps.unattributed + total_of(steps.gaps) + steps.excess,
-           .busiest = busiest_in_steps(snapshot),
-           .remedy_if_under = "Put sections round the rest of the step.",
-           .remedy_if_over = "Time is added twice, or steps end long before their work."},
-          snapshot.thresholds));
+  check_coverage(
+      verdicts,
+      {.parts = "Sections",
+       .span = "the steps",
+       .whole = steps.total(),
+       .covered = steps.total() - steps.unattributed + total_of(steps.gaps) + steps.excess,
+       .busiest = busiest_in_steps(snapshot),
+       .if_under = &kFindings.steps_uncovered,
+       .if_over = &kFindings.steps_overcovered},
+      snapshot.thresholds);
   const Dropped& dropped = snapshot.dropped;
   const std::uint64_t lost = dropped.invalid_values + dropped.over_limit + dropped.internal_errors +
                              dropped.device_queue_full + dropped.device_errors;
-  if (const auto share = overhead_in_steps(snapshot); share || lost > 0)
-    add_verdict(verdicts, "overhead", Severity::warning,
-                check_overhead(share, lost, snapshot.thresholds));
+  check_overhead(verdicts, overhead_in_steps(snapshot), lost, snapshot.thresholds);
   return verdicts;
 }
 
@@ -245,15 +237,13 @@ Verdicts check_steps(const Snapshot& snapshot) {
 
 ProfileReport checked(Profile profile) {
   using namespace detail;
-  ProfileReport report{std::move(profile),
-                       none_applicable({"wall_coverage", "sync_fidelity", "token_accounting",
-                                        "gemm_dominance", "unbalanced", "overhead"})};
-  if (report.is_real_data || !report.unbalanced.empty())
-    add_verdict(report, "unbalanced", Severity::error, check_balance(report.unbalanced));
-  if (report.overhead || report.dropped > 0) {
-    add_verdict(report, "overhead", Severity::warning,
-                check_overhead(report.overhead, report.dropped, report.thresholds));
+  ProfileReport report{std::move(profile), {}};
+  for (const FindingType& type : finding_types()) {
+    if (*type.kind.passes_if != 0) report.checks[type.kind.name] = Outcome::not_applicable;
   }
+  if (report.is_real_data || !report.unbalanced.empty())
+    add_verdict(report, kFindings.unbalanced, check_balance(report.unbalanced));
+  check_overhead(report, report.overhead, report.dropped, report.thresholds);
   if (report.operations.empty()) return report;
   check_span(report);
   check_sync(report);

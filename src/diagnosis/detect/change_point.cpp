@@ -18,7 +18,7 @@ constexpr double kLeastClip = 0.15;
 constexpr double kLeastDeviation = 1e-3;
 
 constexpr std::size_t kSeedSteps = 16;
-constexpr std::size_t kLongestWarmup = 256;
+constexpr std::size_t kLongestSettling = 256;
 constexpr std::size_t kShortestShift = 16;
 constexpr std::size_t kFarLag = 24;
 constexpr double kYoungSteps = 105;
@@ -26,7 +26,7 @@ constexpr double kMostDoubt = 6;
 constexpr double kLevelSteps = 512;
 constexpr double kNoiseSteps = 2048;
 
-// In standard errors. A clear jump needs less of the level. bench/slowdown_trials.cpp tests them.
+// In standard errors. A clear jump needs less of the level. bench/slowdown_trials.cpp tries them.
 constexpr double kLevelScore = 5.3;
 constexpr double kLevelScoreWithJump = 1.8;
 constexpr double kLevelScoreWithEarlyJump = 3.8;
@@ -128,31 +128,31 @@ double ChangePointDetector::clip() const {
 // Gives the step before this one. If it stands far from both neighbours, it takes the nearer's
 // place.
 std::optional<ChangePointDetector::Point> ChangePointDetector::without_spike(const Point& point) {
-  const double before = unjudged_[0].value;
-  Point judged = unjudged_[0] = std::exchange(unjudged_[1], point);
+  const double before = held_back_[0].value;
+  Point previous = held_back_[0] = std::exchange(held_back_[1], point);
   if (++taken_ <= 2) return std::nullopt;
   const double inside =
-      std::clamp(judged.value, std::min(before, point.value), std::max(before, point.value));
-  const double gap = judged.value - inside;
-  if (gap * gap > std::max(9 * trusted_.near_variance(), 0.06 * 0.06)) judged.value = inside;
-  return judged;
+      std::clamp(previous.value, std::min(before, point.value), std::max(before, point.value));
+  const double gap = previous.value - inside;
+  if (gap * gap > std::max(9 * trusted_.near_variance(), 0.06 * 0.06)) previous.value = inside;
+  return previous;
 }
 
-ChangePointDetector::Change ChangePointDetector::add(std::uint64_t index, double seconds,
-                                                     double work) {
+ChangePointDetector::Transition ChangePointDetector::add(std::uint64_t index, double seconds,
+                                                         double work) {
   const double log_work = work == 1 ? 0 : std::log(work);
-  const std::optional<Point> judged =
+  const std::optional<Point> previous =
       without_spike({.index = index, .value = std::log(seconds) - log_work, .work = log_work});
-  if (!judged) return Change::none;
-  Point& point = points_[count_++ % kKept] = *judged;
+  if (!previous) return Transition::none;
+  Point& point = points_[count_++ % kKept] = *previous;
   if (count_ - seeded_at_ <= kSeedSteps) {
-    if (count_ - seeded_at_ < kSeedSteps) return Change::none;
-    if (count_ < kLongestWarmup && is_warming_up()) {
+    if (count_ - seeded_at_ < kSeedSteps) return Transition::none;
+    if (count_ < kLongestSettling && is_settling()) {
       ++seeded_at_;
     } else {
       seed();
     }
-    return Change::none;
+    return Transition::none;
   }
   const double most = clip();
   point.residual = std::clamp(point.value - trusted_.level(), -most, most);
@@ -160,7 +160,7 @@ ChangePointDetector::Change ChangePointDetector::add(std::uint64_t index, double
 }
 
 // Whether the oldest of the seed's steps are still well above the newest.
-bool ChangePointDetector::is_warming_up() const {
+bool ChangePointDetector::is_settling() const {
   std::array<double, kSeedSteps / 2> changes{};
   for (std::size_t age = 0; age < changes.size(); ++age)
     changes[age] = std::abs(back(age).value - back(age + 1).value);
@@ -194,7 +194,7 @@ void ChangePointDetector::learn(const Point& point) {
   move_mean(recent_near_, half_square(lags.near), 32);
 }
 
-ChangePointDetector::Change ChangePointDetector::while_normal(const Point& point) {
+ChangePointDetector::Transition ChangePointDetector::while_normal(const Point& point) {
   learn(point);
   rise_.add(point, point.residual - kRiseAllowance);
   creep_.add(point, point.residual - kCreepAllowance);
@@ -216,15 +216,15 @@ ChangePointDetector::Change ChangePointDetector::while_normal(const Point& point
       return relearn(fall_);
     }
   }
-  return rise_.steps >= kShortestShift ? test_rise() : Change::none;
+  return rise_.steps >= kShortestShift ? confirm_rise() : Transition::none;
 }
 
-ChangePointDetector::Change ChangePointDetector::relearn(const Cusum& steps) {
+ChangePointDetector::Transition ChangePointDetector::relearn(const Cusum& steps) {
   trusted_.move_to(steps.values / steps.steps, steps.works / steps.steps);
   running_ = trusted_;
   for (Point& point : points_) point.residual = 0;
   rise_ = creep_ = fall_ = {};
-  return Change::relearned;
+  return Transition::relearned;
 }
 
 // Whitened, a jump is one large innovation and then a run of small ones.
@@ -261,13 +261,13 @@ bool ChangePointDetector::has_plain_jump() const {
   return fastest - mean_of(&Point::value, kShortestShift, kEnd) > kPlainShift;
 }
 
-ChangePointDetector::Change ChangePointDetector::test_rise() {
+ChangePointDetector::Transition ChangePointDetector::confirm_rise() {
   const double still_high = std::max(rise_.mean() / 2, kRiseAllowance);
   if (mean_of(&Point::residual, 0, 3) < still_high || mean_of(&Point::residual, 0, 8) < still_high)
-    return Change::none;
+    return Transition::none;
   const bool is_plain = has_plain_jump();
   const Jump jump = is_plain ? Jump{.steps = kShortestShift} : find_jump();
-  if (jump.steps < kShortestShift) return Change::none;
+  if (jump.steps < kShortestShift) return Transition::none;
 
   const double size = mean_of(&Point::residual, 0, jump.steps);
   const double before = mean_of(&Point::residual, jump.steps, jump.steps + kSeedSteps);
@@ -290,7 +290,7 @@ ChangePointDetector::Change ChangePointDetector::test_rise() {
                         size > 1.1 * kSmallestShift;
   if (!is_plain && level_score < (has_jump ? with_jump : kLevelScore) &&
       score(rise_.mean(), rise_.steps) < kLevelScore)
-    return Change::none;
+    return Transition::none;
 
   // Time is not proportional to work: a longer context costs more a token, and so does a small
   // batch.
@@ -299,9 +299,9 @@ ChangePointDetector::Change ChangePointDetector::test_rise() {
   const bool work_moved =
       std::abs(more_work) > 0.001 + (4 * std::sqrt(running_.work_variance() / rise_.steps));
   if (work_moved && (more_work > 0 ? !sudden || rise < more_work : rise + more_work < -kRecovered))
-    return rise_.steps >= 4 * kShortestShift ? relearn(rise_) : Change::none;
+    return rise_.steps >= 4 * kShortestShift ? relearn(rise_) : Transition::none;
   begin_shift(jump, sudden);
-  return Change::began;
+  return Transition::began;
 }
 
 // Spikes in a row have passed without_spike(), and would swell the ratio.
@@ -339,7 +339,8 @@ void ChangePointDetector::begin_shift(const Jump& jump, bool sudden) {
   rise_ = creep_ = fall_ = {};
 }
 
-ChangePointDetector::Change ChangePointDetector::while_slow(Shift& shift, const Point& point) {
+ChangePointDetector::Transition ChangePointDetector::while_slow(LevelShift& shift,
+                                                                const Point& point) {
   const double size = (slow_.values / slow_.steps) - trusted_.level();
   const double recovered = std::clamp(size / 4, kRecovered, kRiseAllowance);
   fall_.add(point, recovered + 0.02 - point.residual);
@@ -351,14 +352,14 @@ ChangePointDetector::Change ChangePointDetector::while_slow(Shift& shift, const 
   if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
   // The end of a shift that barely passed the threshold is as hard to be sure of.
   const double patience = size < 1.6 * kSmallestShift ? 4 * kFarLag : kFarLag;
-  if (fall_.steps < patience || fall_.mean() > recovered) return Change::none;
+  if (fall_.steps < patience || fall_.mean() > recovered) return Transition::none;
   const double least_fall =
       std::min(kLevelScore * trusted_.error_of_mean(fall_.steps), kPlainShift);
-  if (std::log(shift.ratio) - fall_.mean() < least_fall) return Change::none;
+  if (std::log(shift.ratio) - fall_.mean() < least_fall) return Transition::none;
   shift.end = fall_.start;
   fall_ = {};
   recent_near_ = trusted_.near_variance();
-  return Change::ended;
+  return Transition::ended;
 }
 
 }  // namespace stepwatch::detail

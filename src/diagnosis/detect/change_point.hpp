@@ -55,12 +55,12 @@ class Baseline {
 
 class ChangePointDetector {
  public:
-  enum class Change : std::uint8_t { none, began, ended, relearned };
+  enum class Transition : std::uint8_t { none, began, ended, relearned };
 
   // `seconds` and `work` are above 0.
-  Change add(std::uint64_t index, double seconds, double work);
+  Transition add(std::uint64_t index, double seconds, double work);
 
-  [[nodiscard]] const std::optional<Shift>& latest() const { return shift_; }
+  [[nodiscard]] const std::optional<LevelShift>& latest() const { return shift_; }
   [[nodiscard]] bool is_slow() const { return shift_ && !shift_->end; }
   // None of the steps before the last can be where a shift begins or ends.
   [[nodiscard]] bool is_level() const { return (is_slow() ? fall_ : rise_).steps == 0; }
@@ -101,19 +101,19 @@ class ChangePointDetector {
   [[nodiscard]] double mean_of(double Point::* member, std::size_t from, std::size_t to) const;
   [[nodiscard]] double clip() const;
   std::optional<Point> without_spike(const Point& point);
-  [[nodiscard]] bool is_warming_up() const;
+  [[nodiscard]] bool is_settling() const;
   void seed();
   void learn(const Point& point);
-  Change while_normal(const Point& point);
-  Change while_slow(Shift& shift, const Point& point);
-  Change test_rise();
+  Transition while_normal(const Point& point);
+  Transition while_slow(LevelShift& shift, const Point& point);
+  Transition confirm_rise();
   [[nodiscard]] Jump find_jump() const;
   [[nodiscard]] bool has_plain_jump() const;
   [[nodiscard]] double sum_without_spikes(std::size_t steps) const;
   void begin_shift(const Jump& jump, bool sudden);
-  Change relearn(const Cusum& steps);
+  Transition relearn(const Cusum& steps);
 
-  std::array<Point, 2> unjudged_;  // the last step, which waits for the next, and the one before
+  std::array<Point, 2> held_back_;  // the last step, which waits for the next, and the one before
   std::uint64_t taken_ = 0;
   std::array<Point, kKept> points_;
   std::uint64_t count_ = 0;
@@ -126,7 +126,7 @@ class ChangePointDetector {
   Cusum creep_;
   Cusum fall_;
 
-  std::optional<Shift> shift_;
+  std::optional<LevelShift> shift_;
   Cusum slow_;  // all the steps of the shift
   double recent_value_ = 0;
 };

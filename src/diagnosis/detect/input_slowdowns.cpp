@@ -60,8 +60,8 @@ bool is_same_slowdown(const Slowdown& whole, const Slowdown& input, const PathLi
   return has_vague_onset && InputRise(whole, paths).is_singled_out();
 }
 
-void narrow(Slowdown& slowdown, Scope scope, const InputRise& rise) {
-  const double own_ratio = rise.ratio_from(scope == Scope::input ? rise.input : rise.rest);
+void narrow(Slowdown& slowdown, SlowdownScope scope, const InputRise& rise) {
+  const double own_ratio = rise.ratio_from(scope == SlowdownScope::input ? rise.input : rise.rest);
   slowdown.scope = scope;
   slowdown.own_seconds *= ratio(own_ratio, rise.ratio_from(rise.input + rise.rest)).value_or(1);
   slowdown.shift.latest_ratio *= own_ratio / slowdown.shift.ratio;
@@ -70,7 +70,7 @@ void narrow(Slowdown& slowdown, Scope scope, const InputRise& rise) {
 
 }  // namespace
 
-bool InputSlowdownDetector::judge(const StepFacts& facts, const SlowdownTracker& whole) {
+bool InputSlowdownDetector::check_step(const StepFacts& facts, const SlowdownTracker& whole) {
   if (steps_ == 0 && facts.input <= 0) return false;
   if (steps_ == 0) measure_ = facts.work.measure;
   if (facts.work.measure != measure_) return false;
@@ -80,23 +80,23 @@ bool InputSlowdownDetector::judge(const StepFacts& facts, const SlowdownTracker&
     return false;
   }
   const double seconds = facts.input + (rest_ * facts.work.amount);
-  if (watch_.judge({.index = facts.index, .seconds = seconds, .work = facts.work})) {
-    onset_ = watch_.latest()->onset;
-    is_untold_ = true;
+  if (tracker_.check_step({.index = facts.index, .seconds = seconds, .work = facts.work})) {
+    onset_ = tracker_.latest()->onset;
+    is_unreported_ = true;
   }
-  // Some steps are included late, as they may be spikes or the slowdown's end.
-  if (!is_untold_ || facts.index < onset_ + (kShortestInputSlowdown * 3 / 2)) return false;
-  is_untold_ = false;
+  // Some steps reach the means late, as they may be spikes or the slowdown's end.
+  if (!is_unreported_ || facts.index < onset_ + (kShortestInputSlowdown * 3 / 2)) return false;
+  is_unreported_ = false;
   return whole.latest() == nullptr || !begin_together(whole.latest()->onset, onset_);
 }
 
-void InputSlowdownDetector::include(const StepRow& row, const StepFacts& facts) {
-  if (steps_ == kRestSteps && facts.work.measure == measure_) watch_.include(row, facts);
+void InputSlowdownDetector::add_to_means(const StepRow& row, const StepFacts& facts) {
+  if (steps_ == kRestSteps && facts.work.measure == measure_) tracker_.add_to_means(row, facts);
 }
 
 void InputSlowdownDetector::add_to(Incidents& incidents, const PathList& paths) const {
   std::vector<Slowdown>& all = incidents.slowdowns;
-  std::vector<Slowdown> own = watch_.slowdowns();
+  std::vector<Slowdown> own = tracker_.slowdowns();
   std::erase_if(own, [&](const Slowdown& input) {
     const auto is_same = [&](const Slowdown& whole) {
       return is_same_slowdown(whole, input, paths);
@@ -110,14 +110,14 @@ void InputSlowdownDetector::add_to(Incidents& incidents, const PathList& paths) 
     const InputRise rise(whole, paths);
     if (rise.ratio_from(rise.input) < kLeastInputRatio) continue;
     incidents.slow_seconds -= whole.lost_seconds();
-    narrow(whole, Scope::rest, rise);
+    narrow(whole, SlowdownScope::rest, rise);
     incidents.slow_seconds += whole.lost_seconds();
   }
   std::erase_if(all, [](const Slowdown& each) {
-    return each.scope == Scope::rest && each.shift.ratio < kLeastInputRatio;
+    return each.scope == SlowdownScope::rest && each.shift.ratio < kLeastInputRatio;
   });
   for (Slowdown& input : own) {
-    narrow(input, Scope::input, InputRise(input, paths));
+    narrow(input, SlowdownScope::input, InputRise(input, paths));
     incidents.slow_seconds += input.lost_seconds();
     all.push_back(std::move(input));
   }

@@ -10,22 +10,24 @@ namespace stepwatch::detail {
 
 class InputSlowdownDetector {
  public:
-  // True once for a slowdown that `whole`, the watch of whole steps, has not found in its time.
-  bool judge(const StepFacts& facts, const SlowdownTracker& whole);
-  void include(const StepRow& row, const StepFacts& facts);
-  void cite(const SensorLog& sensors, std::uint64_t now_ns) { watch_.cite(sensors, now_ns); }
+  // True once for a slowdown that `whole`, the tracker of whole steps, has not found in its time.
+  bool check_step(const StepFacts& facts, const SlowdownTracker& whole);
+  void add_to_means(const StepRow& row, const StepFacts& facts);
+  void note_sensor_moves(const SensorLog& sensors, std::uint64_t now_ns) {
+    tracker_.note_sensor_moves(sensors, now_ns);
+  }
 
   [[nodiscard]] std::uint64_t latest_onset() const { return onset_; }
   // Adds the slowdowns that `incidents` does not tell of, and takes their part out of the others.
   void add_to(Incidents& incidents, const PathList& paths) const;
 
  private:
-  SlowdownTracker watch_;
+  SlowdownTracker tracker_;
   Measure measure_ = Measure::none;
   std::uint64_t steps_ = 0;  // from the first with input, until `rest_` is fixed
   double rest_ = 0;  // the other stages' seconds for a unit of work, fixed after the first steps
   std::uint64_t onset_ = 0;
-  bool is_untold_ = false;
+  bool is_unreported_ = false;
 };
 
 }  // namespace stepwatch::detail

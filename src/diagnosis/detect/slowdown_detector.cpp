@@ -1,12 +1,12 @@
 #include <stepwatch/slowdown.hpp>
 
 #include "data/require.hpp"
-#include "diagnosis/diagnosed_process.hpp"
+#include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch {
 
 struct SlowdownDetector::State {
-  detail::SlowdownTracker watch;
+  detail::SlowdownTracker tracker;
   std::uint64_t steps = 0;
 };
 
@@ -20,13 +20,13 @@ std::optional<Finding> SlowdownDetector::update(Seconds step, double work) {
   detail::require_amount("work", work);
   const std::uint64_t index = state_->steps++;
   const bool began =
-      work > 0 &&
-      state_->watch.judge({.index = index, .seconds = step.count(), .work = {.amount = work}});
+      work > 0 && state_->tracker.check_step(
+                      {.index = index, .seconds = step.count(), .work = {.amount = work}});
   return began ? episode() : std::nullopt;
 }
 
 std::optional<Finding> SlowdownDetector::episode() const {
-  const detail::Shift* shift = state_->watch.latest();
+  const detail::LevelShift* shift = state_->tracker.latest();
   return shift != nullptr ? std::optional(detail::describe(*shift, 0)) : std::nullopt;
 }
 

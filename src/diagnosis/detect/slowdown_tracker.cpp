@@ -8,87 +8,88 @@ namespace {
 constexpr std::uint64_t kBlockSteps = 64;
 constexpr std::size_t kMostKeptSlowdowns = 32;
 constexpr int kMostNesting = 3;
-constexpr double kLeastFurtherRatio = 1.15;
+constexpr double kLeastNestedRatio = 1.15;
 
 }  // namespace
 
-// A few steps of another measure are passed over. If it stays, the test starts over.
+// A few steps of another measure are passed over. If it stays, detection starts over.
 bool SlowdownTracker::has_its_measure(const StepFacts& facts) {
   if (facts.work.measure == measure_.value_or(facts.work.measure)) {
     steps_of_other_measure_ = 0;
   } else if (++steps_of_other_measure_ < kBlockSteps / 8) {
     return false;
   } else {
-    if (is_slower_still()) further_->slowdowns_.back().shift.end = facts.index;
-    if (test_.is_slow()) slowdowns_.back().shift.end = facts.index;
-    end_further();
-    test_ = {};
+    if (is_slower_still()) nested_->slowdowns_.back().shift.end = facts.index;
+    if (change_points_.is_slow()) slowdowns_.back().shift.end = facts.index;
+    end_nested();
+    change_points_ = {};
     first_blocks_ = last_block_ = block_ = {};
   }
   measure_ = facts.work.measure;
   return true;
 }
 
-bool SlowdownTracker::judge(const StepFacts& facts) {
+bool SlowdownTracker::check_step(const StepFacts& facts) {
   if (facts.own_seconds() <= 0 || !has_its_measure(facts)) return false;
-  if (test_.is_slow() && depth_ < kMostNesting) {
-    const bool began = judge_further(facts);
+  if (change_points_.is_slow() && depth_ < kMostNesting) {
+    const bool began = check_nested(facts);
     if (is_slower_still()) return began;
   }
-  const ChangePointDetector::Change change =
-      test_.add(facts.index, facts.own_seconds(), facts.work.amount);
-  if (change == ChangePointDetector::Change::began) begin_slowdown();
-  if (change == ChangePointDetector::Change::relearned) first_blocks_ = last_block_ = block_ = {};
-  if (test_.is_slow() || change == ChangePointDetector::Change::ended)
-    slowdowns_.back().shift = test_.latest().value_or(Shift());
-  if (change == ChangePointDetector::Change::ended) end_further();
-  if (test_.is_level()) file_undecided_steps();
-  return change == ChangePointDetector::Change::began;
+  const ChangePointDetector::Transition transition =
+      change_points_.add(facts.index, facts.own_seconds(), facts.work.amount);
+  if (transition == ChangePointDetector::Transition::began) begin_slowdown();
+  if (transition == ChangePointDetector::Transition::relearned)
+    first_blocks_ = last_block_ = block_ = {};
+  if (change_points_.is_slow() || transition == ChangePointDetector::Transition::ended)
+    slowdowns_.back().shift = change_points_.latest().value_or(LevelShift());
+  if (transition == ChangePointDetector::Transition::ended) end_nested();
+  if (change_points_.is_level()) assign_undecided_steps();
+  return transition == ChangePointDetector::Transition::began;
 }
 
-bool SlowdownTracker::judge_further(const StepFacts& facts) {
-  if (!further_) {
-    further_ = std::make_unique<SlowdownTracker>();
-    further_->depth_ = depth_ + 1;
+bool SlowdownTracker::check_nested(const StepFacts& facts) {
+  if (!nested_) {
+    nested_ = std::make_unique<SlowdownTracker>();
+    nested_->depth_ = depth_ + 1;
   }
-  if (!further_->judge(facts)) return false;
+  if (!nested_->check_step(facts)) return false;
   // A creep that goes on, or a level that wanders, is still the same slowdown.
-  const Shift& shift = *further_->latest();
-  const bool is_its_own = &shift == &further_->slowdowns_.back().shift;
-  if (!is_its_own || (!shift.creeping && shift.ratio >= kLeastFurtherRatio)) return true;
-  further_->slowdowns_.pop_back();
-  end_further();
+  const LevelShift& shift = *nested_->latest();
+  const bool is_its_own = &shift == &nested_->slowdowns_.back().shift;
+  if (!is_its_own || (!shift.creeping && shift.ratio >= kLeastNestedRatio)) return true;
+  nested_->slowdowns_.pop_back();
+  end_nested();
   return false;
 }
 
-void SlowdownTracker::end_further() {
-  if (!further_) return;
-  forgotten_loss_ += further_->forgotten_loss_;
-  for (Slowdown& slowdown : further_->slowdowns()) {
+void SlowdownTracker::end_nested() {
+  if (!nested_) return;
+  forgotten_loss_ += nested_->forgotten_loss_;
+  for (Slowdown& slowdown : nested_->slowdowns()) {
     make_room();
     slowdowns_.insert(slowdowns_.end() - 1, std::move(slowdown));
   }
-  further_.reset();
+  nested_.reset();
 }
 
-void SlowdownTracker::include(const StepRow& row, const StepFacts& facts) {
+void SlowdownTracker::add_to_means(const StepRow& row, const StepFacts& facts) {
   const double seconds = facts.own_seconds() * static_cast<double>(row.count);
-  if (further_) further_->include(row, facts);
+  if (nested_) nested_->add_to_means(row, facts);
   if (is_slower_still()) {
-    slowdowns_.back().own_seconds += seconds / further_->slowdowns_.back().shift.ratio;
+    slowdowns_.back().own_seconds += seconds / nested_->slowdowns_.back().shift.ratio;
     return;
   }
   undecided_.merge(row);
   undecided_seconds_ += seconds;
 }
 
-void SlowdownTracker::file_undecided_steps() {
-  (test_.is_slow() ? slowdowns_.back().during : block_).merge(undecided_);
-  if (test_.is_slow()) slowdowns_.back().own_seconds += undecided_seconds_;
+void SlowdownTracker::assign_undecided_steps() {
+  (change_points_.is_slow() ? slowdowns_.back().during : block_).merge(undecided_);
+  if (change_points_.is_slow()) slowdowns_.back().own_seconds += undecided_seconds_;
   undecided_.count = 0;
   undecided_seconds_ = 0;
   if (block_.count < kBlockSteps) return;
-  if (test_.is_learning() || first_blocks_.count == 0) first_blocks_.merge(block_);
+  if (change_points_.is_learning() || first_blocks_.count == 0) first_blocks_.merge(block_);
   std::swap(last_block_, block_);
   block_.count = 0;
 }
@@ -105,7 +106,7 @@ void SlowdownTracker::make_room() {
 void SlowdownTracker::begin_slowdown() {
   make_room();
   Slowdown& slowdown = slowdowns_.emplace_back();
-  slowdown.shift = test_.latest().value_or(Shift());
+  slowdown.shift = change_points_.latest().value_or(LevelShift());
   slowdown.before =
       slowdown.shift.creeping && first_blocks_.count > 0 ? first_blocks_ : last_block_;
   if (slowdown.before.count == 0 || !slowdown.shift.creeping) slowdown.before.merge(block_);
@@ -118,8 +119,8 @@ void SlowdownTracker::begin_slowdown() {
       std::clamp(static_cast<double>(undecided_.start_ns) + (steps_later * step_ns), 0.0, 0x1p63));
 }
 
-void SlowdownTracker::cite(const SensorLog& sensors, std::uint64_t now_ns) {
-  if (further_) further_->cite(sensors, now_ns);
+void SlowdownTracker::note_sensor_moves(const SensorLog& sensors, std::uint64_t now_ns) {
+  if (nested_) nested_->note_sensor_moves(sensors, now_ns);
   for (Slowdown& slowdown : slowdowns_) {
     const std::uint64_t until_ns = std::min(slowdown.onset_ns + SensorLog::kWindowNs,
                                             slowdown.shift.end ? slowdown.end_ns() : now_ns);
@@ -129,25 +130,25 @@ void SlowdownTracker::cite(const SensorLog& sensors, std::uint64_t now_ns) {
 }
 
 std::vector<Slowdown> SlowdownTracker::slowdowns() const {
-  std::vector<Slowdown> all = further_ ? further_->slowdowns() : std::vector<Slowdown>();
+  std::vector<Slowdown> all = nested_ ? nested_->slowdowns() : std::vector<Slowdown>();
   all.insert(all.begin(), slowdowns_.begin(), slowdowns_.end());
   return all;
 }
 
-const Shift* SlowdownTracker::latest() const {
-  if (is_slower_still()) return further_->latest();
+const LevelShift* SlowdownTracker::latest() const {
+  if (is_slower_still()) return nested_->latest();
   return slowdowns_.empty() ? nullptr : &slowdowns_.back().shift;
 }
 
 double SlowdownTracker::lost_seconds() const {
-  double lost = forgotten_loss_ + (further_ ? further_->lost_seconds() : 0);
+  double lost = forgotten_loss_ + (nested_ ? nested_->lost_seconds() : 0);
   for (const Slowdown& slowdown : slowdowns_) lost += slowdown.lost_seconds();
   return lost;
 }
 
 const StepRow& SlowdownTracker::usual() const {
-  if (is_slower_still()) return further_->usual();
-  if (test_.is_slow()) return slowdowns_.back().during;
+  if (is_slower_still()) return nested_->usual();
+  if (change_points_.is_slow()) return slowdowns_.back().during;
   if (block_.count >= kBlockSteps / 8) return block_;
   if (last_block_.count > 0) return last_block_;
   return block_.count > 0 ? block_ : undecided_;

@@ -64,7 +64,7 @@ std::uint64_t SpikeGroups::add(const StepFacts& facts, const UsualStep& usual,
   // No name can be empty, so that key is free for those with no one cause.
   Path key{""};
   if (cause.singled_out) {
-    const Change& first = cause.changes.front();
+    const SectionRise& first = cause.changes.front();
     const bool is_stage = !first.section.empty() && stage_of(first.section) != Stage::other;
     key = is_stage ? Path{first.section.back()} : first.section;
   }
@@ -76,7 +76,7 @@ std::uint64_t SpikeGroups::add(const StepFacts& facts, const UsualStep& usual,
   if (group.latest.size() > kKeptSpikes) group.latest.pop_front();
   if (facts.seconds > group.worst_seconds) {
     group.singled_out = cause.singled_out && has_room;
-    group.cause = group.singled_out ? cause.changes.front() : Change();
+    group.cause = group.singled_out ? cause.changes.front() : SectionRise();
     group.worst = facts.index;
     group.worst_seconds = facts.seconds;
     group.usual_seconds = usual.seconds();
@@ -87,7 +87,7 @@ std::uint64_t SpikeGroups::add(const StepFacts& facts, const UsualStep& usual,
 double SpikeGroups::lost_seconds() const {
   double lost = 0;
   for (const auto& [key, group] : groups_)
-    lost += is_aside(group.cause.stage) ? 0 : group.lost_seconds;
+    lost += is_side_task(group.cause.stage) ? 0 : group.lost_seconds;
   return lost;
 }
 

@@ -16,7 +16,8 @@ constexpr double kLongestPauses = 2;
 constexpr double kSlowStepS = 60;
 constexpr double kLeastStallS = 3;
 constexpr double kOutsideSectionsS = 10;
-constexpr double kAsideS = 600;  // evaluation, checkpoints and compilation take their time
+constexpr double kLongestSideTaskS =
+    600;  // evaluation, checkpoints and compilation take their time
 constexpr double kLeastFreezeS = 2;
 constexpr std::size_t kMostStalls = 16;
 constexpr std::size_t kMostThreads = 8;
@@ -43,7 +44,7 @@ bool may_take_long(const Path& section, const StallDetector::Expected& expected)
   const bool is_first_rollout =
       expected.trains && expected.rollout_seconds == 0 && is_in_rollout(section);
   return is_first_rollout || std::ranges::any_of(section, [](const auto& name) {
-           return is_aside(stage_by_name(name));
+           return is_side_task(stage_by_name(name));
          });
 }
 
@@ -138,7 +139,7 @@ bool StallDetector::add_status(const Status& status, const Expected& expected,
   if (is_over) return false;
 
   const bool takes_long = may_take_long(section, expected);
-  if (takes_long && to_seconds(own.mean_age_ns).count() <= kAsideS) {
+  if (takes_long && to_seconds(own.mean_age_ns).count() <= kLongestSideTaskS) {
     excused_at_ns_ = status.now_ns;
     return false;
   }

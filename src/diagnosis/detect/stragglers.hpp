@@ -2,29 +2,48 @@
 // step's times without that wait are compared.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <utility>
 #include <vector>
 
-#include "diagnosis/diagnosed_process.hpp"
+#include "diagnosis/step_facts.hpp"
 
 namespace stepwatch::detail {
+
+struct Straggler {
+  int rank = 0;
+  std::optional<std::uint64_t> since;  // absent where it is one of the whole run
+  std::uint64_t onset = 0;
+  // The rest is of the steps in which the others waited for it.
+  double steps = 0;
+  double share_of_steps = 0;
+  double lost_s = 0;
+  double share_of_time = 0;
+  double time_ratio = 1;  // to the others', without the wait
+  std::optional<double> work_ratio;
+
+  [[nodiscard]] bool has_more_work() const {
+    return work_ratio && *work_ratio - 1 > std::max((time_ratio - 1) / 3, 0.02);
+  }
+};
 
 class StragglerDetector {
  public:
   // `attempt` counts the rank's restarts, and `first_step` the steps before this one's.
   void add(int rank, std::size_t attempt, std::uint64_t first_step, const StepFacts& facts);
-  [[nodiscard]] std::vector<Finding> findings(DiagnosedProcesses processes) const;
+  // The costliest first.
+  [[nodiscard]] std::vector<Straggler> found() const;
 
-  // One step of all ranks.
   struct StepOfAllRanks {
     std::uint32_t ranks = 0;
-    int last = 0;  // the busiest
-    float last_busy = 0;
-    float last_wait = 0;
-    float last_work = 0;
+    int busiest = 0;
+    float busiest_busy = 0;
+    float busiest_wait = 0;
+    float busiest_work = 0;
     float busy = 0;
     float wait = 0;
     float work = 0;

@@ -1,12 +1,9 @@
 #include "diagnosis/explain/attribution.hpp"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 
 #include "base/sums.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
 #include "diagnosis/step_facts.hpp"
 
 namespace stepwatch::detail {
@@ -73,7 +70,7 @@ class PartChanges {
               const AttributionOptions& options)
       : options_(options) {
     const auto counts = [&](Stage stage) {
-      return (options.with_aside || !is_aside(stage)) &&
+      return (options.with_side_tasks || !is_side_task(stage)) &&
              (options.with_communication || stage != Stage::communication);
     };
     for (const auto& [key, part] : before) {
@@ -82,7 +79,7 @@ class PartChanges {
     }
     for (const auto& [key, part] : after) {
       if (!counts(part.stage)) continue;
-      Change& change = changes_[key];
+      SectionRise& change = changes_[key];
       change = {.section = part.section,
                 .stage = part.stage,
                 .before = change.before,
@@ -106,10 +103,10 @@ class PartChanges {
       if (rise_of(change) > 0) cause.changes.push_back(narrowed(key));
     }
     if (cause.rise <= 0) return {};
-    for (Change& change : cause.changes)
+    for (SectionRise& change : cause.changes)
       change.share = std::min(rise_of(change) / (cause.rise + saved_wait), 1.0);
-    std::ranges::stable_sort(cause.changes, std::greater(), &Change::share);
-    const Change& first = cause.changes.front();
+    std::ranges::stable_sort(cause.changes, std::greater(), &SectionRise::share);
+    const SectionRise& first = cause.changes.front();
     const double own = options_.scale * first.before;
     const double rest = first.stage == Stage::communication ? working : working - own;
     const bool outgrew_the_rest = first.share * rest >= kOutgrowth * (1 - first.share) * own;
@@ -118,12 +115,12 @@ class PartChanges {
   }
 
  private:
-  [[nodiscard]] double rise_of(const Change& change) const {
+  [[nodiscard]] double rise_of(const SectionRise& change) const {
     return change.after - (options_.scale * change.before);
   }
 
-  [[nodiscard]] Change narrowed(const Path& key) const {
-    const Change& own = changes_.at(key);
+  [[nodiscard]] SectionRise narrowed(const Path& key) const {
+    const SectionRise& own = changes_.at(key);
     const Path outer = key.empty() ? Path{""} : key;
     for (auto inner = changes_.upper_bound(outer); inner != changes_.end(); ++inner) {
       const Path& path = inner->first;
@@ -136,37 +133,8 @@ class PartChanges {
   }
 
   const AttributionOptions& options_;
-  std::map<Path, Change> changes_;
+  std::map<Path, SectionRise> changes_;
 };
-
-struct GapContents {
-  std::string_view place;
-  const char* usually;
-};
-
-constexpr std::array<GapContents, 9> kGapContents{{
-    {"between data and forward",
-     "preparing the batch: augmentation, tokenizing or copies to the device"},
-    {"between forward and backward",
-     "the loss, a metric, a wait in .item(), an environment's step, or fetching the next batch by "
-     "hand"},
-    {"after backward", "gradient clipping, logging, or fetching the next batch by hand"},
-    {"after optimizer",
-     "logging, a wait in .item(), a moving average of the weights, or fetching the next batch by "
-     "hand"},
-    {"between epochs", "metrics, logging, saving, or shuffling and rebuilding the data"},
-    {"before evaluation", "logging, or building the evaluation's data"},
-    {"after evaluation", "computing and logging metrics"},
-    {"before checkpoint", "logging, or gathering the state to save"},
-    {"after checkpoint", "uploading the checkpoint or removing old ones"},
-}};
-
-std::string advice_for_gap(const std::string& place) {
-  const auto* const known = std::ranges::find(kGapContents, place, &GapContents::place);
-  return (known != kGapContents.end() ? std::string("That is usually ") + known->usually + ". "
-                                      : "") +
-         "Put a section round each part of that code to see which.";
-}
 
 }  // namespace
 
@@ -217,7 +185,7 @@ double MeanStep::seconds_in(Stage stage) const {
 double MeanStep::own_seconds() const {
   double own = seconds;
   for (const auto& [key, part] : host)
-    own -= key.size() == 1 && is_aside(part.stage) ? part.seconds : 0;
+    own -= key.size() == 1 && is_side_task(part.stage) ? part.seconds : 0;
   return std::max(own, 0.0);
 }
 
@@ -249,52 +217,6 @@ Attribution attribute(const MeanStep& before, const MeanStep& after,
   on_device.on_device = true;
   const bool device_explains = !before.device.empty() && on_device.rise > on_host.rise / 2;
   return device_explains ? on_device : on_host;
-}
-
-std::string place_name(const Path& section) {
-  if (is_gap(section)) return "the time " + printable(section.back());
-  return section.empty() ? "unattributed time" : "`" + printable(section) + "`";
-}
-
-std::string describe(const Attribution& cause, const std::string& whose) {
-  if (cause.changes.empty()) return "No section" + whose + " accounts for it";
-  const Change& first = cause.changes.front();
-  if (cause.singled_out) {
-    const std::string where = whose + (cause.on_device ? ", on the device," : "");
-    return (first.section.empty() ? "Time outside any section"
-                                  : capitalised(place_name(first.section))) +
-           where + " accounts for " + whole_percent(first.share) + " of it (" +
-           format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
-  }
-  std::vector<std::string> parts;
-  for (const Change& change : cause.changes) {
-    if (parts.size() < 3 && change.share >= 0.05)
-      parts.push_back(place_name(change.section) + " (" + whole_percent(change.share) + ")");
-  }
-  return "No single section stands out" + whose + (cause.on_device ? " in device time" : "") +
-         (parts.empty() ? "" : ": it is spread over " + listed(parts));
-}
-
-std::string advice_for(const Change& change) {
-  if (is_gap(change.section)) return advice_for_gap(change.section.back());
-  switch (change.stage) {
-    case Stage::input:
-      return "Add loader workers or prefetching, and check the storage that they read.";
-    case Stage::communication:
-      return "Check the network, or reduce less often with gradient accumulation.";
-    case Stage::gc:
-      return "Call gc.freeze() after set-up, or collect at the same steps on every rank.";
-    case Stage::checkpoint:
-      return "Save less often, or asynchronously.";
-    case Stage::eval:
-      return "Evaluate less often, or on fewer samples.";
-    case Stage::compile:
-      return "Find what recompiles with TORCH_LOGS=recompiles.";
-    default:
-      return change.section.empty() ? "Put sections round the rest of the step."
-                                    : "Compare " + place_name(change.section) +
-                                          " in a slow step and a normal one, or time its parts.";
-  }
 }
 
 }  // namespace stepwatch::detail

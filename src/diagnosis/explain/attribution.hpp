@@ -43,7 +43,7 @@ class MeanStep {
   // Takes up to that many seconds out of the wait in collectives, and out of the step.
   void shorten_wait(double by);
   [[nodiscard]] double seconds_in(Stage stage) const;
-  // Without the stages that are aside.
+  // Without the side tasks.
   [[nodiscard]] double own_seconds() const;
   // Of that stage; or the section inside it that has most of its time.
   [[nodiscard]] const Part* largest(Stage stage) const;
@@ -55,8 +55,8 @@ class MeanStep {
 };
 
 struct Attribution {
-  std::vector<Change> changes;  // the sections that rose most, first
-  double rise = 0;              // in seconds a step
+  std::vector<SectionRise> changes;  // the sections that rose most, first
+  double rise = 0;                   // in seconds a step
   bool on_device = false;
   // The first change stands out. If everything rose alike, the largest section does not.
   bool singled_out = false;
@@ -69,18 +69,11 @@ struct Attribution {
 
 struct AttributionOptions {
   double scale = 1;  // the work after, over that before
-  bool with_aside = false;
+  bool with_side_tasks = false;
   bool with_communication = true;
 };
 
 Attribution attribute(const MeanStep& before, const MeanStep& after,
                       const AttributionOptions& options);
-
-// "`forward > attention`", "unattributed time", or "the time after optimizer".
-std::string place_name(const Path& section);
-// "`backward` on rank 3 accounts for 94% of it (50 ms to 67 ms)", with `whose` as " on rank 3".
-std::string describe(const Attribution& cause, const std::string& whose);
-// One thing to try about a section's time.
-std::string advice_for(const Change& change);
 
 }  // namespace stepwatch::detail

@@ -22,14 +22,13 @@ void add_by_name(SecondsByPath& into, std::span<const Share> shares, const PathL
 SecondsByPath own_times(SecondsByPath times) {
   const SecondsByPath whole = times;
   for (const auto& [path, seconds] : whole) {
-    const Stage stage = stage_of(path);
-    const bool leaves = (is_aside(stage) && stage != Stage::prefill) ||
-                        stage_round_compilation(path) != Stage::other;
+    const bool leaves =
+        interrupts_training(stage_of(path)) || stage_round_compilation(path) != Stage::other;
     for (Path outer = path; leaves && outer.size() > 1;) {
       outer.pop_back();
       if (const auto own = times.find(outer); own != times.end())
         own->second = std::max(own->second - seconds, 0.0);
-      if (is_aside(stage_of(outer))) break;  // and it has left those round that with it
+      if (is_side_task(stage_of(outer))) break;  // and it has left those round that with it
     }
   }
   return times;
@@ -65,19 +64,19 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProc
   double steady_steps = 0;
   double paused_steps = 0;
   for (const DiagnosedProcess& process : processes) {
-    steady_steps += static_cast<double>(process.monitor->settled().sum().count);
-    paused_steps += static_cast<double>(process.monitor->pauses().count);
+    steady_steps += static_cast<double>(process.steady().count);
+    paused_steps += static_cast<double>(process.detectors->pauses().count);
   }
   SecondsByPath steady;
   SecondsByPath paused;
   double unnamed = 0;
   bool trains = false;
   for (const DiagnosedProcess& process : processes) {
-    const Pause& pause = process.monitor->pauses().pause;
-    add_by_name(steady, process.monitor->settled().sum().split, *process.paths, steady_steps);
+    const Pause& pause = process.detectors->pauses().pause;
+    add_by_name(steady, process.steady().split, *process.paths, steady_steps);
     add_by_name(paused, pause.split, *process.paths, paused_steps);
     unnamed += to_seconds(pause.ns).count() / paused_steps;
-    trains = trains || process.monitor->trains();
+    trains = trains || process.detectors->trains();
   }
   add_places(evaluation, steady, is_evaluation);
   add_places(evaluation, paused, is_evaluation);
@@ -101,7 +100,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProc
   rest_of_step = std::max(rest_of_step - steady_rollouts.seconds(), 0.0);
 
   add_places(between_steps, paused,
-             [](const Path& path) { return is_outermost(path) && !is_aside(stage_of(path)); });
+             [](const Path& path) { return is_outermost(path) && !is_side_task(stage_of(path)); });
   for (const auto& [path, seconds] : paused) unnamed -= is_outermost(path) ? seconds : 0;
   if (unnamed > 0) between_steps.places[{}] = unnamed;
 }

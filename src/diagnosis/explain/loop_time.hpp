@@ -18,7 +18,7 @@ struct TimeByPlace {
 };
 
 struct LoopTime {
-  // `step` is the processes' mean settled step, and `snapshot` covers the same run.
+  // `step` is the processes' mean steady step, and `snapshot` covers the same run.
   LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProcesses processes);
 
   [[nodiscard]] double seconds() const {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "data/finding_catalogue.hpp"
 #include "export/comparison/comparison_page.hpp"
 
 namespace stepwatch {
@@ -77,7 +78,7 @@ std::string to_markdown(const RunComparison& comparison) {
   text += '\n';
   for (const Finding& finding : comparison.findings) {
     text.append("- **").append(to_string(finding.severity)).append(":** ");
-    text += markdown_sentence(finding.message) + "\n";
+    text += markdown_sentence(detail::with_advice(finding)) + "\n";
   }
   for (const auto* lines : {&page.runs, &page.notes}) {
     for (const std::string& line : *lines) text += "- " + markdown_sentence(line) + "\n";

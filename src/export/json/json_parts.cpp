@@ -63,6 +63,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("kind", finding.kind);
   json.field("severity", to_string(finding.severity));
   json.field("message", finding.message);
+  finding.advice.empty() ? json.key("advice").null() : json.field("advice", finding.advice);
   json.field("section", finding.section);
   json.field("rank", finding.rank);
   json.field("onset_step", finding.onset_step);

@@ -8,6 +8,7 @@
 #include "base/output_file.hpp"
 #include "base/sums.hpp"
 #include "data/figures.hpp"
+#include "data/finding_catalogue.hpp"
 #include "export/spelling.hpp"
 #include "run/ranks.hpp"
 
@@ -146,8 +147,9 @@ void add_finding_metrics(MetricSet& set, const std::vector<Finding>& found) {
   for (const Finding& finding : found) {
     ++counts[{finding.kind, finding.severity}];
     if (finding.end_step) continue;
-    if (finding.kind == "slowdown") slowdown = std::max(slowdown, finding.ratio);
-    stalled = stalled || finding.kind == "stall";
+    if (is_kind_of(kFindings.sudden_slowdown, finding))
+      slowdown = std::max(slowdown, finding.ratio);
+    stalled = stalled || is_kind_of(kFindings.stall, finding);
   }
   for (const auto& [key, count] : counts) {
     set.gauge({"findings", "Findings, whether they are over or not."}, count,

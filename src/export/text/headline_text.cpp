@@ -4,7 +4,6 @@
 
 #include "base/units.hpp"
 #include "data/figures.hpp"
-#include "data/steps/stage.hpp"
 #include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
@@ -27,9 +26,7 @@ std::string input_figures(const Snapshot& snapshot, const TableStyle& style) {
     return text + ", data wait " +
            format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step";
   }
-  const bool has_input = std::ranges::any_of(
-      steps.split, [](const auto& entry) { return stage_of(entry.first) == Stage::input; });
-  return snapshot.profile || has_input ? text : text + ", data wait not measured";
+  return snapshot.profile ? text : text + ", data wait not measured";
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
+#include "data/finding_catalogue.hpp"
 #include "export/breakdown.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/headline_text.hpp"
@@ -179,7 +180,7 @@ std::string format_findings(const std::vector<Finding>& found, const TableStyle&
   for (const Finding& finding : found) {
     const std::string label = std::string(to_string(finding.severity)) + ":";
     const std::string lines =
-        wrapped(label + " " + printable(finding.message, !style.unicode), style.width);
+        wrapped(label + " " + printable(with_advice(finding), !style.unicode), style.width);
     const Ink ink = finding.severity == Severity::error ? Ink::error : Ink::warning;
     text += inked(label, finding.severity == Severity::info ? Ink::faint : ink, style);
     text += lines.substr(label.size());

@@ -212,6 +212,7 @@ class RunTrace {
                               .arguments = [&](JsonWriter& json) {
                                 json.field("severity", to_string(finding.severity));
                                 json.field("message", finding.message);
+                                if (!finding.advice.empty()) json.field("advice", finding.advice);
                                 if (finding.section)
                                   json.field("section", printable(slashed(*finding.section)));
                                 if (finding.rank) json.field("rank", finding.rank);

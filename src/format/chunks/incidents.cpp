@@ -11,14 +11,14 @@ namespace {
 
 // The fields of each type in the file's order, for a writer or a reader.
 void list_fields(auto& io, Slowdown& slowdown) {
-  Shift& shift = slowdown.shift;
+  LevelShift& shift = slowdown.shift;
   std::uint64_t kind = (shift.creeping ? 1 : 0) + (2 * static_cast<std::uint64_t>(slowdown.scope));
   io(shift.onset, shift.end, shift.ratio, shift.latest_ratio, kind, slowdown.before,
      slowdown.during, slowdown.own_seconds, slowdown.onset_ns, slowdown.moved);
-  if (kind / 2 > static_cast<std::uint64_t>(Scope::rest))
+  if (kind / 2 > static_cast<std::uint64_t>(SlowdownScope::rest))
     throw Malformed("a slowdown's kind is unknown");
   shift.creeping = kind % 2 == 1;
-  slowdown.scope = static_cast<Scope>(kind / 2);
+  slowdown.scope = static_cast<SlowdownScope>(kind / 2);
 }
 void list_fields(auto& io, SensorMove& move) { io(move.sensor, move.before, move.after); }
 void list_fields(auto& io, std::pair<Path, SpikeGroup>& entry) {

@@ -65,7 +65,7 @@ void StepLog::set_latest_ranges() {
   rate_windows_.window = {};
   rate_windows_.now = recent_.back().range();
   for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at) {
-    if (!recent_[at].can_be_steady()) continue;
+    if (!recent_[at].row.is_steady(recent_[at].has_compiled)) continue;
     rate_windows_.now = recent_[at].range();
     rate_windows_.window.merge(rate_windows_.now);
   }
@@ -136,11 +136,11 @@ void StepLog::file_step(ClosedStep step) {
   totals_.sum.merge(row);
   step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
   totals_.wall_ns += step.wall_ns;
-  const bool warming_up = run_steps_++ < warmup_;
-  steady_steps_ = warming_up ? 0 : steady_steps_ + 1;
+  row.is_warmup = run_steps_++ < warmup_;
+  steady_steps_ = row.is_warmup ? 0 : steady_steps_ + 1;
   StepRange range = step.range();
-  if (warming_up) rate_windows_.warmup.merge(range);
-  const bool is_steady = !warming_up && step.can_be_steady();
+  if (row.is_warmup) rate_windows_.warmup.merge(range);
+  const bool is_steady = row.is_steady(step.has_compiled);
   range.wall_ns = rollouts_.steady_ns(range.wall_ns, step.rollout_ns, is_steady);
   if (is_steady) rate_windows_.run.merge(range);
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);

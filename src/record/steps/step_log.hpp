@@ -40,7 +40,6 @@ struct ClosedStep {
   std::uint64_t rollout_ns = 0;
   bool has_compiled = false;
 
-  [[nodiscard]] bool can_be_steady() const { return !row.excluded && !has_compiled; }
   [[nodiscard]] StepRange range() const;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/limits.hpp"
 #include "base/sums.hpp"
 #include "format/chunks/incidents.hpp"
 #include "format/chunks/observation_payloads.hpp"
@@ -33,7 +34,7 @@ void ProcessReader::read_more(const std::function<void()>& after_chunk) {
     file_.damage = error.what();
   }
   pass_on_waiting(0);
-  if (file_.status && file_.status->ended) monitor_.finish(file_.paths);
+  if (file_.status && file_.status->ended) detectors_.finish(file_.paths);
 }
 
 void ProcessReader::take_chunk(const Chunk& chunk) {
@@ -41,20 +42,19 @@ void ProcessReader::take_chunk(const Chunk& chunk) {
     decode_steps(chunk.payload, file_.paths, [this](const StepRow& row) { take_row(row); });
   } else if (chunk.type == kSensorsChunk) {
     for (const SensorReading& reading : decode_readings(chunk.payload)) {
-      monitor_.add_reading(reading);
+      detectors_.add_reading(reading);
       peak_memory_.add(reading);  // all that a file of 0.1.0 has
     }
   } else if (chunk.type == kTraceChunk) {
     ++trace_count_;
-    if (const auto step = decode_trace_heading(chunk.payload).step) monitor_.add_trace(*step);
+    if (const auto step = decode_trace_heading(chunk.payload).step) detectors_.add_trace(*step);
   } else if (chunk.type == kIncidentsChunk) {
     saved_incidents_ = decode_incidents(chunk.payload, file_.paths);
   } else if (chunk.type == kStatusChunk && file_.status) {
     const Status& status = *file_.status;
     peak_memory_.merge(status.peak_memory);
-    constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
     if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
-    monitor_.add_status(status, file_.paths);
+    detectors_.add_status(status, file_.paths);
   }
 }
 
@@ -75,12 +75,18 @@ void ProcessReader::pass_on_waiting(std::size_t keep) {
 }
 
 void ProcessReader::pass_on(const StepRow& row) {
+  if (!row.is_warmup && file_.recorded.is_warmup(row)) {
+    StepRow marked = row;
+    marked.is_warmup = true;
+    pass_on(marked);
+    return;
+  }
   if (!attempt_) take_place();
   has_merged_rows_ = has_merged_rows_ || row.count > 1;
-  const StepFacts facts = monitor_.facts_of(row, file_.paths);
-  monitor_.add_step(row, facts, file_.paths);
+  const StepFacts facts = detectors_.facts_of(row, file_.paths);
+  detectors_.add_step(row, facts, file_.paths);
   job_.timeline.add(row, file_.paths, source_);
-  if (!file_.identity || row.count != 1 || row.excluded) return;
+  if (!file_.identity || row.count != 1 || row.excluded || row.is_warmup) return;
   const Process& process = file_.identity->process;
   if (process.rank && process.world_size != 1)
     job_.stragglers.add(*process.rank, attempt_.value_or(0), source_.first_step, facts);
@@ -105,7 +111,7 @@ void ProcessReader::take_place() {
 }
 
 Incidents ProcessReader::incidents() const {
-  Incidents own = monitor_.incidents(file_.paths);
+  Incidents own = detectors_.incidents(file_.paths);
   const bool has_every_step = !has_merged_rows_ && file_.place.damaged_places == 0;
   if (has_every_step || !saved_incidents_) return own;
   Incidents saved = *saved_incidents_;

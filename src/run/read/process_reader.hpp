@@ -7,7 +7,7 @@
 #include <string>
 
 #include "diagnosis/detect/stragglers.hpp"
-#include "diagnosis/monitor.hpp"
+#include "diagnosis/detectors.hpp"
 #include "format/run_file.hpp"
 #include "run/timeline.hpp"
 
@@ -40,7 +40,7 @@ class ProcessReader {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const RunFile& file() const { return file_; }
-  [[nodiscard]] const Monitor& monitor() const { return monitor_; }
+  [[nodiscard]] const Detectors& detectors() const { return detectors_; }
   // From its steps; or, where those were merged or damaged, as its process found them.
   [[nodiscard]] Incidents incidents() const;
   [[nodiscard]] std::size_t attempt() const { return attempt_.value_or(0); }
@@ -61,7 +61,7 @@ class ProcessReader {
   std::string path_;
   JobSteps& job_;
   RunFile file_;
-  Monitor monitor_;
+  Detectors detectors_;
   std::optional<Incidents> saved_incidents_;
   bool has_merged_rows_ = false;
   TimelineBuilder::Source source_;

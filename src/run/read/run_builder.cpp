@@ -158,12 +158,13 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
     const bool matters =
         process.step_count > 0 || ((stepping == 0 || is_rank_without_steps(run, place)) &&
                                    !readers[place]->incidents().stalls.empty());
-    if (!matters && (stepping > 0 || readers[place]->monitor().sensors().growth().empty()))
-      continue;
+    const SensorLog& sensors = readers[place]->detectors().sensors();
+    const auto grows = [&](Sensor sensor) { return sensors.growth(sensor).has_value(); };
+    if (!matters && (stepping > 0 || std::ranges::none_of(kMemorySensors, grows))) continue;
     const std::string name = process.rank ? "rank " + std::to_string(*process.rank)
                                           : "process " + std::to_string(process.pid);
     diagnosed_readers.push_back(readers[place]);
-    diagnosed.push_back({.monitor = &readers[place]->monitor(),
+    diagnosed.push_back({.detectors = &readers[place]->detectors(),
                          .incidents = readers[place]->incidents(),
                          .paths = &file.paths,
                          .rank = process.rank,
@@ -176,7 +177,7 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
   }
   if (diagnosed.empty()) return;
   find_cross_rank_waits(diagnosed, diagnosed_readers);
-  run.diagnoses = diagnose(diagnosed, run.snapshot, job.stragglers.findings(diagnosed));
+  run.diagnoses = diagnose(diagnosed, run.snapshot, job.stragglers.found());
   if (run.snapshot.steps.count() == 0) return;
   run.goodput = goodput_of(run.snapshot, diagnosed, outside_steps);
   run.timeline = job.timeline.finish();

@@ -8,6 +8,7 @@
 #include "base/environment.hpp"
 #include "base/text.hpp"
 #include "base/waiting.hpp"
+#include "data/finding_catalogue.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -19,7 +20,8 @@ constexpr std::size_t kMostRemembered = 1024;
 // matter.
 std::string identity_of(const Finding& finding) {
   std::string identity = finding.kind + " " + std::to_string(finding.onset_step.value_or(0));
-  if (finding.kind == "spike") return identity.append(to_string(finding.severity));
+  if (finding.kind == FindingCatalogue::kSpike.name)
+    return identity.append(to_string(finding.severity));
   return finding.onset_step ? identity : identity + finding.cause;
 }
 
@@ -39,7 +41,7 @@ void Announcer::announce(std::vector<Finding> current, const Clock& clock) {
     identities.insert(identity_of(finding));
     if (!announced_.insert(identity_of(finding)).second) continue;
     if (finding.severity != Severity::info && log_lines_.take(clock.since_origin_ns(clock.now())))
-      lines.push_back(finding.message);
+      lines.push_back(with_advice(finding));
     if (listener_ && waiting_.size() < kMostRemembered) waiting_.push_back(std::move(finding));
   }
   if (announced_.size() > kMostRemembered) announced_ = std::move(identities);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/limits.hpp"
 #include "system/machine.hpp"
 
 namespace stepwatch::detail {
@@ -32,9 +33,9 @@ void LiveDiagnosis::take_steps(Collector& collector, bool all) {
     next_index_ = row.index + 1;
     if (names_unknown_path(row, paths_)) shared.catalog.update(paths_);
     traces_.flight_recorder().add_step(step);
-    note_alarm(monitor_.add_step(row, monitor_.facts_of(row, paths_), paths_));
+    note_alarm(detectors_.add_step(row, detectors_.facts_of(row, paths_), paths_));
   });
-  if (next_index_ != before && monitor_.last_was_normal() &&
+  if (next_index_ != before && detectors_.last_was_normal() &&
       shared.is_saved.load(std::memory_order_relaxed))
     traces_.flight_recorder().offer_normal(collector);
 }
@@ -46,11 +47,10 @@ void LiveDiagnosis::note_alarm(const std::optional<Alarm>& alarm) {
 }
 
 void LiveDiagnosis::save_wanted_trace(Collector& collector, bool wait) {
-  if (const auto step = traces_.save_wanted(collector, wait)) monitor_.add_trace(*step);
+  if (const auto step = traces_.save_wanted(collector, wait)) detectors_.add_trace(*step);
 }
 
 void LiveDiagnosis::check_for_stall(Collector& collector) {
-  constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
   SharedState& shared = *collector.shared();
   const std::scoped_lock lock(mutex_);
   const std::optional<OpenStep> step = shared.open_step();
@@ -58,19 +58,19 @@ void LiveDiagnosis::check_for_stall(Collector& collector) {
   take_steps(collector, step->age_ns > kDeviceHasHadTimeNs);
   const Status status{.now_ns = shared.now_ns(), .open = collector.open_spans(), .step = step};
   shared.catalog.update(paths_);
-  note_alarm(monitor_.add_status(status, paths_));
+  note_alarm(detectors_.add_status(status, paths_));
   save_wanted_trace(collector, true);
 }
 
 void LiveDiagnosis::add_reading(const SensorReading& reading) {
   const std::scoped_lock lock(mutex_);
-  monitor_.add_reading(reading);
+  detectors_.add_reading(reading);
 }
 
 void LiveDiagnosis::start_over(Collector& collector) {
   const std::scoped_lock lock(mutex_);
   take_steps(collector, true);
-  monitor_ = {};
+  detectors_ = {};
   traces_.start_over();
 }
 
@@ -78,8 +78,8 @@ DiagnosedProcess LiveDiagnosis::this_process() const {
   Process process;
   find_rank(process);
   const bool among_ranks = process.rank && process.world_size != 1;
-  return {.monitor = &monitor_,
-          .incidents = monitor_.incidents(paths_),
+  return {.detectors = &detectors_,
+          .incidents = detectors_.incidents(paths_),
           .paths = &paths_,
           .rank = process.rank,
           .first_step = 0,
@@ -98,9 +98,9 @@ Incidents LiveDiagnosis::incidents(Collector& collector, bool last) {
   const std::scoped_lock lock(mutex_);
   if (last) {
     take_steps(collector, true);
-    monitor_.finish(paths_);
+    detectors_.finish(paths_);
   }
-  return monitor_.incidents(paths_);
+  return detectors_.incidents(paths_);
 }
 
 bool LiveDiagnosis::save_trace(Collector& collector, std::string reason) {

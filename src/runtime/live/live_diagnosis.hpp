@@ -1,4 +1,4 @@
-// The diagnosis of a running recorder: a `Monitor` that any thread can feed and ask.
+// The diagnosis of a running recorder: `Detectors` that any thread can feed and ask.
 #pragma once
 
 #include <atomic>
@@ -42,7 +42,7 @@ class LiveDiagnosis {
 
   std::atomic<bool> has_news_{false};
   std::mutex mutex_;
-  Monitor monitor_;
+  Detectors detectors_;
   PathList paths_;
   TraceSaver traces_;
   std::uint64_t next_index_ = 0;

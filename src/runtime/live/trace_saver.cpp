@@ -2,10 +2,14 @@
 
 #include <utility>
 
+#include "data/finding_catalogue.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
-bool is_spike(const Alarm& alarm) { return std::string_view(alarm.kind) == "spike"; }
+bool is_spike(const Alarm& alarm) {
+  return std::string_view(alarm.kind) == FindingCatalogue::kSpike.name;
+}
 
 }  // namespace
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/rate_limiter.hpp"
-#include "diagnosis/monitor.hpp"
+#include "diagnosis/detectors.hpp"
 #include "runtime/live/flight_recorder.hpp"
 
 namespace stepwatch::detail {

@@ -58,7 +58,7 @@ class SensorsOfAJob : public ::testing::Test {
     for (int second = 0; second < seconds; ++second) {
       reading_.now_ns = now_ns_ += kSecondNs;
       set(reading_);
-      monitor_.add_reading(reading_);
+      detectors_.add_reading(reading_);
     }
   }
 
@@ -71,17 +71,17 @@ class SensorsOfAJob : public ::testing::Test {
       row.start_ns = std::exchange(now_ns_, now_ns_ + ns);
       row.total_ns = row.slowest_ns = ns;
       row.split = {{.path = 1, .ns = ns, .calls = 1}};
-      monitor_.add_step(row, monitor_.facts_of(row, paths_), paths_);
+      detectors_.add_step(row, detectors_.facts_of(row, paths_), paths_);
       if (now_ns_ / kSecondNs == row.start_ns / kSecondNs) continue;
       reading_.now_ns = now_ns_;
       set(reading_);
-      monitor_.add_reading(reading_);
+      detectors_.add_reading(reading_);
     }
   }
 
   [[nodiscard]] std::vector<Finding> found() const {
-    const detail::DiagnosedProcess process{.monitor = &monitor_,
-                                           .incidents = monitor_.incidents(paths_),
+    const detail::DiagnosedProcess process{.detectors = &detectors_,
+                                           .incidents = detectors_.incidents(paths_),
                                            .paths = &paths_,
                                            .rank = 3,
                                            .name = "rank 3"};
@@ -94,7 +94,7 @@ class SensorsOfAJob : public ::testing::Test {
 
  private:
   detail::PathList paths_{{}, {.name = "backward"}};
-  detail::Monitor monitor_;
+  detail::Detectors detectors_;
   SensorReading reading_;
   std::uint64_t now_ns_ = 0;
   std::uint64_t steps_ = 0;
@@ -123,7 +123,8 @@ TEST_F(SensorsOfAJob, ThatMovedAtTheOnsetAreCitedEvenHoursLater) {
 TEST_F(SensorsOfAJob, ThatCountUpAreCitedAsRates) {
   run(30, 100, [](SensorReading& reading) { increase(reading, Sensor::throttled, 0); });
   run(6, 125, [](SensorReading& reading) { increase(reading, Sensor::throttled, 0.25); });
-  EXPECT_THAT(found().at(0).message, HasSubstr("cgroup throttling rose from 0 to 25%. Raise the"));
+  EXPECT_THAT(found().at(0).message, HasSubstr("cgroup throttling rose from 0 to 25%."));
+  EXPECT_THAT(found().at(0).advice, HasSubstr("Raise the container's CPU limit"));
 }
 
 TEST_F(SensorsOfAJob, ShowMemoryThatKeepsGrowing) {

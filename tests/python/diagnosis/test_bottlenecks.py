@@ -73,7 +73,7 @@ def test_a_device_that_only_keeps_up_with_launches_points_at_them(runs):
 
 def test_a_wait_for_a_straggler_is_not_put_on_the_network(runs):
     run = ranks_in_step(runs, 50, lambda rank, _: {"compute": 0.2 if rank == 1 else 0.1})
-    assert only(run, "bottleneck").message.endswith("Start with the straggler, rank 1.")
+    assert only(run, "bottleneck").advice == "Start with the straggler, rank 1."
 
 
 def test_goodput_splits_the_wall_time(runs):

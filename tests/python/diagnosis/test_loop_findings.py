@@ -33,7 +33,7 @@ def test_a_large_gap_is_a_bottleneck_that_names_its_place(loop):
     assert (finding.severity, finding.cause, finding.section) == ("warning", "unattributed", None)
     assert finding.evidence["share"] == pytest.approx(0.8)
     assert finding.message.startswith("The time between forward and backward, which is in no")
-    assert "fetching the next batch" in finding.message
+    assert "fetching the next batch" in finding.advice
     assert "between forward and backward" in run.to_html()
 
 
@@ -97,7 +97,7 @@ def test_evaluation_between_steps_is_a_bottleneck(loop):
         loop.train(10).outside("eval/forward", 3)
     finding = only(loop.train(3).end(), "bottleneck")
     assert (finding.cause, finding.section) == ("evaluation", ("eval",))
-    assert finding.evidence["share"] == pytest.approx(12 / 13.2)
+    assert finding.evidence["share"] == pytest.approx(12 / (12 + 43 * 0.03))
 
 
 def test_time_between_epochs_is_a_bottleneck_and_in_goodput(loop):
@@ -105,7 +105,8 @@ def test_time_between_epochs_is_a_bottleneck_and_in_goodput(loop):
         loop.train(10).between_epochs(0.3)
     run = loop.train(3).end()
     finding = only(run, "bottleneck")
-    assert (finding.cause, finding.evidence["share"]) == ("between_steps", pytest.approx(0.5))
+    assert finding.cause == "between_steps"
+    assert finding.evidence["share"] == pytest.approx(1.2 / (1.2 + 43 * 0.03))
     assert "between epochs" in finding.message
     assert (run.goodput.other_s, run.goodput.between_steps_s) == pytest.approx((1.2, 1.2))
 
@@ -231,7 +232,7 @@ def test_ranks_that_never_meet_are_reported(tmp_path):
         _, found = stalls_after(loop, 30)
     (finding,) = found
     assert "Ranks 0 and 1 are in `init_process_group`" in finding.message
-    assert "MASTER_ADDR" in finding.message
+    assert "MASTER_ADDR" in finding.advice
 
 
 def test_a_long_first_compilation_is_no_hang(loop):
@@ -390,14 +391,14 @@ def test_a_step_that_compiles_is_not_steady(loop, path):
     assert "29 steady steps of 30.0 ms" in repr(run)
     assert run.snapshot.throughput.window.samples_per_s == pytest.approx(32 / 0.03)
     assert only(run, "all_clear").evidence["step_s"] == pytest.approx(0.03)
-    assert "TORCH_LOGS=recompiles" in only(run, "spike").message
+    assert "TORCH_LOGS=recompiles" in only(run, "spike").advice
 
 
 def test_regular_spikes_in_input_suggest_persistent_workers(loop):
     for step in range(200):
         loop.stage("data", 0.001 if step % 20 else 0.2)
         loop.train()
-    assert "persistent_workers=True" in only(loop.end(), "spike").message
+    assert "persistent_workers=True" in only(loop.end(), "spike").advice
 
 
 def test_work_shows_the_amounts_that_were_given(loop):

@@ -25,7 +25,8 @@ def test_coverage_is_from_85_to_100_percent(infer, covered, outcome):
 def test_a_violation_has_its_severity_figures_and_remedy(infer):
     finding = only(infer(0.1, a=0.06))
     assert (finding.kind, finding.severity) == ("wall_coverage", "error")
-    assert "60.0% of the inference (60.0 ms of 100 ms), under 85%. Time what" in finding.message
+    assert finding.message.endswith("60.0% of the inference (60.0 ms of 100 ms), under 85%.")
+    assert finding.advice.startswith("Time what")
 
 
 def test_nested_time_counts_once(profiler, clock):

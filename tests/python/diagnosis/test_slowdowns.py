@@ -24,7 +24,7 @@ def test_the_section_that_slowed_is_named_live_and_in_the_file(runs, capfd):
     assert saved.message == live.message
     assert saved.message.endswith("Trace saved.")
     assert [each.kind for each in told] == ["slowdown"]
-    assert capfd.readouterr().err == f"stepwatch: {told[0].message}\n"
+    assert capfd.readouterr().err == f"stepwatch: {told[0].message} {told[0].advice}\n"
 
 
 def test_a_child_is_named_when_it_holds_the_rise(runs):

@@ -1,5 +1,5 @@
-// Follows one process's steps, statuses and sensors in bounded memory. It is fed alike by a running
-// recorder and from a saved file.
+// All the detectors of one process. They follow its steps, statuses and sensors in bounded memory,
+// and are fed alike by a running recorder and from a saved file.
 #pragma once
 
 #include <cstdint>
@@ -11,21 +11,19 @@
 #include "diagnosis/detect/input_slowdowns.hpp"
 #include "diagnosis/detect/spikes.hpp"
 #include "diagnosis/detect/stalls.hpp"
-#include "diagnosis/settled_steps.hpp"
+#include "diagnosis/steady_sum.hpp"
 
 namespace stepwatch::detail {
 
 // Something that has just become worth telling of, and worth a trace.
 struct Alarm {
-  const char* kind = "";
+  const char* kind = "";  // of finding, from the catalogue
   std::uint64_t step = 0;
   bool is_news = true;  // false for yet another spike of a known group
 };
 
-class Monitor {
+class Detectors {
  public:
-  static constexpr std::uint64_t kWarmupSteps = 3;
-
   // `facts` are those of `row`, from facts_of().
   std::optional<Alarm> add_step(const StepRow& row, const StepFacts& facts, const PathList& paths);
   StepFacts facts_of(const StepRow& row, const PathList& paths) {
@@ -35,14 +33,14 @@ class Monitor {
   void add_reading(const SensorReading& reading);
   void add_trace(std::uint64_t step);
   // No step will follow, so outliers that wait for one are spikes.
-  void finish(const PathList& paths) { file_spikes(paths); }
+  void finish(const PathList& paths) { group_spikes(paths); }
 
   [[nodiscard]] Incidents incidents(const PathList& paths) const;
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
-  // The steps after the warm-up, but for stalls.
-  [[nodiscard]] const StepRow& steady() const { return steady_; }
-  [[nodiscard]] const SettledSteps& settled() const { return settled_; }
-  // What was left out between the steps after the warm-up, and how many those are.
+  // Both are without stalls.
+  [[nodiscard]] const SteadySum& steady() const { return steady_; }
+  [[nodiscard]] double seconds_after_warmup() const { return seconds_after_warmup_; }
+  // What was left out between steps after the warm-up, and how many steps that is spread over.
   [[nodiscard]] const StepRow& pauses() const { return pauses_; }
   [[nodiscard]] double longest_pause_seconds() const { return stalls_.longest_pause_seconds(); }
   [[nodiscard]] bool trains() const { return trains_; }
@@ -53,14 +51,15 @@ class Monitor {
  private:
   [[nodiscard]] double usual_seconds() const;
   [[nodiscard]] Attribution cause_of(const StepRow& row, const PathList& paths,
-                                     bool with_aside) const;
-  // `judged` is `row`, or `row` without its rollouts.
-  std::optional<Alarm> judge_step(const StepRow& row, const StepRow& judged, const StepFacts& facts,
-                                  const PathList& paths);
-  std::optional<Alarm> add_steady_step(const StepRow& row, const StepFacts& facts,
-                                       const PathList& paths);
-  void include(const StepRow& row, const StepFacts& facts);
-  std::optional<Alarm> file_spikes(const PathList& paths);
+                                     bool with_side_tasks) const;
+  // `checked` is `row`, or `row` without its rollouts.
+  std::optional<Alarm> check_step(const StepRow& row, const StepRow& checked,
+                                  const StepFacts& facts, const PathList& paths);
+  void learn_from_warmup(const StepRow& row, const StepFacts& facts);
+  std::optional<Alarm> add_later_step(const StepRow& row, const StepFacts& facts,
+                                      const PathList& paths);
+  void add_to_means(const StepRow& row, const StepFacts& facts);
+  std::optional<Alarm> group_spikes(const PathList& paths);
 
   StageTable stages_;
   SlowdownTracker slowdowns_;
@@ -73,7 +72,10 @@ class Monitor {
   std::uint64_t next_index_ = 0;
   std::uint64_t warmup_steps_ = 0;
   double warmup_seconds_ = 0;
-  double fastest_warmup_ = 0;
+  std::deque<std::pair<StepRow, StepFacts>> end_of_warmup_;
+  std::uint64_t steps_seen_ = 0;  // but for stalls and prefills
+  double first_seconds_ = 0;
+  double seconds_after_warmup_ = 0;
   double steady_own_seconds_ = 0;
   bool serves_requests_ = false;
   bool last_was_normal_ = false;
@@ -81,8 +83,7 @@ class Monitor {
   bool trains_ = false;
   bool skips_rollouts_ = false;  // some steps of training have none
   double longest_rollout_ = 0;
-  StepRow steady_;
-  SettledSteps settled_;
+  SteadySum steady_;
   StepRow pauses_;
   std::vector<std::pair<StepRow, StepFacts>> outliers_;  // spikes, unless they go on
   std::deque<std::uint64_t> traced_;

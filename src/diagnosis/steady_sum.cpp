@@ -1,8 +1,7 @@
-#include "diagnosis/settled_steps.hpp"
+#include "diagnosis/steady_sum.hpp"
 
 #include <algorithm>
 
-#include "base/limits.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -28,7 +27,7 @@ void subtract_shares(std::vector<Share>& sums, const std::vector<Share>& shares)
 
 }  // namespace
 
-void SettledSteps::Sums::add(const StepRow& row) {
+void SteadySum::add(const StepRow& row) {
   sum.merge(row);
   if (row.count != 1) return;
   longest.count = 1;
@@ -38,16 +37,8 @@ void SettledSteps::Sums::add(const StepRow& row) {
     keep_longest_shares(longest.*shares, row.*shares);
 }
 
-void SettledSteps::add(const StepRow& row, bool has_compiled) {
-  if (late_.sum.count < kFewest) all_.add(row);
-  // Most steps of a merged row have not.
-  const bool is_compiling_step = has_compiled && row.count == 1;
-  if (row.index >= kUsualWarmup && !is_compiling_step) late_.add(row);
-}
-
-StepRow SettledSteps::trimmed_sum() const {
-  const StepRow& longest = in_use().longest;
-  StepRow rest = sum();
+StepRow SteadySum::trimmed_sum() const {
+  StepRow rest = sum;
   rest.count -= longest.count;
   rest.total_ns = minus_or_zero(rest.total_ns, longest.total_ns);
   rest.unattributed_ns = minus_or_zero(rest.unattributed_ns, longest.unattributed_ns);

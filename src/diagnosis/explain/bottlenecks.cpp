@@ -1,10 +1,9 @@
-// What limits the steady steps, and the most that removing it could gain.
+// What limits the steady steps.
 #include <algorithm>
 #include <functional>
 
 #include "base/sums.hpp"
-#include "base/units.hpp"
-#include "diagnosis/diagnosed_process.hpp"
+#include "diagnosis/explain/explanations.hpp"
 #include "diagnosis/explain/loop_time.hpp"
 
 namespace stepwatch::detail {
@@ -24,7 +23,9 @@ constexpr double kHostLimit = 0.30;
 constexpr double kLaunchBoundMfu = 0.10;
 
 constexpr double kLeastGapS = 1e-3;
-constexpr std::string_view kBetweenSteps = "between_steps";
+// Steady steps: to tell a bottleneck from a one-off, and to say that there is none.
+constexpr std::uint64_t kFewestForBottleneck = 3;
+constexpr std::uint64_t kFewestForAllClear = 10;
 
 TimeByPlace gaps_of(const MeanStep& step) {
   TimeByPlace gaps;
@@ -34,11 +35,11 @@ TimeByPlace gaps_of(const MeanStep& step) {
   return gaps;
 }
 
-class Limits {
+class BottleneckFinder {
  public:
   // `trimmed` is `step` without one-offs.
-  Limits(const MeanStep& step, const MeanStep& trimmed, const Snapshot& snapshot,
-         DiagnosedProcesses processes)
+  BottleneckFinder(const MeanStep& step, const MeanStep& trimmed, const Snapshot& snapshot,
+                   DiagnosedProcesses processes)
       : step_(step),
         trimmed_(trimmed),
         snapshot_(snapshot),
@@ -56,15 +57,15 @@ class Limits {
     }
   }
 
-  std::vector<Finding> find(std::span<const Finding> stragglers) {
-    add_stage(Stage::input, "input", kStageLimit, "Input limits the steps: waiting for it takes ");
-    add_stage(Stage::gc, "gc", kPauseLimit, "Garbage collection takes ");
+  std::vector<Bottleneck> find(Stragglers stragglers) {
+    add_stage(kFindings.input, Stage::input, kStageLimit);
+    add_stage(kFindings.gc, Stage::gc, kPauseLimit);
     add_communication(stragglers);
     add_loop_parts();
     add_padding();
     add_unattributed();
     add_host();
-    std::ranges::stable_sort(found_, std::greater(), &Finding::ratio);
+    std::ranges::stable_sort(found_, std::greater(), &Bottleneck::share);
     return found_;
   }
 
@@ -90,36 +91,24 @@ class Limits {
     return seconds / static_cast<double>(std::max<std::uint64_t>(snapshot_.steps.count(), 1));
   }
 
-  Finding& add(std::string_view cause, double share, const std::string& what,
-               const std::string& advice) {
+  Bottleneck& add(const FindingType& type, double share, const Path& place = {},
+                  std::optional<double> other_share = std::nullopt) {
     explained_ += share;
-    const double gain = 1 / std::max(1 - share, 0.01);
-    const std::string most =
-        gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
-    return found_.emplace_back(
-        Finding{.kind = "bottleneck",
-                .severity = Severity::warning,
-                .message = what + " Fixing that would make the job at most " + most + ". " + advice,
-                .ratio = gain,
-                .cause = std::string(cause),
-                .evidence = {{"share", share}, {"step_s", seconds_}}});
+    return found_.emplace_back(Bottleneck{.blame = {if_section(place), std::nullopt},
+                                          .type = &type,
+                                          .share = share,
+                                          .place = place,
+                                          .other_share = other_share});
   }
 
-  [[nodiscard]] std::string of_a_step(double share, const MeanStep::Part& part) const {
-    return whole_percent(share) + " of a step of " + format_time(Seconds(seconds_)) +
-           ", most of it in " + place_name(part.section) + ".";
-  }
-
-  void add_stage(Stage stage, const char* cause, double limit, const char* opening) {
+  void add_stage(const FindingType& type, Stage stage, double limit) {
     const double share = lasting_share(step_.seconds_in(stage), trimmed_.seconds_in(stage));
     const MeanStep::Part* part = step_.largest(stage);
     if (share < limit || part == nullptr || !lasts(trimmed_.seconds_in(stage), limit)) return;
-    add(cause, share, opening + of_a_step(share, *part),
-        advice_for(Change{.section = {}, .stage = stage}))
-        .section = part->section;
+    add(type, share, part->section);
   }
 
-  void add_communication(std::span<const Finding> stragglers) {
+  void add_communication(Stragglers stragglers) {
     const double for_eval_and_checkpoints = in_a_step(waited_ - waited_for_pauses_);
     const double waiting = step_.seconds_in(Stage::communication) - for_eval_and_checkpoints;
     const double share = std::min(waiting / seconds_, 1.0);
@@ -127,12 +116,9 @@ class Limits {
     if (share < kCommunicationLimit || part == nullptr ||
         !lasts(trimmed_.seconds_in(Stage::communication), kCommunicationLimit))
       return;
-    const std::string advice =
-        stragglers.empty() ? advice_for(Change{.section = {}, .stage = Stage::communication})
-                           : "Start with the straggler, rank " +
-                                 std::to_string(stragglers.front().rank.value_or(0)) + ".";
-    add("communication", share, "Waiting in collectives takes " + of_a_step(share, *part), advice)
-        .section = part->section;
+    add(stragglers.empty() ? kFindings.communication : kFindings.wait_for_straggler, share,
+        part->section)
+        .straggler = stragglers.empty() ? 0 : stragglers.front().rank;
   }
 
   void add_unattributed() {
@@ -142,9 +128,7 @@ class Limits {
     if (const double share =
             lasting_share(step_.host.at({}).seconds - gaps.seconds(), trimmed_rest);
         share >= kUnattributedLimit && lasts(trimmed_rest, kUnattributedLimit)) {
-      add("unattributed", share,
-          "Time outside any section takes " + whole_percent(share) + " of a step.",
-          advice_for(Change()));
+      add(kFindings.unattributed, share);
     }
     if (gaps.places.empty()) return;
 
@@ -158,53 +142,32 @@ class Limits {
     for (const auto& [place, seconds] : gaps.places) {
       const bool is_large_alone = is_large(seconds, trimmed.places.at(place), kGapLimit);
       if (!is_large_alone && (place != largest || !are_large_together)) continue;
-      const double share = lasting_share(seconds, trimmed.places.at(place));
-      const std::string with_others =
-          is_large_alone ? "" : ", and all such time " + whole_percent(on_host(gaps.seconds()));
-      add("unattributed", share,
-          capitalised(place_name(place)) + ", which is in no section, takes " +
-              whole_percent(share) + " of a step of " + format_time(Seconds(seconds_)) +
-              with_others + ".",
-          advice_for(Change{.section = place}));
+      add(kFindings.gap, lasting_share(seconds, trimmed.places.at(place)), place,
+          is_large_alone ? std::nullopt : std::optional(on_host(gaps.seconds())));
     }
   }
 
   // `waited` is by all ranks for one that does it for them.
-  void add_loop_part(std::string_view cause, const TimeByPlace& part, double waited, double limit,
-                     const std::string& process, const std::string& advice) {
+  void add_loop_part(const FindingType& type, const TimeByPlace& part, double waited,
+                     double limit) {
     const double share =
         (part.seconds() + in_a_step(waited)) / (loop_.seconds() + in_a_step(waited_for_pauses_));
     if (part.places.empty() || share < limit) return;
     const Path place = part.largest();
+    Bottleneck& found = add(type, std::min(share, 1.0), place);
     // A name that only repeats the cause says nothing.
-    const bool adds_to_it =
-        !place.empty() && (part.places.size() > 1 || place.size() > 1 || cause == kBetweenSteps);
-    add(cause, std::min(share, 1.0),
-        process + whole_percent(std::min(share, 1.0)) + " of the loop's time" +
-            (adds_to_it ? ", most of it in " + place_name(place) : "") + ".",
-        advice)
-        .section = if_section(place);
+    if (part.places.size() == 1 && place.size() == 1 && &type != &kFindings.between_steps)
+      found.place = {};
   }
 
   void add_loop_parts() {
     const double explained = explained_;
-    add_loop_part("evaluation", loop_.evaluation, waited_for_.evaluation, kOutsideLimit,
-                  "Evaluation takes ", advice_for(Change{.section = {}, .stage = Stage::eval}));
-    add_loop_part("checkpoints", loop_.checkpoints, waited_for_.checkpoints, kPauseLimit,
-                  "Checkpoints take ",
-                  advice_for(Change{.section = {}, .stage = Stage::checkpoint}));
-    const Path place = loop_.between_steps.largest();
-    const Change between{.section = place, .stage = stage_of(place)};
-    add_loop_part(
-        kBetweenSteps, loop_.between_steps, waited_ - waited_for_.total(), kOutsideLimit,
-        "Work between steps takes ",
-        is_gap(place) || between.stage != Stage::other
-            ? advice_for(between)
-            : "Put sections round what runs there, and do it less often or in the background.");
+    add_loop_part(kFindings.evaluation, loop_.evaluation, waited_for_.evaluation, kOutsideLimit);
+    add_loop_part(kFindings.checkpoints, loop_.checkpoints, waited_for_.checkpoints, kPauseLimit);
+    add_loop_part(kFindings.between_steps, loop_.between_steps, waited_ - waited_for_.total(),
+                  kOutsideLimit);
     explained_ = explained;  // none of those is a part of the step
-    add_loop_part(
-        "rollouts", loop_.rollouts, 0, kOutsideLimit, "Rollouts take ",
-        "Run more environments or prompts in a batch, or collect rollouts while the model trains.");
+    add_loop_part(kFindings.rollouts, loop_.rollouts, 0, kOutsideLimit);
   }
 
   void add_padding() {
@@ -212,15 +175,12 @@ class Limits {
     const double padding = 1 - ratio(work.tokens, work.padded_tokens).value_or(1);
     if (padding < kPaddingLimit) return;
     // An optimizer's time does not depend on the batch.
-    const auto optimizer = step_.host.find({"optimizer"});
-    const double fixed = step_.seconds_in(Stage::input) + step_.seconds_in(Stage::communication) +
-                         (optimizer == step_.host.end() ? 0 : optimizer->second.seconds);
+    double fixed = step_.seconds_in(Stage::input) + step_.seconds_in(Stage::communication);
+    for (const auto& [key, part] : step_.host)
+      fixed += key.size() == 1 && names_optimizer(key.front()) ? part.seconds : 0;
     const double share = padding * std::max(1 - (fixed / seconds_), 0.0);
     if (share < kStageLimit) return;
-    add("padding", share,
-        "Padding is " + whole_percent(padding) + " of the positions that are computed.",
-        "Pack sequences, or batch those of like length.")
-        .evidence["padding"] = padding;
+    add(kFindings.padding, share, {}, padding);
     explained_ -= share;
   }
 
@@ -240,20 +200,11 @@ class Limits {
 
   void add_host() {
     if (!untimed_) return;
-    const char* advice =
-        "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step.";
     const double mfu = snapshot_.throughput.run.mfu().value_or(1);
     if (const double share = *untimed_ - explained_; share >= kHostLimit) {
-      add("host", share,
-          "The host limits the steps: the device is outside timed work for " +
-              whole_percent(*untimed_) + " of their time.",
-          advice);
+      add(kFindings.host, share, {}, untimed_);
     } else if (mfu < kLaunchBoundMfu && device_waits_for_launches()) {
-      add("launch", 1 - mfu,
-          "Launches seem to limit the steps: the device takes just as long as the host "
-          "takes to launch its work, at an MFU of " +
-              format_percent(mfu) + ".",
-          advice);
+      add(kFindings.launch, 1 - mfu);
     }
   }
 
@@ -268,44 +219,39 @@ class Limits {
   double waited_ = 0;
   double waited_for_pauses_ = 0;  // which is no longer in `step_`
   double explained_ = 0;
-  std::vector<Finding> found_;
+  std::vector<Bottleneck> found_;
 };
 
 }  // namespace
 
-std::vector<Finding> bottleneck_findings(DiagnosedProcesses processes, const Snapshot& snapshot,
-                                         std::span<const Finding> stragglers) {
+Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snapshot,
+                             Stragglers stragglers) {
   double steps = 0;
   std::uint64_t longest = 0;
   for (const DiagnosedProcess& process : processes) {
-    steps += static_cast<double>(process.monitor->settled().sum().count);
-    longest = std::max(longest, process.monitor->settled().sum().count);
+    steps += static_cast<double>(process.steady().count);
+    longest = std::max(longest, process.steady().count);
   }
-  if (longest < SettledSteps::kFewest) return {};
+  if (longest < kFewestForBottleneck) return {};
   MeanStep step;
   MeanStep trimmed;
   for (const DiagnosedProcess& process : processes) {
-    const SettledSteps& settled = process.monitor->settled();
-    if (settled.sum().count == 0) continue;
-    const auto count = static_cast<double>(settled.sum().count);
-    MeanStep own(settled.sum(), *process.paths);
+    if (process.steady().count == 0) continue;
+    const auto count = static_cast<double>(process.steady().count);
+    MeanStep own(process.steady(), *process.paths);
     // A wait that was long enough to be a stall is not in these steps.
     own.shorten_wait((process.waited_for_pauses - process.incidents.stalled_seconds) / count);
     step.add(own, count / steps);
-    MeanStep own_trimmed(settled.trimmed_sum(), *process.paths);
+    MeanStep own_trimmed(process.detectors->steady().trimmed_sum(), *process.paths);
     own_trimmed.shorten_wait(own_trimmed.seconds_in(Stage::communication) -
                              own.seconds_in(Stage::communication));
     trimmed.add(own_trimmed, count / steps);
   }
   // With no sections, nothing can be said either way.
   if (step.host.size() <= 1 || step.own_seconds() <= 0) return {};
-  std::vector<Finding> found = Limits(step, trimmed, snapshot, processes).find(stragglers);
-  if (!found.empty()) return found;
-  return {{.kind = "all_clear",
-           .severity = Severity::info,
-           .message = "All clear: nothing but its own work limits a step of " +
-                      format_time(Seconds(step.own_seconds())) + ", and it has not slowed.",
-           .evidence = {{"step_s", step.own_seconds()}}}};
+  return {.found = BottleneckFinder(step, trimmed, snapshot, processes).find(stragglers),
+          .step_s = step.own_seconds(),
+          .is_conclusive = longest >= kFewestForAllClear};
 }
 
 }  // namespace stepwatch::detail

@@ -1,0 +1,230 @@
+// Every finding that stepwatch can give. docs/findings.md lists them, and a test holds it to this.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <stepwatch/finding.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace stepwatch::detail {
+
+// What a finding says of the run's figures. A comparison repeats both, and an export the first.
+enum class FiguresAre : std::uint8_t { sound, partial, untypical };
+
+struct FindingKind {
+  const char* name = "";
+  const char* title = "";  // of a page whose most urgent finding it is
+  FiguresAre figures = FiguresAre::sound;
+  const char* passes_if = "";  // for a check on the measurement
+};
+
+struct FindingType {
+  FindingKind kind;
+  const char* cause = "";
+  Severity severity = Severity::warning;
+  std::string_view advice;            // "{}" is a blank, filled in from the case
+  Severity mild_severity = severity;  // for a stall that is over, or spikes that cost little
+};
+
+// The table, with a member for each row. Within one severity, the most urgent come first.
+struct FindingCatalogue {
+  using enum Severity;
+  using enum FiguresAre;
+  using Kind = FindingKind;
+  using Row = FindingType;
+
+  Row all_clear{{"all_clear"}, "", info, ""};
+
+  // Only in `top`.
+  Row died{{"died"}, "", error, "See the job's log."};
+  Row silent{{"silent"}, "", error, "See the job's log, or flush more often."};
+
+  static constexpr Kind kStall{"stall", "The job stalled", untypical};
+  Row stall{kStall, "", error, "Take its stack, as with py-spy dump or gdb.", warning};
+  Row past_stall{kStall, "", warning,
+                 "Look at what that code waits for: a lock, storage or the network."};
+  Row stopped_process{kStall, "stopped", error,
+                      "Look for a stop signal, a debugger or a paused machine.", warning};
+  Row failed_rendezvous{
+      kStall, "", error,
+      "Check that every rank has started, and can reach MASTER_ADDR and MASTER_PORT.", warning};
+  Row lost_rank{kStall, "", error, "See the log of {}.", warning};
+  Row all_ranks_wait{kStall, "", error,
+                     "Check the network, and that they call the same collectives.", warning};
+  Row waiting_rank{kStall, "", error, "See the report of all ranks, which says which.", warning};
+
+  // Where a section or a sensor accounts for one of these, the advice is that for it instead.
+  static constexpr Kind kSlowdown{"slowdown", "Steps slowed down", untypical};
+  Row sudden_slowdown{kSlowdown, "sudden", warning,
+                      "Check what else began on the host at that step."};
+  Row creeping_slowdown{kSlowdown, "creeping", warning, sudden_slowdown.advice};
+  Row section_slowdown{kSlowdown, "sudden", warning,
+                       "Compare {} in a slow step and a normal one, or time its parts."};
+  static constexpr Kind kStraggler{"straggler", "One rank holds the others up", untypical};
+  Row straggler{kStraggler, "", warning, "Check its device and host, or swap it with another's."};
+  Row slower_rank{kStraggler, "slower", warning, straggler.advice};
+  Row overloaded_rank{kStraggler, "more_work", warning,
+                      "Balance the batches, as by sorting or packing sequences."};
+  static constexpr Kind kMemoryGrowth{"memory_growth", "Memory keeps growing"};
+  Row host_memory_growth{kMemoryGrowth, "host", warning,
+                         "Look for a list or cache that gains tensors at each step, such as losses "
+                         "kept without .item()."};
+  Row device_memory_growth{kMemoryGrowth, "device", warning, host_memory_growth.advice};
+  static constexpr Kind kSpike{"spike", "Some steps spiked"};
+  Row periodic_spikes{kSpike, "periodic", warning, "Look for what else runs on the host.", info};
+  Row periodic_input_spikes{
+      kSpike, "periodic", warning,
+      "If each is an epoch's first batch, keep the loader's workers with persistent_workers=True. "
+      "Otherwise add prefetching, and check the storage.",
+      info};
+  Row irregular_spikes{kSpike, "irregular", warning, periodic_spikes.advice, info};
+  Row compilation_spikes{kSpike, "irregular", info,
+                         "Find what recompiles with TORCH_LOGS=recompiles."};
+
+  static constexpr Kind kBottleneck{"bottleneck", "A bottleneck limits the steps"};
+  Row input{kBottleneck, "input", warning,
+            "Add loader workers or prefetching, and check the storage that they read."};
+  Row gc{kBottleneck, "gc", warning,
+         "Call gc.freeze() after set-up, or collect at the same steps on every rank."};
+  Row communication{kBottleneck, "communication", warning,
+                    "Check the network, or reduce less often with gradient accumulation."};
+  Row wait_for_straggler{kBottleneck, "communication", warning,
+                         "Start with the straggler, rank {}."};
+  Row evaluation{kBottleneck, "evaluation", warning, "Evaluate less often, or on fewer samples."};
+  Row checkpoints{kBottleneck, "checkpoints", warning, "Save less often, or asynchronously."};
+  Row between_steps{
+      kBottleneck, "between_steps", warning,
+      "Put sections round what runs there, and do it less often or in the background."};
+  Row rollouts{
+      kBottleneck, "rollouts", warning,
+      "Run more environments or prompts in a batch, or collect rollouts while the model trains."};
+  Row padding{kBottleneck, "padding", warning, "Pack sequences, or batch those of like length."};
+  Row unattributed{kBottleneck, "unattributed", warning,
+                   "Put sections round the rest of the step."};
+  Row gap{kBottleneck, "unattributed", warning,
+          "{}Put a section round each part of that code to see which."};
+  Row host{kBottleneck, "host", warning,
+           "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step."};
+  Row launch{kBottleneck, "launch", warning, host.advice};
+
+  // About a run's files.
+  Row damaged_file{
+      {"damaged_file", "", partial}, "", error, "Check the disk, or copy the file again."};
+  Row incomplete{{"incomplete", "The run has not finished", partial},
+                 "",
+                 warning,
+                 "Read it again when it has ended, or see the job's log."};
+  Row missing_rank{
+      {"missing_rank", "", partial}, "", warning, "Copy every host's files into one folder."};
+  Row restart{{"restart", "", untypical}, "", info, ""};
+
+  // About what was dropped.
+  Row invalid_name{
+      {"invalid_name"}, "", warning, "See \"{}\" for their time, and correct the names."};
+  Row invalid_value{{"invalid_value"}, "", warning, "Check the times and amounts that are given."};
+  Row overflow{{"overflow"}, "", warning, "Keep ids and step numbers out of names."};
+  Row internal_error{{"internal_error"}, "", warning, "See standard error for the first."};
+  Row failed_write{{"failed_write"}, "", warning, "Check the disk, and its free space."};
+  Row unsaved_observation{{"unsaved_observation"}, "", warning, failed_write.advice};
+  Row device_error{{"device_error", "", untypical}, "", warning, "See the driver's log."};
+  Row device_queue_full{
+      {"device_queue_full", "", untypical}, "", warning, "Time fewer, larger blocks."};
+  Row graph_capture{{"graph_capture"}, "", info, "Put a section round the replay."};
+  Row device_pending{{"device_pending"}, "", info, "Call wait_for_devices() to wait for it."};
+
+  // Checks on the measurement.
+  Row over_peak{{"over_peak"},
+                "",
+                warning,
+                "Check the count of FLOPs or bytes, the dtype, the peak, and {}."};
+  static constexpr Kind kCoverage{"wall_coverage", "The timings do not add up to the wall time",
+                                  sound, "What was timed covers the wall time"};
+  Row steps_uncovered{kCoverage, "", error, unattributed.advice};
+  Row steps_overcovered{kCoverage, "", error,
+                        "Check whether time is added twice, or steps end long before their work."};
+  Row span_uncovered{kCoverage, "", error,
+                     "Time what runs between them, such as sampling or copies."};
+  Row span_overcovered{kCoverage, "", error,
+                       "Clear after the warm-up, record each time once, and wait for the device "
+                       "before the inference stops."};
+  Row unbalanced{{"unbalanced", "", sound, "Every start has its stop"},
+                 "",
+                 error,
+                 "Pair them on one thread, or use measure."};
+  static constexpr Kind kOverhead{"overhead", "", sound, "Measuring costs little"};
+  Row overhead{kOverhead, "", warning, "Time fewer, larger blocks, or sample them less often."};
+  Row lost_samples{kOverhead, "", warning, "See standard error for the first of each kind."};
+  Row sync_fidelity{{"sync_fidelity", "", sound, "Work was timed, and not only its launch"},
+                    "",
+                    warning,
+                    "Give the operations their device or stream."};
+  static constexpr Kind kTokens{"token_accounting", "", sound,
+                                "The output head ran once for each token"};
+  Row head_calls{kTokens, "", warning,
+                 "Check the count, and that the head is timed once for each."};
+  Row token_count{kTokens, "", warning, "Give each pass its tokens, and leave the count unset."};
+  Row gemm_dominance{{"gemm_dominance", "", sound, "Matrix products take most of the time"},
+                     "",
+                     warning,
+                     "Look at \"{}\", or declare its role if it is one."};
+
+  // Of a comparison of two runs.
+  Row definitions_differ{{"definitions_differ"},
+                         "",
+                         warning,
+                         "To compare them, record both runs in the same way with one version."};
+  Row hardware_differs{{"hardware_differs"}, "", warning, "Run both on the same hardware."};
+  Row world_size_differs{{"world_size_differs"}, "", warning, "Run both on as many ranks."};
+  Row convention_differs{{"convention_differs"}, "", warning, "Count FLOPs alike in both."};
+  Row dtype_differs{{"dtype_differs"}, "", warning, "Compare their TFLOP/s instead."};
+  Row same_run{{"same_run"}, "", warning, "Give two different runs."};
+  static constexpr Kind kWorkDiffers{"work_differs"};
+  Row tokens_in_one_run{kWorkDiffers, "", warning, "Count tokens in both."};
+  Row work_differs{kWorkDiffers, "", info, ""};
+  Row too_few_steps{{"too_few_steps"}, "", warning, "Run for longer."};
+  Row drift{{"drift"}, "", warning, "Run for longer, or on a quieter machine."};
+  Row long_warmup{{"long_warmup"}, "", info, ""};
+  Row cause_of_change{{"cause"}, "", info, ""};
+
+  // Of benchmarks.
+  Row bench_noisy{
+      {"bench_noisy"}, "", warning, "Look for other load, a changing clock speed or uneven work."};
+  Row bench_unstable{{"bench_unstable"}, "", warning, "Give it more time, or a quieter machine."};
+  static constexpr Kind kTooShort{"bench_too_short"};
+  Row bench_too_short{kTooShort, "", warning, "Give each sample more work."};
+  Row bench_empty{kTooShort, "", warning,
+                  "Check whether the work is optimised away, or on another stream."};
+  Row bench_inconclusive{
+      {"bench_inconclusive"}, "", warning, "Give it more time, or another tolerance."};
+};
+
+inline constexpr FindingCatalogue kFindings;
+
+// The rows, in order.
+STEPWATCH_API std::span<const FindingType> finding_types();
+
+// `message` holds only the evidence.
+Finding make_finding(const FindingType& type, std::string message, std::string_view blank = {});
+std::string advice_of(const FindingType& type, std::string_view blank = {});
+
+inline bool is_kind_of(const FindingType& type, const Finding& finding) {
+  return finding.kind == type.kind.name;
+}
+// The first row of its kind, or the end for one of the user's own checks.
+std::span<const FindingType>::iterator find_kind(const Finding& finding);
+
+inline void append(std::vector<Finding>& found, std::span<const Finding> more) {
+  found.insert(found.end(), more.begin(), more.end());
+}
+
+// The message and the advice as one text.
+inline std::string with_advice(const Finding& finding) {
+  return finding.advice.empty() ? finding.message : finding.message + " " + finding.advice;
+}
+
+}  // namespace stepwatch::detail

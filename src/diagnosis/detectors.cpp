@@ -1,0 +1,210 @@
+#include "diagnosis/detectors.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/sums.hpp"
+#include "data/finding_catalogue.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+// So many outliers in a row are a new level, and so a matter for the slowdown tracker.
+constexpr std::size_t kLongestBurst = 16;
+constexpr double kFarAboveBurst = 4;
+constexpr double kSettlingRatio = 0.8;
+// Under half of the steps that a baseline starts from, so that they cannot set its level alone.
+constexpr std::size_t kWarmupStepsToLearn = 7;
+constexpr std::size_t kMostTraces = 256;
+
+}  // namespace
+
+double Detectors::usual_seconds() const {
+  // The first step alone says little of the others.
+  return steps_seen_ >= 2 ? usual_.seconds() : 0;
+}
+
+Attribution Detectors::cause_of(const StepRow& row, const PathList& paths,
+                                bool with_side_tasks) const {
+  const StepRow& usual = end_of_warmup_.empty() ? slowdowns_.usual() : end_of_warmup_.back().first;
+  return attribute(MeanStep(usual, paths), MeanStep(row, paths),
+                   {.with_side_tasks = with_side_tasks});
+}
+
+std::optional<Alarm> Detectors::add_step(const StepRow& row, const StepFacts& facts,
+                                         const PathList& paths) {
+  if (next_index_ == 0) sensors_.begin_at(row.start_ns + (row.total_ns / row.count));
+  next_index_ = row.index + row.count;
+  last_was_normal_ = false;
+  trains_ = trains_ || facts.has_update;
+  // A pause, such as an evaluation, is spread over the steps since the one before it.
+  if (row.is_warmup && row.pause.ns > 0) pauses_.count = 0;
+  if (!row.is_warmup) pauses_.pause.merge(row.pause);
+  accumulate(pauses_.count, row.count);
+  stalls_.learn_loop(row, paths);
+  skips_rollouts_ = skips_rollouts_ || (facts.has_update && (facts.rollout == 0 || row.count > 1));
+  const bool is_stuck = row.count == 1 && longest_rollout_ > 0 &&
+                        facts.rollout > stalls_.limit(usual_seconds(), longest_rollout_);
+  // One that took far too long raises the limit only by degrees, in case it is the new length.
+  if (row.count == 1)
+    longest_rollout_ = is_stuck ? 2 * longest_rollout_ : std::max(longest_rollout_, facts.rollout);
+  // A rollout that only some steps have would make each of those a spike.
+  if (facts.rollout == 0 || !skips_rollouts_ || is_stuck) return check_step(row, row, facts, paths);
+  const StepRow checked = stages_.without_rollouts(row, paths);
+  return check_step(row, checked, facts_of(checked, paths), paths);
+}
+
+std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& checked,
+                                           const StepFacts& facts, const PathList& paths) {
+  const double usual = usual_seconds();
+  // Of a merged row, only the slowest step can be told from the rest.
+  const double longest = row.count == 1 ? facts.own_seconds()
+                                        : to_seconds(checked.slowest_ns).count() -
+                                              (facts.side_tasks * static_cast<double>(row.count));
+  const bool has_that_much_work = row.count == 1 && usual_.excess_of(facts) < facts.seconds / 2;
+  const double limit = row.excluded ? stalls_.limit_of_slow_step(usual) : stalls_.limit(usual);
+  if (usual > 0 && longest > limit && !has_that_much_work) {
+    const bool is_new = stalls_.add_long_step(row, longest, usual, cause_of(checked, paths, false));
+    if (std::exchange(last_was_stall_, true)) usual_.lengthen();
+    return is_new ? std::optional(
+                        Alarm{.kind = FindingCatalogue::kStall.name, .step = row.slowest_index})
+                  : std::nullopt;
+  }
+  last_was_stall_ = false;
+  stalls_.add_usual_step();
+  serves_requests_ = serves_requests_ || facts.is_prefill;
+  if (facts.is_prefill) return std::nullopt;
+  const double own_seconds =
+      std::max(facts.own_seconds() - facts.rollout, 0.0) * static_cast<double>(row.count);
+  if (steps_seen_++ == 0) first_seconds_ = own_seconds;
+  if (seconds_after_warmup_ == 0) learn_from_warmup(checked, facts);
+  if (row.is_warmup || row.excluded) {
+    accumulate(warmup_steps_, row.count);
+    warmup_seconds_ += own_seconds;
+    return std::nullopt;
+  }
+  seconds_after_warmup_ += to_seconds(row.total_ns).count();
+  if (row.is_steady(facts.has_compiled)) {
+    steady_.add(row);
+    steady_own_seconds_ += own_seconds;
+  }
+  return add_later_step(checked, facts, paths);
+}
+
+// The warm-up has no spike and no slowdown. But it shows how long a step may take before it is a
+// stall, and where its end has settled, the first steps after it can be held against that.
+void Detectors::learn_from_warmup(const StepRow& row, const StepFacts& facts) {
+  const bool is_over = !row.is_warmup && !row.excluded;
+  if (facts.seconds < kSettlingRatio * usual_.seconds() || (!is_over && usual_.is_outlier(facts))) {
+    usual_.start_over();
+    end_of_warmup_.clear();
+  }
+  if (!is_over) {
+    usual_.add(facts);
+    end_of_warmup_.emplace_back(row, facts);
+    if (end_of_warmup_.size() > kWarmupStepsToLearn) end_of_warmup_.pop_front();
+    return;
+  }
+  for (const auto& [earlier, its_facts] : std::exchange(end_of_warmup_, {})) {
+    input_.check_step(its_facts, slowdowns_);
+    slowdowns_.check_step(its_facts);
+    slowdowns_.add_to_means(earlier, its_facts);
+    input_.add_to_means(earlier, its_facts);
+  }
+}
+
+std::optional<Alarm> Detectors::add_later_step(const StepRow& row, const StepFacts& facts,
+                                               const PathList& paths) {
+  std::optional<Alarm> alarm;
+  const bool is_outlier = row.count == 1 && usual_.is_outlier(facts);
+  if (!is_outlier && !outliers_.empty()) alarm = group_spikes(paths);
+  if (input_.check_step(facts, slowdowns_))
+    alarm = {.kind = FindingCatalogue::kSlowdown.name, .step = input_.latest_onset()};
+  if (slowdowns_.check_step(facts))
+    alarm = {.kind = FindingCatalogue::kSlowdown.name, .step = slowdowns_.latest()->onset};
+  if (!is_outlier) {
+    add_to_means(row, facts);
+    last_was_normal_ = slowdowns_.is_normal() && facts.side_tasks == 0;
+    return alarm;
+  }
+  outliers_.emplace_back(row, facts);
+  if (outliers_.size() < kLongestBurst) return alarm;
+  // They are a new level, but for any that is far above that too.
+  const double most = kFarAboveBurst * facts.seconds;
+  auto level = outliers_;
+  std::erase_if(outliers_, [most](const auto& outlier) { return outlier.second.seconds <= most; });
+  std::erase_if(level, [most](const auto& outlier) { return outlier.second.seconds > most; });
+  group_spikes(paths);
+  usual_.start_over();
+  for (const auto& [slow_row, slow_facts] : level) add_to_means(slow_row, slow_facts);
+  return alarm;
+}
+
+void Detectors::add_to_means(const StepRow& row, const StepFacts& facts) {
+  usual_.add(facts);
+  slowdowns_.add_to_means(row, facts);
+  input_.add_to_means(row, facts);
+}
+
+std::optional<Alarm> Detectors::group_spikes(const PathList& paths) {
+  std::optional<Alarm> alarm;
+  for (const auto& [row, facts] : outliers_) {
+    const std::uint64_t count = spikes_.add(facts, usual_, cause_of(row, paths, true));
+    if (!alarm)
+      alarm = {.kind = FindingCatalogue::kSpike.name, .step = row.index, .is_news = false};
+    alarm->is_news = alarm->is_news || std::has_single_bit(count);
+  }
+  outliers_.clear();
+  return alarm;
+}
+
+std::optional<Alarm> Detectors::add_status(const Status& status, const PathList& paths) {
+  // A server with no request is idle.
+  if (serves_requests_ && status.open.empty()) return std::nullopt;
+  const StallDetector::Expected expected{.step = next_index_,
+                                         .usual_seconds = usual_seconds(),
+                                         .first_seconds = first_seconds_,
+                                         .rollout_seconds = longest_rollout_,
+                                         .trains = trains_};
+  if (!stalls_.add_status(status, expected, paths)) return std::nullopt;
+  return Alarm{.kind = FindingCatalogue::kStall.name, .step = next_index_};
+}
+
+void Detectors::add_reading(const SensorReading& reading) {
+  sensors_.add(reading);
+  stalls_.add_reading(reading.now_ns);
+  slowdowns_.note_sensor_moves(sensors_, reading.now_ns);
+  input_.note_sensor_moves(sensors_, reading.now_ns);
+}
+
+void Detectors::add_trace(std::uint64_t step) {
+  traced_.push_back(step);
+  if (traced_.size() > kMostTraces) traced_.pop_front();
+}
+
+Incidents Detectors::incidents(const PathList& paths) const {
+  Incidents all{.warmup_steps = warmup_steps_,
+                .warmup_seconds = warmup_seconds_,
+                .slow_seconds = slowdowns_.lost_seconds() + spikes_.lost_seconds(),
+                .stalled_seconds = stalls_.lost_seconds(),
+                .ended_stalls = stalls_.ended_count(),
+                .slowdowns = slowdowns_.slowdowns(),
+                .spikes = spikes_.groups(),
+                .stalls = stalls_.stalls()};
+  input_.add_to(all, paths);
+  return all;
+}
+
+bool Detectors::has_trace(std::uint64_t first, std::uint64_t last) const {
+  return std::ranges::any_of(traced_,
+                             [=](std::uint64_t step) { return step >= first && step <= last; });
+}
+
+double Detectors::warmup_excess_seconds(const Incidents& incidents) const {
+  if (steady_.sum.count == 0) return 0;
+  const double usual = steady_own_seconds_ / static_cast<double>(steady_.sum.count);
+  return std::max(incidents.warmup_seconds - (usual * static_cast<double>(incidents.warmup_steps)),
+                  0.0);
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,122 @@
+// What accounts for each thing that was detected, as plain data that wording/ puts into words.
+// What several ranks saw of one incident is one explanation, about the rank where it arose.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "diagnosis/diagnosed_process.hpp"
+
+namespace stepwatch::detail {
+
+// What a finding points at. Every explanation has one.
+struct Blame {
+  std::optional<Path> section;
+  std::optional<int> rank;
+};
+
+struct ExplainedSlowdown {
+  Blame blame;
+  const DiagnosedProcess* process = nullptr;  // whose own work slowed most
+  const Slowdown* slowdown = nullptr;
+  std::size_t ranks = 1;      // that saw it
+  bool stands_apart = false;  // from most other ranks
+  bool waits_for_straggler = false;
+  Attribution cause;
+  std::vector<SensorMove> moved;
+  double before_s = 0;
+  double after_s = 0;
+};
+
+struct ExplainedSpikes {
+  Blame blame;
+  const DiagnosedProcess* process = nullptr;  // that lost most
+  const SpikeGroup* group = nullptr;
+  std::size_t ranks = 1;
+  bool stands_apart = false;
+  double share = 0;  // of the steps' time
+  bool is_costly = false;
+};
+
+struct StalledProcess {
+  const DiagnosedProcess* process = nullptr;
+  const Stall* stall = nullptr;
+
+  [[nodiscard]] std::uint64_t step() const { return process->first_step + stall->step; }
+  [[nodiscard]] bool waits() const;  // for other ranks
+};
+using StalledProcesses = std::vector<StalledProcess>;
+
+struct ExplainedStall {
+  Blame blame;
+  const FindingType* type = nullptr;
+  StalledProcesses all;
+  StalledProcess lead;  // one that holds the others up, if any does
+  double seconds = 0;
+  bool is_over = false;
+  const DiagnosedProcess* absent = nullptr;  // the one that was stopped, or is lost
+};
+
+struct ExplainedStraggler {
+  Blame blame;
+  Straggler straggler;
+  Attribution cause;  // against the other ranks
+};
+
+struct ExplainedGrowth {
+  Blame blame;
+  const DiagnosedProcess* process = nullptr;  // that grew most
+  Growth growth;
+  std::uint64_t processes = 0;
+};
+
+struct Bottleneck {
+  Blame blame;
+  const FindingType* type = nullptr;
+  double share = 0;  // of the time, which removing it would save
+  Path place;        // the section or gap with most of it; empty where that says nothing
+  // Of the positions that are padding, of the device's time outside timed work, or of all gaps.
+  std::optional<double> other_share;
+  int straggler = 0;  // that the ranks wait for
+};
+
+struct Bottlenecks {
+  std::vector<Bottleneck> found;  // the largest first
+  double step_s = 0;
+  bool is_conclusive = false;  // there are enough steps for none to mean health
+};
+
+using Stragglers = std::span<const Straggler>;
+
+std::vector<ExplainedSlowdown> explain_slowdowns(DiagnosedProcesses processes,
+                                                 Stragglers stragglers);
+std::vector<ExplainedSpikes> explain_spikes(DiagnosedProcesses processes);
+std::vector<ExplainedStall> explain_stalls(DiagnosedProcesses processes);
+std::vector<ExplainedStraggler> explain_stragglers(DiagnosedProcesses processes,
+                                                   Stragglers stragglers);
+std::vector<ExplainedGrowth> explain_memory_growth(DiagnosedProcesses processes);
+// `snapshot` covers the same steps.
+Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snapshot,
+                             Stragglers stragglers);
+
+// Groups what each process saw by incident. `joins` is asked of a group's first and a later one.
+template <class Seen, class Joins>
+std::vector<std::vector<Seen>> group_across_ranks(std::vector<Seen> all, Joins joins) {
+  std::ranges::stable_sort(all, {}, &Seen::step);
+  std::vector<std::vector<Seen>> groups;
+  std::set<const DiagnosedProcess*> in_last;
+  for (Seen& one : all) {
+    if (groups.empty() || !one.process->rank || in_last.contains(one.process) ||
+        !joins(groups.back().front(), one)) {
+      groups.emplace_back();
+      in_last.clear();
+    }
+    in_last.insert(one.process);
+    groups.back().push_back(std::move(one));
+  }
+  return groups;
+}
+
+}  // namespace stepwatch::detail

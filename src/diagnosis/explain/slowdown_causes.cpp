@@ -1,0 +1,113 @@
+// Which rank, section and sensors account for each slowdown.
+#include <algorithm>
+#include <functional>
+#include <limits>
+
+#include "base/sums.hpp"
+#include "diagnosis/explain/explanations.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kSameOnset = 64;
+
+struct RankSlowdown {
+  RankSlowdown(const DiagnosedProcess& own_process, const Slowdown& own_slowdown)
+      : process(&own_process),
+        slowdown(&own_slowdown),
+        before(slowdown->before, *process->paths),
+        during(slowdown->during, *process->paths) {
+    const AttributionOptions all{.scale = ratio(during.work, before.work).value_or(1)};
+    if (slowdown->scope != SlowdownScope::whole) hold_other_stages(all.scale);
+    cause = attribute(before, during, all);
+    own_rise = attribute(before, during, {.scale = all.scale, .with_communication = false}).rise;
+  }
+
+  // Those that the slowdown does not stand for are as they were before it.
+  void hold_other_stages(double scale) {
+    const bool is_input = slowdown->scope == SlowdownScope::input;
+    for (auto& [key, part] : during.host) {
+      if ((part.stage == Stage::input) == is_input) continue;
+      const auto earlier = before.host.find(key);
+      const double held = earlier == before.host.end() ? 0 : scale * earlier->second.seconds;
+      if (key.size() <= 1) during.seconds += held - part.seconds;
+      part.seconds = held;
+    }
+    if (is_input) before.device = during.device = {};
+  }
+
+  [[nodiscard]] std::uint64_t step() const { return process->first_step + slowdown->shift.onset; }
+  [[nodiscard]] std::uint64_t end() const {
+    return slowdown->shift.end
+               ? process->first_step + *slowdown->shift.end
+               : process->first_step + slowdown->during.index + slowdown->during.count;
+  }
+  [[nodiscard]] std::vector<SensorMove> moved() const {
+    if (slowdown->moved) return *slowdown->moved;
+    const auto until =
+        slowdown->shift.end ? slowdown->end_ns() : std::numeric_limits<std::uint64_t>::max();
+    return process->detectors->sensors().moved(slowdown->onset_ns, until);
+  }
+
+  const DiagnosedProcess* process;
+  const Slowdown* slowdown;
+  MeanStep before;
+  MeanStep during;
+  Attribution cause;
+  double own_rise = 0;  // without its wait for others
+};
+
+using Cluster = std::vector<RankSlowdown>;
+
+// Whether the first rank's own work slowed far more than that of most.
+bool stands_apart(const Cluster& cluster, std::size_t processes) {
+  const RankSlowdown& first = cluster.front();
+  if (first.own_rise < first.cause.rise / 2) return false;
+  const std::size_t middle = std::max<std::size_t>(processes / 2, 1);
+  if (middle < cluster.size()) return cluster[middle].own_rise < first.own_rise / 2;
+  // Ranks that wait for each other all slow down. Noise hid it from the others, whose own work may
+  // have grown just as much.
+  const bool in_lockstep = processes > 1 && first.before.seconds_in(Stage::communication) > 0;
+  return !in_lockstep || first.cause.singled_out || !first.moved().empty();
+}
+
+ExplainedSlowdown explain_cluster(Cluster& cluster, std::size_t ranks, Stragglers stragglers) {
+  std::ranges::stable_sort(cluster, std::greater(), &RankSlowdown::own_rise);
+  const RankSlowdown& lead = cluster.front();
+  const bool apart = stands_apart(cluster, ranks);
+  const auto straggler = std::ranges::find_if(
+      stragglers, [&](const Straggler& one) { return one.onset < lead.end(); });
+  const bool waits = straggler != stragglers.end() && lead.cause.singles_out(Stage::communication);
+  const std::optional<int> own_rank = apart ? lead.process->rank : std::nullopt;
+  return {.blame = {lead.cause.section(), waits ? straggler->rank : own_rank},
+          .process = lead.process,
+          .slowdown = lead.slowdown,
+          .ranks = cluster.size(),
+          .stands_apart = apart,
+          .waits_for_straggler = waits,
+          .cause = lead.cause,
+          .moved = lead.moved(),
+          .before_s = lead.before.own_seconds(),
+          .after_s = lead.during.own_seconds()};
+}
+
+}  // namespace
+
+std::vector<ExplainedSlowdown> explain_slowdowns(DiagnosedProcesses processes,
+                                                 Stragglers stragglers) {
+  Cluster all;
+  for (const DiagnosedProcess& process : processes) {
+    for (const Slowdown& slowdown : process.incidents.slowdowns)
+      all.emplace_back(process, slowdown);
+  }
+  const auto joins = [](const RankSlowdown& first, const RankSlowdown& later) {
+    return later.step() < std::max(first.end(), first.step() + kSameOnset);
+  };
+  const std::size_t ranks = count_ranks(processes);
+  std::vector<ExplainedSlowdown> found;
+  for (Cluster& cluster : group_across_ranks(std::move(all), joins))
+    found.push_back(explain_cluster(cluster, ranks, stragglers));
+  return found;
+}
+
+}  // namespace stepwatch::detail

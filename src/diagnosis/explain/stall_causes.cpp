@@ -1,0 +1,102 @@
+// Which of the stalled ranks the others wait for, and why.
+#include <algorithm>
+#include <set>
+
+#include "base/limits.hpp"
+#include "diagnosis/explain/explanations.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+std::set<const DiagnosedProcess*> stalled_for(double least_seconds, const StalledProcesses& group) {
+  std::set<const DiagnosedProcess*> processes;
+  for (const StalledProcess& one : group) {
+    if (one.stall->seconds >= least_seconds) processes.insert(one.process);
+  }
+  return processes;
+}
+
+// As when one rank saves a checkpoint for all or works between epochs, and so has no stall of its
+// own.
+bool waits_for_eval_or_checkpoint(const StalledProcesses& group, DiagnosedProcesses processes) {
+  if (!std::ranges::all_of(group, &StalledProcess::waits)) return false;
+  const std::set<const DiagnosedProcess*> waiting = stalled_for(0, group);
+  return std::ranges::any_of(processes, [&](const DiagnosedProcess& process) {
+    return !waiting.contains(&process) && std::max(process.longest_eval_or_checkpoint_s,
+                                                   process.detectors->longest_pause_seconds()) >
+                                              0.6 * group.front().stall->seconds;
+  });
+}
+
+// One that stopped writing as the stall began. Hosts' clocks differ, but a stall's age does not
+// depend on them.
+const DiagnosedProcess* lost_process(const ExplainedStall& stall, DiagnosedProcesses processes) {
+  if (stall.lead.stall->ended) return nullptr;
+  const auto still_writing = stalled_for(stall.seconds - kMissedFlushesS, stall.all);
+  const auto lost = std::ranges::find_if(processes, [&](const DiagnosedProcess& process) {
+    return !still_writing.contains(&process) && process.silent_seconds > kMissedFlushesS &&
+           process.silent_seconds < stall.seconds + kMissedFlushesS;
+  });
+  return lost == processes.end() ? nullptr : &*lost;
+}
+
+ExplainedStall explain_stall(const StalledProcesses& group, DiagnosedProcesses processes) {
+  ExplainedStall found;
+  found.all = group;
+  found.is_over = true;
+  StalledProcesses holding;
+  StalledProcesses frozen;
+  for (const StalledProcess& one : group) {
+    if (!one.waits()) holding.push_back(one);
+    if (one.stall->frozen) frozen.push_back(one);
+    found.seconds = std::max(found.seconds, one.stall->seconds);
+    found.is_over &= one.stall->ended || one.process->ended || one.process->replaced;
+  }
+  found.lead = holding.empty() ? group.front() : holding.front();
+  const Path& section = found.lead.stall->section;
+  if (frozen.empty()) found.blame.section = if_section(section);
+
+  if (!frozen.empty()) {
+    found.type = &kFindings.stopped_process;
+    if (frozen.size() == 1) found.absent = frozen.front().process;
+  } else if (!section.empty() && names_rendezvous(section.back())) {
+    found.type = &kFindings.failed_rendezvous;
+  } else if (holding.empty()) {
+    found.absent = lost_process(found, processes);
+    found.type = count_ranks(processes) > 1 ? &kFindings.all_ranks_wait : &kFindings.waiting_rank;
+    if (found.absent != nullptr) found.type = &kFindings.lost_rank;
+  } else {
+    found.type = found.is_over ? &kFindings.past_stall : &kFindings.stall;
+    if (holding.size() == 1) found.blame.rank = found.lead.process->rank;
+  }
+  if (found.absent != nullptr) found.blame.rank = found.absent->rank;
+  return found;
+}
+
+}  // namespace
+
+bool StalledProcess::waits() const {
+  return std::ranges::any_of(stall->section, [](const std::string& name) {
+    return stage_by_name(name) == Stage::communication || names_rendezvous(name);
+  });
+}
+
+std::vector<ExplainedStall> explain_stalls(DiagnosedProcesses processes) {
+  StalledProcesses all;
+  for (const DiagnosedProcess& process : processes) {
+    for (const Stall& stall : process.incidents.stalls) all.push_back({&process, &stall});
+  }
+  // A rank that hangs after its collective holds the others up in their next step.
+  const auto joins = [](const StalledProcess& first, const StalledProcess& later) {
+    return later.step() <= first.step() + 1;
+  };
+  const auto counts = [](const StalledProcess& one) { return one.process->counts(*one.stall); };
+  std::vector<ExplainedStall> found;
+  for (const StalledProcesses& group : group_across_ranks(std::move(all), joins)) {
+    if (std::ranges::any_of(group, counts) && !waits_for_eval_or_checkpoint(group, processes))
+      found.push_back(explain_stall(group, processes));
+  }
+  return found;
+}
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,161 @@
+// Slowdowns, spikes, stragglers and growing memory in words.
+#include "base/sums.hpp"
+#include "base/units.hpp"
+#include "diagnosis/wording/wording.hpp"
+
+namespace stepwatch::detail {
+
+Finding describe(const LevelShift& shift, std::uint64_t first_step) {
+  Finding finding =
+      make_finding(shift.creeping ? kFindings.creeping_slowdown : kFindings.sudden_slowdown, "");
+  finding.onset_step = first_step + shift.onset;
+  finding.ratio = shift.creeping && !shift.end ? shift.latest_ratio : shift.ratio;
+  const std::string size = *finding.ratio < 2 ? whole_percent(*finding.ratio - 1) + " slower"
+                                              : format_factor(*finding.ratio) + " as slow";
+  const std::string onset =
+      (shift.creeping ? "about step " : "step ") + format_count(*finding.onset_step);
+  if (shift.end) {
+    finding.end_step = first_step + *shift.end;
+    finding.message = "Steps were " + size + " from " + onset + " to step " +
+                      format_count(*finding.end_step) + ".";
+  } else if (shift.creeping) {
+    finding.message = "Steps have crept up since " + onset + ", and are now " + size + ".";
+  } else {
+    finding.message = "Steps are " + size + " since " + onset + ".";
+  }
+  return finding;
+}
+
+Finding describe(const ExplainedSlowdown& slowdown) {
+  const LevelShift& shift = slowdown.slowdown->shift;
+  const DiagnosedProcess& process = *slowdown.process;
+  const Attribution& cause = slowdown.cause;
+  Finding finding = blaming(slowdown.blame, describe(shift, process.first_step));
+  const std::string whose = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
+  finding.message += " " + describe(cause, slowdown.stands_apart ? on_process(process) : whose);
+  if (!slowdown.moved.empty())
+    finding.message +=
+        (cause.singled_out ? ", and " : ". At its onset ") + describe(slowdown.moved);
+  finding.message += '.';
+  if (slowdown.slowdown->scope == SlowdownScope::input)
+    finding.message += " Changes in the rest of the step are left out.";
+  if (slowdown.slowdown->scope == SlowdownScope::rest)
+    finding.message += " Slower input has its own finding.";
+
+  const char* about_sensor =
+      slowdown.moved.empty() ? nullptr : facts_of(slowdown.moved.front().sensor).advice;
+  if (slowdown.waits_for_straggler) {
+    const std::string rank = std::to_string(finding.rank.value_or(0));
+    finding.message += " They wait for rank " + rank + ".";
+    finding.advice = advice_of(kFindings.wait_for_straggler, rank);
+  } else if (about_sensor != nullptr) {
+    finding.advice = about_sensor;
+  } else if (cause.singled_out) {
+    finding.advice = advice_for(cause.changes.front().section, cause.changes.front().stage);
+  } else {
+    finding.message += " The evidence singles out no cause.";
+  }
+  finding.message += trace_note(process, shift.onset, shift.onset);
+
+  finding.evidence = {{"before_s", slowdown.before_s},
+                      {"after_s", slowdown.after_s},
+                      {"lost_s", slowdown.slowdown->lost_seconds()}};
+  if (finding.section) finding.evidence["section_share"] = cause.changes.front().share;
+  for (const SensorMove& move : slowdown.moved) {
+    finding.evidence[std::string(sensor_name(move.sensor)) + "_before"] = move.before;
+    finding.evidence[std::string(sensor_name(move.sensor)) + "_after"] = move.after;
+  }
+  return finding;
+}
+
+Finding describe(const ExplainedSpikes& spikes) {
+  const SpikeGroup& group = *spikes.group;
+  const DiagnosedProcess& process = *spikes.process;
+  const std::optional<std::uint64_t> period = period_of(group);
+  const std::string how_often =
+      period ? ", one every " + counted(*period, "step") : ", with no period";
+  const FindingType& type = period ? kFindings.periodic_spikes : kFindings.irregular_spikes;
+  Finding finding = blaming(
+      spikes.blame,
+      make_finding(
+          type,
+          counted(group.count, "spike") +
+              (group.singled_out ? " in " + place_name(group.cause.section)
+                                 : " with no one section to blame") +
+              (spikes.stands_apart ? on_process(process) : " on " + counted(spikes.ranks, "rank")) +
+              (group.count == 1 ? "" : how_often) + ": step " +
+              format_count(process.first_step + group.worst) + " took " +
+              format_time(Seconds(group.worst_seconds)) + ", against a usual " +
+              format_time(Seconds(group.usual_seconds)) +
+              (group.count == 1 ? ". It cost " : ". They cost ") + format_percent(spikes.share) +
+              " of the steps' time" + (process.is_live ? " so far." : ".") +
+              trace_note(process, group.first, group.latest.back())));
+  if (!spikes.is_costly) finding.severity = type.mild_severity;
+  if (group.cause.stage == Stage::input && period) {
+    finding.advice = kFindings.periodic_input_spikes.advice;
+  } else if (group.cause.stage == Stage::communication && process.is_live) {
+    finding.advice = kFindings.waiting_rank.advice;
+    finding.message += " Another rank may have been evaluating, saving or slow.";
+  } else if (group.singled_out) {
+    finding.advice = advice_for(group.cause.section, group.cause.stage);
+  }
+  finding.onset_step = process.first_step + group.first;
+  finding.end_step = process.first_step + group.latest.back() + 1;
+  finding.ratio = ratio(group.worst_seconds, group.usual_seconds);
+  finding.evidence = {{"count", static_cast<double>(group.count)},
+                      {"worst_step", static_cast<double>(process.first_step + group.worst)},
+                      {"worst_s", group.worst_seconds},
+                      {"usual_s", group.usual_seconds},
+                      {"lost_s", group.lost_seconds}};
+  if (period) finding.evidence["period_steps"] = static_cast<double>(*period);
+  return finding;
+}
+
+Finding describe(const ExplainedStraggler& explained) {
+  const Straggler& one = explained.straggler;
+  const Attribution& cause = explained.cause;
+  std::string message = (one.since ? "Since step " + format_count(*one.since) + ", the" : "The") +
+                        " other ranks wait for rank " + std::to_string(one.rank) + " in " +
+                        whole_percent(one.share_of_steps) + " of steps, by " +
+                        format_time(Seconds(one.lost_s / one.steps)) + " each time; that is " +
+                        whole_percent(one.share_of_time) + " of the job's time. ";
+  const FindingType* type = one.work_ratio ? &kFindings.slower_rank : &kFindings.straggler;
+  if (one.has_more_work()) {
+    type = &kFindings.overloaded_rank;
+    message +=
+        "It has more work: " + format_factor(one.work_ratio.value_or(1)) + " that of the others.";
+  } else {
+    message += one.work_ratio ? "It is slower at the same work."
+                              : "With no work recorded, it may have more or be slower.";
+    if (!one.since) message += " " + describe(cause, "") + ".";
+  }
+  Finding finding = blaming(explained.blame, make_finding(*type, message));
+  if (cause.singled_out && !cause.singles_out(Stage::other))
+    finding.advice = advice_for(cause.changes.front().section, cause.changes.front().stage);
+  finding.onset_step = one.onset;
+  finding.ratio = one.time_ratio;
+  finding.evidence = {{"steps", one.steps},
+                      {"share_of_steps", one.share_of_steps},
+                      {"wait_s", one.lost_s / one.steps},
+                      {"lost_s", one.lost_s}};
+  if (one.work_ratio) finding.evidence["work_ratio"] = *one.work_ratio;
+  return finding;
+}
+
+Finding describe(const ExplainedGrowth& explained) {
+  const Growth& growth = explained.growth;
+  const bool on_host = growth.sensor == Sensor::resident;
+  const double rate = (growth.to - growth.from) / growth.seconds;
+  const std::uint64_t others = explained.processes - 1;
+  Finding finding = make_finding(
+      on_host ? kFindings.host_memory_growth : kFindings.device_memory_growth,
+      (on_host ? "Resident memory" : "The GPU's memory") + on_process(*explained.process) +
+          " keeps growing: from " + format_bytes(growth.from) + " to " + format_bytes(growth.to) +
+          " in " + format_time(Seconds(growth.seconds)) + ", or " + format_bytes(rate * 3600) +
+          " an hour" +
+          (others > 0 ? "; it does in " + counted(others, "other process") + " too." : "."));
+  finding.evidence = {{"from_bytes", growth.from}, {"to_bytes", growth.to}, {"bytes_per_s", rate}};
+  return blaming(explained.blame, finding);
+}
+
+}  // namespace stepwatch::detail

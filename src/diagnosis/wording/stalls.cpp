@@ -1,0 +1,107 @@
+// Stalls in words: where each rank and thread was.
+#include <algorithm>
+#include <array>
+
+#include "base/sums.hpp"
+#include "base/units.hpp"
+#include "diagnosis/wording/wording.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::size_t kMostPlaces = 4;
+
+std::string names_of_ranks(const StalledProcesses& ranks) {
+  if (ranks.size() == 1)
+    return ranks.front().process->name.empty() ? "it" : ranks.front().process->name;
+  std::vector<int> numbers;
+  numbers.reserve(ranks.size());
+  for (const StalledProcess& one : ranks) numbers.push_back(one.process->rank.value_or(0));
+  return name_ranks(numbers);
+}
+
+std::string places_of(const StalledProcesses& group, bool is_over) {
+  std::map<Path, StalledProcesses> by_place;
+  for (const StalledProcess& one : group) by_place[one.stall->section].push_back(one);
+  std::vector<StalledProcesses> places;
+  places.reserve(by_place.size());
+  for (auto& [section, ranks] : by_place) places.push_back(std::move(ranks));
+  std::ranges::stable_sort(places, {}, [](const StalledProcesses& ranks) {
+    return std::pair(ranks.front().waits(), ranks.size());
+  });
+  places.resize(std::min(places.size(), kMostPlaces));
+
+  std::vector<std::string> phrases;
+  for (const StalledProcesses& ranks : places) {
+    const Stall& stall = *ranks.front().stall;
+    const std::array<const char*, 4> verbs{" is ", " are ", " was ", " were "};
+    phrases.push_back(names_of_ranks(ranks) +
+                      verbs[(is_over ? 2 : 0) + (ranks.size() > 1 ? 1 : 0)] +
+                      (stall.section.empty() ? "in no section"
+                                             : "in " + place_name(stall.section) + " for " +
+                                                   format_time(Seconds(stall.section_seconds))));
+  }
+  return capitalised(listed(phrases)) + ".";
+}
+
+std::string threads_of(const StalledProcess& one) {
+  std::vector<std::string> phrases;
+  phrases.reserve(one.stall->other_threads.size());
+  for (const OpenSpans& span : one.stall->other_threads) {
+    phrases.push_back(std::to_string(span.thread) + " in " +
+                      place_name(names_of(*one.process->paths, span.path)) + " for " +
+                      format_time(to_seconds(span.mean_age_ns)));
+  }
+  return phrases.empty()
+             ? ""
+             : " Other threads" + on_process(*one.process) + ": " + listed(phrases) + ".";
+}
+
+std::string opening_of(const StalledProcess& lead, double seconds) {
+  const std::string time = format_time(Seconds(seconds));
+  const std::string step = format_count(lead.step());
+  const Stall& stall = *lead.stall;
+  if (stall.step == 0 && !stall.ended)
+    return "The first step has not ended, and nothing has moved for " + time + ". ";
+  return (stall.ended ? "Step " + step + " stalled for "
+                      : "No step has ended since step " + step + " began, for ") +
+         time +
+         (stall.usual_seconds > 0
+              ? "; one usually takes " + format_time(Seconds(stall.usual_seconds))
+              : "") +
+         ". ";
+}
+
+std::string reason_of(const ExplainedStall& stall) {
+  const DiagnosedProcess* absent = stall.absent;
+  if (stall.type == &kFindings.stopped_process)
+    return " All threads" + (absent != nullptr ? on_process(*absent) : "") +
+           " stood still, so that code is not to blame.";
+  if (absent != nullptr) {
+    return " " + capitalised(absent->name) + (absent->ended ? " ended " : " stopped writing ") +
+           format_time(Seconds(absent->silent_seconds)) + " before the others.";
+  }
+  if (stall.type == &kFindings.all_ranks_wait)
+    return " All are in a collective, so no rank stands out.";
+  return stall.type == &kFindings.waiting_rank ? " It waits for another rank." : "";
+}
+
+}  // namespace
+
+Finding describe(const ExplainedStall& stall) {
+  const StalledProcess& lead = stall.lead;
+  Finding finding = make_finding(
+      *stall.type,
+      opening_of(lead, stall.seconds) + places_of(stall.all, stall.is_over) + threads_of(lead) +
+          reason_of(stall) + trace_note(*lead.process, lead.stall->step, lead.stall->step),
+      stall.absent != nullptr ? stall.absent->name : "");
+  if (stall.is_over) finding.severity = stall.type->mild_severity;
+  finding.onset_step = lead.step();
+  if (lead.stall->ended) finding.end_step = lead.step() + 1;
+  finding.ratio = ratio(stall.seconds, lead.stall->usual_seconds);
+  finding.evidence = {{"stalled_s", stall.seconds}};
+  if (lead.stall->usual_seconds > 0) finding.evidence["usual_s"] = lead.stall->usual_seconds;
+  return blaming(stall.blame, finding);
+}
+
+}  // namespace stepwatch::detail

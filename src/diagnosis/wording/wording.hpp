@@ -1,0 +1,41 @@
+// Explanations in words. A message holds the evidence, and the catalogue gives the advice.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "diagnosis/explain/explanations.hpp"
+
+namespace stepwatch::detail {
+
+Finding describe(const ExplainedSlowdown& slowdown);
+Finding describe(const ExplainedSpikes& spikes);
+Finding describe(const ExplainedStall& stall);
+Finding describe(const ExplainedStraggler& explained);
+Finding describe(const ExplainedGrowth& explained);
+// The all clear, if there are none and that is conclusive.
+std::vector<Finding> describe(const Bottlenecks& bottlenecks);
+// "Steps are 18% slower since step 4,210.", with its figures.
+Finding describe(const LevelShift& shift, std::uint64_t first_step);
+
+// Every finding of the diagnosis is given its culprit here.
+Finding blaming(const Blame& blame, Finding finding);
+
+// " on rank 3", or nothing.
+inline std::string on_process(const DiagnosedProcess& process) {
+  return process.name.empty() ? "" : " on " + process.name;
+}
+inline const char* trace_note(const DiagnosedProcess& process, std::uint64_t first,
+                              std::uint64_t last) {
+  return process.detectors->has_trace(first, last) ? " Trace saved." : "";
+}
+// "`forward > attention`", "unattributed time", or "the time after optimizer".
+std::string place_name(const Path& section);
+// "`backward` on rank 3 accounts for 94% of it (50 ms to 67 ms)", with `whose` as " on rank 3".
+std::string describe(const Attribution& cause, const std::string& whose);
+// "the GPU's clock fell from 1,980 to 1,410 MHz (thermal)", joined by commas.
+std::string describe(const std::vector<SensorMove>& moves);
+// One thing to try about the time in a section or a gap.
+std::string advice_for(const Path& place, Stage stage);
+
+}  // namespace stepwatch::detail

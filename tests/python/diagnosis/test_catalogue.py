@@ -1,0 +1,54 @@
+"""The catalogue of findings, and their advice in every output."""
+
+import json
+import re
+
+from simulated import Job, only
+from support import REPOSITORY
+
+import stepwatch as sw
+from stepwatch._core import FindingType
+
+ADD_WORKERS = "Add loader workers or prefetching, and check the storage that they read."
+
+
+def test_the_docs_list_each_kind_with_its_severities_and_causes_in_order():
+    table = {}
+    for row in FindingType.all():
+        severities, causes = table.setdefault(row.kind, (set(), set()))
+        severities |= {row.severity, row.mild_severity}
+        causes |= {row.cause} - {""}
+    kinds = (REPOSITORY / "docs/findings.md").read_text().partition("## Kinds")[2]
+    listed = [
+        (kind, (set(severities.split(", ")), set(re.findall(r"`(\w+)`", causes))))
+        for kind, severities, causes in re.findall(r"^\| `(\w+)` \| (.*?) \|(.*?)\|", kinds, re.M)
+    ]
+    assert listed == list(table.items())
+
+
+def test_every_warning_and_error_has_advice():
+    assert {row.severity for row in FindingType.all() if not row.advice} == {"info"}
+
+
+def test_advice_is_apart_from_the_evidence_and_shown_after_it(runs):
+    run = Job(runs).steps(50, data=0.04, compute=0.06).end()
+    finding = only(run, "bottleneck")
+    assert finding.message.endswith("at most 67% faster.")
+    assert finding.advice == ADD_WORKERS
+    (saved,) = json.loads(run.to_json())["findings"]
+    assert (saved["message"], saved["advice"]) == (finding.message, ADD_WORKERS)
+    for text in (run.format_report(), run.to_html()):
+        assert f"67% faster. {ADD_WORKERS}" in " ".join(text.split())
+
+
+def test_with_nothing_to_do_there_is_no_advice(runs):
+    run = Job(runs).steps(50, compute=0.1).end()
+    assert only(run, "all_clear").advice is None
+    assert json.loads(run.to_json())["findings"][0]["advice"] is None
+
+
+def test_a_comparison_shows_advice(runs):
+    run = Job(runs).steps(50, compute=0.1).end()
+    result = sw.compare_runs(run, run)
+    for text in (repr(result), result.to_markdown()):
+        assert "the same run. Give two different runs." in " ".join(text.split())
