@@ -13,10 +13,10 @@ namespace {
 
 // A batch should dwarf the timer's own cost, and still fit between two of the scheduler's ticks.
 constexpr double kBatchOverEmptyInterval = 100;
-constexpr Seconds kLeastBatchTime{100e-6};
-constexpr Seconds kMostBatchTime{2e-3};
+constexpr Seconds kMinBatchTime{100e-6};
+constexpr Seconds kMaxBatchTime{2e-3};
 // A function that was optimised away never fills a batch.
-constexpr std::uint64_t kMostCallsInBatch = std::uint64_t{1} << 20U;
+constexpr std::uint64_t kMaxCallsInBatch = std::uint64_t{1} << 20U;
 // One long batch may have been interrupted.
 constexpr int kFullBatchesNeeded = 3;
 constexpr Seconds kSurelyFullBatch{0.05};
@@ -37,14 +37,14 @@ Sampled Sampler::warm_up(const Repeater& repeat) {
                   .times = {}};
   const bool chooses_batch = !plan_.batch && plan_.cache == Cache::warm;
   const Seconds full =
-      std::clamp(kBatchOverEmptyInterval * empty_interval_, kLeastBatchTime, kMostBatchTime);
+      std::clamp(kBatchOverEmptyInterval * empty_interval_, kMinBatchTime, kMaxBatchTime);
 
   restart_clock();
   int full_batches = chooses_batch ? 0 : kFullBatchesNeeded;
   while (full_batches < kFullBatchesNeeded || spent() < plan_.warmup) {
     const Seconds taken = time(repeat, sampled.batch);
     sampled.rough_time = std::min(sampled.rough_time, taken / static_cast<double>(sampled.batch));
-    if (chooses_batch && taken < full && sampled.batch < kMostCallsInBatch) {
+    if (chooses_batch && taken < full && sampled.batch < kMaxCallsInBatch) {
       sampled.batch *= 2;
       full_batches = 0;
     } else if (full_batches < kFullBatchesNeeded) {

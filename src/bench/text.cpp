@@ -1,4 +1,5 @@
 // Benchmark results as people read them.
+#include <array>
 #include <cmath>
 #include <stepwatch/bench.hpp>
 
@@ -78,17 +79,8 @@ std::string finding_lines(const std::vector<Finding>& findings) {
 std::string_view to_string(Cache cache) noexcept { return cache == Cache::cold ? "cold" : "warm"; }
 
 std::string_view to_string(Verdict verdict) noexcept {
-  switch (verdict) {
-    case Verdict::faster:
-      return "faster";
-    case Verdict::slower:
-      return "slower";
-    case Verdict::same:
-      return "same";
-    case Verdict::inconclusive:
-      break;
-  }
-  return "inconclusive";
+  constexpr std::array kNames{"faster", "slower", "same", "inconclusive"};
+  return kNames[static_cast<std::size_t>(verdict)];
 }
 
 std::string to_string(const BenchStats& stats) {

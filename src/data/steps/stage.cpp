@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 
+#include "base/text.hpp"
 #include "data/profile/profiler_log.hpp"
 
 namespace stepwatch::detail {
@@ -38,7 +39,7 @@ SectionNames row_named(std::string_view name) {
   std::string plain = " ";
   for (const char letter : without_sampling(name)) {
     if (std::string_view("_- .").find(letter) != std::string_view::npos) continue;
-    plain += letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    plain += lower_case(letter);
   }
   plain += ' ';
   for (const SectionNames& row : kSectionNames) {
