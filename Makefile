@@ -7,6 +7,9 @@ export LLAMA_PREFIX ?= $(CURDIR)/.venv/llama
 OWN_PATH := $(PATH)
 export PATH := $(BIN):$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# With ccache, the package, the C++ tests and the test of installing share one build of the library.
+export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
+export CCACHE_BASEDIR := $(CURDIR)
 
 PACKAGE_FILES := CMakeLists.txt pyproject.toml \
   $(shell find bindings cmake include python src -type f -not -name '*.pyc')
@@ -23,16 +26,29 @@ BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcive
 CLANG_PACKAGES := clang libclang-rt-dev
 ARM_PACKAGES := g++-aarch64-linux-gnu googletest qemu-user
 FUZZ_SECONDS ?= 600
+# How far the static analyzer follows each function. Its own default, 225000, takes ten times as long.
+ANALYZER_NODES ?= 10000
+# The tests that reach every binding, and need no browser, compiler or downloaded model.
+BINDING_TESTS := $(addprefix tests/python/,record format diagnosis compare/test_compare_runs.py bench \
+  device/test_timers.py model/test_model.py model/test_throughput.py peaks/test_peaks.py \
+  runtime/test_profiler*.py export/test_export*.py export/test_live_view.py auto/test_auto_loop.py \
+  auto/test_auto_counts.py)
 
 WITH_CLANG := -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+WITH_PYTHON := -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python
+WITH_ASAN := -DSTEPWATCH_TESTS=ON $(WITH_PYTHON) -DCMAKE_BUILD_TYPE=Sanitize \
+  -DSTEPWATCH_SANITIZE="address;undefined"
 FIND_LLAMA = -Dllama_DIR=$(LLAMA_PREFIX)/lib/cmake/llama
 
 # $(call build,FOLDER,CMAKE OPTIONS[,TARGETS])
 build = $(BIN)/cmake -S . -B build/$1 -G Ninja --log-level=WARNING $2 && $(BIN)/cmake --build build/$1 \
   $(if $3,--target $3)
 ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j $(JOBS)
+# A file's tests stay in one worker, since they share slow fixtures.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --timeout=900
 
-.PHONY: demo test test-cpp test-python test-gpu test-oldest trials sanitize stress portability bench lint format clean
+.PHONY: demo test test-cpp test-python test-gpu test-oldest trials sanitize sanitize-cpp \
+  sanitize-python stress portability bench lint lint-cpp lint-python format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -52,7 +68,7 @@ test-cpp: .venv/build.stamp
 test-python: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(PYTHON_TEST_PACKAGES)
 	scripts/llama-cpp $(LLAMA_PREFIX)
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-gpu:
 	PATH="$(OWN_PATH)" PYTHON=$(PYTHON) scripts/test-gpu -m gpu --verbose --capture=no
@@ -69,12 +85,24 @@ test-oldest: .venv/build.stamp
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py
 
-sanitize: .venv/build.stamp
+sanitize: sanitize-cpp sanitize-python
+
+sanitize-cpp: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)
-	$(call build,asan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE="address;undefined")
+	$(call build,asan,$(WITH_ASAN))
 	$(call ctest,asan)
 	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
+
+# Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit.
+sanitize-python: .venv/package.stamp .venv/test.stamp
+	scripts/system-packages $(TEST_PACKAGES)
+	$(call build,asan,$(WITH_ASAN))
+	rm -rf build/asan/package && mkdir build/asan/package && cp -r python/stepwatch build/asan/package
+	$(BIN)/cmake --install build/asan --prefix build/asan/package/stepwatch >/dev/null
+	PYTHONPATH=$(CURDIR)/build/asan/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(PYTEST) $(BINDING_TESTS)
 
 stress: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES) $(CLANG_PACKAGES)
@@ -91,7 +119,7 @@ stress: .venv/package.stamp .venv/test.stamp
 
 portability: .venv/build.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(CLANG_PACKAGES) $(ARM_PACKAGES)
-	$(call build,clang,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON)
+	$(call build,clang,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON $(WITH_PYTHON) -DSTEPWATCH_UNITY=OFF)
 	$(call ctest,clang)
 	$(call build,arm,--toolchain cmake/aarch64.cmake -DSTEPWATCH_TESTS=ON)
 	$(call ctest,arm)
@@ -122,17 +150,22 @@ build/gpt2.gguf: | .venv/bench.stamp
 	@mkdir -p build
 	$(BIN)/python examples/llama/write_gguf.py $@
 
-lint: .venv/build.stamp .venv/lint.stamp
+lint: lint-cpp lint-python
+
+lint-cpp: .venv/build.stamp .venv/lint.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)
 	scripts/llama-cpp $(LLAMA_PREFIX)
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
+	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+	  -DSTEPWATCH_UNITY=ON $(WITH_PYTHON) -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON \
+	  -DSTEPWATCH_EXAMPLES=ON $(FIND_LLAMA)
+	@$(BIN)/python scripts/tidy.py build/lint $(ANALYZER_NODES) $(filter %.c %.cpp,$(TIDY_FILES))
+
+# mypy reads the generated stub of the extension from the installed package.
+lint-python: .venv/package.stamp .venv/lint.stamp
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-	  -DSTEPWATCH_UNITY=OFF -DSTEPWATCH_PYTHON=ON -DPython_EXECUTABLE=$(BIN)/python \
-	  -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON -DSTEPWATCH_EXAMPLES=ON $(FIND_LLAMA)
-	@printf '%s\n' $(filter %.c %.cpp,$(TIDY_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
 
 format: .venv/lint.stamp
 	@$(BIN)/clang-format -i $(NATIVE_FILES)
@@ -146,7 +179,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/%.stamp: requirements/%.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --requirement $<
+	$(BIN)/pip install --quiet --no-compile --requirement $<
 	@touch $@
 
 .venv/package.stamp: $(PACKAGE_FILES) .venv/build.stamp

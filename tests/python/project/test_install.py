@@ -104,10 +104,16 @@ def test_pip_installs_from_git_into_a_fresh_environment(tmp_path, script):
     commit_a_copy(tmp_path / "source")
     run(PYTHON, "-m", "venv", tmp_path / "fresh")
     tools = tmp_path / "fresh/bin"
+    # With the same relative paths, ccache has the library already.
+    as_make_builds = {
+        "SKBUILD_BUILD_DIR": "build/wheel",
+        "TMPDIR": tmp_path,
+        "CCACHE_BASEDIR": tmp_path,
+    }
     run(
         *[tools / "pip", "install", f"git+{(tmp_path / 'source').as_uri()}"],
         cwd=tmp_path,
-        env={"CMAKE_BUILD_PARALLEL_LEVEL": os.cpu_count()},
+        env={"CMAKE_BUILD_PARALLEL_LEVEL": os.cpu_count()} | as_make_builds,
         timeout=LONG,
     )
     job = script("""
