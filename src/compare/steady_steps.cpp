@@ -66,7 +66,9 @@ void SteadySteps::read_process(const Process& process, std::optional<std::uint64
   std::optional<std::uint64_t> first_index;
   std::optional<std::uint64_t> first_kept;
   std::uint64_t end = 0;
-  const auto take = [&](const StepRow& row, const RunFile& file) {
+  RunFile file;
+  const auto take = [&](const StepRow& row, const PathList& paths) {
+    number_paths(paths, ids);
     if (row.count == 0) {
       const auto after = block_from_index.upper_bound(row.index);
       Block* block = after != block_from_index.begin() ? std::prev(after)->second : nullptr;
@@ -89,13 +91,7 @@ void SteadySteps::read_process(const Process& process, std::optional<std::uint64
       block_from_index.emplace(row.index, &block);
     add_row(row, ids, block);
   };
-  read_run_file(process.file, [&](const Chunk& chunk, RunFile& file) {
-    if (chunk.type != kStepsChunk) return;
-    decode_steps(chunk.payload, file.paths, [&](const StepRow& row) {
-      number_paths(file.paths, ids);
-      take(row, file);
-    });
-  });
+  read_more(process.file, file, {.row = take});
   if (first_kept) stretches_.emplace(*first_kept, end);
 }
 

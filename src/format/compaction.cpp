@@ -1,82 +1,94 @@
 #include "format/compaction.hpp"
 
-#include <algorithm>
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <system_error>
-#include <utility>
 
 #include "base/sums.hpp"
-#include "format/chunks/observation_payloads.hpp"
-#include "format/chunks/profile_payloads.hpp"
-#include "format/run_file.hpp"
+#include "format/chunks/table.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-// Traces take at most one part in so many of the limit.
-constexpr std::uint64_t kTraceShare = 8;
-
-// The newest that fit.
-class KeptTraces {
+// Applies one kind's retention.
+class KeptChunks {
  public:
-  explicit KeptTraces(std::uint64_t max_bytes) : max_bytes_(max_bytes) {}
-
-  void add(std::string_view payload) {
-    if (payload.size() > max_bytes_) return;
-    bytes_ += payloads_.emplace_back(payload).size();
-    for (; bytes_ > max_bytes_; payloads_.pop_front()) bytes_ -= payloads_.front().size();
+  KeptChunks(const Retention& retention, std::uint64_t max_bytes)
+      : retention_(retention), max_bytes_(max_bytes) {
+    if (const auto* thinned = as<KeepThinned>()) thinner_ = thinned->thinner(max_bytes);
+    const auto* latest = as<KeepLatest>();
+    if (latest != nullptr && latest->if_none != nullptr) payloads_ = {latest->if_none()};
   }
-  void append_to(std::string& bytes) const {
-    for (const std::string& payload : payloads_) append_chunk(bytes, kTraceChunk, payload);
+
+  template <class Rule>
+  [[nodiscard]] const Rule* as() const {
+    return std::get_if<Rule>(&retention_);
+  }
+
+  void add(std::string_view payload, PathList& paths) {
+    if (as<KeepThinned>() != nullptr) thinner_.add(payload, paths);
+    if (as<KeepLatest>() != nullptr) payloads_ = {std::string(payload)};
+    const auto* newest = as<KeepNewest>();
+    if (newest == nullptr || payload.size() > max_bytes_ / newest->parts) return;
+    bytes_ += payloads_.emplace_back(payload).size();
+    for (; bytes_ > max_bytes_ / newest->parts; payloads_.pop_front())
+      bytes_ -= payloads_.front().size();
+  }
+
+  void append_to(std::string& bytes, std::string_view tag, const RunFile& file) const {
+    Payloads kept(payloads_.begin(), payloads_.end());
+    if (as<KeepThinned>() != nullptr) kept = thinner_.kept();
+    if (const auto* sum = as<KeepSum>()) kept = sum->of(file);
+    for (const std::string& payload : kept) append_chunk(bytes, tag, payload);
   }
 
  private:
+  Retention retention_;
   std::uint64_t max_bytes_;
-  std::uint64_t bytes_ = 0;
+  KeepThinned::Thinner thinner_;
   std::deque<std::string> payloads_;
+  std::uint64_t bytes_ = 0;
 };
 
 std::string compacted_bytes(const std::string& path, std::uint64_t max_bytes,
                             std::string_view identity) {
-  const std::uint64_t keep_from = minus_or_zero(File::for_reading(path).size(), max_bytes / 4);
-  RowBuffer old_rows(max_bytes / 4);
-  ThinnedReadings old_readings(std::clamp<std::uint64_t>(max_bytes / 1024, 16, 16384));
-  KeptTraces traces(max_bytes / kTraceShare);
-  std::string kept;
-  std::string incidents;
-  const RunFile file = read_run_file(path, [&](const Chunk& chunk, RunFile& so_far) {
-    const bool old = chunk.offset < keep_from;
-    if (chunk.type == kStepsChunk && old) {
-      decode_steps(chunk.payload, so_far.paths, [&](const StepRow& row) { old_rows.add(row); });
-    } else if (chunk.type == kSensorsChunk && old) {
-      for (const SensorReading& reading : decode_readings(chunk.payload)) old_readings.add(reading);
-    } else if (chunk.type == kTraceChunk) {
-      traces.add(chunk.payload);
-    } else if (chunk.type == kIncidentsChunk) {
-      incidents = chunk.payload;
-    } else if (chunk.type != kStatusChunk) {
-      append_chunk(kept, chunk.type, chunk.payload);
+  const std::uint64_t recent_from = minus_or_zero(File::for_reading(path).size(), max_bytes / 4);
+  std::map<const ChunkKind*, KeptChunks> kept;
+  for (const ChunkKind* kind : kChunkKinds) kept.try_emplace(kind, kind->retention, max_bytes);
+  std::string recent;
+  RunFile file;
+  const auto keep = [&](const Chunk& chunk) {
+    const ChunkKind* kind = kind_of_chunk(chunk.tag);
+    const bool stays_if_recent = kind == nullptr || kept.at(kind).as<KeepThinned>() != nullptr;
+    if (stays_if_recent && chunk.offset >= recent_from) {
+      append_chunk(recent, chunk.tag, chunk.payload);
+    } else if (kind != nullptr) {
+      kept.at(kind).add(chunk.payload, file.paths);
     }
-  });
+  };
+  read_more(path, file, {.chunk = keep});
+  kept.at(&kProcessChunk).add(identity, file.paths);  // the file's own may be damaged
 
   std::string bytes = file_header();
-  // Twice, so that one damaged chunk loses none of it.
-  for (const std::string_view statistics : {kStatisticsChunk, kSpareStatisticsChunk}) {
-    append_chunk(bytes, kProcessChunk, identity);
-    append_chunk(bytes, kPathsChunk, encode_paths(file.paths, 1));
-    if (file.basis) append_chunk(bytes, kBasisChunk, encode_basis(*file.basis));
-    append_chunk(bytes, kDeclarationsChunk, encode_declarations(file.declared));
-    append_chunk(bytes, statistics, encode_statistics(file.recorded, {}));
-    if (!incidents.empty()) append_chunk(bytes, kIncidentsChunk, incidents);
+  for (const bool is_copy : {false, true}) {
+    for (const ChunkKind* kind : kChunkKinds) {
+      if (const auto copy_tag = kind->copy_tag)
+        kept.at(kind).append_to(bytes, is_copy ? *copy_tag : kind->tag, file);
+    }
   }
-  // A reader must still learn that something was lost.
-  if (file.damage) append_chunk(bytes, kDamageChunk, *file.damage);
-  append_steps(bytes, old_rows.rows());
-  append_chunk(bytes, kSensorsChunk, encode_readings(old_readings.kept()));
-  bytes += kept;
-  traces.append_to(bytes);
-  if (file.status) append_chunk(bytes, kStatusChunk, encode_status(*file.status));
+  // In this order, so that steps stay in theirs and the status comes last.
+  const auto append_single = [&]<class Rule>(Rule /*which*/) {
+    for (const ChunkKind* kind : kChunkKinds) {
+      if (!kind->copy_tag && std::holds_alternative<Rule>(kind->retention))
+        kept.at(kind).append_to(bytes, kind->tag, file);
+    }
+  };
+  append_single(KeepSum{});
+  append_single(KeepThinned{});
+  bytes += recent;
+  append_single(KeepNewest{});
+  append_single(KeepLatest{});
   return bytes;
 }
 

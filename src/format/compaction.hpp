@@ -7,8 +7,8 @@
 
 namespace stepwatch::detail {
 
-// Replaces the file, atomically, with a smaller one that has the same statistics. Steps and
-// sensors in its newest quarter stay as they are, and older ones are thinned. Gives the new size.
+// Replaces the file, atomically, with a smaller one, and gives its size. Each kind of chunk is kept
+// as its retention says. Of unknown kinds, only the chunks in the file's newest quarter stay.
 // `identity` is the payload of its PROC chunk. Throws Error, and then leaves the file as it was.
 std::uint64_t compact(const std::string& path, std::uint64_t max_bytes, std::string_view identity);
 

@@ -3,9 +3,13 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "format/chunks/payloads.hpp"
+#include "data/incidents.hpp"
+#include "data/rates/meter.hpp"
+#include "format/chunks/process.hpp"
+#include "format/chunks/status.hpp"
 #include "format/encoding/framing.hpp"
 
 namespace stepwatch::detail {
@@ -20,17 +24,28 @@ struct RunFile {
   std::optional<std::string> damage;
   bool recognised = false;  // it has a run file's header or one of its chunks
   ReadingPlace place;
+  std::set<std::string_view> tags_read;
 };
 
-// Is given each status once `file` holds it, and the chunks that `file` has no place for: steps,
-// sensors, traces, events and unknown types. It may throw Malformed.
-using ChunkVisitor = std::function<void(const Chunk& chunk, RunFile& file)>;
+using RowVisitor = std::function<void(const StepRow& row, const PathList& paths)>;
+
+// Is given what a RunFile has no place for. What nobody asks for is not decoded.
+struct RunVisitor {
+  RowVisitor row = nullptr;
+  std::function<void(const SensorReading& reading)> reading = nullptr;
+  std::function<void(const RawTrace& trace, const PathList& paths)> trace = nullptr;
+  std::function<void(const RawTrace& reason_and_step)> trace_heading = nullptr;
+  std::function<void(Incidents incidents)> incidents = nullptr;
+  std::function<void(const Status& status)> status = nullptr;
+  // Each chunk once it has been read, those of unknown kinds too. It may throw Malformed.
+  std::function<void(const Chunk& chunk)> chunk = nullptr;
+};
 
 // Reads what `file` has not had yet. Throws ReplacedFile when it cannot go on from there.
-void read_more(const std::string& path, RunFile& file, const ChunkVisitor& visit);
-RunFile read_run_file(const std::string& path, const ChunkVisitor& visit = {});
+void read_more(const std::string& path, RunFile& file, const RunVisitor& visit);
+RunFile read_run_file(const std::string& path, const RunVisitor& visit = {});
 
-// Reads only the first chunk. Nothing when it is not a whole identity.
-std::optional<Identity> read_identity(const std::string& path);
+// Reads only the first chunk. Throws Error or Malformed when it is not a whole identity.
+Identity read_identity(const std::string& path, ReadingPlace& place);
 
 }  // namespace stepwatch::detail

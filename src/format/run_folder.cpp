@@ -105,20 +105,23 @@ double modified_unix_s(const std::string& file) {
 
 ListedFile RunFolder::describe(const std::string& file) {
   if (const auto known = known_.find(file); known != known_.end()) return known->second;
-  if (const std::optional<Identity> identity = read_identity(file)) {
+  try {
+    ReadingPlace start;
+    const Identity identity = read_identity(file, start);
     return known_[file] = {.path = file,
-                           .run_id = identity->run_id,
-                           .started_unix_s = identity->process.started_unix_s,
-                           .rank = identity->process.rank,
-                           .world_size = identity->process.world_size};
+                           .run_id = identity.run_id,
+                           .started_unix_s = identity.process.started_unix_s,
+                           .rank = identity.process.rank,
+                           .world_size = identity.process.world_size};
+  } catch (const std::runtime_error&) {
+    // It is placed by its name. Reading the whole file says what is wrong with it.
+    const std::string name = fs::path(file).filename();
+    return {.path = file,
+            .run_id = repair_utf8(name.substr(0, name.find('.'))),
+            .started_unix_s = modified_unix_s(file),
+            .rank = {},
+            .world_size = {}};
   }
-  // A file that cannot say which run it is from is placed by its name.
-  const std::string name = fs::path(file).filename();
-  return {.path = file,
-          .run_id = repair_utf8(name.substr(0, name.find('.'))),
-          .started_unix_s = modified_unix_s(file),
-          .rank = {},
-          .world_size = {}};
 }
 
 std::vector<RunListing> RunFolder::list() {

@@ -4,14 +4,11 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <span>
 #include <system_error>
 #include <utility>
 
-#include "format/chunks/observation_payloads.hpp"
-#include "format/chunks/profile_payloads.hpp"
+#include "format/chunks/table.hpp"
 #include "format/compaction.hpp"
-#include "format/encoding/framing.hpp"
 #include "format/run_id.hpp"
 #include "system/machine.hpp"
 
@@ -34,43 +31,35 @@ std::string create_run_file(const std::string& directory, const std::string& run
   }
 }
 
-void FlushEncoder::Repeated::append_if_new(std::string& bytes, std::string_view type,
-                                           std::string payload) {
-  if (payload != once_ || payload != twice_) append_chunk(bytes, type, payload);
+Payloads WriteHistory::if_changed(std::string payload) {
+  if (payload == once_) return {};
+  return {once_ = std::move(payload)};
+}
+
+Payloads WriteHistory::in_two_flushes(std::string payload) {
+  if (payload == once_ && payload == twice_) return {};
   twice_ = std::exchange(once_, std::move(payload));
+  return {once_};
+}
+
+std::size_t WriteHistory::first_to_write(std::size_t size) {
+  return std::exchange(items_twice_, std::exchange(items_once_, size));
 }
 
 std::string FlushEncoder::encode(const Flush& flush) {
-  std::string bytes = identity_.empty() ? file_header() : "";
-  if (std::string identity = encode_identity(flush.identity); identity != identity_) {
-    append_chunk(bytes, kProcessChunk, identity);
-    identity_ = std::move(identity);
+  std::string bytes = histories_.empty() ? file_header() : "";
+  for (const ChunkKind* kind : kChunkKinds) {
+    if (kind->write == nullptr) continue;
+    WriteHistory& history = histories_[kind->tag];
+    history.bytes_of_others += bytes.size();
+    for (const std::string& payload : kind->write(flush, history))
+      append_chunk(bytes, kind->tag, payload);
   }
-  if (paths_written_twice_ < flush.paths.size())
-    append_chunk(bytes, kPathsChunk, encode_paths(flush.paths, paths_written_twice_));
-  paths_written_twice_ = std::exchange(paths_written_once_, flush.paths.size());
-  if (flush.basis) basis_.append_if_new(bytes, kBasisChunk, encode_basis(*flush.basis));
-  if (flush.declared != Declarations())
-    declared_.append_if_new(bytes, kDeclarationsChunk, encode_declarations(flush.declared));
-
-  const Delta& delta = flush.delta;
-  if (!delta.recorded.empty() || !delta.group_moves.empty())
-    append_chunk(bytes, kStatisticsChunk, encode_statistics(delta.recorded, delta.group_moves));
-  append_steps(bytes, delta.rows.credits());
-  append_steps(bytes, delta.rows.rows());
-  if (!delta.observed.readings.empty())
-    append_chunk(bytes, kSensorsChunk, encode_readings(delta.observed.readings));
-  for (const RawTrace& trace : delta.observed.traces)
-    append_chunk(bytes, kTraceChunk, encode_trace(trace));
-  // They change at every flush of a slowdown, and must not crowd out the steps.
-  bytes_since_incidents_ += bytes.size();
-  if (!flush.incidents.empty() &&
-      (flush.status.ended || bytes_since_incidents_ >= 4 * flush.incidents.size())) {
-    incidents_.append_if_new(bytes, kIncidentsChunk, flush.incidents);
-    bytes_since_incidents_ = 0;
-  }
-  append_chunk(bytes, kStatusChunk, encode_status(flush.status));
   return bytes;
+}
+
+const std::string& FlushEncoder::identity() const {
+  return histories_.at(kProcessChunk.tag).last();
 }
 
 RunWriter::RunWriter(std::string path, std::uint64_t max_bytes, std::string loss)
@@ -88,7 +77,7 @@ bool RunWriter::has_lost_its_file() const {
 void RunWriter::append(const Flush& flush) {
   FlushEncoder encoder = encoder_;
   std::string bytes = encoder.encode(flush);
-  if (size_ == 0 && !loss_.empty()) append_chunk(bytes, kDamageChunk, loss_);
+  if (size_ == 0 && !loss_.empty()) append_chunk(bytes, kDamageChunk.tag, loss_);
   File file = File::for_writing(path_);
   // Removes what a failed write left behind, whose data is in `bytes` again.
   if (file.size() > size_) file.truncate(size_);

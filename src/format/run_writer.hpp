@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
+#include <vector>
 
-#include "format/chunks/payloads.hpp"
+#include "format/run_file.hpp"
 
 namespace stepwatch::detail {
 
@@ -24,35 +26,42 @@ struct Flush {
   std::optional<ProcessBasis> basis;
   Declarations declared;
   Status status;
-  std::string incidents;  // the payload of a DIAG chunk, or nothing
+  std::optional<Incidents> incidents;
 };
 
-// Turns flushes into chunks. What later chunks rely on is written in two flushes, so that one
-// damaged chunk loses none of it.
+using Payloads = std::vector<std::string>;
+
+// What earlier flushes wrote of one kind of chunk. What later chunks rely on is written in two
+// flushes, so that one damaged chunk loses none of it.
+class WriteHistory {
+ public:
+  // Each gives the payload back if it is to be written.
+  Payloads if_changed(std::string payload);
+  Payloads in_two_flushes(std::string payload);
+  // For a list that grows, and now has `size` items: the first that is not yet in two flushes.
+  std::size_t first_to_write(std::size_t size);
+  [[nodiscard]] const std::string& last() const { return once_; }
+
+  std::size_t bytes_of_others = 0;  // that came before it in flushes, since it set this to 0
+
+ private:
+  std::string once_;
+  std::string twice_;
+  std::size_t items_once_ = 0;
+  std::size_t items_twice_ = 0;
+};
+
+// Turns flushes into chunks.
 class FlushEncoder {
  public:
   // The first begins with the file's header. Drop the copy that it was called on if the bytes are
   // not written.
   [[nodiscard]] std::string encode(const Flush& flush);
-  [[nodiscard]] const std::string& identity() const { return identity_; }
+  // The payload of the last PROC chunk.
+  [[nodiscard]] const std::string& identity() const;
 
  private:
-  class Repeated {
-   public:
-    void append_if_new(std::string& bytes, std::string_view type, std::string payload);
-
-   private:
-    std::string once_;
-    std::string twice_;
-  };
-
-  std::string identity_;
-  Repeated basis_;
-  Repeated declared_;
-  Repeated incidents_;
-  std::size_t bytes_since_incidents_ = 0;
-  std::size_t paths_written_once_ = 1;
-  std::size_t paths_written_twice_ = 1;
+  std::map<std::string_view, WriteHistory> histories_;  // by tag
 };
 
 // Holds no descriptor between flushes: the host may close or reuse descriptors it does not know,

@@ -4,28 +4,17 @@
 #include <vector>
 
 namespace stepwatch::detail {
-namespace {
 
-RunFile read_rows(const Process& process, const StepVisitor& visit) {
-  return read_run_file(process.file, [&](const Chunk& chunk, RunFile& file) {
-    if (chunk.type != kStepsChunk) return;
-    decode_steps(chunk.payload, file.paths, [&](const StepRow& row) { visit(row, file.paths); });
-  });
-}
-
-}  // namespace
-
-RunFile stream_steps(const Process& process, bool late_device_time, const StepVisitor& visit) {
+RunFile stream_steps(const Process& process, bool late_device_time, const RowVisitor& visit) {
   // There are only a few for each flush.
   std::map<std::uint64_t, std::vector<Share>> credits;
   PathList all_paths;  // a credit may be of a path that is saved after its step
-  if (late_device_time) {
-    all_paths = read_rows(process, [&](const StepRow& row, const PathList& /*paths*/) {
-                  if (row.count == 0) merge_shares(credits[row.index], row.device);
-                }).paths;
-  }
+  const auto take_credit = [&](const StepRow& row, const PathList& /*paths*/) {
+    if (row.count == 0) merge_shares(credits[row.index], row.device);
+  };
+  if (late_device_time) all_paths = read_run_file(process.file, {.row = take_credit}).paths;
   StepRow whole;
-  return read_rows(process, [&](const StepRow& row, const PathList& paths) {
+  const auto take_step = [&](const StepRow& row, const PathList& paths) {
     if (row.count == 0) return;
     whole = row;
     for (auto late = credits.lower_bound(row.index);
@@ -34,7 +23,8 @@ RunFile stream_steps(const Process& process, bool late_device_time, const StepVi
     whole.index += process.first_step;
     whole.slowest_index += process.first_step;
     visit(whole, paths.size() < all_paths.size() ? all_paths : paths);
-  });
+  };
+  return read_run_file(process.file, {.row = take_step});
 }
 
 }  // namespace stepwatch::detail

@@ -1,7 +1,7 @@
 #include "runtime/embedding.hpp"
 
 #include "base/sums.hpp"
-#include "format/encoding/framing.hpp"
+#include "format/chunks/table.hpp"
 #include "format/run_id.hpp"
 #include "runtime/capture/capture_plans.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
@@ -69,13 +69,10 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
 
 std::string file_in_run(const std::string& path, const std::string& run_id) {
   ReadingPlace place;
-  ChunkReader chunks(path, place);
-  const std::optional<Chunk> first = chunks.next();
-  if (!first || first->type != kProcessChunk) throw Error(path + " does not say whose it is");
-  Identity identity = decode_identity(first->payload);
+  Identity identity = read_identity(path, place);
   identity.run_id = run_id;
   std::string bytes = file_header();
-  append_chunk(bytes, kProcessChunk, encode_identity(identity));
+  append_chunk(bytes, kProcessChunk.tag, encode_identity(identity));
   const File file = File::for_reading(path);
   return bytes + file.read(place.offset, minus_or_zero(file.size(), place.offset));
 }

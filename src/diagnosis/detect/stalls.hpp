@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "diagnosis/explain/attribution.hpp"
-#include "format/chunks/payloads.hpp"
+#include "format/chunks/status.hpp"
 
 namespace stepwatch::detail {
 

@@ -1,142 +1,85 @@
-#include "format/chunks/incidents.hpp"
-
+// DIAG: the slowdowns, spikes and stalls that a process found in its own steps.
 #include <algorithm>
-#include <cmath>
 
-#include "base/text.hpp"
-#include "format/encoding/values.hpp"
+#include "format/chunks/table.hpp"
+#include "format/encoding/fields.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-// The fields of each type in the file's order, for a writer or a reader.
-void list_fields(auto& io, Slowdown& slowdown) {
+void slowdown_fields(auto& io, Slowdown& slowdown) {
   LevelShift& shift = slowdown.shift;
+  io(shift.onset);
+  io.optional(shift.end, [&](std::uint64_t& end) { io(end); });
+  io.finite(shift.ratio, shift.latest_ratio);
   std::uint64_t kind = (shift.creeping ? 1 : 0) + (2 * static_cast<std::uint64_t>(slowdown.scope));
-  io(shift.onset, shift.end, shift.ratio, shift.latest_ratio, kind, slowdown.before,
-     slowdown.during, slowdown.own_seconds, slowdown.onset_ns, slowdown.moved);
-  if (kind / 2 > static_cast<std::uint64_t>(SlowdownScope::rest))
-    throw Malformed("a slowdown's kind is unknown");
+  io(kind, slowdown.before, slowdown.during);
   shift.creeping = kind % 2 == 1;
-  slowdown.scope = static_cast<SlowdownScope>(kind / 2);
-}
-void list_fields(auto& io, SensorMove& move) { io(move.sensor, move.before, move.after); }
-void list_fields(auto& io, std::pair<Path, SpikeGroup>& entry) {
-  auto& [key, group] = entry;
-  io(key, group.cause.section, group.cause.stage, group.singled_out, group.count, group.first,
-     group.worst, group.worst_seconds, group.usual_seconds, group.lost_seconds, group.latest);
-}
-void list_fields(auto& io, Stall& stall) {
-  io(stall.step, stall.seconds, stall.usual_seconds, stall.frozen, stall.section,
-     stall.section_seconds);
+  slowdown.scope = static_cast<SlowdownScope>(std::min<std::uint64_t>(kind / 2, UINT8_MAX));
+  io.finite(slowdown.own_seconds);
+  io(slowdown.onset_ns);
+  io.optional(slowdown.moved, [&](std::vector<SensorMove>& moves) {
+    io.list(moves, [&](SensorMove& move) {
+      if (!io.choice(move.sensor, static_cast<Sensor>(kSensorCount - 1))) io.skip_item();
+      io.finite(move.before, move.after);
+    });
+  });
 }
 
-struct IncidentLists {
-  Incidents rest;
-  std::vector<std::pair<Path, SpikeGroup>> spikes;
-};
-void list_fields(auto& io, IncidentLists& all) {
-  Incidents& rest = all.rest;
-  io(rest.warmup_steps, rest.warmup_seconds, rest.slow_seconds, rest.stalled_seconds,
-     rest.ended_stalls, rest.slowdowns, all.spikes, rest.stalls);
+void spike_fields(auto& io, SpikeGroup& group) {
+  io(group.cause.section);
+  // An unknown stage is `other`, as it would be if it were found from the section's name here.
+  io.choice(group.cause.stage, static_cast<Stage>(kStageCount - 1));
+  io(group.singled_out, group.count, group.first, group.worst);
+  io.finite(group.worst_seconds, group.usual_seconds, group.lost_seconds);
+  io.list(group.latest, [&](std::uint64_t& step) { io(step); });
+  io.require(!group.latest.empty(), "a group has no spike");
 }
 
-template <class Value>
-concept IsList = requires(Value list) { list.emplace_back(); };
-
-class IncidentWriter {
- public:
-  void operator()(auto&... values) { (put(values), ...); }
-
-  ByteWriter out;
-
- private:
-  void put(double value) { out.real(value); }
-  void put(std::string& text) { out.text(text); }
-  void put(StepRow& row) { write_row(out, row, {}); }
-  template <class Value>
-  void put(std::optional<Value>& value) {
-    out.number(value ? 1 : 0);
-    if (value) put(*value);
-  }
-  template <class Value>
-  void put(Value& value) {
-    if constexpr (std::is_scalar_v<Value>) {
-      out.number(static_cast<std::uint64_t>(value));
-    } else if constexpr (IsList<Value>) {
-      out.number(value.size());
-      for (auto& item : value) put(item);
-    } else {
-      list_fields(*this, value);
-    }
+constexpr auto kIncidentFields = [](auto& io, Incidents& all) {
+  io(all.warmup_steps);
+  io.finite(all.warmup_seconds, all.slow_seconds, all.stalled_seconds);
+  io(all.ended_stalls);
+  io.list(all.slowdowns, [&](Slowdown& slowdown) { slowdown_fields(io, slowdown); });
+  io.map(all.spikes, [&](auto& key, SpikeGroup& group) {
+    io(key);
+    spike_fields(io, group);
+  });
+  io.list(all.stalls, [&](Stall& stall) {
+    io(stall.step);
+    io.finite(stall.seconds, stall.usual_seconds);
+    io(stall.frozen, stall.section);
+    io.finite(stall.section_seconds);
+  });
+  for (Slowdown& slowdown : all.slowdowns) {
+    for (StepRow* row : {&slowdown.before, &slowdown.during}) io.tail(*row);
   }
 };
 
-class IncidentReader {
- public:
-  IncidentReader(std::string_view payload, PathList& paths) : in_(payload), paths_(paths) {}
+Payloads write_incidents(const Flush& flush, WriteHistory& history) {
+  if (!flush.incidents) return {};
+  Incidents all = *flush.incidents;
+  // The file's last status shows a stall that goes on.
+  std::erase_if(all.stalls, [](const Stall& stall) { return !stall.ended; });
+  std::string payload = encode(kIncidentFields, all);
+  // They change at every flush of a slowdown, and must not crowd out the steps.
+  if (!flush.status.ended && history.bytes_of_others < 4 * payload.size()) return {};
+  history.bytes_of_others = 0;
+  return history.in_two_flushes(std::move(payload));
+}
 
-  void operator()(auto&... values) { (get(values), ...); }
-  void get_tail(StepRow& row) { read_row_tail(in_, paths_, row); }
-
- private:
-  void get(std::uint64_t& value) { value = in_.number(); }
-  void get(bool& value) { value = in_.number() != 0; }
-  void get(double& value) {
-    value = in_.real();
-    if (!std::isfinite(value)) throw Malformed("a figure is not finite");
-  }
-  void get(std::string& text) { text = repair_utf8(in_.text()); }
-  void get(Sensor& sensor) {
-    sensor = static_cast<Sensor>(in_.number_below(kSensorCount, "a sensor"));
-  }
-  void get(Stage& stage) { stage = static_cast<Stage>(in_.number_below(kStageCount, "a stage")); }
-  void get(StepRow& row) { read_next_row(in_, paths_, row); }
-  template <class Value>
-  void get(std::optional<Value>& value) {
-    if (in_.number() != 0) get(value.emplace());
-  }
-  template <class Value>
-  void get(Value& value) {
-    if constexpr (IsList<Value>) {
-      for (std::size_t left = in_.length(); left > 0; --left) get(value.emplace_back());
-    } else {
-      list_fields(*this, value);
-    }
-  }
-
-  ByteReader in_;
-  PathList& paths_;
-};
+void read_incidents(std::string_view payload, RunFile& file, const RunVisitor& visit) {
+  if (!visit.incidents) return;
+  auto all = decode<Incidents>(kIncidentFields, payload, file.paths);
+  // Its ratio is of stages that this release cannot tell. It had to stay until its tails were read.
+  std::erase_if(all.slowdowns,
+                [](const Slowdown& each) { return each.scope > SlowdownScope::rest; });
+  for (Stall& stall : all.stalls) stall.ended = stall.certain = true;
+  visit.incidents(std::move(all));
+}
 
 }  // namespace
 
-std::string encode_incidents(const Incidents& incidents) {
-  IncidentLists all{.rest = incidents,
-                    .spikes = {incidents.spikes.begin(), incidents.spikes.end()}};
-  std::erase_if(all.rest.stalls, [](const Stall& stall) { return !stall.ended; });
-  IncidentWriter writer;
-  writer(all);
-  for (const Slowdown& slowdown : incidents.slowdowns) {
-    for (const StepRow* row : {&slowdown.before, &slowdown.during})
-      write_row_tail(writer.out, *row);
-  }
-  return writer.out.bytes();
-}
-
-Incidents decode_incidents(std::string_view payload, PathList& paths) {
-  IncidentLists all;
-  IncidentReader reader(payload, paths);
-  reader(all);
-  for (Slowdown& slowdown : all.rest.slowdowns) {
-    for (StepRow* row : {&slowdown.before, &slowdown.during}) reader.get_tail(*row);
-  }
-  for (auto& entry : all.spikes) {
-    if (entry.second.latest.empty()) throw Malformed("a group has no spike");
-    all.rest.spikes.insert(std::move(entry));
-  }
-  for (Stall& stall : all.rest.stalls) stall.ended = stall.certain = true;
-  return std::move(all.rest);
-}
+constexpr ChunkKind kIncidentsChunk{"DIAG", write_incidents, read_incidents, KeepLatest{}, "DIAG"};
 
 }  // namespace stepwatch::detail

@@ -56,19 +56,12 @@ class ByteReader {
     }
     return value;
   }
-  std::uint64_t number() {
-    constexpr std::size_t kLongest = 10;
-    std::uint64_t value = 0;
-    const std::size_t most = rest_.size() < kLongest ? rest_.size() : kLongest;
-    for (std::size_t at = 0; at < most; ++at) {
-      const std::uint64_t byte = static_cast<unsigned char>(rest_[at]);
-      value |= (byte & 0x7FU) << (7 * at);
-      if (byte < 0x80) {
-        rest_.remove_prefix(at + 1);
-        return value;
-      }
-    }
-    fail(most < kLongest ? "it ends too soon" : "a number is too long");
+  // Most take one byte. Left to itself, the compiler calls this for each share of each step.
+  [[gnu::always_inline]] std::uint64_t number() {
+    const std::uint64_t first = rest_.empty() ? 0x80 : static_cast<unsigned char>(rest_.front());
+    if (first >= 0x80) return long_number();
+    rest_.remove_prefix(1);
+    return first;
   }
   std::uint64_t number_below(std::uint64_t limit, const char* what) {
     const std::uint64_t value = number();
@@ -89,6 +82,21 @@ class ByteReader {
  private:
   [[noreturn, gnu::cold, gnu::noinline]] static void fail(const char* what, const char* how = "") {
     throw Malformed(std::string(what) + how);
+  }
+
+  std::uint64_t long_number() {
+    constexpr std::size_t kLongest = 10;
+    std::uint64_t value = 0;
+    const std::size_t most = rest_.size() < kLongest ? rest_.size() : kLongest;
+    for (std::size_t at = 0; at < most; ++at) {
+      const std::uint64_t byte = static_cast<unsigned char>(rest_[at]);
+      value |= (byte & 0x7FU) << (7 * at);
+      if (byte < 0x80) {
+        rest_.remove_prefix(at + 1);
+        return value;
+      }
+    }
+    fail(most < kLongest ? "it ends too soon" : "a number is too long");
   }
 
   std::string_view take(std::size_t size) {

@@ -1,7 +1,6 @@
 #include "format/encoding/file.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -42,16 +41,10 @@ void File::fail(const char* action) const {
   throw Error(std::string("cannot ") + action + " " + path_ + ": " + reason);
 }
 
-std::uint64_t File::size() const {
+struct stat File::status() const {
   struct stat status{};
   if (::fstat(descriptor_, &status) != 0) fail("read");
-  return static_cast<std::uint64_t>(status.st_size);
-}
-
-std::uint64_t File::inode() const {
-  struct stat status{};
-  if (::fstat(descriptor_, &status) != 0) fail("read");
-  return status.st_ino;
+  return status;
 }
 
 std::string File::read(std::uint64_t offset, std::size_t size) const {

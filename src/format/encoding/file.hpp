@@ -1,6 +1,8 @@
 // An open file. Every failure throws an Error that names the path and the system's reason.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -22,8 +24,8 @@ class File {
   File& operator=(File&&) = delete;
   ~File();
 
-  [[nodiscard]] std::uint64_t size() const;
-  [[nodiscard]] std::uint64_t inode() const;
+  [[nodiscard]] std::uint64_t size() const { return static_cast<std::uint64_t>(status().st_size); }
+  [[nodiscard]] std::uint64_t inode() const { return status().st_ino; }
   // Shorter than `size` only at the end of the file.
   [[nodiscard]] std::string read(std::uint64_t offset, std::size_t size) const;
   void write(std::uint64_t offset, std::string_view bytes);
@@ -34,6 +36,7 @@ class File {
 
  private:
   File(int descriptor, std::string path, const char* action);
+  [[nodiscard]] struct stat status() const;
   [[noreturn]] void fail(const char* action) const;
 
   int descriptor_;

@@ -18,7 +18,7 @@ constexpr std::size_t kChunkHeaderBytes = 20;
 constexpr std::size_t kReadBytes = std::size_t{64} << 10U;
 
 struct ChunkHeader {
-  std::string type;
+  std::string tag;
   std::uint64_t length = 0;
   std::uint64_t checksum = 0;
 };
@@ -28,7 +28,7 @@ std::optional<ChunkHeader> parse_chunk_header(std::string_view bytes) {
   if (bytes.size() < kChunkHeaderBytes || !bytes.starts_with(kMarker)) return std::nullopt;
   ByteReader in(bytes.substr(8));
   ChunkHeader header{
-      .type = std::string(bytes.substr(4, 4)), .length = in.fixed(4), .checksum = in.fixed(4)};
+      .tag = std::string(bytes.substr(4, 4)), .length = in.fixed(4), .checksum = in.fixed(4)};
   if (in.fixed(4) != crc32(bytes.substr(0, 16))) return std::nullopt;
   return header;
 }
@@ -41,13 +41,13 @@ std::string file_header() {
   return std::string(kMagic) + version.bytes();
 }
 
-void append_chunk(std::string& out, std::string_view type, std::string_view payload) {
+void append_chunk(std::string& out, std::string_view tag, std::string_view payload) {
   if (payload.size() > std::numeric_limits<std::uint32_t>::max())
     throw Error("a chunk is over 4 GiB");
   ByteWriter sizes;
   sizes.fixed(payload.size(), 4);
   sizes.fixed(crc32(payload), 4);
-  const std::string header = std::string(kMarker).append(type).append(sizes.bytes());
+  const std::string header = std::string(kMarker).append(tag).append(sizes.bytes());
   ByteWriter checksum;
   checksum.fixed(crc32(header), 4);
   out.append(header).append(checksum.bytes()).append(payload);
@@ -77,7 +77,7 @@ void ChunkReader::check_header(const std::string& path) {
                       ". Upgrade stepwatch to read it.");
   }
   valid_header_ = version != 0;
-  if (!valid_header_) note_damage("it does not start as a run file does");
+  if (!valid_header_) place_.note_damage("it does not start as a run file does");
 }
 
 std::string_view ChunkReader::bytes_at(std::uint64_t offset, std::size_t size) {
@@ -110,19 +110,15 @@ std::optional<Chunk> ChunkReader::next() {
       place_.offset += kChunkHeaderBytes + header->length;
       const std::string_view payload = bytes_at(start + kChunkHeaderBytes, header->length);
       if (crc32(payload) == header->checksum) {
-        return Chunk{.offset = start, .type = std::move(header->type), .payload = payload};
+        return Chunk{.offset = start, .tag = std::move(header->tag), .payload = payload};
       }
     } else {
       skip_to_next_marker();
     }
-    note_damage("bytes " + std::to_string(start) + " to " + std::to_string(place_.offset) +
-                " fail their checksum");
+    place_.note_damage("bytes " + std::to_string(start) + " to " + std::to_string(place_.offset) +
+                       " fail their checksum");
   }
   return std::nullopt;
-}
-
-void ChunkReader::note_damage(std::string description) {
-  if (place_.damaged_places++ == 0) place_.first_damage = std::move(description);
 }
 
 std::optional<std::string> ChunkReader::damage() const {

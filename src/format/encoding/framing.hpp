@@ -6,7 +6,7 @@
 #include <stepwatch/error.hpp>
 #include <string>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 #include "format/encoding/file.hpp"
 
@@ -14,19 +14,6 @@ namespace stepwatch::detail {
 
 inline constexpr std::uint32_t kFormatVersion = 1;
 inline constexpr std::string_view kFileSuffix = ".stepwatch";
-
-inline constexpr std::string_view kProcessChunk = "PROC";
-inline constexpr std::string_view kPathsChunk = "PATH";
-inline constexpr std::string_view kStatisticsChunk = "STAT";
-inline constexpr std::string_view kSpareStatisticsChunk = "STA2";
-inline constexpr std::string_view kBasisChunk = "PEAK";
-inline constexpr std::string_view kDeclarationsChunk = "DECL";
-inline constexpr std::string_view kStepsChunk = "STEP";
-inline constexpr std::string_view kSensorsChunk = "SENS";
-inline constexpr std::string_view kTraceChunk = "TRAC";
-inline constexpr std::string_view kIncidentsChunk = "DIAG";
-inline constexpr std::string_view kStatusChunk = "OPEN";
-inline constexpr std::string_view kDamageChunk = "LOST";
 
 class NewerFormat : public Error {
  public:
@@ -40,11 +27,11 @@ class ReplacedFile : public Error {
 };
 
 std::string file_header();
-void append_chunk(std::string& out, std::string_view type, std::string_view payload);
+void append_chunk(std::string& out, std::string_view tag, std::string_view payload);
 
 struct Chunk {
   std::uint64_t offset = 0;
-  std::string type;
+  std::string tag;
   std::string_view payload;  // until the next is read
 };
 
@@ -54,6 +41,10 @@ struct ReadingPlace {
   std::uint64_t inode = 0;
   std::string first_damage;
   std::uint64_t damaged_places = 0;
+
+  void note_damage(std::string description) {
+    if (damaged_places++ == 0) first_damage = std::move(description);
+  }
 };
 
 // Gives each whole chunk, and steps over what is damaged.
@@ -66,7 +57,6 @@ class ChunkReader {
   std::optional<Chunk> next();
   [[nodiscard]] bool has_valid_header() const noexcept { return valid_header_; }
 
-  void note_damage(std::string description);
   // One sentence about everything stepped over so far; nothing when all was well.
   [[nodiscard]] std::optional<std::string> damage() const;
 

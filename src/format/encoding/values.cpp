@@ -1,24 +1,25 @@
 #include "format/encoding/values.hpp"
 
-#include <climits>
 #include <cmath>
 #include <stepwatch/detail/buckets.hpp>
 #include <utility>
 
 #include "base/limits.hpp"
-#include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::uint64_t kPathLimit = kMaxPaths + kOverflowPath + 1;
+constexpr std::uint64_t kPathLimit = 16386;
+static_assert(kMaxPaths + kOverflowPath < kPathLimit && kMaxDepth == 128 && kMaxNameBytes == 256,
+              "readers of format 1 take more than this for damage");
 constexpr std::uint64_t kBucketCountLimit = std::uint64_t{1} << 52U;
 constexpr double kLargestWholeWork = 0x1p63;
 constexpr std::uint64_t kExcludedRow = 1;
 constexpr std::uint64_t kRowHasGaps = 2;
 constexpr std::uint64_t kRowHasPause = 4;
 
-enum class WorkForm : std::uint8_t { absent, whole, real };
+// No release writes `text` yet. It has a length, so a later one can put any new form in it.
+enum class WorkForm : std::uint8_t { absent, whole, real, text };
 
 WorkForm form_of(std::optional<double> amount) {
   if (!amount) return WorkForm::absent;
@@ -27,30 +28,6 @@ WorkForm form_of(std::optional<double> amount) {
 }
 
 }  // namespace
-
-void write_optional(ByteWriter& out, std::optional<int> value) {
-  out.number(value && *value >= 0 ? static_cast<std::uint64_t>(*value) + 1 : 0);
-}
-
-std::optional<int> read_optional(ByteReader& in, const char* what) {
-  const std::uint64_t stored = in.number_below(std::uint64_t{INT_MAX} + 2, what);
-  return stored == 0 ? std::nullopt : std::optional(static_cast<int>(stored - 1));
-}
-
-void write_optional_count(ByteWriter& out, std::optional<std::uint64_t> value) {
-  out.number(value ? *value + 1 : 0);
-}
-
-std::optional<std::uint64_t> read_optional_count(ByteReader& in) {
-  const std::uint64_t stored = in.number();
-  return stored == 0 ? std::nullopt : std::optional(stored - 1);
-}
-
-std::string read_name(ByteReader& in) {
-  const std::string_view name = in.text();
-  if (const char* fault = name_fault(name)) throw Malformed(std::string("a name ") + fault);
-  return std::string(name);
-}
 
 PathId known_path(std::uint64_t id, PathList& paths) {
   if (id == kRootPath || id >= kPathLimit) throw Malformed("a path is out of range");
@@ -109,15 +86,15 @@ void write_work(ByteWriter& out, const Work& work) {
 
 Work read_work(ByteReader& in) {
   Work work;
-  std::uint64_t forms = in.number_below(1U << (2 * kWorkFields.size()), "a kind of work");
-  for (const WorkField& field : kWorkFields) {
-    const std::uint64_t form = forms & 3U;
-    forms >>= 2U;
-    if (form == static_cast<std::uint64_t>(WorkForm::absent)) continue;
-    const bool whole = form == static_cast<std::uint64_t>(WorkForm::whole);
-    const double amount = whole ? static_cast<double>(in.number()) : in.real();
+  std::size_t field = 0;
+  for (std::uint64_t forms = in.number(); forms != 0; forms >>= 2U, ++field) {
+    const auto form = static_cast<WorkForm>(forms & 3U);
+    if (form == WorkForm::text) in.text();
+    if (form != WorkForm::whole && form != WorkForm::real) continue;
+    const double amount = form == WorkForm::whole ? static_cast<double>(in.number()) : in.real();
+    if (field >= kWorkFields.size()) continue;  // of a later release
     if (amount < 0 || std::isnan(amount)) throw Malformed("an amount of work is out of range");
-    work.*field.member = amount;
+    work.*kWorkFields[field].member = amount;
   }
   return work;
 }
@@ -139,6 +116,7 @@ void read_shares(ByteReader& in, PathList& paths, std::vector<Share>& into) {
     const std::uint64_t id = last + 1 + in.number_below(kPathLimit, "a path");
     last = id < paths.size() ? static_cast<PathId>(id) : known_path(id, paths);
     into.push_back({.path = last, .ns = in.number(), .calls = in.number()});
+    if (paths[last].kind == kUnknownPathKind) into.pop_back();
   }
 }
 
@@ -191,32 +169,6 @@ void read_row_tail(ByteReader& in, PathList& paths, StepRow& row) {
   if ((flags & kRowHasPause) == 0) return;
   row.pause.ns = in.number();
   read_shares(in, paths, row.pause.split);
-}
-
-void write_step_range(ByteWriter& out, const StepRange& range) {
-  out.number(range.steps);
-  if (range.steps == 0) return;
-  for (const std::uint64_t value : {range.start_ns, range.end_ns, range.wall_ns}) out.number(value);
-  write_work(out, range.work);
-}
-
-StepRange read_step_range(ByteReader& in) {
-  const std::uint64_t steps = in.number();
-  if (steps == 0) return {};
-  return {.steps = steps,
-          .start_ns = in.number(),
-          .end_ns = in.number(),
-          .wall_ns = in.number(),
-          .work = read_work(in)};
-}
-
-void write_cost(ByteWriter& out, const Cost& cost) {
-  write_work(out, {.flops = cost.flops, .bytes = cost.bytes});
-}
-
-Cost read_cost(ByteReader& in) {
-  const Work work = read_work(in);
-  return {.flops = work.flops, .bytes = work.bytes};
 }
 
 }  // namespace stepwatch::detail

@@ -6,7 +6,6 @@
 
 #include "base/sums.hpp"
 #include "diagnosis/sensor_log.hpp"
-#include "format/chunks/observation_payloads.hpp"
 #include "format/run_file.hpp"
 
 namespace stepwatch {
@@ -17,12 +16,8 @@ using detail::to_seconds;
 
 void add_steps_of(const Process& process, detail::StepTable& table) {
   std::vector<detail::StepRow> rows;
-  const auto keep = [&](const detail::Chunk& chunk, detail::RunFile& file) {
-    if (chunk.type != detail::kStepsChunk) return;
-    detail::decode_steps(chunk.payload, file.paths,
-                         [&](const detail::StepRow& row) { rows.push_back(row); });
-  };
-  const detail::PathList paths = detail::read_run_file(process.file, keep).paths;
+  const auto keep = [&](const detail::StepRow& row, const auto& /*paths*/) { rows.push_back(row); };
+  const detail::PathList paths = detail::read_run_file(process.file, {.row = keep}).paths;
 
   // Its paths go after those of the processes before it.
   const auto shift = static_cast<detail::PathId>(table.paths.size());
@@ -77,30 +72,23 @@ StepSeries read_steps(const Process& process) {
 
 StepSeries read_steps(const Run& run, const Rank& rank) {
   auto table = std::make_shared<detail::StepTable>();
-  for (const std::size_t place : rank.attempts) {
-    const Process& process = run.processes.at(place);
-    add_steps_of(process, *table);
-  }
+  for (const std::size_t place : rank.attempts) add_steps_of(run.processes.at(place), *table);
   return StepSeries(std::move(table));
 }
 
 std::vector<SensorSample> read_sensors(const Process& process, std::size_t most) {
   if (most < 2) throw std::invalid_argument("most must be at least 2");
   detail::ThinnedReadings readings(most + 2);
-  detail::read_run_file(process.file, [&](const detail::Chunk& chunk, detail::RunFile& /*file*/) {
-    if (chunk.type != detail::kSensorsChunk) return;
-    for (const auto& reading : detail::decode_readings(chunk.payload)) readings.add(reading);
-  });
+  detail::read_run_file(process.file, {.reading = [&](const auto& each) { readings.add(each); }});
   return detail::as_samples(readings.kept());
 }
 
 std::vector<Trace> read_traces(const Process& process) {
   std::vector<Trace> traces;
-  detail::read_run_file(process.file, [&](const detail::Chunk& chunk, detail::RunFile& file) {
-    if (chunk.type != detail::kTraceChunk) return;
-    const detail::RawTrace raw = detail::decode_trace(chunk.payload, file.paths);
-    traces.push_back(named_trace(raw, file.paths, process.first_step));
-  });
+  const auto keep = [&](const detail::RawTrace& raw, const detail::PathList& paths) {
+    traces.push_back(named_trace(raw, paths, process.first_step));
+  };
+  detail::read_run_file(process.file, {.trace = keep});
   return traces;
 }
 

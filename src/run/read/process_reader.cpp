@@ -4,8 +4,6 @@
 
 #include "base/limits.hpp"
 #include "base/sums.hpp"
-#include "format/chunks/incidents.hpp"
-#include "format/chunks/observation_payloads.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -21,11 +19,15 @@ double ProcessReader::zero_s() const {
 }
 
 void ProcessReader::read_more(const std::function<void()>& after_chunk) {
+  const RunVisitor visit{
+      .row = [this](const StepRow& row, const PathList& /*paths*/) { take_row(row); },
+      .reading = [this](const SensorReading& reading) { take_reading(reading); },
+      .trace_heading = [this](const RawTrace& heading) { take_trace(heading); },
+      .incidents = [this](Incidents saved) { saved_incidents_ = std::move(saved); },
+      .status = [this](const Status& status) { take_status(status); },
+      .chunk = [&](const Chunk& /*chunk*/) { after_chunk(); }};
   try {
-    detail::read_more(path_, file_, [&](const Chunk& chunk, RunFile& /*file*/) {
-      take_chunk(chunk);
-      after_chunk();
-    });
+    detail::read_more(path_, file_, visit);
   } catch (const NewerFormat&) {
     throw;
   } catch (const ReplacedFile&) {
@@ -37,25 +39,20 @@ void ProcessReader::read_more(const std::function<void()>& after_chunk) {
   if (file_.status && file_.status->ended) detectors_.finish(file_.paths);
 }
 
-void ProcessReader::take_chunk(const Chunk& chunk) {
-  if (chunk.type == kStepsChunk) {
-    decode_steps(chunk.payload, file_.paths, [this](const StepRow& row) { take_row(row); });
-  } else if (chunk.type == kSensorsChunk) {
-    for (const SensorReading& reading : decode_readings(chunk.payload)) {
-      detectors_.add_reading(reading);
-      peak_memory_.add(reading);  // all that a file of 0.1.0 has
-    }
-  } else if (chunk.type == kTraceChunk) {
-    ++trace_count_;
-    if (const auto step = decode_trace_heading(chunk.payload).step) detectors_.add_trace(*step);
-  } else if (chunk.type == kIncidentsChunk) {
-    saved_incidents_ = decode_incidents(chunk.payload, file_.paths);
-  } else if (chunk.type == kStatusChunk && file_.status) {
-    const Status& status = *file_.status;
-    peak_memory_.merge(status.peak_memory);
-    if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
-    detectors_.add_status(status, file_.paths);
-  }
+void ProcessReader::take_reading(const SensorReading& reading) {
+  detectors_.add_reading(reading);
+  peak_memory_.add(reading);  // all that a file of 0.1.0 has
+}
+
+void ProcessReader::take_trace(const RawTrace& heading) {
+  ++trace_count_;
+  if (heading.step) detectors_.add_trace(*heading.step);
+}
+
+void ProcessReader::take_status(const Status& status) {
+  peak_memory_.merge(status.peak_memory);
+  if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
+  detectors_.add_status(status, file_.paths);
 }
 
 void ProcessReader::take_row(const StepRow& row) {

@@ -52,7 +52,9 @@ class ProcessReader {
   [[nodiscard]] double zero_s() const;
 
  private:
-  void take_chunk(const Chunk& chunk);
+  void take_reading(const SensorReading& reading);
+  void take_trace(const RawTrace& heading);
+  void take_status(const Status& status);
   void take_row(const StepRow& row);
   void pass_on(const StepRow& row);
   void pass_on_waiting(std::size_t keep);

@@ -7,7 +7,6 @@
 
 #include "base/background_thread.hpp"
 #include "base/environment.hpp"
-#include "format/chunks/incidents.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
 #include "runtime/live/flight_recorder.hpp"
 #include "system/machine.hpp"
@@ -110,10 +109,9 @@ void Capture::write(bool last) {
     RawTrace trace = trace_of_the_end(*collector_, started_ns_);
     if (!trace.calls.empty()) unwritten_.observed.traces.push_back(std::move(trace));
   }
-  std::string incidents =
-      status.step && !status.step->is_first
-          ? encode_incidents(watchdog_->diagnosis().incidents(*collector_, last))
-          : "";
+  std::optional<Incidents> incidents;
+  if (status.step && !status.step->is_first)
+    incidents = watchdog_->diagnosis().incidents(*collector_, last);
   shared.catalog.update(paths_);
 
   // A folder that is missing may only be unmounted, so it is made again only at the very end.

@@ -1,4 +1,4 @@
-// Which of the definitions in capture/definitions.hpp hold for a recorder.
+// Which of the definitions in format/definitions.hpp hold for a recorder.
 #pragma once
 
 #include <stepwatch/detail/api.h>

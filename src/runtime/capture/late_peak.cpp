@@ -1,5 +1,6 @@
 // Adds to a saved run the peak of a CPU that was measured only after it.
-#include "format/run_file.hpp"
+#include "format/chunks/basis.hpp"
+#include "format/chunks/table.hpp"
 #include "peaks/local_device.hpp"
 #include "runtime/embedding.hpp"
 #include "system/host.hpp"
@@ -39,7 +40,7 @@ std::set<std::string> fill_in_cpu_peaks(const Run& run) {
     }
     if (peak.flops_source == "measured") saved->share_id = cpu_share_id();
     std::string chunk;
-    append_chunk(chunk, kBasisChunk, encode_basis(*saved));
+    append_chunk(chunk, kBasisChunk.tag, encode_basis(*saved));
     File file = File::for_writing(process.file);
     file.write(file.size(), chunk);
     file.close();

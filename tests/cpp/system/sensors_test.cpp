@@ -1,7 +1,6 @@
 #include "system/sensors.hpp"
 
 #include "diagnosis/diagnosed_process.hpp"
-#include "format/chunks/observation_payloads.hpp"
 #include "support.hpp"
 
 namespace stepwatch::test {
@@ -37,10 +36,6 @@ TEST(HostSensors, AreReadFromTheKernelsFiles) {
   EXPECT_EQ(reading.get(Sensor::resident), 256 * sysconf(_SC_PAGESIZE));
   EXPECT_GT(reading.get(Sensor::cpu), 0);
   EXPECT_EQ(reading.get(Sensor::gpu_clock), std::nullopt);
-
-  const SensorReading saved = detail::decode_readings(detail::encode_readings({&reading, 1})).at(0);
-  EXPECT_DOUBLE_EQ(saved.get(Sensor::throttled).value_or(0), 1.5);
-  EXPECT_EQ(saved.get(Sensor::gpu_clock), std::nullopt);
 }
 
 TEST(HostSensors, ThatTheKernelLacksAreAbsent) {

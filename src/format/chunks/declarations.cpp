@@ -1,0 +1,43 @@
+// DECL: what the program said of its operations, its thresholds and its count of FLOPs.
+#include "data/threshold_fields.hpp"
+#include "format/chunks/table.hpp"
+#include "format/encoding/fields.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr auto kDeclarationFields = [](auto& io, auto& declared, auto& note) {
+  io.map(declared.roles, [&](auto& name, auto& role) {
+    io.name(name);
+    // An unknown role is `other`. Were it skipped, a role would be guessed from the name.
+    io.choice(role, Role::matmul);
+  });
+  io(declared.layers);
+  io.optional(declared.call_cost_s, [&](auto& seconds) { io.finite(seconds); });
+  io.members(kThresholdFields, declared.of_profile);
+  io.members(kThresholdFields, declared.of_recorder);
+  if (!io.at_end()) io(note.text, note.partial);
+};
+
+std::string encode_declarations(const Declarations& declared) {
+  return encode(kDeclarationFields, declared, declared.flops_note.value_or(FlopsNote()));
+}
+
+Payloads write_declarations(const Flush& flush, WriteHistory& history) {
+  if (flush.declared == Declarations()) return {};
+  return history.in_two_flushes(encode_declarations(flush.declared));
+}
+
+void read_declarations(std::string_view payload, RunFile& file, const RunVisitor& /*visit*/) {
+  FlopsNote note;
+  file.declared = decode<Declarations>(kDeclarationFields, payload, file.paths, note);
+  file.declared.flops_note = note;
+}
+
+}  // namespace
+
+constexpr ChunkKind kDeclarationsChunk{
+    "DECL", write_declarations, read_declarations,
+    KeepLatest{.if_none = [] { return encode_declarations({}); }}, "DECL"};
+
+}  // namespace stepwatch::detail
