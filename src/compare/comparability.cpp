@@ -1,8 +1,8 @@
-#include "compare/comparability.hpp"
-
+// Which figures two runs define differently.
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "compare/comparison_findings.hpp"
 #include "data/finding_catalogue.hpp"
 #include "format/definitions.hpp"
 

@@ -15,6 +15,13 @@ struct ComparedSide {
   SteadySteps steps;
 };
 
+struct Comparability {
+  std::set<std::string> incomparable;  // as a Definition's `figure`
+  std::optional<Finding> finding;      // when there are any
+};
+
+Comparability comparability_of(const Run& baseline, const Run& candidate);
+
 // "+12.3%" for 1.123
 std::string format_change(double ratio);
 

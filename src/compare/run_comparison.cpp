@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "compare/comparability.hpp"
 #include "compare/comparison_findings.hpp"
 
 namespace stepwatch {

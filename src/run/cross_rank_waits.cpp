@@ -9,9 +9,9 @@ namespace stepwatch::detail {
 namespace {
 
 struct RankTimes {
-  EvalAndCheckpointTime eval_and_checkpoints;
+  EvalAndCheckpointTime side_tasks;
   double waiting = 0;
-  double longest_eval_or_checkpoint = 0;
+  double longest = 0;  // evaluation or checkpoint
 };
 
 bool is_eval_or_checkpoint(Stage stage) {
@@ -26,15 +26,12 @@ RankTimes rank_times_of(const RunFile& file) {
     const double seconds = to_seconds(stats.total_ns).count();
     if (stage == Stage::communication) times.waiting += seconds;
     if (!is_eval_or_checkpoint(stage)) continue;
-    (stage == Stage::eval ? times.eval_and_checkpoints.evaluation
-                          : times.eval_and_checkpoints.checkpoints) += seconds;
-    times.longest_eval_or_checkpoint =
-        std::max(times.longest_eval_or_checkpoint, to_seconds(stats.max_ns).count());
+    (stage == Stage::eval ? times.side_tasks.evaluation : times.side_tasks.checkpoints) += seconds;
+    times.longest = std::max(times.longest, to_seconds(stats.max_ns).count());
   }
   for (const OpenSpans& open : file.status.value_or(Status()).open) {
     if (is_eval_or_checkpoint(stage_of(names_of(file.paths, open.path))))
-      times.longest_eval_or_checkpoint =
-          std::max(times.longest_eval_or_checkpoint, to_seconds(open.mean_age_ns).count());
+      times.longest = std::max(times.longest, to_seconds(open.mean_age_ns).count());
   }
   return times;
 }
@@ -94,19 +91,17 @@ void find_cross_rank_waits(std::span<DiagnosedProcess> processes,
   for (const ProcessReader* reader : readers) {
     const RankTimes& own = times.emplace_back(rank_times_of(reader->file()));
     RankTimes& most = busiest[reader->attempt()];
-    if (own.eval_and_checkpoints.total() > most.eval_and_checkpoints.total()) most = own;
+    if (own.side_tasks.total() > most.side_tasks.total()) most = own;
   }
   const std::vector<std::uint64_t> waits_ns = waits_for_pauses_ns(readers);
   for (std::size_t place = 0; place < processes.size(); ++place) {
     processes[place].waited_for_pauses = to_seconds(waits_ns[place]).count();
     const RankTimes& own = times[place];
     const RankTimes& most = busiest[readers[place]->attempt()];
-    processes[place].longest_eval_or_checkpoint_s = own.longest_eval_or_checkpoint;
+    processes[place].longest_eval_or_checkpoint_s = own.longest;
     const EvalAndCheckpointTime more{
-        .evaluation = std::max(
-            most.eval_and_checkpoints.evaluation - own.eval_and_checkpoints.evaluation, 0.0),
-        .checkpoints = std::max(
-            most.eval_and_checkpoints.checkpoints - own.eval_and_checkpoints.checkpoints, 0.0)};
+        .evaluation = std::max(most.side_tasks.evaluation - own.side_tasks.evaluation, 0.0),
+        .checkpoints = std::max(most.side_tasks.checkpoints - own.side_tasks.checkpoints, 0.0)};
     // Nobody waits for a checkpoint after the last step.
     const double share =
         std::clamp(ratio(own.waiting - most.waiting, more.total()).value_or(0), 0.0, 1.0);

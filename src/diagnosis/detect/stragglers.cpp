@@ -14,6 +14,8 @@ constexpr std::size_t kMostBlocks = 1024;  // the newest million steps
 constexpr double kLeastLead = 0.05;        // of the step
 constexpr double kLeastCost = 0.04;        // of the time of all steps
 constexpr double kFewestSteps = 5;
+constexpr double kFewestPlainSteps = 3;
+constexpr double kPlainCost = 0.15;
 constexpr double kLeastStreak = 64;  // steps waited for, less the others
 constexpr std::size_t kMostStragglers = 4;
 
@@ -95,7 +97,11 @@ struct WaitCounts {
     const double by_chance = (waited_steps - waits.steps) / (ranks - 1);
     const bool stands_out = waits.steps - by_chance > 3 * std::sqrt(by_chance) &&
                             waits.lead() > 3 * (all_leads - waits.lead()) / (ranks - 1);
-    return stands_out && waits.steps >= kFewestSteps && waits.lead() >= kLeastCost * seconds;
+    // Or a short run's wait for it would be a bottleneck that is put on the network.
+    const bool is_plain =
+        waits.steps == steps && steps >= kFewestPlainSteps && waits.lead() >= kPlainCost * seconds;
+    return stands_out && (waits.steps >= kFewestSteps || is_plain) &&
+           waits.lead() >= kLeastCost * seconds;
   }
 
   [[nodiscard]] Straggler straggler(int rank) const {

@@ -74,36 +74,35 @@ Finding describe(const ExplainedSpikes& spikes) {
   const std::optional<std::uint64_t> period = period_of(group);
   const std::string how_often =
       period ? ", one every " + counted(*period, "step") : ", with no period";
-  const FindingType& type = period ? kFindings.periodic_spikes : kFindings.irregular_spikes;
-  Finding finding = blaming(
-      spikes.blame,
-      make_finding(
-          type,
-          counted(group.count, "spike") +
-              (group.singled_out ? " in " + place_name(group.cause.section)
-                                 : " with no one section to blame") +
-              (spikes.stands_apart ? on_process(process) : " on " + counted(spikes.ranks, "rank")) +
-              (group.count == 1 ? "" : how_often) + ": step " +
-              format_count(process.first_step + group.worst) + " took " +
-              format_time(Seconds(group.worst_seconds)) + ", against a usual " +
-              format_time(Seconds(group.usual_seconds)) +
-              (group.count == 1 ? ". It cost " : ". They cost ") + format_percent(spikes.share) +
-              " of the steps' time" + (process.is_live ? " so far." : ".") +
-              trace_note(process, group.first, group.latest.back())));
+  const Stage stage = group.cause.stage;
+  const FindingType& periodic =
+      stage == Stage::input ? kFindings.periodic_input_spikes : kFindings.periodic_spikes;
+  const FindingType& type = period ? periodic : kFindings.irregular_spikes;
+  const std::string place = group.singled_out ? " in " + place_name(group.cause.section)
+                                              : " with no one section to blame";
+  const std::string whose =
+      spikes.stands_apart ? on_process(process) : " on " + counted(spikes.ranks, "rank");
+  const std::uint64_t worst = process.first_step + group.worst;
+  Finding finding = blaming(spikes.blame, make_finding(type, ""));
+  finding.message =
+      counted(group.count, "spike") + place + whose + (group.count == 1 ? "" : how_often) +
+      ": step " + format_count(worst) + " took " + format_time(Seconds(group.worst_seconds)) +
+      ", against a usual " + format_time(Seconds(group.usual_seconds)) +
+      (group.count == 1 ? ". It cost " : ". They cost ") + format_percent(spikes.share) +
+      " of the steps' time" + (process.is_live ? " so far." : ".") +
+      trace_note(process, group.first, group.latest.back());
   if (!spikes.is_costly) finding.severity = type.mild_severity;
-  if (group.cause.stage == Stage::input && period) {
-    finding.advice = kFindings.periodic_input_spikes.advice;
-  } else if (group.cause.stage == Stage::communication && process.is_live) {
+  if (stage == Stage::communication && process.is_live) {
     finding.advice = kFindings.waiting_rank.advice;
     finding.message += " Another rank may have been evaluating, saving or slow.";
-  } else if (group.singled_out) {
-    finding.advice = advice_for(group.cause.section, group.cause.stage);
+  } else if (group.singled_out && &type != &kFindings.periodic_input_spikes) {
+    finding.advice = advice_for(group.cause.section, stage);
   }
   finding.onset_step = process.first_step + group.first;
   finding.end_step = process.first_step + group.latest.back() + 1;
   finding.ratio = ratio(group.worst_seconds, group.usual_seconds);
   finding.evidence = {{"count", static_cast<double>(group.count)},
-                      {"worst_step", static_cast<double>(process.first_step + group.worst)},
+                      {"worst_step", static_cast<double>(worst)},
                       {"worst_s", group.worst_seconds},
                       {"usual_s", group.usual_seconds},
                       {"lost_s", group.lost_seconds}};

@@ -47,6 +47,14 @@ def test_with_nothing_to_do_there_is_no_advice(runs):
     assert json.loads(run.to_json())["findings"][0]["advice"] is None
 
 
+def test_the_page_is_titled_by_the_most_urgent_kind(runs):
+    job = Job(runs).steps(100, data=0.05, compute=0.05).steps(100, data=0.05, compute=0.15)
+    page = job.end().to_html()
+    assert "Input limits the steps" in page
+    assert "Steps slowed down" in page
+    assert "A bottleneck limits the steps" not in page
+
+
 def test_a_comparison_shows_advice(runs):
     run = Job(runs).steps(50, compute=0.1).end()
     result = sw.compare_runs(run, run)

@@ -1,7 +1,7 @@
 """Everything takes the same steps for the warm-up, live and from a file."""
 
 import pytest
-from simulated import Job, of_kind, only
+from simulated import Job, of_kind, only, ranks_in_step
 
 import stepwatch as sw
 
@@ -78,6 +78,11 @@ def test_a_stall_in_the_warm_up_is_reported(runs, warmup, at):
 def test_a_short_run_has_its_bottleneck(runs, steps):
     run = Job(runs).steps(steps, data=0.04, compute=0.06).end()
     assert only(run, "bottleneck").evidence["share"] == pytest.approx(0.4)
+
+
+def test_a_short_run_does_not_put_its_straggler_on_the_network(runs):
+    run = ranks_in_step(runs, 13, lambda rank, _: {"compute": 0.2 if rank == 1 else 0.1})
+    assert only(run, "bottleneck").advice == "Start with the straggler, rank 1."
 
 
 @pytest.mark.parametrize(("every", "steps", "served"), [(10, 13, 13), (1, 15, 6 / 5)])

@@ -81,6 +81,14 @@ def test_the_sparkline_shows_a_change_and_marks_a_spike(runs, view):
     assert line.split() == ["all", "41", "▂" * 20 + "▲" + "▄" * 20, "0", "to", "400", "ms"]
 
 
+def test_the_most_urgent_kind_comes_first(runs, view):
+    job = Job(runs).steps(100, forward=0.1).steps(100, forward=0.2)
+    job.recorder.add("forward", -1)
+    job.end()
+    text = view(height=60)
+    assert text.index("warning: Steps are 2.0 times") < text.index("warning: Dropped 1 negative")
+
+
 def test_mfu_has_its_basis_and_a_device_its_time(runs, view):
     job, device = Job(runs), ScriptedEvents()
     job.recorder.configure(flops_per_token=1e9, peak_flops=2e13, convention="6N")
