@@ -59,7 +59,7 @@ struct StepRow {
   // The steps of the headline, the rates and the bottlenecks. Most of a merged row have not
   // compiled.
   [[nodiscard]] bool is_steady(bool has_compiled) const {
-    return !is_warmup && !excluded && !(has_compiled && count == 1);
+    return !is_warmup && !excluded && (!has_compiled || count > 1);
   }
   void merge(const StepRow& later);
   [[nodiscard]] std::size_t bytes() const {
