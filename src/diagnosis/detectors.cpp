@@ -66,9 +66,8 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
   if (usual > 0 && longest > limit && !has_that_much_work) {
     const bool is_new = stalls_.add_long_step(row, longest, usual, cause_of(checked, paths, false));
     if (std::exchange(last_was_stall_, true)) usual_.lengthen();
-    return is_new ? std::optional(
-                        Alarm{.kind = FindingCatalogue::kStall.name, .step = row.slowest_index})
-                  : std::nullopt;
+    if (!is_new) return std::nullopt;
+    return Alarm{.kind = FindingCatalogue::kStall.name, .step = row.slowest_index};
   }
   last_was_stall_ = false;
   stalls_.add_usual_step();
@@ -95,10 +94,12 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
 // stall, and where its end has settled, the first steps after it can be held against that.
 void Detectors::learn_from_warmup(const StepRow& row, const StepFacts& facts) {
   const bool is_over = !row.is_warmup && !row.excluded;
-  if (facts.seconds < kSettlingRatio * usual_.seconds() || (!is_over && usual_.is_outlier(facts))) {
+  const bool is_outlier = !is_over && usual_.is_outlier(facts);
+  if (is_outlier || facts.seconds < kSettlingRatio * usual_.seconds()) {
     usual_.start_over();
     end_of_warmup_.clear();
   }
+  if (is_outlier) return;  // or it would hide a stall that follows it
   if (!is_over) {
     usual_.add(facts);
     end_of_warmup_.emplace_back(row, facts);

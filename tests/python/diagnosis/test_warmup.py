@@ -74,6 +74,11 @@ def test_a_stall_in_the_warm_up_is_reported(runs, warmup, at):
     assert (run.goodput.stalls_s, run.goodput.startup_s) == pytest.approx((30, 0), abs=1e-6)
 
 
+def test_a_slow_step_in_the_warm_up_hides_no_stall_after_it(runs):
+    job = Job(runs).steps(7, compute=0.1).steps(1, compute=2.5).steps(1, compute=30)
+    assert only(job.steps(20, compute=0.1).end(), "stall").onset_step == 8
+
+
 @pytest.mark.parametrize("steps", [13, 16, 20])
 def test_a_short_run_has_its_bottleneck(runs, steps):
     run = Job(runs).steps(steps, data=0.04, compute=0.06).end()
