@@ -98,7 +98,7 @@ def test_a_note_on_flops_is_saved_and_shown(loop, flops, partial, shown):
     loop.stages.note_flops("why", partial)
     run = loop.train(5, flops=flops).end()
     assert shown in run.format_report(width=200)
-    assert "</b> why</p>" in run.to_html()
+    assert shown in run.to_html()
     throughput = json.loads(run.to_json())["throughput"]
     assert (throughput["flops_note"], throughput["flops_partial"]) == ("why", partial)
     loop.stages.note_flops("", partial)
