@@ -10,6 +10,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 # With ccache, the package, the C++ tests and the test of installing share one build of the library.
 export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 export CCACHE_BASEDIR := $(CURDIR)
+# pip and CMake would each choose their own name for the compiler, which ccache tells apart.
+export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 
 PACKAGE_FILES := CMakeLists.txt pyproject.toml \
   $(shell find bindings cmake include python src -type f -not -name '*.pyc')

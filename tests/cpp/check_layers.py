@@ -4,6 +4,7 @@ The arguments are the library's object files, one for each layer. They show the 
 through a public header, which the includes do not.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -43,7 +44,7 @@ folders = sorted(folder.name for folder in SOURCE.iterdir() if folder.is_dir())
 assert sorted(LAYERS) == folders, f"docs/architecture.md lists {LAYERS}, and src/ has {folders}"
 faults = [
     f"{user} uses {owner}, which comes after it: {what}"
-    for user, owner, what in [*includes(), *calls(sys.argv[1:])]
+    for user, owner, what in [*includes(), *calls(map(os.path.normpath, sys.argv[1:]))]
     if LAYERS.index(owner) > LAYERS.index(user)
 ]
 sys.exit("\n".join(faults) or None)
