@@ -35,9 +35,12 @@ Declared<"PeakMemory | None"> peak_memory_of(const BenchStats& stats) {
   return nb::module_::import_("stepwatch._memory").attr("PeakMemory")(peak->bytes, peak->source);
 }
 
-template <class Value>
-void put_if_present(const nb::dict& dict, const char* key, const std::optional<Value>& value) {
-  if (value) dict[key] = *value;
+nb::dict attributes_not_none(nb::handle object, std::initializer_list<const char*> names) {
+  nb::dict dict;
+  for (const char* name : names) {
+    if (const nb::object value = object.attr(name); !value.is_none()) dict[name] = value;
+  }
+  return dict;
 }
 
 void put_findings(const nb::dict& dict, const std::vector<Finding>& findings) {
@@ -47,17 +50,9 @@ void put_findings(const nb::dict& dict, const std::vector<Finding>& findings) {
 }
 
 Dict<nb::str, Any> stats_as_dict(const BenchStats& stats) {
-  nb::dict dict;
-  dict["label"] = stats.label();
-  dict["n"] = stats.n();
-  put_if_present(dict, "mean_s", stats.mean());
-  put_if_present(dict, "min_s", stats.min());
-  put_if_present(dict, "max_s", stats.max());
-  put_if_present(dict, "p50_s", stats.p50());
-  put_if_present(dict, "p95_s", stats.p95());
-  put_if_present(dict, "device", stats.device());
-  put_if_present(dict, "cache", stats.cache());
-  put_if_present(dict, "batch", stats.batch());
+  nb::dict dict = attributes_not_none(
+      nb::cast(&stats, nb::rv_policy::reference),
+      {"label", "n", "mean_s", "min_s", "max_s", "p50_s", "p95_s", "device", "cache", "batch"});
   if (const std::optional<PeakMemory>& peak = stats.peak_memory()) {
     dict["peak_memory_bytes"] = peak->bytes;
     dict["peak_memory_source"] = peak->source;
@@ -71,11 +66,8 @@ Dict<nb::str, Any> stats_as_dict(const BenchStats& stats) {
 }
 
 Dict<nb::str, Any> comparison_as_dict(const Comparison& comparison) {
-  nb::dict dict;
-  dict["verdict"] = comparison.verdict;
-  put_if_present(dict, "ratio", comparison.ratio);
-  put_if_present(dict, "interval", comparison.interval);
-  dict["tolerance"] = comparison.tolerance;
+  nb::dict dict = attributes_not_none(nb::cast(&comparison, nb::rv_policy::reference),
+                                      {"verdict", "ratio", "interval", "tolerance"});
   dict["baseline"] = stats_as_dict(comparison.baseline);
   dict["candidate"] = stats_as_dict(comparison.candidate);
   put_findings(dict, comparison.findings);

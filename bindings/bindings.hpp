@@ -15,6 +15,8 @@ using PathTuple = Tuple<nb::str, nb::ellipsis>;
 using FindingListener = Declared<"collections.abc.Callable[[Finding], object]">;
 
 void bind_recorder(nb::module_& module);
+// Adds the recording calls as functions of the module, and as methods of the recorder's type.
+void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_embedding(nb::module_& module);
 void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
@@ -30,6 +32,7 @@ void bind_profiler(nb::module_& module);
 void bind_request(nb::module_& module);
 void bind_stages(nb::module_& module);
 void bind_method_watch(nb::module_& module);
+void bind_operator_counter(nb::module_& module);
 void bind_findings(nb::module_& module);
 void bind_history(nb::module_& module);
 void bind_exports(nb::module_& module);
@@ -41,6 +44,10 @@ inline PathTuple as_tuple(const Path& path) {
   nb::list names;
   for (const std::string& name : path) names.append(nb::str(name.data(), name.size()));
   return nb::tuple(names);
+}
+
+inline std::optional<std::string> if_not_empty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
 }
 
 inline nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }

@@ -14,10 +14,6 @@ namespace {
 // The watching thread outlives the interpreter.
 std::atomic<bool> python_is_ending{false};
 
-std::optional<std::string> if_not_empty(const std::string& text) {
-  return text.empty() ? std::nullopt : std::optional(text);
-}
-
 }  // namespace
 
 void set_finding_listener(detail::RecorderBase& recorder, const FindingListener& listener) {

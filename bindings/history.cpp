@@ -19,10 +19,7 @@ void bind_traces(nb::module_& module) {
                    [](const TraceEvent& self) {
                      return self.stream.empty() ? std::optional(self.thread) : std::nullopt;
                    })
-      .def_prop_ro("stream",
-                   [](const TraceEvent& self) {
-                     return self.stream.empty() ? std::nullopt : std::optional(self.stream);
-                   })
+      .def_prop_ro("stream", [](const TraceEvent& self) { return if_not_empty(self.stream); })
       .def_ro("start_s", &TraceEvent::start)
       .def_ro("duration_s", &TraceEvent::duration)
       .def_ro("open", &TraceEvent::open);

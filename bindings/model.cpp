@@ -1,18 +1,123 @@
-// Model. stepwatch/_model_config.py turns Python's forms of a config into JSON.
+// Model, whose shape is keyword arguments or a dict of the same. stepwatch/_model_config.py turns
+// Python's forms of a config into JSON.
 
 #include <cmath>
 #include <stdexcept>
 #include <stepwatch/model.hpp>
 #include <vector>
 
-#include "bindings.hpp"
-#include "model_shape.hpp"
+#include "fields.hpp"
 
 namespace stepwatch::python {
 namespace {
 
 using Count = Declared<"typing.SupportsIndex">;
 using Counts = Declared<"_Counts">;
+
+// Calls `visit(name, field)` for every field.
+template <class Shape, class Visit>
+void for_each_field(Shape& shape, Visit visit) {
+  visit("architecture", shape.architecture);
+  visit("layers", shape.layers);
+  visit("hidden_size", shape.hidden_size);
+  visit("heads", shape.heads);
+  visit("kv_heads", shape.kv_heads);
+  visit("head_size", shape.head_size);
+  visit("mlp_size", shape.mlp_size);
+  visit("vocabulary", shape.vocabulary);
+  visit("tied_head", shape.tied_head);
+  visit("gated_mlp", shape.gated_mlp);
+  visit("causal", shape.causal);
+  visit("window", shape.window);
+  visit("window_layers", shape.window_layers);
+  visit("experts", shape.experts);
+  visit("active_experts", shape.active_experts);
+  visit("expert_size", shape.expert_size);
+  visit("shared_expert_size", shape.shared_expert_size);
+  visit("shared_expert_gate", shape.shared_expert_gate);
+  visit("dense_layers", shape.dense_layers);
+  visit("kv_rank", shape.kv_rank);
+  visit("query_rank", shape.query_rank);
+  visit("rope_size", shape.rope_size);
+  visit("value_head_size", shape.value_head_size);
+  visit("positions", shape.positions);
+  visit("token_types", shape.token_types);
+  visit("norms_per_layer", shape.norms_per_layer);
+  visit("qk_norm", shape.qk_norm);
+  visit("qkv_bias", shape.qkv_bias);
+  visit("output_bias", shape.output_bias);
+  visit("mlp_bias", shape.mlp_bias);
+  visit("norm_bias", shape.norm_bias);
+  visit("head", shape.head);
+  visit("pooler", shape.pooler);
+  visit("labels", shape.labels);
+  visit("classifier_bias", shape.classifier_bias);
+  visit("weight_bits", shape.weight_bits);
+  visit("unquantized_bits", shape.unquantized_bits);
+  visit("kv_bits", shape.kv_bits);
+  visit("frozen", shape.frozen);
+  visit("lora_rank", shape.lora_rank);
+  visit("lora_targets", shape.lora_targets);
+  visit("recompute", shape.recompute);
+  visit("recompute_attention", shape.recompute_attention);
+  visit("recompute_head", shape.recompute_head);
+}
+
+// Of an int, or what stands for one, such as numpy's. Errors name `name`.
+std::int64_t whole_number(const std::string& name, nb::handle value) {
+  if (PyBool_Check(value.ptr()) || PyIndex_Check(value.ptr()) == 0) {
+    refuse_type(name, "an int", value);
+  }
+  int overflow = 0;
+  const std::int64_t number = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (overflow != 0) throw std::invalid_argument(name + " does not fit in 64 bits");
+  if (number == -1 && PyErr_Occurred() != nullptr) {
+    nb::python_error cause;
+    nb::raise_from(cause, PyExc_TypeError, "%s must be an int", name.c_str());
+  }
+  return number;
+}
+
+template <class Field>
+void assign(const std::string& name, nb::handle value, Field& field) {
+  field = read_field<Field>(name, value);
+}
+
+void assign(const std::string& name, nb::handle value, std::int64_t& field) {
+  field = whole_number(name, value);
+}
+
+// PEFT keeps its targets in a set.
+void assign(const std::string& name, nb::handle value, std::vector<std::string>& field) {
+  const nb::object names = PyAnySet_Check(value.ptr()) ? nb::list(value) : nb::borrow(value);
+  field = read_field<std::vector<std::string>>(name, names);
+}
+
+template <class Field>
+void assign(const std::string& name, nb::handle value, std::optional<Field>& field) {
+  field.reset();
+  if (!value.is_none()) assign(name, value, field.emplace());
+}
+
+Model with_changes(ModelShape shape, const nb::dict& changes) {
+  for (const auto change : changes) {
+    const auto wanted = nb::cast<std::string>(change.first);
+    bool known = false;
+    for_each_field(shape, [&](const char* name, auto& field) {
+      if (wanted != name) return;
+      known = true;
+      assign(wanted, change.second, field);
+    });
+    if (!known) throw nb::type_error(("a model's shape has no field '" + wanted + "'").c_str());
+  }
+  return Model(shape);
+}
+
+Dict<nb::str, Any> shape_as_dict(const Model& model) {
+  nb::dict dict;
+  for_each_field(model.shape(), [&](const char* name, const auto& field) { dict[name] = field; });
+  return dict;
+}
 
 // An int, so that totals add up without overflow or rounding.
 nb::int_ as_int(double count) { return nb::steal<nb::int_>(PyLong_FromDouble(std::round(count))); }
@@ -54,12 +159,8 @@ Model model_of(nb::handle config) {
   return Model::from_json(nb::cast<std::string_view>(text));
 }
 
-Model changed_model(const Model& model, const nb::kwargs& changes) {
-  return Model(changed_shape(model.shape(), changes));
-}
-
 void construct_model(Model* self, const Dict<nb::str, Any>& fields) {
-  new (self) Model(changed_shape({}, fields));
+  new (self) Model(with_changes({}, fields));
 }
 
 void bind_training_counts(nb::class_<Model>& model) {
@@ -122,19 +223,24 @@ void bind_model(nb::module_& module) {
       .def_static(
           "from_config",
           [](nb::handle config, const nb::kwargs& changes) {
-            return changed_model(model_of(config), changes);
+            return with_changes(model_of(config).shape(), changes);
           },
           "config"_a, "changes"_a,
           nb::sig("def from_config(config: object, **changes: typing.Any) -> Model"),
           "From a Hugging Face config.json or its folder, a dict, or a transformers config or "
           "model. `changes` are fields of the shape, such as `lora_rank`.")
-      .def("replace", &changed_model, nb::sig("def replace(self, **changes: typing.Any) -> Model"),
-           "A copy with these fields of its shape changed.")
-      .def_prop_ro("shape", [](const Model& self) { return shape_as_dict(self.shape()); })
+      .def(
+          "replace",
+          [](const Model& self, const nb::kwargs& changes) {
+            return with_changes(self.shape(), changes);
+          },
+          nb::sig("def replace(self, **changes: typing.Any) -> Model"),
+          "A copy with these fields of its shape changed.")
+      .def_prop_ro("shape", &shape_as_dict)
       .def_prop_ro("parameters", &Model::parameters)
       .def_prop_ro("active_parameters", &Model::active_parameters)
       .def_prop_ro("adapter_parameters", &Model::adapter_parameters)
-      .def("__getstate__", [](const Model& self) { return shape_as_dict(self.shape()); })
+      .def("__getstate__", &shape_as_dict)
       .def("__setstate__", &construct_model)
       .def("__repr__", [](const Model& self) { return to_string(self); });
   bind_training_counts(model);

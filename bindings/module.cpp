@@ -3,7 +3,6 @@
 #include <stepwatch/error.hpp>
 
 #include "bindings.hpp"
-#include "torch/counter.hpp"
 
 namespace {
 

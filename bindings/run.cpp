@@ -5,7 +5,7 @@
 #include <stepwatch/run.hpp>
 
 #include "bindings.hpp"
-#include "export/short_command.hpp"
+#include "export/text/report_parts.hpp"
 #include "run/read/run_reader.hpp"
 
 namespace stepwatch::python {
@@ -76,7 +76,7 @@ void bind_run(nb::module_& module) {
           "findings", [](const Run& self) { return findings(self); }, nb::rv_policy::move)
       .def(
           "to_html", [](nb::handle self)->Declared<"str"> {
-            return nb::module_::import_("stepwatch._report").attr("page")(self);
+            return nb::module_::import_("stepwatch._report.document").attr("page")(self);
           },
           "The page that `stepwatch report --html` writes.");
 

@@ -282,7 +282,7 @@ void bind_snapshot(nb::module_& module) {
       .def("_trees", [](const Snapshot& self) { return rows_of(detail::break_down(self)); })
       .def(
           "_repr_html_", [](nb::handle self)->Declared<"str"> {
-            return nb::module_::import_("stepwatch._report").attr("notebook_table")(self);
+            return nb::module_::import_("stepwatch._report.document").attr("notebook_table")(self);
           })
       .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
       .def(

@@ -50,10 +50,7 @@ void bind_rates(nb::module_& module) {
   nb::class_<ThroughputStats> stats(module, "ThroughputStats", "The rates of a run's steps.");
   stats.def_ro("basis", &ThroughputStats::basis)
       .def_prop_ro("flops_note",
-                   [](const ThroughputStats& self) {
-                     return self.flops_note.text.empty() ? std::nullopt
-                                                         : std::optional(self.flops_note.text);
-                   })
+                   [](const ThroughputStats& self) { return if_not_empty(self.flops_note.text); })
       .def_prop_ro("flops_partial",
                    [](const ThroughputStats& self) { return self.flops_note.partial; });
   for (const detail::RateSpan& span : detail::kRateSpans)

@@ -6,7 +6,6 @@
 
 #include "export/step_figures.hpp"
 #include "fields.hpp"
-#include "recording.hpp"
 #include "runtime/embedding.hpp"
 
 namespace stepwatch::python {

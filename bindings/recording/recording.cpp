@@ -1,11 +1,12 @@
-#include "recording.hpp"
-
+// The recording calls. They are plain builtins: faster than nanobind's functions, and of a kind
+// that torch.compile can be told to skip. stub_patterns.txt has their types.
 #include <array>
 #include <stepwatch/detail/recording.hpp>
 #include <utility>
 #include <vector>
 
 #include "arguments.hpp"
+#include "bindings.hpp"
 #include "data/steps/step_rows.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
 #include "section.hpp"
@@ -13,8 +14,6 @@
 
 namespace stepwatch::python {
 namespace {
-
-namespace nb = nanobind;
 
 PyObject* add(const Call& call) {
   static constexpr std::array kNames{"name", "seconds", "layer"};

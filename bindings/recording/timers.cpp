@@ -71,11 +71,13 @@ void bind_timers(nb::module_& module) {
 
   nb::class_<EventTimer>(module, "EventTimer")
       .def(nb::init<Stream>(), "stream"_a)
-      .def("record_start",
+      .def("_record_start",
            [](EventTimer& self, const Stream& stream) { self.record_start(stream); })
-      .def("record_end", &EventTimer::record_end)
-      .def("elapsed_s", &EventTimer::elapsed)
-      .def("counts", &EventTimer::counts);
+      .def("record_end", &EventTimer::record_end,
+           "Wait for the work since the start, and return `elapsed_s`.")
+      .def_prop_ro("elapsed_s", &EventTimer::elapsed,
+                   "None before the end, inside a graph capture and after a driver error.")
+      .def_prop_ro("counts", &EventTimer::counts);
 }
 
 }  // namespace stepwatch::python

@@ -1,8 +1,4 @@
-#include "counter.hpp"
-
-#include <nanobind/stl/map.h>
-#include <nanobind/stl/string.h>
-
+// Adds up the FLOPs of the operators that torch runs, as `_core.OperatorCounter`.
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -14,12 +10,12 @@
 #include <vector>
 
 #include "abi.hpp"
+#include "bindings.hpp"
 #include "products.hpp"
 
 namespace stepwatch::python {
 namespace {
 
-namespace nb = nanobind;
 using torch::Call;
 
 constexpr std::size_t kMaxCounters = 8;  // that run at once
@@ -241,7 +237,7 @@ class OperatorCounter {
     if (slot_ != nullptr) slot_->sums->counting = counting;
   }
 
-  nb::typed<nb::tuple, double, double, double, int, int> take() {
+  Tuple<double, double, double, int, int> take() {
     Sums& own = sums();
     return nb::make_tuple(own.model.exchange(0), own.recomputed.exchange(0),
                           own.compiled.exchange(0), own.sequence_length.exchange(0),
@@ -283,11 +279,10 @@ class OperatorCounter {
 void bind_operator_counter(nb::module_& module) {
   nb::class_<OperatorCounter>(module, "OperatorCounter")
       .def(nb::init<>())
-      .def_static(
-          "connect",
-          [](const std::string& library, const nb::typed<nb::callable, nb::object()>& send_probe) {
-            torch::connect(library, [&] { send_probe(); });
-          })
+      .def_static("connect",
+                  [](const std::string& library, const Callable<nb::object()>& send_probe) {
+                    torch::connect(library, [&] { send_probe(); });
+                  })
       .def("start", &OperatorCounter::start)
       .def("stop", &OperatorCounter::stop)
       .def("set_counting", &OperatorCounter::set_counting)

@@ -80,11 +80,9 @@ from stepwatch._count_flops import count_flops
 from stepwatch._export import to_prometheus, write_prometheus, write_trace
 from stepwatch._gather import gather
 from stepwatch._iterate import iterate
-from stepwatch._measure_peak import measure_peak
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
-from stepwatch._peaks import find_peak, peak_tflops
-from stepwatch._profile_module import profile_module
-from stepwatch._profiler import Profiler
+from stepwatch._peaks import find_peak, measure_peak, peak_tflops
+from stepwatch._profiler import Profiler, profile_module
 from stepwatch._recorder import Recorder, timed
 from stepwatch._throughput import Throughput, Tick
 from stepwatch._timers import DeviceTimer, EventTimer, GapTimer

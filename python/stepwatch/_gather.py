@@ -56,7 +56,7 @@ def _own_files(run_id: str) -> list[tuple[str, str, bytes]] | str:
         own = [
             each.file
             for each in processes
-            if each.host == host and (each.pid == pid or (each.parent_pid == pid))
+            if each.host == host and pid in (each.pid, each.parent_pid)
         ]
         # Each host may have made up an id of its own.
         return [

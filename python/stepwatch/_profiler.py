@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Literal, ParamSpec, TypeVar
 
+    from stepwatch._torch._modules import ModuleProfiler
+
     Check = Callable[[_core.Profile], str | None]
     P = ParamSpec("P")
     T = TypeVar("T")
@@ -121,3 +123,16 @@ class Profiler(_core.Profiler):
         from stepwatch._streams import resolve
 
         return resolve(device)
+
+
+def profile_module(
+    module: Any, *, sample_every: int = 20, device: Any = None, **options: Any
+) -> ModuleProfiler:
+    """Profile a `torch.nn.Module`'s forward passes by submodule and layer, until `remove()`.
+
+    Each submodule is timed on the device of its parameters, or on `device`. Other options are those
+    of `Profiler`.
+    """
+    from stepwatch._torch._modules import ModuleProfiler  # which imports torch
+
+    return ModuleProfiler(module, sample_every=sample_every, device=device, **options)

@@ -115,28 +115,15 @@ class GapTimer(_ReportingTimer):
         self._timer.cancel_gaps()
 
 
-class EventTimer:
+class EventTimer(_core.EventTimer):
     """The timer that waits: for its own end event, and not for the whole device."""
 
     def __init__(self, stream: Any = None) -> None:
         self._stream = _stream_source(stream)
-        self._timer = _core.EventTimer(self._stream())
+        super().__init__(self._stream())
 
     def record_start(self) -> None:
-        self._timer.record_start(self._stream())
-
-    def record_end(self) -> float | None:
-        """Wait for the work since the start, and return `elapsed_s`."""
-        return self._timer.record_end()
-
-    @property
-    def elapsed_s(self) -> float | None:
-        """None before the end, inside a graph capture and after a driver error."""
-        return self._timer.elapsed_s()
-
-    @property
-    def counts(self) -> _core.TimerCounts:
-        return self._timer.counts()
+        self._record_start(self._stream())
 
     def __repr__(self) -> str:
         elapsed_s = self.elapsed_s

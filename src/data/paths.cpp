@@ -15,6 +15,10 @@ Path names_of(const PathList& paths, PathId id) {
   return names;
 }
 
+bool is_inside(const Path& inner, const Path& outer) {
+  return inner.size() > outer.size() && std::equal(outer.begin(), outer.end(), inner.begin());
+}
+
 int layer_of(const PathList& paths, PathId id) {
   while (id != kRootPath && paths.at(id).layer == kNoLayer) id = paths.at(id).parent;
   return paths.at(id).layer;

@@ -26,6 +26,9 @@ using PathList = std::vector<PathEntry>;
 
 Path names_of(const PathList& paths, PathId id);
 
+// At any depth. No path is inside itself.
+bool is_inside(const Path& inner, const Path& outer);
+
 // Its own layer, else that of the nearest section round it that has one.
 int layer_of(const PathList& paths, PathId id);
 

@@ -6,7 +6,7 @@
 #include "data/steps/step_rows.hpp"
 #include "export/spelling.hpp"
 #include "export/step_figures.hpp"
-#include "export/text/profile_table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch {
 namespace {

@@ -6,15 +6,19 @@
 
 namespace stepwatch::detail {
 
+std::string escaped(std::string_view text, std::string_view special, char mark) {
+  std::string marked;
+  for (const char letter : text) {
+    if (special.find(letter) != std::string_view::npos) marked += mark;
+    marked += letter;
+  }
+  return marked;
+}
+
 std::string slashed(const Path& path) {
   std::string text;
-  for (const std::string& name : path) {
-    if (&name != &path.front()) text += '/';
-    for (const char letter : name) {
-      if (letter == '/' || letter == '\\') text += '\\';
-      text += letter;
-    }
-  }
+  for (const std::string& name : path)
+    text += (&name == &path.front() ? "" : "/") + escaped(name, "/\\");
   return text;
 }
 

@@ -1,10 +1,13 @@
-// How paths and numbers are spelled for other tools.
+// How names, paths and numbers are spelled for other tools.
 #pragma once
 
 #include <stepwatch/timing.hpp>
 #include <string>
 
 namespace stepwatch::detail {
+
+// With `mark` before each of the letters in `special`.
+std::string escaped(std::string_view text, std::string_view special, char mark = '\\');
 
 // "forward/attention". A name's own "/" and "\" get a backslash, so that no two paths are alike.
 std::string slashed(const Path& path);

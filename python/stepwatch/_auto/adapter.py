@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, TypeAlias
 
 from stepwatch import _core
@@ -15,14 +15,7 @@ from stepwatch._import_hook import warn_off
 Begin: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], End | None]
 
 _INHERITED = object()
-
-
-class _NeverBusy:
-    busy = False
-
-
-class _Nobody:
-    loop = _NeverBusy
+_NEVER_BUSY = SimpleNamespace(loop=SimpleNamespace(busy=False))
 
 
 class Adapter:
@@ -65,7 +58,7 @@ class Adapter:
         while self._undo:
             self._undo.pop()()
 
-    def wrap(self, owner: Any, name: str, begin: Begin, unless: Any = _Nobody) -> None:
+    def wrap(self, owner: Any, name: str, begin: Begin, unless: Any = _NEVER_BUSY) -> None:
         """While `unless.loop.busy`, a call goes straight through."""
         original = getattr(owner, name)
         self.replace(
@@ -73,7 +66,7 @@ class Adapter:
         )
 
     def recorded(
-        self, original: Callable[..., Any], begin: Begin, unless: Any = _Nobody
+        self, original: Callable[..., Any], begin: Begin, unless: Any = _NEVER_BUSY
     ) -> Callable[..., Any]:
         is_tracing = self._is_tracing
 

@@ -33,19 +33,12 @@ def _tables(snapshot: Snapshot) -> dict[str, list[tuple[str, CallStats]]]:
     return {"sections": [(text.path_label(path), of) for path, of in snapshot.sections.items()]}
 
 
+def _seconds(layers: Mapping[int, Distribution]) -> dict[int, float]:
+    return {layer: text.rounded(each.total_s) for layer, each in layers.items() if each.count}
+
+
 def _heat_map(title: str, rows: Sequence[tuple[str, Mapping[int, Distribution]]]) -> dict[str, Any]:
-    totals = [
-        (
-            name,
-            {
-                layer: text.rounded(timing.total_s)
-                for layer, timing in layers.items()
-                if timing.count
-            },
-        )
-        for name, layers in rows
-    ]
-    totals = [row for row in totals if row[1]]
+    totals = [(name, seconds) for name, layers in rows if (seconds := _seconds(layers))]
     longest = heapq.nlargest(_MOST_ROWS, totals, key=lambda row: sum(row[1].values()))
     by_layer: Counter[int] = Counter()
     for _, row in longest:

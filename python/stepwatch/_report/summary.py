@@ -1,10 +1,10 @@
-"""The first screen: which run it is and the verdict."""
+"""What the page says in words: which run it is, the verdict, and how the checks came out."""
 
 import datetime
 import shlex
 from typing import Any
 
-from stepwatch._core import Finding, FindingType, Run, counted
+from stepwatch._core import Finding, FindingType, Run, Snapshot, counted
 from stepwatch._report import text
 from stepwatch._report.ranks import main_process
 
@@ -12,6 +12,7 @@ MOST_FINDINGS = 50
 _LONGEST_COMMAND = 4000
 _SEVERITIES = ("error", "warning", "info")
 _VERDICTS = {row.kind: row.title for row in FindingType.all() if row.title}
+_PASSES_IF = {row.kind: row.passes_if for row in FindingType.all()}
 
 
 def heading(run: Run, steps: int) -> dict[str, Any]:
@@ -64,3 +65,15 @@ def verdict(findings: list[Finding]) -> dict[str, Any]:
         "findings": findings[:MOST_FINDINGS],
         "cap": text.cap_note(MOST_FINDINGS, len(findings), "findings: the most severe"),
     }
+
+
+def checks(snapshot: Snapshot) -> list[dict[str, str]]:
+    scopes = {"steps": snapshot.checks}
+    if snapshot.profile is not None:
+        scopes["profile"] = snapshot.profile.checks
+    return [
+        {"scope": scope, "kind": kind, "outcome": outcome, "meaning": _PASSES_IF.get(kind, "")}
+        for scope, outcomes in scopes.items()
+        if set(outcomes.values()) - {"not_applicable"}
+        for kind, outcome in outcomes.items()
+    ]

@@ -11,7 +11,7 @@ from stepwatch._report.ranks import process_label
 _MOST_TRACES = 8
 _MOST_STEPS = 3
 _MOST_EVENTS = 200
-_MOST_LANES = 12
+_MOST_ROWS = 12
 _LONGEST_NAME = 36
 _ROUNDING_S = 1e-9
 # What is not listed is the user's own reason, and comes first.
@@ -63,8 +63,8 @@ def _steps(trace: Trace, palette: Palette) -> list[dict[str, Any]]:
         start_s = events[0].start_s if last_end_s is None else last_end_s
         duration_s = max(event.start_s + event.duration_s for event in events) - start_s
         spans.append(("Unfinished step" if steps else "Latest sections", start_s, duration_s))
-    rows = [_row(*span, events, palette) for span in spans]
-    return rows if any(row["events"] for row in rows) else []
+    drawn = [_drawn_step(*span, events, palette) for span in spans]
+    return drawn if any(step["events"] for step in drawn) else []
 
 
 def _step_title(step: TraceStep) -> str:
@@ -72,11 +72,11 @@ def _step_title(step: TraceStep) -> str:
     return f"{title} (its start was overwritten)" if step.partial else title
 
 
-def _lane(event: TraceEvent) -> tuple[str, int, int]:
+def _row_of(event: TraceEvent) -> tuple[str, int, int]:
     return event.stream or "", event.thread or 0, len(event.path)
 
 
-def _row(
+def _drawn_step(
     title: str, start_s: float, duration_s: float, events: list[TraceEvent], palette: Palette
 ) -> dict[str, Any]:
     inside = [
@@ -86,18 +86,18 @@ def _row(
         and event.start_s + event.duration_s > start_s + _ROUNDING_S
     ]
     longest = heapq.nlargest(_MOST_EVENTS, inside, key=lambda event: event.duration_s)
-    lanes = sorted(list(dict.fromkeys(map(_lane, longest)))[:_MOST_LANES])
-    shown = [event for event in longest if _lane(event) in lanes]
+    rows = sorted(list(dict.fromkeys(map(_row_of, longest)))[:_MOST_ROWS])
+    shown = [event for event in longest if _row_of(event) in rows]
     return {
         "title": title,
         "duration_s": duration_s,
         "left_out": len(inside) - len(shown),
-        "lanes": [text.label(stream, _LONGEST_NAME) or f"thread {tid}" for stream, tid, _ in lanes],
+        "rows": [text.label(stream, _LONGEST_NAME) or f"thread {tid}" for stream, tid, _ in rows],
         "events": [
             {
                 "name": text.label(event.path[-1], _LONGEST_NAME),
                 "colour": palette[event.path[0]],
-                "lane": lanes.index(_lane(event)),
+                "row": rows.index(_row_of(event)),
                 "depth": len(event.path),
                 "layer": event.layer,
                 "at_s": round(event.start_s - start_s, 9),

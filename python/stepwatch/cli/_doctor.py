@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import click
 
 from stepwatch import _core
-from stepwatch._measure_peak import measure_peak
-from stepwatch._peaks import device_name, dtype_name
+from stepwatch._peaks import device_name, dtype_name, measure_peak
 from stepwatch.cli._common import BadInput
 
 # NVIDIA's, AMD's and WSL's. With none of them there is no reason to wait for torch's import.

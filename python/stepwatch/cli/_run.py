@@ -12,7 +12,7 @@ import click
 from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
 from stepwatch._export import as_text
-from stepwatch._measure_peak import measure_peak
+from stepwatch._peaks import measure_peak
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
 from stepwatch.cli._job import exit_as, replace_with, run_to_its_end
 

@@ -40,10 +40,10 @@ std::string to_json(const RunComparison& comparison) {
   const auto finding = [&](const Finding& one) { write_finding(json, one); };
   json.object([&] {
     json.field("schema", detail::kJsonSchema);
-    json.field("verdict", to_string(comparison.verdict));
+    json.field("verdict", comparison.verdict);
     json.field("unit", comparison.unit());
     json.field("fail_above_percent", comparison.fail_above_percent);
-    comparison.gate ? json.field("gate", to_string(*comparison.gate)) : json.key("gate").null();
+    json.field("gate", comparison.gate);
     detail::write_compared_run(json, "baseline", comparison.baseline);
     detail::write_compared_run(json, "candidate", comparison.candidate);
     detail::write_time_change(json, "per_step", comparison.per_step);

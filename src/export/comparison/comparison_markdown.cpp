@@ -4,19 +4,13 @@
 #include "base/text.hpp"
 #include "data/finding_catalogue.hpp"
 #include "export/comparison/comparison_page.hpp"
+#include "export/spelling.hpp"
 
 namespace stepwatch {
 namespace detail {
 namespace {
 
-std::string markdown_escaped(std::string_view text) {
-  std::string escaped;
-  for (const char letter : text) {
-    if (std::string_view("\\`*_[]<>|&~$").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter;
-  }
-  return escaped;
-}
+std::string markdown_escaped(std::string_view text) { return escaped(text, "\\`*_[]<>|&~$"); }
 
 // Backticks enclose code. If a name has some of its own, so that they do not pair up, none do.
 std::string markdown_sentence(std::string_view words) {
@@ -34,29 +28,27 @@ std::string markdown_sentence(std::string_view words) {
 }
 
 // As code, which no site turns into links or mentions.
-std::string markdown_name_cell(const Path& path) {
+std::string markdown_name_cell(const Path& path, bool /*is_in_tree*/) {
   const std::string name = printable(path);
   std::string fence = "`";
   while (name.find(fence) != std::string::npos) fence += '`';
   const char* space = fence.size() > 1 ? " " : "";
-  std::string cell = fence + space;
-  for (const char letter : name) cell.append(letter == '|' ? "\\" : "").push_back(letter);
-  return cell + space + fence;
+  return fence + space + escaped(name, "|") + space + fence;
 }
 
-std::string markdown_table(const ComparisonTable& table) {
+std::string markdown_table(const Grid& table) {
   std::string text = "\n|";
   std::string rule = "|";
-  for (const Grid::Column& column : table.columns) {
+  for (const Grid::Column& column : table.columns()) {
     text += " " + column.heading + " |";
     rule += column.left ? "---|" : "--:|";
   }
   text += "\n" + rule + "\n";
-  constexpr std::size_t kChangeCell = 2;
-  for (const ComparisonRow& row : table.rows) {
-    text += "| " + (row.section.empty() ? row.label : markdown_name_cell(row.section)) + " |";
-    for (std::size_t at = 0; at + 1 < table.columns.size(); ++at) {
-      const std::string cell = at < row.cells.size() ? row.cells[at] : "";
+  constexpr std::size_t kChangeCell = 3;
+  for (const Grid::Row& row : table.rows()) {
+    text += '|';
+    for (std::size_t at = 0; at < row.cells.size(); ++at) {
+      const std::string& cell = row.cells[at];
       const bool stands_out = at == kChangeCell && !cell.empty() && row.ink != Ink::plain;
       text += (stands_out ? " **" + cell + "**" : " " + cell) + " |";
     }
@@ -70,11 +62,11 @@ std::string markdown_table(const ComparisonTable& table) {
 
 std::string to_markdown(const RunComparison& comparison) {
   using detail::markdown_sentence;
-  const detail::ComparisonPage page = detail::page_of(comparison, true);
+  const detail::ComparisonPage page = detail::page_of(comparison, true, detail::markdown_name_cell);
   std::string text = "**" + page.verdict + "**\n";
   if (comparison.cause) text += "\n" + markdown_sentence(comparison.cause->message) + "\n";
   if (comparison.gate) text += "\n" + detail::gate_sentence(comparison) + "\n";
-  for (const detail::ComparisonTable& table : page.tables) text += detail::markdown_table(table);
+  for (const detail::Grid& table : page.tables) text += detail::markdown_table(table);
   text += '\n';
   for (const Finding& finding : comparison.findings) {
     text.append("- **").append(to_string(finding.severity)).append(":** ");

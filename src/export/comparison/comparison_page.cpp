@@ -8,7 +8,7 @@
 #include "base/units.hpp"
 #include "compare/comparison_findings.hpp"
 #include "data/figures.hpp"
-#include "export/text/rates_table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -54,25 +54,23 @@ std::string verdict_sentence(const RunComparison& comparison) {
 
 class ChangeTables {
  public:
-  ChangeTables(const RunComparison& comparison, bool unicode)
+  ChangeTables(const RunComparison& comparison, bool unicode, const SectionNamer& name_of)
       : comparison_(comparison),
+        name_of_(name_of),
         unicode_(unicode),
         least_(kLeastChangedShare * std::max(comparison.per_step.baseline.value_or(Seconds{}),
                                              comparison.per_step.candidate.value_or(Seconds{}))) {}
 
-  [[nodiscard]] ComparisonTable summary() const {
-    ComparisonTable table{.columns = {{.heading = "", .left = true},
-                                      {.heading = "baseline"},
-                                      {.heading = "candidate"},
-                                      {.heading = "change"},
-                                      {.heading = "95% interval", .drop_order = 1}},
-                          .rows = {}};
+  [[nodiscard]] Grid summary() const {
+    Grid table({{.heading = "", .left = true},
+                {.heading = "baseline"},
+                {.heading = "candidate"},
+                {.heading = "change"},
+                {.heading = "95% interval", .drop_order = 1}});
     const auto add = [&](const char* label, const std::optional<TimeChange>& change) {
       if (!change) return;
-      table.rows.push_back({.section = {},
-                            .label = label,
-                            .cells = {time(change->baseline), time(change->candidate),
-                                      percent(*change), interval_text(*change)}});
+      table.add_row({label, time(change->baseline), time(change->candidate), percent(*change),
+                     interval_text(*change)});
     };
     add("time per step", comparison_.per_step);
     add("time per token", comparison_.per_token);
@@ -80,33 +78,31 @@ class ChangeTables {
     if (comparison_.baseline.mfu && comparison_.candidate.mfu &&
         !is_incomparable(comparison_, "flops")) {
       const Figure& mfu = find_figure(kRateFigures, "mfu");
-      table.rows.push_back(
-          {.section = {},
-           .label = mfu.label,
-           .cells = {mfu.format(comparison_.baseline.mfu), mfu.format(comparison_.candidate.mfu)}});
+      table.add_row(
+          {mfu.label, mfu.format(comparison_.baseline.mfu), mfu.format(comparison_.candidate.mfu)});
     }
     return table;
   }
 
-  [[nodiscard]] ComparisonTable on_host() const {
+  [[nodiscard]] Grid on_host() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
       if (!section.aside && (section.host.baseline || section.host.candidate))
         changes.emplace_back(&section.path, &section.host);
     }
-    ComparisonTable table = table_of("in a step", changes, true);
+    Grid table = table_of("in a step", changes, true);
     if (changes.empty()) return table;
-    table.rows.push_back(row({}, "unattributed", comparison_.unattributed));
+    add_change(table, "unattributed", comparison_.unattributed);
     if (TimeChange overlap = comparison_.overlap;
         overlap.baseline > Seconds{} || overlap.candidate > Seconds{}) {
       overlap.baseline = -overlap.baseline.value_or(Seconds{});
       overlap.candidate = -overlap.candidate.value_or(Seconds{});
-      table.rows.push_back(row({}, "overlap", overlap));
+      add_change(table, "overlap", overlap);
     }
     return table;
   }
 
-  [[nodiscard]] ComparisonTable on_device() const {
+  [[nodiscard]] Grid on_device() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
       if (!section.aside && section.device) changes.emplace_back(&section.path, &*section.device);
@@ -115,7 +111,7 @@ class ChangeTables {
     return table_of("on the device", changes, false);
   }
 
-  [[nodiscard]] ComparisonTable aside() const {
+  [[nodiscard]] Grid aside() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
       if (section.aside) changes.emplace_back(&section.path, &section.host);
@@ -156,48 +152,42 @@ class ChangeTables {
     return shown;
   }
 
-  [[nodiscard]] ComparisonTable table_of(const char* heading, const Changes& changes,
-                                         bool is_tree) const {
-    ComparisonTable table{.columns = {{.heading = heading, .left = true},
-                                      {.heading = "baseline"},
-                                      {.heading = "candidate"},
-                                      {.heading = "change"},
-                                      {.heading = "noise", .drop_order = 1},
-                                      {.heading = "", .drop_order = 2}},
-                          .rows = {},
-                          .is_tree = is_tree};
+  [[nodiscard]] Grid table_of(const char* heading, const Changes& changes, bool is_tree) const {
+    Grid table({{.heading = heading, .left = true},
+                {.heading = "baseline"},
+                {.heading = "candidate"},
+                {.heading = "change"},
+                {.heading = "noise", .drop_order = 1},
+                {.heading = "", .drop_order = 2}});
     const std::set<Path> shown = worth_showing(changes, is_tree);
     for (const auto& [path, change] : changes) {
-      if (shown.contains(*path)) table.rows.push_back(row(*path, "", *change));
+      if (shown.contains(*path))
+        add_change(table, name_of_(*path, is_tree), *change,
+                   is_incomparable(comparison_, path->back()));
     }
-    if (const std::size_t rest = changes.size() - table.rows.size(); rest > 0) {
-      table.rows.push_back({.section = {},
-                            .label = format_count(rest) + " smaller",
-                            .cells = {},
-                            .ink = Ink::faint});
-    }
+    if (const std::size_t rest = changes.size() - table.rows().size(); rest > 0)
+      table.add_row({format_count(rest) + " smaller"}, Ink::faint);
     return table;
   }
 
-  [[nodiscard]] ComparisonRow row(Path section, const char* label, const TimeChange& change) const {
+  void add_change(Grid& table, const std::string& name, const TimeChange& change,
+                  bool redefined = false) const {
     const Seconds difference = std::chrono::round<std::chrono::nanoseconds>(change.difference());
     const Seconds size = std::chrono::abs(difference);
-    const bool redefined = !section.empty() && is_incomparable(comparison_, section.back());
     const bool stands_out = !redefined && change.margin && size > *change.margin && size >= least_;
     const Ink direction = difference > Seconds{} ? Ink::warning : Ink::accent;
     std::string note = percent(change);
     if (!in_both(change)) note = change.baseline ? "gone" : "new";
     if (redefined) note = "redefined";
     const std::string either_way = unicode_ ? "±" : "+-";
-    return {.section = std::move(section),
-            .label = label,
-            .cells = {time(change.baseline), time(change.candidate),
-                      (difference > Seconds{} ? "+" : "") + time(difference),
-                      change.margin ? either_way + time(change.margin) : "", note},
-            .ink = stands_out ? direction : Ink::plain};
+    table.add_row({name, time(change.baseline), time(change.candidate),
+                   (difference > Seconds{} ? "+" : "") + time(difference),
+                   change.margin ? either_way + time(change.margin) : "", note},
+                  stands_out ? direction : Ink::plain);
   }
 
   const RunComparison& comparison_;
+  const SectionNamer& name_of_;
   bool unicode_;
   Seconds least_;
 };
@@ -215,16 +205,15 @@ std::vector<std::string> basis_notes(const RunComparison& comparison, bool unico
 
 }  // namespace
 
-ComparisonPage page_of(const RunComparison& comparison, bool unicode) {
-  const ChangeTables tables(comparison, unicode);
+ComparisonPage page_of(const RunComparison& comparison, bool unicode, const SectionNamer& name_of) {
+  const ChangeTables tables(comparison, unicode, name_of);
   ComparisonPage page{
       .runs = {"baseline: " + run_sentence(comparison.baseline),
                "candidate: " + run_sentence(comparison.candidate)},
       .verdict = verdict_sentence(comparison),
-      .verdict_ink = comparison.verdict == Verdict::slower ? Ink::error : Ink::bold,
       .tables = {tables.summary(), tables.on_host(), tables.on_device(), tables.aside()},
       .notes = basis_notes(comparison, unicode)};
-  std::erase_if(page.tables, [](const ComparisonTable& table) { return table.rows.empty(); });
+  std::erase_if(page.tables, [](const Grid& table) { return table.rows().empty(); });
   return page;
 }
 

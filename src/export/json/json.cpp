@@ -30,7 +30,7 @@ void write_throughput(JsonWriter& json, const ThroughputStats& stats) {
 void write_section_rates(JsonWriter& json, const SectionThroughput& rates) {
   json.field("calls", rates.calls);
   write_figures(json, detail::kSectionFigures, rates);
-  rates.bound ? json.field("bound", to_string(*rates.bound)) : json.key("bound").null();
+  json.field("bound", rates.bound);
 }
 
 void write_streams(JsonWriter& json, const Snapshot& snapshot) {
@@ -59,12 +59,8 @@ void write_values(JsonWriter& json, const Snapshot& snapshot) {
       value.real == 0 ? json.field(name, value.whole) : json.field(name, value.value());
     }
   });
-  json.key("rates").object([&] {
-    for (const auto& [name, rate] : snapshot.rates()) json.field(name, rate);
-  });
-  json.key("gauges").object([&] {
-    for (const auto& [name, value] : snapshot.gauges) json.field(name, value);
-  });
+  json.field("rates", snapshot.rates());
+  json.field("gauges", snapshot.gauges);
   json.key("dropped").object([&] {
     for (const detail::DroppedField& field : detail::kDroppedFields) {
       json.field(field.key, snapshot.dropped.*field.member);
@@ -167,7 +163,7 @@ std::string to_json(const Run& run) {
     json.key("headline").object([&] { write_figures(json, detail::kRunFigures, run.headline); });
     json.key("steps").object([&] {
       write_steps(json, run.snapshot.steps);
-      write_checks(json, detail::check_steps(run.snapshot));
+      json.field("checks", detail::check_steps(run.snapshot).checks);
     });
     json.key("throughput").object([&] { write_throughput(json, run.snapshot.throughput); });
     json.key("sections").objects(run.snapshot.sections, [&](const auto& entry) {

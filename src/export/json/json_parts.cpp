@@ -61,24 +61,16 @@ void write_basis(JsonWriter& json, const std::optional<Basis>& basis) {
 
 void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("kind", finding.kind);
-  json.field("severity", to_string(finding.severity));
+  json.field("severity", finding.severity);
   json.field("message", finding.message);
-  finding.advice.empty() ? json.key("advice").null() : json.field("advice", finding.advice);
+  json.text_or_null("advice", finding.advice);
   json.field("section", finding.section);
   json.field("rank", finding.rank);
   json.field("onset_step", finding.onset_step);
   json.field("end_step", finding.end_step);
   json.field("ratio", finding.ratio);
   json.text_or_null("cause", finding.cause);
-  json.key("evidence").object([&] {
-    for (const auto& [name, value] : finding.evidence) json.field(name, value);
-  });
-}
-
-void write_checks(JsonWriter& json, const Verdicts& verdicts) {
-  json.key("checks").object([&] {
-    for (const auto& [kind, outcome] : verdicts.checks) json.field(kind, to_string(outcome));
-  });
+  json.field("evidence", finding.evidence);
 }
 
 }  // namespace stepwatch::detail

@@ -18,7 +18,6 @@ void write_calls(JsonWriter& json, const CallStats& stats);
 void write_rates(JsonWriter& json, const Rates& rates);
 void write_basis(JsonWriter& json, const std::optional<Basis>& basis);
 void write_finding(JsonWriter& json, const Finding& finding);
-void write_checks(JsonWriter& json, const Verdicts& verdicts);
 void write_profile(JsonWriter& json, const ProfileReport& report);
 
 // A field for each figure of a table.

@@ -3,10 +3,12 @@
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stepwatch/seconds.hpp>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
 
 namespace stepwatch::detail {
@@ -56,6 +58,11 @@ class JsonWriter {
       literal(std::to_string(number));
     }
   }
+  template <class Enum>
+    requires std::is_enum_v<Enum>
+  void value(Enum word) {
+    value(to_string(word));
+  }
   template <class Value>
   void value(const std::optional<Value>& held) {
     held ? value(*held) : null();
@@ -64,6 +71,12 @@ class JsonWriter {
   void value(const std::vector<Value>& items) {
     enclose('[', ']', [&] {
       for (const Value& item : items) value(item);
+    });
+  }
+  template <class Value, class Order>
+  void value(const std::map<std::string, Value, Order>& fields) {
+    object([&] {
+      for (const auto& [name, held] : fields) field(name, held);
     });
   }
   void null() { literal("null"); }

@@ -10,7 +10,7 @@ namespace {
 void write_operations(JsonWriter& json, const OperationTable& table) {
   json.key("operations").objects(table.sorted_by_time(), [&](const Operation& operation) {
     json.field("name", operation.name);
-    json.field("role", to_string(operation.role));
+    json.field("role", operation.role);
     json.field("own_s", operation.own);
     write_calls(json, operation);
   });
@@ -32,7 +32,7 @@ void write_phase(JsonWriter& json, std::string_view name, const Phase& phase) {
 void write_profile(JsonWriter& json, const ProfileReport& report) {
   json.field("is_real_data", report.is_real_data);
   json.field("total_s", report.total);
-  json.field("total_source", to_string(report.total_source));
+  json.field("total_source", report.total_source);
   json.field("covered_s", report.covered());
   json.field("tokens", report.tokens);
   json.field("tokens_per_s", report.tokens_per_s());
@@ -43,7 +43,7 @@ void write_profile(JsonWriter& json, const ProfileReport& report) {
   write_phase(json, "decode", report.decode);
   write_phase(json, "forward", report.forward);
   write_basis(json, report.basis);
-  write_checks(json, report);
+  json.field("checks", report.checks);
   json.key("violations").objects(report.violations, [&](const Finding& finding) {
     write_finding(json, finding);
   });

@@ -4,10 +4,7 @@
 #include "data/figures.hpp"
 #include "export/json/json_writer.hpp"
 #include "export/prometheus/prometheus.hpp"
-#include "export/text/profile_table.hpp"
-#include "export/text/rank_table.hpp"
-#include "export/text/rates_table.hpp"
-#include "export/text/table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-// `tiles`, and `notes` on them; `tables`, which are the terminal's.
+// `tiles`, with their `basis` and a `flops_note`; `tables`, which are the terminal's.
 STEPWATCH_API std::string page_figures(const Snapshot& snapshot);
 // Those, and `steps`, the parts of the `goodput` and `rank_tables`.
 STEPWATCH_API std::string page_figures(const Run& run);

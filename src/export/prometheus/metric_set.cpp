@@ -27,21 +27,12 @@ bool is_label_name(std::string_view name) {
          std::ranges::all_of(name, is_allowed);
 }
 
-void append_label_value(std::string& text, std::string_view value) {
-  text += '"';
-  for (const char letter : value) {
-    if (letter == '"' || letter == '\\') text += '\\';
-    text += letter;
-  }
-  text += '"';
-}
-
 void append_sample(std::string& text, const MetricSample& sample) {
   text += sample.name;
   char before = '{';
   for (const auto& [name, value] : sample.labels) {
     text.append(1, std::exchange(before, ',')).append(name).append("=");
-    append_label_value(text, value);
+    text += '"' + escaped(value, "\"\\") + '"';
   }
   text += sample.labels.empty() ? " " : "} ";
   if (std::isfinite(sample.value)) {

@@ -123,11 +123,7 @@ void add_section_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t m
 }
 
 // Its backslashes are doubled, to tell them from those of a control character that is spelled out.
-MetricLabels name_label(const std::string& name) {
-  std::string text;
-  for (const char letter : name) text.append(letter == '\\' ? 2 : 1, letter);
-  return {{"name", text}};
-}
+MetricLabels name_label(const std::string& name) { return {{"name", escaped(name, "\\")}}; }
 
 void add_value_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t most) {
   const auto largest = [](const auto& entry) { return -entry.second.value(); };

@@ -1,7 +1,8 @@
-#include "export/tables/arrow_batches.hpp"
-
+// A table in batches, laid out as Apache Arrow's buffers, for a Parquet writer to take.
 #include <array>
 #include <bit>
+
+#include "export/tables/tidy_tables.hpp"
 
 namespace stepwatch::detail {
 namespace {

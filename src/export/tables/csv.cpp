@@ -1,10 +1,10 @@
-#include "export/tables/csv.hpp"
-
+// A table as CSV.
 #include <algorithm>
 #include <string>
 
 #include "base/text.hpp"
 #include "export/spelling.hpp"
+#include "export/tables/tidy_tables.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -56,12 +56,7 @@ class CsvRows final : public RowSink {
 
  private:
   void quote(std::string_view value) {
-    text_ += needs_apostrophe(value) ? "\"'" : "\"";
-    for (const char letter : value) {
-      if (letter == '"') text_ += '"';
-      text_ += letter;
-    }
-    text_ += '"';
+    text_ += (needs_apostrophe(value) ? "\"'" : "\"") + escaped(value, "\"", '"') + '"';
   }
 
   const std::function<void(std::string_view)>& write_;

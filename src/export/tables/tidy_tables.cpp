@@ -14,11 +14,20 @@
 namespace stepwatch::detail {
 namespace {
 
+struct CallCells {
+  const Timing* host;
+  const Distribution* device;  // may be null
+};
+
 // The rows of one process, each of which starts by saying whose it is.
 class ProcessRows {
  public:
-  ProcessRows(const Run& run, std::size_t place, RowSink& sink)
-      : process(run.processes[place]), sink_(sink), run_id_(repair_utf8(run.id)), place_(place) {}
+  ProcessRows(const Run& of, std::size_t place, RowSink& sink)
+      : run(of),
+        process(of.processes[place]),
+        sink_(sink),
+        run_id_(repair_utf8(of.id)),
+        place_(place) {}
 
   template <class... Cells>
   void add(const Cells&... cells) {
@@ -34,6 +43,7 @@ class ProcessRows {
     return process.clock_zero + to_seconds(ns);
   }
 
+  const Run& run;
   const Process& process;
 
  private:
@@ -47,8 +57,8 @@ class ProcessRows {
   void put(const Work& work) {
     for (const WorkField& field : kWorkFields) put(work.*field.member);
   }
-  // In the order of `call_columns()`.
-  void put(const std::pair<const Timing*, const Distribution*>& calls) {
+  // In the order of the columns `calls`.
+  void put(const CallCells& calls) {
     const auto [host, device] = calls;
     put(host->count());
     put(host->total());
@@ -64,22 +74,13 @@ class ProcessRows {
   std::uint64_t place_;
 };
 
-using RowWriter = void (*)(const Run& run, ProcessRows& rows);
-
-template <RowWriter Write>
+template <void (*Write)(ProcessRows&)>
 void for_each_process(const Run& run, RowSink& sink) {
   for (std::size_t place = 0; place < run.processes.size(); ++place) {
     ProcessRows rows(run, place, sink);
-    Write(run, rows);
+    Write(rows);
   }
 }
-
-std::pair<const Timing*, const Distribution*> calls_of(const Timing& host,
-                                                       const Distribution* device) {
-  return {&host, device};
-}
-
-std::uint64_t depth_of(const Path& path) { return path.size(); }
 
 Snapshot snapshot_of(const Process& process) {
   const RunFile file = read_run_file(process.file);
@@ -88,7 +89,7 @@ Snapshot snapshot_of(const Process& process) {
   return snapshot;
 }
 
-void process_row(const Run& /*run*/, ProcessRows& rows) {
+void process_row(ProcessRows& rows) {
   const Process& process = rows.process;
   const std::optional<ProcessBasis> found = read_run_file(process.file).basis;
   const Basis basis = found ? found->basis : Basis();
@@ -104,7 +105,7 @@ void process_row(const Run& /*run*/, ProcessRows& rows) {
            repair_utf8(basis.convention));
 }
 
-void step_rows(const Run& /*run*/, ProcessRows& rows) {
+void step_rows(ProcessRows& rows) {
   stream_steps(rows.process, false, [&](const StepRow& row, const PathList& /*paths*/) {
     rows.add(row.index, row.count, rows.moment(row.start_ns), to_seconds(row.total_ns),
              to_seconds(row.slowest_ns), to_seconds(row.unattributed_ns),
@@ -165,31 +166,33 @@ class StepSections {
   std::vector<Section*> used_;
 };
 
-void step_section_rows(const Run& run, ProcessRows& rows) {
-  const bool on_devices = std::ranges::any_of(
-      run.snapshot.steps.split, [](const auto& entry) { return entry.second.device.has_value(); });
+void step_section_rows(ProcessRows& rows) {
+  const bool on_devices = std::ranges::any_of(rows.run.snapshot.steps.split, [](const auto& entry) {
+    return entry.second.device.has_value();
+  });
   StepSections sections;
   stream_steps(rows.process, on_devices, [&](const StepRow& row, const PathList& paths) {
     sections.write(row, paths, rows);
   });
 }
 
-void section_rows(const Run& /*run*/, ProcessRows& rows) {
+void section_rows(ProcessRows& rows) {
   for (const auto& [path, stats] : snapshot_of(rows.process).sections)
-    rows.add(repair_utf8(slashed(path)), depth_of(path), calls_of(stats, &stats.device));
+    rows.add(repair_utf8(slashed(path)), path.size(), CallCells{&stats, &stats.device});
 }
 
-void layer_rows(const Run& /*run*/, ProcessRows& rows) {
+void layer_rows(ProcessRows& rows) {
   for (const auto& [path, stats] : snapshot_of(rows.process).sections) {
     for (const auto& [layer, host] : stats.per_layer) {
       const auto device = stats.device.per_layer.find(layer);
-      rows.add(repair_utf8(slashed(path)), depth_of(path), std::optional<std::int64_t>(layer),
-               calls_of(host, device == stats.device.per_layer.end() ? nullptr : &device->second));
+      rows.add(
+          repair_utf8(slashed(path)), path.size(), std::optional<std::int64_t>(layer),
+          CallCells{&host, device == stats.device.per_layer.end() ? nullptr : &device->second});
     }
   }
 }
 
-void counter_rows(const Run& /*run*/, ProcessRows& rows) {
+void counter_rows(ProcessRows& rows) {
   const Snapshot snapshot = snapshot_of(rows.process);
   for (const auto& [name, count] : snapshot.counters)
     rows.add(std::string("counter"), repair_utf8(name), count.value());
@@ -236,19 +239,6 @@ TidyColumns after_process_columns(std::initializer_list<TidyColumns> groups) {
   return all;
 }
 
-TidyColumns call_columns() {
-  return {{"calls", CellType::whole},
-          {"total_s"},
-          {"self_s"},
-          {"min_s"},
-          {"p50_s"},
-          {"p90_s"},
-          {"p99_s"},
-          {"max_s"},
-          {"device_calls", CellType::whole},
-          {"device_s"}};
-}
-
 }  // namespace
 
 std::vector<TidyTable> tidy_tables() {
@@ -259,6 +249,16 @@ std::vector<TidyTable> tidy_tables() {
   for (const WorkField& field : kWorkFields) work.push_back({field.key});
   const TidyColumns section{{"section", CellType::text}, {"depth", CellType::whole}};
   const TidyColumns share{{"calls", CellType::whole}, {"total_s"}, {"device_s"}};
+  const TidyColumns calls{{"calls", CellType::whole},
+                          {"total_s"},
+                          {"self_s"},
+                          {"min_s"},
+                          {"p50_s"},
+                          {"p90_s"},
+                          {"p99_s"},
+                          {"max_s"},
+                          {"device_calls", CellType::whole},
+                          {"device_s"}};
   const TidyColumns layer{{"layer", CellType::whole}};
   const TidyColumns value{{"kind", CellType::text}, {"name", CellType::text}, {"value"}};
   const TidyColumns figure{
@@ -278,10 +278,8 @@ std::vector<TidyTable> tidy_tables() {
       {"steps", after_process_columns({step, times, work}), for_each_process<step_rows>},
       {"step_sections", after_process_columns({step, section, share}),
        for_each_process<step_section_rows>},
-      {"sections", after_process_columns({section, call_columns()}),
-       for_each_process<section_rows>},
-      {"layers", after_process_columns({section, layer, call_columns()}),
-       for_each_process<layer_rows>},
+      {"sections", after_process_columns({section, calls}), for_each_process<section_rows>},
+      {"layers", after_process_columns({section, layer, calls}), for_each_process<layer_rows>},
       {"counters", after_process_columns({value}), for_each_process<counter_rows>},
       {"processes", after_process_columns({process}), for_each_process<process_row>},
       {"figures", after_process_columns({figure}), figure_rows},

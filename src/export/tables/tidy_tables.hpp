@@ -1,14 +1,17 @@
-// A run as the tables that docs/export.md describes, a row at a time.
+// A run as the tables that docs/export.md describes, and the two forms they are written in.
 #pragma once
 
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <stepwatch/run.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/non_copyable.hpp"
 
 namespace stepwatch::detail {
 
@@ -20,13 +23,8 @@ struct TidyColumn {
 };
 
 // Is given a row's cells in the order of the columns. Text is UTF-8, and absent when it is empty.
-class STEPWATCH_API RowSink {
+class RowSink : NonCopyable {
  public:
-  RowSink() = default;
-  RowSink(const RowSink&) = delete;
-  RowSink& operator=(const RowSink&) = delete;
-  RowSink(RowSink&&) = delete;
-  RowSink& operator=(RowSink&&) = delete;
   virtual ~RowSink() = default;
 
   virtual void text(std::string_view value) = 0;
@@ -43,5 +41,19 @@ struct TidyTable {
 };
 
 STEPWATCH_API std::vector<TidyTable> tidy_tables();
+
+// Gives the text to `write` in pieces.
+STEPWATCH_API void write_csv(const Run& run, const TidyTable& table,
+                             const std::function<void(std::string_view)>& write);
+
+struct ArrowColumn {
+  std::string validity;  // a bit a row
+  std::string offsets;   // only of text: 32 bits a row, and one more
+  std::string values;
+};
+
+using BatchVisitor = std::function<void(std::size_t rows, const std::vector<ArrowColumn>& columns)>;
+
+STEPWATCH_API void write_batches(const Run& run, const TidyTable& table, const BatchVisitor& visit);
 
 }  // namespace stepwatch::detail

@@ -1,10 +1,10 @@
-#include "export/text/headline_text.hpp"
-
+// The lines above the tables.
 #include <algorithm>
 
 #include "base/units.hpp"
 #include "data/figures.hpp"
 #include "export/text/grid.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -50,18 +50,18 @@ std::string format_headline(const Run& run, const TableStyle& style) {
   const Headline& headline = run.headline;
   const Snapshot& snapshot = run.snapshot;
   if (headline.steps == 0) return "";
-  std::string pace =
+  std::string first_line =
       counted(headline.steps, "step") + " in " + format_time(snapshot.steps.wall, style.unicode);
   if (headline.steady_step) {
-    pace += "; " + counted(headline.steady_steps, "steady step") + " of " +
-            format_time(*headline.steady_step, style.unicode);
+    first_line += "; " + counted(headline.steady_steps, "steady step") + " of " +
+                  format_time(*headline.steady_step, style.unicode);
   }
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
-  pace += phrases(measured(kRateFigures, rates, Figures::summary), style);
-  if (!headline.steady_step) pace += "; none is past the warm-up";
+  first_line += phrases(measured(kRateFigures, rates, Figures::summary), style);
+  if (!headline.steady_step) first_line += "; none is past the warm-up";
   const std::string rest = input_figures(snapshot, style) +
                            phrases(measured(kRunFigures, headline, Figures::summary), style);
-  return wrapped(pace, style.width) +
+  return wrapped(first_line, style.width) +
          (rest.empty() ? "" : wrapped("Over the whole run:" + rest.substr(1), style.width));
 }
 

@@ -1,5 +1,4 @@
-#include "export/text/layer_table.hpp"
-
+// Time by layer and operation, with a row for each layer.
 #include <algorithm>
 #include <functional>
 #include <set>
@@ -7,9 +6,9 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "data/paths.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/profile_table.hpp"
-#include "export/text/table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -69,7 +68,7 @@ std::string layer_grid(const std::string& heading, std::vector<LayerColumn> colu
     }
     grid.add_row(std::move(cells));
   }
-  return "\n" + grid.render(style);
+  return grid.paragraph(style);
 }
 
 }  // namespace
@@ -92,9 +91,7 @@ std::string format_layers(const Snapshot& snapshot, const TableStyle& style) {
   const Path* outer = nullptr;
   for (const auto& [path, stats] : snapshot.sections) {
     // Only the outermost with a layer, so that the columns add up.
-    if (stats.per_layer.empty() || (outer != nullptr && path.size() > outer->size() &&
-                                    std::equal(outer->begin(), outer->end(), path.begin())))
-      continue;
+    if (stats.per_layer.empty() || (outer != nullptr && is_inside(path, *outer))) continue;
     outer = &path;
     const Path tail(path.end() - (path.size() > 1 ? 2 : 1), path.end());
     LayerColumn& column = columns.emplace_back();

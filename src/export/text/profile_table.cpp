@@ -1,14 +1,11 @@
-#include "export/text/profile_table.hpp"
-
+// A profile as text: its phases and their operations.
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
 #include "data/steps/step_rows.hpp"
-#include "export/text/layer_table.hpp"
-#include "export/text/rates_table.hpp"
-#include "export/text/table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch {
 namespace detail {

@@ -1,5 +1,4 @@
-#include "export/text/rank_table.hpp"
-
+// A run's ranks and its goodput as text.
 #include <algorithm>
 #include <functional>
 #include <stepwatch/run.hpp>
@@ -7,8 +6,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
-#include "export/text/rates_table.hpp"
-#include "export/text/table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {

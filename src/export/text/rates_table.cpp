@@ -1,9 +1,9 @@
-#include "export/text/rates_table.hpp"
-
+// A snapshot's throughput as text.
 #include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {

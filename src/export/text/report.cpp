@@ -6,13 +6,8 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "export/short_command.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/headline_text.hpp"
-#include "export/text/layer_table.hpp"
-#include "export/text/profile_table.hpp"
-#include "export/text/rank_table.hpp"
-#include "export/text/table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch {
 namespace {

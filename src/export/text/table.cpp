@@ -1,5 +1,4 @@
-#include "export/text/table.hpp"
-
+// A snapshot as text: its sections, requests, counters and findings.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -11,9 +10,7 @@
 #include "data/finding_catalogue.hpp"
 #include "export/breakdown.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/headline_text.hpp"
-#include "export/text/profile_table.hpp"
-#include "export/text/rates_table.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch {
 namespace detail {
@@ -26,14 +23,13 @@ class SectionTable {
   explicit SectionTable(const TableStyle& style) : style_(style) {}
 
   void add_tree(const BreakdownRow& root) {
-    if (has_rows_) grid_.add_row({});
-    has_rows_ = true;
+    if (!grid_.rows().empty()) grid_.add_row({});
     whole_ = root.weight();
     add_row(root, "", true);
     add_children(root, "");
   }
 
-  [[nodiscard]] std::string render() const { return grid_.render(style_); }
+  [[nodiscard]] std::string paragraph() const { return grid_.paragraph(style_); }
 
  private:
   void add_children(const BreakdownRow& parent, const std::string& indent) {
@@ -84,7 +80,6 @@ class SectionTable {
               {.heading = "p99", .drop_order = 5},
               {.heading = "max", .drop_order = 2}}};
   Seconds whole_{};
-  bool has_rows_ = false;
 };
 
 std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
@@ -161,12 +156,9 @@ std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
 std::string format_figures(const Snapshot& snapshot, std::string_view headline,
                            const TableStyle& style) {
   std::string text(headline);
-  const std::vector<BreakdownRow> roots = break_down(snapshot);
-  if (!roots.empty()) {
-    SectionTable table(style);
-    for (const BreakdownRow& root : roots) table.add_tree(root);
-    text += "\n" + table.render();
-  }
+  SectionTable table(style);
+  for (const BreakdownRow& root : break_down(snapshot)) table.add_tree(root);
+  text += table.paragraph();
   if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
   text += format_rates(snapshot, style);
   if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);

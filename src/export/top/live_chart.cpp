@@ -6,7 +6,7 @@
 
 #include "base/units.hpp"
 #include "export/text/grid.hpp"
-#include "export/top/live_panels.hpp"
+#include "export/top/live_view.hpp"
 
 namespace stepwatch::detail {
 namespace {

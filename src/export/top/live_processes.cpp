@@ -7,9 +7,10 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
+#include "data/paths.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/table.hpp"
-#include "export/top/live_panels.hpp"
+#include "export/text/report_parts.hpp"
+#include "export/top/live_view.hpp"
 #include "run/ranks.hpp"
 
 namespace stepwatch::detail {
@@ -99,9 +100,7 @@ std::vector<OpenPlace> open_places(const JobStatus& job) {
     const std::vector<OpenSection>& open = process.open_sections;
     for (auto one = open.begin(); one != open.end(); ++one) {
       const auto next = std::next(one);
-      if (next != open.end() && next->thread == one->thread &&
-          next->path.size() > one->path.size() &&
-          std::equal(one->path.begin(), one->path.end(), next->path.begin()))
+      if (next != open.end() && next->thread == one->thread && is_inside(next->path, one->path))
         continue;
       OpenPlace& place = by_path[one->path];
       place.path = one->path;

@@ -4,10 +4,10 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "data/paths.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/headline_text.hpp"
-#include "export/text/table.hpp"
-#include "export/top/live_panels.hpp"
+#include "export/text/report_parts.hpp"
+#include "export/top/live_view.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -63,9 +63,7 @@ class RecentSplit {
   void add_children(const Path& parent, std::size_t shown, Grid& grid) const {
     for (std::size_t at = 0; at < shown; ++at) {
       const Path& path = by_importance_[at];
-      if (path.size() != parent.size() + 1 ||
-          !std::equal(parent.begin(), parent.end(), path.begin()))
-        continue;
+      if (path.size() != parent.size() + 1 || !is_inside(path, parent)) continue;
       grid.add_row(cells(std::string(2 * parent.size(), ' ') + shown_name(path.back(), style_),
                          job_.recent.split.at(path), job_.run.snapshot.steps.split.at(path).time));
       add_children(path, shown, grid);

@@ -9,11 +9,8 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
-#include "export/short_command.hpp"
 #include "export/text/grid.hpp"
-#include "export/text/rates_table.hpp"
-#include "export/text/table.hpp"
-#include "export/top/live_panels.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -36,7 +33,7 @@ std::string state_line(const JobStatus& job, const TableStyle& style) {
          inked(printable(short_command(job.run), !style.unicode), Ink::bold, style);
 }
 
-std::string whereabouts_line(const Run& run, const TableStyle& style) {
+std::string progress_line(const Run& run, const TableStyle& style) {
   std::uint64_t steps = 0;
   std::set<std::string> hosts;
   for (const Process& process : run.processes) {
@@ -95,43 +92,6 @@ Panel values_panel(const Run& run, const TableStyle& style) {
   return fixed_panel(std::move(lines), 1, kValuesUrgency);
 }
 
-Panel body_panel(const JobStatus& job, const TableStyle& style) {
-  std::vector<Panel> panels{chart_panel(job, style)};
-  if (style.width >= kTwoColumnsFrom && job.recent.all.count > 0) {
-    TableStyle half = style;
-    half.width = (style.width / 2) - 2;
-    panels.push_back(side_by_side(split_panel(job, half),
-                                  stacked({ranks_panel(job, half), open_panel(job, half)}),
-                                  half.width + 4));
-  } else {
-    panels.insert(panels.end(),
-                  {split_panel(job, style), ranks_panel(job, style), open_panel(job, style)});
-  }
-  panels.insert(panels.end(), {values_panel(job.run, style), findings_panel(job, style)});
-  return stacked(std::move(panels));
-}
-
-ScreenLines job_lines(const JobStatus& job, const TableStyle& style, std::size_t height) {
-  ScreenLines lines{state_line(job, style)};
-  const ScreenLines rates = rate_lines(job.run.snapshot, style);
-  if (height > 1 + rates.size()) lines.push_back(whereabouts_line(job.run, style));
-  lines.insert(lines.end(), rates.begin(), rates.end());
-  if (height <= lines.size() + 1) return lines;
-  const ScreenLines body = body_panel(job, style).draw(height - lines.size() - 1);
-  if (!body.empty()) lines.emplace_back();
-  lines.insert(lines.end(), body.begin(), body.end());
-  return lines;
-}
-
-ScreenLines waiting_lines(const LiveJob& job, const TableStyle& style) {
-  ScreenLines lines{inked("waiting", Ink::warning, style) + "  for a job to write to " +
-                    printable(job.path(), !style.unicode)};
-  for (const std::string& line :
-       lines_of(wrapped(printable(job.why_absent(), !style.unicode), style.width)))
-    lines.push_back(inked(line, Ink::faint, style));
-  return lines;
-}
-
 // Each finding gets a line before any gets a second.
 ScreenLines draw_findings(const std::vector<ScreenLines>& all, std::size_t rows,
                           const TableStyle& style) {
@@ -151,13 +111,6 @@ ScreenLines draw_findings(const std::vector<ScreenLines>& all, std::size_t rows,
   return lines;
 }
 
-}  // namespace
-
-std::string_view to_string(ProcessState state) noexcept {
-  constexpr std::array kWords{"running", "stalled", "ended", "silent", "died"};
-  return kWords[static_cast<std::size_t>(state)];
-}
-
 Panel findings_panel(const JobStatus& job, const TableStyle& style) {
   if (job.findings.empty()) return {};
   std::vector<ScreenLines> all;
@@ -169,6 +122,50 @@ Panel findings_panel(const JobStatus& job, const TableStyle& style) {
           .most_rows = std::min(rows, kMostFindingRows),
           .draw = [all, style](std::size_t given) { return draw_findings(all, given, style); },
           .urgency = is_trouble ? kTroubleUrgency : kNewsUrgency};
+}
+
+Panel body_panel(const JobStatus& job, const TableStyle& style) {
+  std::vector<Panel> panels{chart_panel(job, style)};
+  if (style.width >= kTwoColumnsFrom && job.recent.all.count > 0) {
+    TableStyle half = style;
+    half.width = (style.width / 2) - 2;
+    panels.push_back(side_by_side(split_panel(job, half),
+                                  stacked({ranks_panel(job, half), open_panel(job, half)}),
+                                  half.width + 4));
+  } else {
+    panels.insert(panels.end(),
+                  {split_panel(job, style), ranks_panel(job, style), open_panel(job, style)});
+  }
+  panels.insert(panels.end(), {values_panel(job.run, style), findings_panel(job, style)});
+  return stacked(std::move(panels));
+}
+
+ScreenLines job_lines(const JobStatus& job, const TableStyle& style, std::size_t height) {
+  ScreenLines lines{state_line(job, style)};
+  const ScreenLines rates = rate_lines(job.run.snapshot, style);
+  if (height > 1 + rates.size()) lines.push_back(progress_line(job.run, style));
+  lines.insert(lines.end(), rates.begin(), rates.end());
+  if (height <= lines.size() + 1) return lines;
+  const ScreenLines body = body_panel(job, style).draw(height - lines.size() - 1);
+  if (!body.empty()) lines.emplace_back();
+  lines.insert(lines.end(), body.begin(), body.end());
+  return lines;
+}
+
+ScreenLines waiting_lines(const LiveJob& job, const TableStyle& style) {
+  ScreenLines lines{inked("waiting", Ink::warning, style) + "  for a job to write to " +
+                    printable(job.path(), !style.unicode)};
+  for (const std::string& line :
+       lines_of(wrapped(printable(job.why_absent(), !style.unicode), style.width)))
+    lines.push_back(inked(line, Ink::faint, style));
+  return lines;
+}
+
+}  // namespace
+
+std::string_view to_string(ProcessState state) noexcept {
+  constexpr std::array kWords{"running", "stalled", "ended", "silent", "died"};
+  return kWords[static_cast<std::size_t>(state)];
 }
 
 std::string format_live(const LiveJob& job, const TableStyle& style, unsigned height) {

@@ -10,8 +10,7 @@
 #include "base/text.hpp"
 #include "diagnosis/sensor_log.hpp"
 #include "export/spelling.hpp"
-#include "export/trace/trace_steps.hpp"
-#include "format/step_stream.hpp"
+#include "export/trace/trace_tracks.hpp"
 
 namespace stepwatch {
 namespace detail {
@@ -148,10 +147,7 @@ class RunTrace {
       awaited.emplace(*finding.onset_step, at);
       alone.insert(*finding.onset_step);
     }
-    StepTrack track(writer_, traced, run_.snapshot.steps, share_of(kMostStepSlices),
-                    std::move(alone));
-    const auto take = [&](const StepRow& row, const PathList& paths) {
-      track.add(row, paths);
+    const auto place_onsets = [&](const StepRow& row) {
       // The step after a row may be one that never ended, as in a stall.
       for (auto next = awaited.lower_bound(row.index);
            next != awaited.end() && next->first - row.index <= row.count; ++next) {
@@ -160,9 +156,8 @@ class RunTrace {
             traced.zero + trace_ns(to_seconds(row.start_ns + (is_after ? row.total_ns : 0)));
       }
     };
-    RunFile file = stream_steps(*traced.process, false, take);
-    track.finish(file.paths);
-    return file;
+    return write_trace_steps(writer_, traced, run_.snapshot.steps, share_of(kMostStepSlices), alone,
+                             place_onsets);
   }
 
   // Marks the steps that have their sections, and says why they were saved.
@@ -170,9 +165,9 @@ class RunTrace {
     std::optional<TraceTrack> track;
     for (const Trace& trace : traces) {
       for (const TraceStep& step : trace.steps) {
-        const bool is_subject =
+        const bool is_trigger =
             trace.step ? step.index == trace.step : &step == &trace.steps.back();
-        if (!is_subject && !step.normal && !step.partial) continue;
+        if (!is_trigger && !step.normal && !step.partial) continue;
         if (!track) track = writer_.add_track(traced.number, "saved traces");
         const auto mark = [&](std::string name) {
           writer_.instant(*track,
@@ -181,7 +176,7 @@ class RunTrace {
                            .start = traced.zero + trace_ns(step.start),
                            .arguments = [&](JsonWriter& json) { json.field("step", step.index); }});
         };
-        if (is_subject) mark(trace.reason);
+        if (is_trigger) mark(trace.reason);
         if (step.normal) mark("normal step");
         if (step.partial) mark("some sections were overwritten");
       }
@@ -210,7 +205,7 @@ class RunTrace {
                               .category = "finding",
                               .start = onsets_[at].value_or(start),
                               .arguments = [&](JsonWriter& json) {
-                                json.field("severity", to_string(finding.severity));
+                                json.field("severity", finding.severity);
                                 json.field("message", finding.message);
                                 if (!finding.advice.empty()) json.field("advice", finding.advice);
                                 if (finding.section)

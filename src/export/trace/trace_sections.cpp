@@ -1,5 +1,4 @@
-#include "export/trace/trace_sections.hpp"
-
+// The sections of one process's saved traces, as the tracks of its threads and streams.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -7,7 +6,9 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "data/paths.hpp"
 #include "export/spelling.hpp"
+#include "export/trace/trace_tracks.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -105,10 +106,7 @@ void drop_superseded(std::vector<SavedCall>& open, const std::vector<SavedCall>&
   // For the same reason a parent can seem to start after its child.
   for (SavedCall& parent : kept) {
     for (const SavedCall& child : kept) {
-      const Path& outer = parent.event->path;
-      const Path& inner = child.event->path;
-      if (child.end == parent.end && inner.size() > outer.size() &&
-          std::equal(outer.begin(), outer.end(), inner.begin()))
+      if (child.end == parent.end && is_inside(child.event->path, parent.event->path))
         parent.start = std::min(parent.start, child.start);
     }
   }
@@ -130,81 +128,81 @@ TraceSlice slice_of_call(const SavedCall& call) {
           }};
 }
 
-// Lays calls out in lanes, in each of which they nest. The first lane is the track, and the others
-// are async slices: tasks that overlap on one thread.
-class CallLanes {
+// Lays calls out in stacks, in each of which they nest. The first stack is the track, and the
+// others are async slices: tasks that overlap on one thread.
+class CallStacks {
  public:
-  CallLanes(TraceWriter& writer, const TraceTrack& track) : writer_(writer), track_(track) {}
+  CallStacks(TraceWriter& writer, const TraceTrack& track) : writer_(writer), track_(track) {}
 
   void write(std::vector<SavedCall> calls) {
     std::ranges::stable_sort(calls, {}, [](const SavedCall& call) {
       return std::tuple(call.start, call.event->path.size(), -call.end);
     });
     for (const SavedCall& call : calls) add(call);
-    for (Lane& lane : lanes_) {
-      while (!lane.stack.empty()) pop(lane);
+    for (Stack& stack : stacks_) {
+      while (!stack.calls.empty()) pop(stack);
     }
   }
 
  private:
-  struct Lane {
-    std::vector<SavedCall> stack;
+  struct Stack {
+    std::vector<SavedCall> calls;
     std::uint64_t async_id = 0;
     TraceNs free_from = 0;
   };
 
   static bool can_hold(const SavedCall& outer, const SavedCall& inner) {
-    const Path& names = outer.event->path;
-    return inner.end <= outer.end + kTraceRoundingNs && names.size() < inner.event->path.size() &&
-           std::equal(names.begin(), names.end(), inner.event->path.begin());
+    return inner.end <= outer.end + kTraceRoundingNs &&
+           is_inside(inner.event->path, outer.event->path);
   }
 
-  void pop(Lane& lane) {
-    if (&lane != &lanes_.front())
-      writer_.end_async(track_, lane.async_id, slice_of_call(lane.stack.back()));
-    lane.free_from = lane.stack.back().end;
-    lane.stack.pop_back();
+  void pop(Stack& stack) {
+    if (&stack != &stacks_.front())
+      writer_.end_async(track_, stack.async_id, slice_of_call(stack.calls.back()));
+    stack.free_from = stack.calls.back().end;
+    stack.calls.pop_back();
   }
 
   // Under its nearest ancestor. Which of several tasks that is was not saved, so the tightest.
-  Lane& lane_for(const SavedCall& call) {
-    const auto fit = [](const Lane* lane) {
-      return std::pair(lane->stack.back().event->path.size(), -lane->stack.back().end);
+  Stack& stack_for(const SavedCall& call) {
+    const auto fit = [](const Stack* stack) {
+      return std::pair(stack->calls.back().event->path.size(), -stack->calls.back().end);
     };
-    Lane* best = nullptr;
-    Lane* empty = nullptr;
-    for (Lane& lane : lanes_) {
-      while (!lane.stack.empty() && lane.stack.back().end <= call.start + kTraceRoundingNs &&
-             !can_hold(lane.stack.back(), call))
-        pop(lane);
-      if (lane.stack.empty()) {
-        if (empty == nullptr) empty = &lane;
-      } else if (can_hold(lane.stack.back(), call) && (best == nullptr || fit(&lane) > fit(best))) {
-        best = &lane;
+    Stack* best = nullptr;
+    Stack* empty = nullptr;
+    for (Stack& stack : stacks_) {
+      while (!stack.calls.empty() && stack.calls.back().end <= call.start + kTraceRoundingNs &&
+             !can_hold(stack.calls.back(), call))
+        pop(stack);
+      if (stack.calls.empty()) {
+        if (empty == nullptr) empty = &stack;
+      } else if (can_hold(stack.calls.back(), call) &&
+                 (best == nullptr || fit(&stack) > fit(best))) {
+        best = &stack;
       }
     }
     if (best != nullptr) return *best;
-    return empty != nullptr ? *empty : lanes_.emplace_back();
+    return empty != nullptr ? *empty : stacks_.emplace_back();
   }
 
   void add(SavedCall call) {
-    Lane& lane = lane_for(call);
-    if (!lane.stack.empty()) call.end = std::min(call.end, lane.stack.back().end);
-    call.start = std::max(call.start, lane.free_from);
+    Stack& stack = stack_for(call);
+    if (!stack.calls.empty()) call.end = std::min(call.end, stack.calls.back().end);
+    call.start = std::max(call.start, stack.free_from);
     call.end = std::max(call.end, call.start);
-    lane.free_from = call.start;
-    if (&lane == &lanes_.front()) {
+    stack.free_from = call.start;
+    if (&stack == &stacks_.front()) {
       writer_.slice(track_, slice_of_call(call));
     } else {
-      if (lane.stack.empty()) lane.async_id = writer_.new_async_id();
-      writer_.begin_async(track_, lane.async_id, slice_of_call(call));
+      if (stack.calls.empty()) stack.async_id = writer_.new_async_id();
+      writer_.begin_async(track_, stack.async_id, slice_of_call(call));
     }
-    lane.stack.push_back(call);
+    stack.calls.push_back(call);
   }
 
   TraceWriter& writer_;
   TraceTrack track_;
-  std::vector<Lane> lanes_;
+  std::vector<Stack> stacks_;
 };
 
 std::string name_of_track(const CallTrackKey& key, const Process& process) {
@@ -229,7 +227,7 @@ std::size_t write_trace_sections(TraceWriter& writer, const TracedProcess& trace
     }
     if (calls.empty()) continue;
     const TraceTrack track = writer.add_track(traced.number, name_of_track(key, *traced.process));
-    CallLanes(writer, track).write(calls);
+    CallStacks(writer, track).write(calls);
     written += calls.size();
   }
   return written;

@@ -1,7 +1,7 @@
-// Saved steps, one under another on the same scale, with a lane for each thread and depth.
+// Saved steps, one under another on the same scale, with a row for each thread and depth.
 
 function showTraces({views}) {
-  const LANE = 22;
+  const ROW_HEIGHT = 22;
   const HEADING = 1.4;
   let view = views[0];
   let bars = [];
@@ -9,7 +9,7 @@ function showTraces({views}) {
   function figure() {
     const longest = largest(view.steps.map((step) => step.duration_s));
     const [unit, scale] = timeUnit(longest);
-    const several = new Set(view.steps.flatMap((step) => step.lanes)).size > 1;
+    const several = new Set(view.steps.flatMap((step) => step.rows)).size > 1;
     const leftOut = view.steps.reduce((sum, step) => sum + step.left_out, 0);
     const cap =
       leftOut ? `The ${formatNumber(leftOut)} shortest sections of these steps are left out.` : "";
@@ -20,18 +20,18 @@ function showTraces({views}) {
     let top = 0;
     bars = view.steps.flatMap((step) => {
       const first = top + HEADING;
-      top = first + Math.max(step.lanes.length, 1);
+      top = first + Math.max(step.rows.length, 1);
       const words = `<b>${step.title}</b>  ${formatTime(step.duration_s)}`;
       annotations.push(caption(words, { y: first, font: { color: themed("ink") } }));
       const x1 = step.duration_s * scale;
       shapes.push({ type: "rect", layer: "below", x0: 0, x1, y0: first, y1: top, fillcolor: themed("wash"), line: { width: 0 } });
-      step.lanes.forEach((lane, at) => {
-        if (several && lane !== step.lanes[at - 1]) labels.set(first + at + 0.5, `${literal(shortened(lane, 14))} `);
+      step.rows.forEach((row, at) => {
+        if (several && row !== step.rows[at - 1]) labels.set(first + at + 0.5, `${literal(shortened(row, 14))} `);
       });
       return step.events.map((event) => {
         const from = Math.max(event.at_s, 0);
         const to = Math.min(event.at_s + event.for_s, step.duration_s);
-        return { event, step, y: first + event.lane + 0.5, from, to };
+        return { event, step, y: first + event.row + 0.5, from, to };
       });
     });
     const trace = {
@@ -52,7 +52,7 @@ function showTraces({views}) {
       },
     };
     const layout = {
-      height: LANE * top + 32,
+      height: ROW_HEIGHT * top + 32,
       margin: {l: 2, r: 8, t: 0, b: 28},
       barmode: "overlay",
       hovermode: "closest",
@@ -84,7 +84,7 @@ function showTraces({views}) {
     const lines = [
       [event.open ? "still open after" : "took", formatTime(event.for_s)],
       ["began at", formatTime(event.at_s)],
-      ["on", step.lanes[event.lane]],
+      ["on", step.rows[event.row]],
     ];
     if (event.layer !== null) lines.push(["layer", String(event.layer)]);
     return {title: event.name, lines};

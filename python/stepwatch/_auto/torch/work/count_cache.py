@@ -107,10 +107,8 @@ class CountCache:
         if leverage < _IN_REACH and _agree(flops, count.model):
             predictor.streak += is_new
         elif leverage <= _NEAR:
-            predictor.streak, predictor.streak_wanted = (
-                0,
-                min(2 * predictor.streak_wanted, _MAX_STREAK),
-            )
+            predictor.streak = 0
+            predictor.streak_wanted = min(2 * predictor.streak_wanted, _MAX_STREAK)
             self._predictions.clear()
         predictor.fit.add(terms, count.model)
         predictor.last = count

@@ -31,9 +31,8 @@ class Flops:
         self._count: Count | None = NOTHING  # of the rest
         self._added = NOTHING  # the part of the meter's total that is in one of those
         self._formula: _core.Model | None = None  # that the recorder has
-        self._given_model: ModelTraits | None = (
-            None  # that the program's own formula is taken to be of
-        )
+        # The one that the program's own formula is taken to be of.
+        self._given_model: ModelTraits | None = None
         self._placed: Callable[[], Any] = lambda: None  # the last model that was
         self._dtype: Any = None
         self._ranks = 1  # that share a batch

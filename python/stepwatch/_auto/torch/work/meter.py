@@ -31,9 +31,8 @@ class FlopsMeter:
         self._recheck_updates = _MIN_RECHECK
         self._must_watch = True
         self._is_cheap = False
-        self._has_failed_call = (
-            False  # by a pass that raised, so that the sequence is not to be learnt
-        )
+        # A pass has raised, so the sequence is not to be learnt.
+        self._has_failed_call = False
         self._before: Count | None = NOTHING  # the total before the last call
         self._update_began = 0.0
 

@@ -12,9 +12,8 @@ class Samples:
     def __init__(self) -> None:
         # The passes with gradients that no backward pass has followed yet.
         self.passes: list[tuple[ModelTraits, Batch]] = []
-        self._first_model: ModelTraits | None = (
-            None  # the step's first model, whose rows are the samples
-        )
+        # The step's first model, whose rows are the samples.
+        self._first_model: ModelTraits | None = None
         self._first_token_model: ModelTraits | None = None
         self._rows: list[int] = []
         self._step_samples = 0

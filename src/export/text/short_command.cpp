@@ -1,9 +1,9 @@
-#include "export/short_command.hpp"
-
+// A run's command as headings show it.
 #include <algorithm>
 #include <string_view>
 
 #include "export/text/grid.hpp"
+#include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
