@@ -4,6 +4,7 @@
 #include "bindings.hpp"
 #include "record/collect/own_cost.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
+#include "system/machine.hpp"
 #include "system/secrets.hpp"
 
 namespace stepwatch::python {
@@ -26,7 +27,7 @@ void bind_embedding(nb::module_& module) {
   module.def("describe_machine", &detail::describe_machine);
   module.def("launcher_rank", &detail::launcher_rank);
   module.def("fill_in_cpu_peaks", &detail::fill_in_cpu_peaks);
-  module.def("set_rank", &detail::set_rank);
+  module.def("set_rank", &detail::override_rank);
   module.def("mask_secrets", &detail::mask_secrets);
   module.def("note_automatic_recording", &detail::note_automatic_recording,
              nb::arg("recorder").none());

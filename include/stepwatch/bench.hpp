@@ -23,7 +23,6 @@
 
 namespace stepwatch {
 
-// NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
 struct BenchOptions {
   std::string label = "bench";
   Stream stream = host_stream();  // where the function queues its work
@@ -52,7 +51,6 @@ struct CompareOptions {
   double tolerance = 0.02;              // times are the same if neither is longer by this share
   std::optional<std::uint64_t> seed{};  // of the order; by default a new one each time
 };
-// NOLINTEND(readability-redundant-member-init)
 
 // Of the candidate.
 enum class Verdict : std::uint8_t { faster, slower, same, inconclusive };

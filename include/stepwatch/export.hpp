@@ -24,7 +24,6 @@ class RecorderBase;
 
 struct PrometheusOptions {
   // On every series. A name that is not valid, or is stepwatch's, throws std::invalid_argument.
-  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   std::map<std::string, std::string> labels{};
   // Of sections, of counters and of gauges, each. Those left out are counted.
   std::size_t max_names = 100;
@@ -46,7 +45,6 @@ STEPWATCH_API void write_prometheus(const std::string& path, const Run& run,
 
 struct TraceOptions {
   // By default all. One that the run lacks throws std::invalid_argument.
-  // NOLINTNEXTLINE(readability-redundant-member-init): as above
   std::vector<int> ranks{};
 };
 

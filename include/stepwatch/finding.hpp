@@ -25,7 +25,6 @@ struct Finding {
   std::string kind;
   Severity severity = Severity::warning;
   std::string message;  // the evidence
-  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   std::optional<Path> section{};
   std::optional<int> rank{};
   std::optional<std::uint64_t> onset_step{};
@@ -34,7 +33,6 @@ struct Finding {
   std::string cause{};                       // a word for what sort it is, where there are sorts
   std::map<std::string, double> evidence{};  // the message's figures, with times in seconds
   std::string advice{};                      // what to do; empty when there is nothing
-  // NOLINTEND(readability-redundant-member-init)
 };
 
 STEPWATCH_API std::string_view to_string(Severity severity) noexcept;

@@ -18,7 +18,6 @@ enum class Head : std::uint8_t {
   none,
 };
 
-// NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of initialisers
 struct ModelShape {
   std::string architecture = "custom";  // "gpt2" and "bert" also choose the projections' names
@@ -81,6 +80,5 @@ struct ModelShape {
   std::optional<double> recompute_attention{};  // of their query-key pairs; by default `recompute`
   double recompute_head = 0;
 };
-// NOLINTEND(readability-redundant-member-init)
 
 }  // namespace stepwatch

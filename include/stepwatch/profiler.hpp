@@ -29,14 +29,12 @@
 namespace stepwatch {
 
 struct ProfilerOptions {
-  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   bool enabled = true;
   detail::RecorderBase* recorder = nullptr;    // it must outlive the profiler; else the process's
   std::optional<std::int64_t> sample_every{};  // one pass in this many is broken down; else all
   std::optional<Thresholds> thresholds{};      // else the recorder's
   std::optional<Seconds> call_cost{};          // of timing one operation; else estimated
   bool print_violations = true;                // each kind once, to standard error
-  // NOLINTEND(readability-redundant-member-init)
 };
 
 namespace detail {
@@ -127,10 +125,10 @@ class STEPWATCH_API ProfilerBase {
   ProfiledPass begin_pass(ThreadState* thread, Pass kind, const Work& work,
                           const Stream* stream) noexcept;
 
-  [[nodiscard]] const Salted& named() const noexcept { return named_; }
-  [[nodiscard]] const Salted& scoped() const noexcept { return scoped_; }
-  [[nodiscard]] Salted inference() const noexcept {
-    return Salted({.slot = named_.tag.slot, .kind = PathKind::inference, .by_name = true});
+  [[nodiscard]] const SaltedTag& named() const noexcept { return named_; }
+  [[nodiscard]] const SaltedTag& scoped() const noexcept { return scoped_; }
+  [[nodiscard]] SaltedTag inference() const noexcept {
+    return SaltedTag({.slot = named_.tag.slot, .kind = PathKind::inference, .by_name = true});
   }
 
  private:
@@ -140,8 +138,8 @@ class STEPWATCH_API ProfilerBase {
   RecorderBase* recorder_;
   std::atomic<bool> enabled_;
   std::atomic<int> layer_{kNoLayer};
-  Salted named_;
-  Salted scoped_;
+  SaltedTag named_;
+  SaltedTag scoped_;
 };
 
 }  // namespace detail

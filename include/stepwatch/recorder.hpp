@@ -32,7 +32,6 @@
 namespace stepwatch {
 
 struct RecorderOptions {
-  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   std::optional<ManualClock> clock{};  // by default the real one
 };
 

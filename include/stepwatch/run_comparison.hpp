@@ -22,13 +22,11 @@
 
 namespace stepwatch {
 
-// NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
 struct RunCompareOptions {
   std::optional<double> fail_above_percent{};
   // Steps to leave out. By default each run's own setting, and more while its steps still settle.
   std::optional<std::uint64_t> warmup{};
 };
-// NOLINTEND(readability-redundant-member-init)
 
 // A mean time in the two runs. A side is absent when its run has no such thing.
 struct TimeChange {

@@ -14,8 +14,6 @@ namespace stepwatch {
 
 // What is absent stays as it was.
 struct Settings {
-  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
-
   // The FLOPs of a step that gives none. Each of the three replaces the others.
   std::optional<Model> model{};
   std::optional<double> flops_per_token{};
@@ -39,8 +37,6 @@ struct Settings {
 
   // The time with no step that is a stall; at first 20 usual steps, and at least 3 s.
   std::optional<Seconds> stall_after{};
-
-  // NOLINTEND(readability-redundant-member-init)
 };
 
 }  // namespace stepwatch

@@ -65,7 +65,6 @@ struct Step {
   Seconds slowest{};
   Work work;
   std::map<Path, StepShare> split;
-  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   Gaps gaps{};  // the part of `unattributed` that has a place
 };
 

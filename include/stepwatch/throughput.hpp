@@ -23,7 +23,6 @@ STEPWATCH_API double mfu(double n_params, double tokens, Seconds time, double pe
 STEPWATCH_API double flops_per_token(double n_params, double n_layers, double d_model,
                                      double seq_len);
 
-// NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
 struct ThroughputOptions {
   std::int64_t window = 50;  // the steps in the average
   std::int64_t warmup = 10;  // the first steps, which it leaves out
@@ -35,7 +34,6 @@ struct TickWork {
   std::optional<double> tokens{};
   std::optional<double> flops{};
 };
-// NOLINTEND(readability-redundant-member-init)
 
 // A rate is absent when its work or the peak is, or when no time passed.
 struct Tick {

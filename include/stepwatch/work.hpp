@@ -10,25 +10,20 @@ namespace stepwatch {
 
 // An amount that was never given is absent, not zero.
 struct Work {
-  // The initialisers keep -Wmissing-field-initializers quiet for callers.
-  // NOLINTBEGIN(readability-redundant-member-init)
   std::optional<double> tokens{};         // without padding
   std::optional<double> padded_tokens{};  // all positions processed, padding included
   std::optional<double> samples{};
   std::optional<double> flops{};
   std::optional<double> bytes{};
   std::optional<double> hardware_flops{};  // with what is computed twice, for HFU
-  // NOLINTEND(readability-redundant-member-init)
 
   bool operator==(const Work&) const = default;
 };
 
 // What one call of a section costs.
 struct Cost {
-  // NOLINTBEGIN(readability-redundant-member-init)
   std::optional<double> flops{};
   std::optional<double> bytes{};  // read and written
-  // NOLINTEND(readability-redundant-member-init)
 };
 
 // What was done with some sequences, and so what their lengths are.

@@ -129,6 +129,16 @@ const ClockChoice& clock_choice() {
 
 double unix_seconds() noexcept { return static_cast<double>(kernel_ns(CLOCK_REALTIME)) / 1e9; }
 
+double time_clock_reads_ns(int reads) {
+  const Clock clock;
+  const bool counter = clock_choice().counter;
+  const Ticks start = clock.now();
+  for (int read = 1; read < reads; ++read) {
+    [[maybe_unused]] const volatile Ticks ticks = counter ? read_counter() : clock.now();
+  }
+  return static_cast<double>(clock.ns_between(start, clock.now())) / reads;
+}
+
 Clock::Clock(std::optional<ManualClock> manual)
     : manual_(std::move(manual)), counter_(!manual_ && clock_choice().counter), origin_(now()) {
   if (counter_) calibration();

@@ -20,6 +20,9 @@ const ClockChoice& clock_choice();
 
 double unix_seconds() noexcept;
 
+// The mean time of one reading, as a section takes it, over so many in a row.
+double time_clock_reads_ns(int reads);
+
 class Clock {
  public:
   explicit Clock(std::optional<ManualClock> manual = std::nullopt);

@@ -5,16 +5,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <stepwatch/detail/cpu.hpp>
 
 #include "base/text.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-#ifdef __GLIBC__
-__attribute__((tls_model("initial-exec")))
-#endif
-__thread const Variables* copied_environment = nullptr;
+STEPWATCH_THREAD_LOCAL const Variables* copied_environment = nullptr;
 
 }  // namespace
 

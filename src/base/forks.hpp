@@ -1,5 +1,7 @@
-// Lets an object tell that it was inherited through a fork.
+// Process-wide state that a fork cannot spoil.
 #pragma once
+
+#include <pthread.h>
 
 #include <atomic>
 #include <cstdint>
@@ -23,5 +25,24 @@ Object& one_for_this_process() {
   auto fresh = std::make_unique<Held>();
   return held.compare_exchange_strong(known, fresh.get()) ? fresh.release()->object : known->object;
 }
+
+// A key whose value is given to `AtThreadEnd`, after the thread's thread_local objects are gone.
+template <void (*AtThreadEnd)(void*)>
+class ThreadKey {
+ public:
+  static pthread_key_t get() noexcept {
+    static_cast<void>(kMadeAtLoad);
+    static const pthread_key_t key = [] {
+      pthread_key_t made{};
+      pthread_key_create(&made, AtThreadEnd);
+      return made;
+    }();
+    return key;
+  }
+
+ private:
+  // A fork in the middle of a lazy first use would leave the child waiting for ever.
+  static inline const pthread_key_t kMadeAtLoad = get();
+};
 
 }  // namespace stepwatch::detail

@@ -1,12 +1,9 @@
 #include "base/shared_library.hpp"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <array>
 #include <climits>
-#include <stepwatch/error.hpp>
-#include <utility>
 
 namespace stepwatch::detail {
 
@@ -16,9 +13,6 @@ SharedLibrary::SharedLibrary(const std::string& name, const std::string& missing
   const char* reason = dlerror();  // NOLINT(concurrency-mt-unsafe): its state is the thread's own
   throw Error(missing + " (" + (reason != nullptr ? reason : name) + ")");
 }
-
-SharedLibrary::SharedLibrary(std::string name, void* handle)
-    : name_(std::move(name)), handle_(handle) {}
 
 // RTLD_NOLOAD alone would search the disk for a library that is not loaded.
 std::optional<SharedLibrary> SharedLibrary::if_loaded(std::string_view file_prefix) {
@@ -37,14 +31,6 @@ std::optional<SharedLibrary> SharedLibrary::if_loaded(std::string_view file_pref
   void* handle = dlopen(search.path.data(), RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
   if (handle == nullptr) return std::nullopt;
   return SharedLibrary(search.path.data(), handle);
-}
-
-void* SharedLibrary::address_of(const char* symbol) const noexcept {
-  return dlsym(handle_, symbol);
-}
-
-void SharedLibrary::fail_for(const char* symbol) const {
-  throw Error(name_ + " is too old: it has no " + symbol);
 }
 
 }  // namespace stepwatch::detail

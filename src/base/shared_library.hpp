@@ -1,9 +1,13 @@
 // A driver that is loaded at run time, so that one binary serves machines with and without it.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <optional>
+#include <stepwatch/error.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace stepwatch::detail {
 
@@ -18,20 +22,17 @@ class SharedLibrary {
 
   template <class Function>
   bool find(const char* symbol, Function*& function) const noexcept {
-    function = reinterpret_cast<Function*>(address_of(symbol));
+    function = reinterpret_cast<Function*>(dlsym(handle_, symbol));
     return function != nullptr;
   }
 
   template <class Function>
   void require(const char* symbol, Function*& function) const {
-    if (!find(symbol, function)) fail_for(symbol);
+    if (!find(symbol, function)) throw Error(name_ + " is too old: it has no " + symbol);
   }
 
  private:
-  SharedLibrary(std::string name, void* handle);
-
-  [[nodiscard]] void* address_of(const char* symbol) const noexcept;
-  [[noreturn]] void fail_for(const char* symbol) const;
+  SharedLibrary(std::string name, void* handle) : name_(std::move(name)), handle_(handle) {}
 
   std::string name_;
   void* handle_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -13,6 +14,10 @@ namespace stepwatch::detail {
 
 inline Seconds to_seconds(std::uint64_t ns) noexcept {
   return Seconds(static_cast<double>(ns) / 1e9);
+}
+
+inline std::uint64_t to_ns(Seconds time) noexcept {
+  return static_cast<std::uint64_t>(std::llround(time.count() * 1e9));
 }
 
 // Sticks at the top, 584 years in nanoseconds, instead of wrapping to a small number.

@@ -13,13 +13,13 @@ std::string first_line_of(const std::filesystem::path& file) {
   return line;
 }
 
-std::string field_of(const std::filesystem::path& file, std::string_view key) {
+std::string field_of(const std::filesystem::path& file, std::string_view key, char separator) {
   std::ifstream in(file);
   for (std::string line; std::getline(in, line);) {
     const std::string_view text = line;
-    const std::size_t colon = text.find(':');
-    if (colon != std::string_view::npos && without_blanks(text.substr(0, colon)) == key) {
-      return std::string(without_blanks(text.substr(colon + 1)));
+    const std::size_t at = text.find(separator);
+    if (at != std::string_view::npos && without_blanks(text.substr(0, at)) == key) {
+      return std::string(without_blanks(text.substr(at + 1)));
     }
   }
   return {};
@@ -38,7 +38,7 @@ std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folde
 
 // Not getrusage's figure, which a process inherits from the one that started it.
 std::optional<std::uint64_t> peak_resident_bytes() {
-  const std::optional<double> kibibytes = leading_number(field_of("/proc/self/status", "VmHWM"));
+  const std::optional<double> kibibytes = number_in("/proc/self/status", "VmHWM");
   return kibibytes ? std::optional(static_cast<std::uint64_t>(*kibibytes) * 1024) : std::nullopt;
 }
 

@@ -15,8 +15,12 @@ std::string first_line_of(const std::filesystem::path& file);
 inline std::optional<double> number_in(const std::filesystem::path& file) {
   return leading_number(first_line_of(file));
 }
-// The first value of `key` in a file of "key : value" lines.
-std::string field_of(const std::filesystem::path& file, std::string_view key);
+// The first value of `key` in a file of "key : value" lines, or of lines with another separator.
+std::string field_of(const std::filesystem::path& file, std::string_view key, char separator = ':');
+inline std::optional<double> number_in(const std::filesystem::path& file, std::string_view key,
+                                       char separator = ':') {
+  return leading_number(field_of(file, key, separator));
+}
 // Sorted.
 std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder);
 

@@ -61,10 +61,10 @@ std::string format_bytes(double bytes) {
                           : three_digits(mebibytes / 1024) + " GiB";
 }
 
-std::string listed(const std::vector<std::string>& items) {
+std::string listed(const std::vector<std::string>& items, const char* before_last) {
   std::string text;
   for (const std::string& item : items) {
-    if (!text.empty()) text += &item == &items.back() ? " and " : ", ";
+    if (!text.empty()) text += &item == &items.back() ? before_last : ", ";
     text += item;
   }
   return text;

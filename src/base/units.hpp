@@ -26,7 +26,7 @@ std::string format_factor(double factor);
 // "512 MiB", "1.50 GiB"
 std::string format_bytes(double bytes);
 // "a, b and c"
-std::string listed(const std::vector<std::string>& items);
+std::string listed(const std::vector<std::string>& items, const char* before_last = " and ");
 // "rank 3", "ranks 0-2 and 7"; long lists are cut short.
 std::string name_ranks(std::vector<int> ranks);
 std::string capitalised(std::string text);

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <stdexcept>
 #include <utility>
 
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "data/finding_catalogue.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -23,6 +25,18 @@ constexpr Seconds kSurelyFullBatch{0.05};
 constexpr double kTrustedOverEmptyInterval = 10;
 
 }  // namespace
+
+void SamplingPlan::check() const {
+  require_amount("the budget", budget.count());
+  require_amount("the warm-up", warmup.count());
+  require_amount("precision", precision);
+  if (min_samples == 0) throw std::invalid_argument("min_samples must be at least 1");
+  if (batch == 0U) throw std::invalid_argument("batch must be at least 1");
+  if (cache == Cache::cold && batch > 1U) {
+    throw std::invalid_argument(
+        "a cold cache needs a batch of 1: the first call would warm it for the rest");
+  }
+}
 
 Sampler::Sampler(const SamplingPlan& plan) : plan_(plan), timer_(plan.stream) {
   empty_interval_ = time_nothing();

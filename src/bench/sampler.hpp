@@ -2,11 +2,37 @@
 #pragma once
 
 #include <chrono>
+#include <stepwatch/bench.hpp>
 #include <stepwatch/event_timer.hpp>
-
-#include "bench/plan.hpp"
+#include <string_view>
 
 namespace stepwatch::detail {
+
+// The options that `bench` and `compare` share, checked.
+struct SamplingPlan {
+  template <class Options>
+  explicit SamplingPlan(const Options& options)
+      : stream(options.stream),
+        cache(options.cache),
+        budget(options.budget),
+        warmup(options.warmup),
+        precision(options.precision),
+        min_samples(options.min_samples),
+        batch(options.batch) {
+    check();
+  }
+
+  Stream stream;
+  Cache cache;
+  Seconds budget;
+  Seconds warmup;
+  double precision;
+  std::size_t min_samples;
+  std::optional<std::uint64_t> batch;
+
+ private:
+  void check() const;
+};
 
 // A function that has been warmed up, and its samples so far.
 struct Sampled {

@@ -1,7 +1,6 @@
 #include "compare/steady_steps.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 
 #include "base/sums.hpp"
@@ -12,10 +11,10 @@ namespace {
 
 constexpr std::uint64_t kMostSteadyBlocks = 512;
 
-std::uint64_t covered_from(const std::set<std::pair<std::uint64_t, std::uint64_t>>& stretches,
+std::uint64_t covered_from(const std::set<std::pair<std::uint64_t, std::uint64_t>>& ranges,
                            std::uint64_t reached) {
   std::uint64_t covered = 0;
-  for (const auto& [first, end] : stretches) {
+  for (const auto& [first, end] : ranges) {
     covered += minus_or_zero(end, std::max(first, reached));
     reached = std::max(reached, end);
   }
@@ -92,7 +91,7 @@ void SteadySteps::read_process(const Process& process, std::optional<std::uint64
     add_row(row, ids, block);
   };
   read_more(process.file, file, {.row = take});
-  if (first_kept) stretches_.emplace(*first_kept, end);
+  if (first_kept) ranges_.emplace(*first_kept, end);
 }
 
 void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
@@ -149,7 +148,7 @@ void SteadySteps::drop_settling_blocks() {
 }
 
 std::uint64_t SteadySteps::steps_from(std::uint64_t first) const {
-  return covered_from(stretches_, first);
+  return covered_from(ranges_, first);
 }
 
 std::optional<MeanEstimate> SteadySteps::estimate(const std::vector<Measured>& series) const {
@@ -192,23 +191,20 @@ std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) 
 }
 
 MeanStep SteadySteps::mean_step() const {
-  const auto in_ns = [](double seconds) {
-    return static_cast<std::uint64_t>(std::llround(seconds * 1e9));
-  };
   const auto shares_of = [&](const PathSeconds& sums) {
     std::vector<Share> shares;
     for (const auto& [id, seconds] : sums) {
       PathId outer = id;
       while (outer != kRootPath && !aside_.contains(outer)) outer = paths_[outer].parent;
-      if (outer == kRootPath) shares.push_back({.path = id, .ns = in_ns(seconds)});
+      if (outer == kRootPath) shares.push_back({.path = id, .ns = to_ns(Seconds(seconds))});
     }
     return shares;
   };
   StepRow sum;
   for (const auto& [first, block] : blocks_) {
     sum.merge({.count = static_cast<std::uint64_t>(block.steps),
-               .total_ns = in_ns(block.seconds),
-               .unattributed_ns = in_ns(block.unattributed),
+               .total_ns = to_ns(Seconds(block.seconds)),
+               .unattributed_ns = to_ns(Seconds(block.unattributed)),
                .work = block.work,
                .split = shares_of(block.host),
                .device = shares_of(block.device)});

@@ -77,8 +77,8 @@ class SteadySteps {
   std::set<PathId> aside_;
 
   std::uint64_t steps_to_a_block_ = 1;
-  std::map<std::uint64_t, Block> blocks_;                        // by first step
-  std::set<std::pair<std::uint64_t, std::uint64_t>> stretches_;  // each process's first and end
+  std::map<std::uint64_t, Block> blocks_;                     // by first step
+  std::set<std::pair<std::uint64_t, std::uint64_t>> ranges_;  // each process's first and end
   std::uint64_t all_steps_ = 0;
   std::uint64_t first_step_ = 0;
   double side_by_side_ = 1;

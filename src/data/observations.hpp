@@ -1,6 +1,7 @@
 // What is saved beside the statistics, for a diagnosis: sensors, traces, and the open step's age.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -65,6 +66,26 @@ class ThinnedReadings {
   std::size_t most_;
   std::uint64_t least_gap_ns_ = 0;
   std::vector<SensorReading> kept_;
+};
+
+// The most memory that a process has used, in bytes.
+struct PeakMemoryUse {
+  std::optional<std::uint64_t> resident;
+  std::optional<std::uint64_t> gpu;  // in use on its device, by any process
+
+  void merge(const PeakMemoryUse& other) {
+    resident = std::max(resident, other.resident);
+    gpu = std::max(gpu, other.gpu);
+  }
+
+  void add(const SensorReading& reading) {
+    const auto bytes = [&](Sensor sensor) -> std::optional<std::uint64_t> {
+      const std::optional<double> value = reading.get(sensor);
+      if (!value) return std::nullopt;
+      return static_cast<std::uint64_t>(std::min(*value, 0x1p62));
+    };
+    merge({.resident = bytes(Sensor::resident), .gpu = bytes(Sensor::gpu_memory)});
+  }
 };
 
 struct RecentCall {

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <stepwatch/detail/duration_stats.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <string>
@@ -75,6 +76,16 @@ struct OpenSpans {
   std::uint64_t thread = 0;
   std::uint64_t count = 0;
   std::uint64_t mean_age_ns = 0;
+};
+
+// What a process was doing at a flush.
+struct Status {
+  double unix_s = 0;
+  std::uint64_t now_ns = 0;
+  bool ended = false;
+  std::vector<OpenSpans> open;
+  std::optional<OpenStep> step;
+  PeakMemoryUse peak_memory{};
 };
 
 // Without their wall time and capacity.

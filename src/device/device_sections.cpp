@@ -1,11 +1,11 @@
 // The device time of sections: one timer for each recorder, which reports into its step log.
-#include <cmath>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <stepwatch/device_section.hpp>
 
 #include "base/limits.hpp"
+#include "base/sums.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -25,10 +25,6 @@ struct DetailedLaunch {
   std::uint64_t epoch = 0;
 };
 
-std::uint64_t whole_ns(Seconds time) {
-  return static_cast<std::uint64_t>(std::llround(time.count() * 1e9));
-}
-
 class DeviceSections : public DeviceSource {
  public:
   explicit DeviceSections(SharedState& shared) : timer_(Measures::blocks, {}) {
@@ -38,8 +34,8 @@ class DeviceSections : public DeviceSource {
           detailed != nullptr ? detailed->launch : std::any_cast<Launch>(interval.metadata);
       const DeviceSample sample{.path = static_cast<PathId>(launch.path),
                                 .step_token = launch.step_token,
-                                .ns = whole_ns(interval.time),
-                                .covered_ns = whole_ns(interval.covered),
+                                .ns = to_ns(interval.time),
+                                .covered_ns = to_ns(interval.covered),
                                 .stream = bounded_label(interval.stream)};
       shared.steps.add(sample);
       if (detailed == nullptr) return;

@@ -33,9 +33,8 @@ struct DiagnosedProcess {
   std::string name;
   bool is_live = false;
   bool ended = false;
-  bool replaced = false;      // by a restart
-  double silent_seconds = 0;  // by which its last flush came before the run's
-  // NOLINTNEXTLINE(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
+  bool replaced = false;                    // by a restart
+  double silent_seconds = 0;                // by which its last flush came before the run's
   EvalAndCheckpointTime waited_for{};       // another rank's, in its own collectives
   double longest_eval_or_checkpoint_s = 0;  // with one that is still open
   // In its steady steps, for whatever another rank did between its own. It overlaps `waited_for`.

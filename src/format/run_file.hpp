@@ -1,18 +1,27 @@
 // Reads one process's file, all at once or as it grows.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
+#include <stepwatch/run.hpp>
 #include <string>
+#include <string_view>
 
 #include "data/incidents.hpp"
 #include "data/rates/meter.hpp"
-#include "format/chunks/process.hpp"
-#include "format/chunks/status.hpp"
+#include "data/recorded_totals.hpp"
 #include "format/encoding/framing.hpp"
 
 namespace stepwatch::detail {
+
+// Which process, of which run, a file is from.
+struct Identity {
+  std::string run_id;
+  Process process;             // the fields known at the start
+  std::uint64_t start_ns = 0;  // the recorder's clock at `process.started_unix_s`
+};
 
 struct RunFile {
   std::optional<Identity> identity;

@@ -7,12 +7,54 @@
 #include "base/units.hpp"
 #include "data/require.hpp"
 #include "model/config/json_reader.hpp"
-#include "model/pass_cost.hpp"
 #include "model/shape_check.hpp"
 #include "model/weights.hpp"
 
 namespace stepwatch {
+namespace detail {
+
+// The FLOPs that a pass spends on each thing that it does.
+struct PassCost {
+  double token = 0;
+  double sequence = 0;
+  double pair = 0;  // in one layer
+};
+
+}  // namespace detail
+
 namespace {
+
+using detail::ModelWeights;
+using detail::PassCost;
+
+// Forward, the input's gradient and the weight's own gradient are 2 each.
+double training_flops_a_weight(const ModelShape& shape) {
+  return 6 - (2 * shape.frozen.value_or(shape.lora_rank > 0 ? 1 : 0));
+}
+
+// Adapters are taken to be merged into the weights for inference.
+PassCost inference_cost(const ModelWeights& weights) {
+  return {.token = 2 * (weights.in_layers + weights.in_head),
+          .sequence = 2 * weights.pooled,
+          .pair = 2 * weights.pair_width};
+}
+
+PassCost training_cost(const ModelShape& shape, const ModelWeights& weights) {
+  const double each = training_flops_a_weight(shape);
+  return {.token = (each * (weights.in_layers + weights.in_head)) + (6 * weights.in_adapters),
+          .sequence = each * weights.pooled,
+          .pair = 6 * weights.pair_width};
+}
+
+// Training, with what is recomputed.
+PassCost hardware_cost(const ModelShape& shape, const ModelWeights& weights) {
+  PassCost cost = training_cost(shape, weights);
+  cost.token += 2 * shape.recompute * (weights.in_layers + weights.in_adapters);
+  cost.token += 2 * shape.recompute_head * weights.in_head;
+  cost.sequence += 2 * shape.recompute_head * weights.pooled;
+  cost.pair += 2 * shape.recompute_attention.value_or(shape.recompute) * weights.pair_width;
+  return cost;
+}
 
 // Sums, over the layers, a count that depends on how many of `length` keys a layer's query reaches.
 template <class Count>
@@ -53,7 +95,7 @@ double token_count(const char* name, std::int64_t count) {
   return static_cast<double>(count);
 }
 
-double flops_of_batch(const ModelShape& shape, const detail::PassCost& cost,
+double flops_of_batch(const ModelShape& shape, const PassCost& cost,
                       std::span<const std::int64_t> lengths, Attention attention) {
   double tokens = 0;
   double sequences = 0;
@@ -67,7 +109,7 @@ double flops_of_batch(const ModelShape& shape, const detail::PassCost& cost,
   return (tokens * cost.token) + (sequences * cost.sequence) + (pairs * cost.pair);
 }
 
-double flops_of_token(const ModelShape& shape, const detail::PassCost& cost, double length,
+double flops_of_token(const ModelShape& shape, const PassCost& cost, double length,
                       Attention attention) {
   if (std::isnan(length) || length < 0 || length > 0x1p63)
     detail::refuse_argument("length", "from 0 to 2^63", length);
@@ -116,20 +158,20 @@ Attention parse_attention(std::string_view name) {
 
 struct Model::State {
   ModelShape shape;
-  detail::ModelWeights weights;
-  detail::PassCost inference;
-  detail::PassCost training;
-  detail::PassCost hardware;
+  ModelWeights weights;
+  PassCost inference;
+  PassCost training;
+  PassCost hardware;
 };
 
 Model::Model(const ModelShape& shape) {
   detail::check_shape(shape);
-  const detail::ModelWeights weights = detail::count_weights(shape);
+  const ModelWeights weights = detail::count_weights(shape);
   state_ = std::make_shared<const State>(State{.shape = shape,
                                                .weights = weights,
-                                               .inference = detail::inference_cost(weights),
-                                               .training = detail::training_cost(shape, weights),
-                                               .hardware = detail::hardware_cost(shape, weights)});
+                                               .inference = inference_cost(weights),
+                                               .training = training_cost(shape, weights),
+                                               .hardware = hardware_cost(shape, weights)});
 }
 
 const ModelShape& Model::shape() const { return state_->shape; }
@@ -169,7 +211,7 @@ bool Model::recomputes() const {
 }
 
 std::string Model::describe_training(Attention attention) const {
-  std::string text = detail::format_number(detail::training_flops_a_weight(shape())) + "M";
+  std::string text = detail::format_number(training_flops_a_weight(shape())) + "M";
   if (shape().lora_rank > 0) text += " + LoRA rank " + std::to_string(shape().lora_rank);
   if (attention == Attention::none) return text + ", no attention";
   text.append(" + ").append(to_string(shape().causal ? attention : Attention::full));
@@ -185,14 +227,14 @@ double Model::prefill_flops(std::int64_t tokens, std::int64_t cached) const {
   const double before = token_count("cached", cached);
   if (cached > 0) require_decoder(shape());
   if (tokens == 0) return 0;
-  const detail::PassCost& cost = state_->inference;
+  const PassCost& cost = state_->inference;
   return (fresh * cost.token) + cost.sequence +
          (pairs_after_cache(shape(), fresh, before) * cost.pair);
 }
 
 double Model::decode_flops(std::int64_t context) const {
   require_decoder(shape());
-  const detail::PassCost& cost = state_->inference;
+  const PassCost& cost = state_->inference;
   return cost.token + cost.sequence +
          (keys_in_reach(shape(), token_count("context", context)) * cost.pair);
 }
@@ -207,7 +249,7 @@ double Model::decode_bytes(std::span<const std::int64_t> contexts, Lookup lookup
   for (const std::int64_t context : contexts) {
     keys += keys_in_reach(shape(), token_count("contexts", context));
   }
-  const detail::ModelWeights& weights = state_->weights;
+  const ModelWeights& weights = state_->weights;
   const auto batch = static_cast<double>(contexts.size());
   const double projections = weights.projections - (weights.idle * share_left_idle(shape(), batch));
   double others = weights.parameters - weights.projections;

@@ -1,18 +1,83 @@
+#include <algorithm>
 #include <chrono>
+#include <cstddef>
+#include <optional>
 #include <stepwatch/throughput.hpp>
 #include <utility>
+#include <vector>
 
 #include "base/environment.hpp"
 #include "base/sums.hpp"
 #include "data/require.hpp"
-#include "model/moving_sum.hpp"
 
 namespace stepwatch {
-namespace {
+namespace detail {
 
-constexpr std::int64_t kMaxTicks = 1'000'000'000;
+// A sum that keeps what rounding takes from it, so that a huge value can be taken out again.
+class CompensatedSum {
+ public:
+  void add(double value) noexcept {
+    const double sum = rounded_ + value;
+    const double taken = sum - rounded_;
+    lost_ += (rounded_ - (sum - taken)) + (value - taken);
+    rounded_ = sum;
+  }
 
-}  // namespace
+  [[nodiscard]] double value() const noexcept { return rounded_ + lost_; }
+
+ private:
+  double rounded_ = 0;
+  double lost_ = 0;
+};
+
+// The sum of the last few values, in constant time a value.
+// Each lap of the ring is summed afresh, so that no error outlives its lap.
+class MovingSum {
+ public:
+  explicit MovingSum(std::size_t window) : window_(window) {}
+
+  void add(double value) {
+    if (values_.size() < window_) values_.push_back(0);
+    earlier_lap_.add(-std::exchange(values_[next_], value));
+    this_lap_.add(value);
+    if (++next_ < window_) return;
+    next_ = 0;
+    earlier_lap_ = std::exchange(this_lap_, {});
+  }
+
+  [[nodiscard]] std::size_t size() const noexcept { return values_.size(); }
+  [[nodiscard]] double sum() const noexcept {
+    return std::max(earlier_lap_.value(), 0.0) + this_lap_.value();
+  }
+
+ private:
+  std::size_t window_;
+  std::vector<double> values_;
+  std::size_t next_ = 0;
+  CompensatedSum earlier_lap_;
+  CompensatedSum this_lap_;
+};
+
+// Work over time, of those of the last steps that had that work.
+class MovingRate {
+ public:
+  explicit MovingRate(std::size_t window) : amount_(window), ns_(window) {}
+
+  void add(std::optional<double> amount, double ns) {
+    amount_.add(amount.value_or(0));
+    ns_.add(amount ? ns : 0);
+  }
+
+  [[nodiscard]] std::optional<double> per_second() const {
+    return ratio(amount_.sum(), ns_.sum() / 1e9);
+  }
+
+ private:
+  MovingSum amount_;
+  MovingSum ns_;
+};
+
+}  // namespace detail
 
 struct Throughput::State {
   State(TickWork usual_work, std::optional<double> peak, const ThroughputOptions& options)
@@ -67,6 +132,7 @@ Throughput::Throughput(std::optional<double> flops_per_step, std::optional<doubl
   detail::require_amount("flops_per_step", flops_per_step);
   detail::require_amount("tokens_per_step", tokens_per_step);
   detail::require_positive("peak_flops", peak_flops);
+  constexpr std::int64_t kMaxTicks = 1'000'000'000;
   detail::require_between("window", options.window, 1, kMaxTicks);
   detail::require_between("warmup", options.warmup, 0, kMaxTicks);
   state_ = std::make_unique<State>(TickWork{.tokens = tokens_per_step, .flops = flops_per_step},
@@ -117,6 +183,22 @@ void Throughput::pause() noexcept {
 void Throughput::resume() noexcept {
   if (state_->pauses == 0) return;
   if (--state_->pauses == 0) state_->time_paused += state_->now() - state_->paused_at;
+}
+
+double mfu(double n_params, double tokens, Seconds time, double peak_flops) {
+  detail::require_amount("n_params", n_params);
+  detail::require_amount("tokens", tokens);
+  detail::require_positive("seconds", time.count());
+  detail::require_positive("peak_flops", peak_flops);
+  return 6 * n_params * tokens / time.count() / peak_flops;
+}
+
+double flops_per_token(double n_params, double n_layers, double d_model, double seq_len) {
+  detail::require_amount("n_params", n_params);
+  detail::require_amount("n_layers", n_layers);
+  detail::require_amount("d_model", d_model);
+  detail::require_amount("seq_len", seq_len);
+  return (6 * n_params) + (12 * n_layers * d_model * seq_len);
 }
 
 }  // namespace stepwatch

@@ -1,15 +1,25 @@
-// The published peaks of device_peaks.csv, and which of its rows a name can mean.
+// The published peaks of device_peaks.csv, and which of its rows and columns a name can mean.
 #pragma once
 
+#include <stepwatch/detail/api.h>
+
 #include <array>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "peaks/peak_dtypes.hpp"
-
 namespace stepwatch::detail {
+
+// The number formats that peaks are given for, in the order of the table's columns.
+inline constexpr std::array<std::string_view, 5> kPeakDtypes{"bf16", "fp16", "fp8", "tf32", "fp32"};
+
+// "bf16" for "torch.bfloat16". An unknown spelling comes back in lower case.
+STEPWATCH_API std::string canonical_dtype(std::string_view spelling);
+
+// Its place in `kPeakDtypes`.
+std::optional<std::size_t> peak_column(std::string_view canonical);
 
 struct DeviceRow {
   std::string_view name;  // as the driver spells it

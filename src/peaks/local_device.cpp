@@ -78,7 +78,7 @@ std::string LocalCpu::identity() const {
   add("cache KiB", layout.cache_bytes / 1024);
   add("summed MHz", layout.summed_khz / 1000);
   // It stands in for the number of memory channels, which only root can read.
-  add("memory GiB", leading_number(field_of("/proc/meminfo", "MemTotal")).value_or(0) / (1 << 20));
+  add("memory GiB", number_in("/proc/meminfo", "MemTotal").value_or(0) / (1 << 20));
   return text;
 }
 

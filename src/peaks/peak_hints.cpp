@@ -2,18 +2,16 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "peaks/peak_lookup.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 std::string choice_of_rows(const DeviceRows& rows) {
-  std::string text;
-  for (const DeviceRow* row : rows) {
-    if (!text.empty()) text += row == rows.back() ? " or " : ", ";
-    text += row->name;
-  }
-  return text;
+  std::vector<std::string> names;
+  for (const DeviceRow* row : rows) names.emplace_back(row->name);
+  return listed(names, " or ");
 }
 
 // "bf16 rate or bandwidth"

@@ -4,18 +4,12 @@
 #include <utility>
 
 #include "base/limits.hpp"
+#include "record/tasks/tasks.hpp"
 #include "record/thread_tree.hpp"
 #include "record/threads.hpp"
 
 namespace stepwatch::detail {
 namespace {
-
-template <class Action>
-void with_tree(ThreadState* thread, Action action) noexcept {
-  if (thread == nullptr) return;
-  ThreadTree& tree = ThreadTree::of(*thread);
-  tree.shared()->guarded([&] { action(tree); });
-}
 
 // Ends a span on whichever thread calls. Only the owner may touch its tree, so another thread makes
 // the sample in its own, without knowing of the span's children, and tells the owner.
@@ -179,6 +173,22 @@ void end_loop(ThreadState* thread, const Loop& loop) noexcept {
   with_tree(thread, [&](ThreadTree& tree) {
     if (loop.thread == tree.serial()) tree.steps().end_loop(loop.steps_before);
   });
+}
+
+void expect_task(ThreadState& thread, TaskProbe probe, std::uint64_t inherited_frame) noexcept {
+  ThreadTree& tree = ThreadTree::of(thread);
+  if (!tree.tasks().active()) tree.leave_fast_path();
+  tree.tasks().expect(probe, inherited_frame);
+}
+
+std::function<void()> task_ender(ThreadState& thread, std::uintptr_t task) {
+  return [weak = ThreadTree::of(thread).weak_from_this(), task] {
+    if (const auto tree = weak.lock()) tree->post_ended_task(task);
+  };
+}
+
+bool frame_is_open(ThreadState& thread, std::uint64_t frame) noexcept {
+  return ThreadTree::of(thread).tasks().is_open(frame);
 }
 
 }  // namespace stepwatch::detail

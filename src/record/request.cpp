@@ -1,5 +1,4 @@
 // Each sample goes into the tree of the thread that makes it, so requests share no lock.
-#include <cmath>
 #include <stepwatch/request.hpp>
 #include <utility>
 
@@ -23,7 +22,7 @@ RequestBase::RequestBase(ThreadState* thread, Seconds waited) noexcept {
   shared_ = ThreadTree::of(*thread).shared();
   progress_.made = shared_->clock.now();
   if (waited.count() >= 0 && waited.count() <= kMaxAddedSeconds) {
-    progress_.waited_ns = static_cast<std::uint64_t>(std::llround(waited.count() * 1e9));
+    progress_.waited_ns = to_ns(waited);
   } else {
     std::exchange(shared_, nullptr)->drops.invalid_value("wait", "request", waited.count());
   }

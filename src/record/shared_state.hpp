@@ -17,7 +17,6 @@
 #include "data/rates/meter.hpp"
 #include "record/catalog.hpp"
 #include "record/mirror.hpp"
-#include "record/observer.hpp"
 #include "record/steps/step_log.hpp"
 
 namespace stepwatch::detail {
@@ -32,6 +31,17 @@ inline std::uint64_t next_serial() noexcept {
 }
 
 inline bool is_amount(double value) { return value >= 0 && std::isfinite(value); }
+
+// What a recorder tells of its use. `src/runtime` listens.
+class RecordingObserver : NonCopyable {
+ public:
+  virtual ~RecordingObserver() = default;
+
+  // On the stepping thread, which it must not make wait.
+  virtual void step_closed() = 0;
+  // The same, at the first device section.
+  virtual void device_used() = 0;
+};
 
 struct SharedState : NonCopyable {
   SharedState(std::optional<ManualClock> manual, std::shared_ptr<Meter> own_meter)

@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cmath>
 #include <utility>
 
 #include "base/limits.hpp"
@@ -165,7 +164,7 @@ void ThreadTree::add(const Name& name, int layer, double seconds, Tag tag) {
   serve_requests();
   TreeNode* node = child_of(*place.parent, name, layer, tag);
   if (node == nullptr) return;
-  const auto ns = static_cast<std::uint64_t>(std::llround(seconds * 1e9));
+  const std::uint64_t ns = to_ns(Seconds(seconds));
   steps_.include(*node);
   tasks_.credit_added_time(place, ns);
   record_times(*node, {.ns = ns, .self_ns = ns});

@@ -130,4 +130,12 @@ class ThreadTree : public ThreadState, public std::enable_shared_from_this<Threa
   std::atomic<CopyRequest*> copy_request_{nullptr};
 };
 
+// Does nothing for a null `thread`, and turns a failure into a counted drop.
+template <class Action>
+void with_tree(ThreadState* thread, Action action) noexcept {
+  if (thread == nullptr) return;
+  ThreadTree& tree = ThreadTree::of(*thread);
+  tree.shared()->guarded([&] { action(tree); });
+}
+
 }  // namespace stepwatch::detail

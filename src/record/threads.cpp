@@ -1,7 +1,5 @@
 #include "record/threads.hpp"
 
-#include <pthread.h>
-
 #include <utility>
 #include <vector>
 
@@ -19,11 +17,9 @@ namespace {
 using OwnTrees = std::vector<std::shared_ptr<ThreadTree>>;
 
 // The library's thread-local storage is static, so it holds pointers only.
-#ifdef __GLIBC__
-__attribute__((tls_model("initial-exec")))
-#endif
-__thread OwnTrees* own_trees = nullptr;
+STEPWATCH_THREAD_LOCAL OwnTrees* own_trees = nullptr;
 
+// As a key's destructor, it runs after those of thread_local objects, which may still record.
 void finish_thread(void* /*marker*/) {
   process_thread = nullptr;
   const std::unique_ptr<OwnTrees> trees(std::exchange(own_trees, nullptr));
@@ -39,21 +35,6 @@ void finish_thread(void* /*marker*/) {
     if (const auto collector = tree->shared()->collector.lock()) collector->try_retire_threads();
   }
 }
-
-// A key's destructor runs after those of thread_local objects, which may still record.
-pthread_key_t make_exit_key() noexcept {
-  pthread_key_t key{};
-  pthread_key_create(&key, finish_thread);
-  return key;
-}
-
-pthread_key_t exit_key() noexcept {
-  static const pthread_key_t key = make_exit_key();
-  return key;
-}
-
-// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
-[[maybe_unused]] const pthread_key_t exit_key_made_early = exit_key();
 
 }  // namespace
 
@@ -71,7 +52,7 @@ ThreadTree* own_tree(const std::shared_ptr<SharedState>& shared) noexcept {
   shared->guarded([&] {
     if (own_trees == nullptr) {
       own_trees = std::make_unique<OwnTrees>().release();
-      pthread_setspecific(exit_key(), own_trees);
+      pthread_setspecific(ThreadKey<finish_thread>::get(), own_trees);
     }
     std::erase_if(*own_trees, [](const auto& tree) {
       return tree->shared()->closed.load() && !tree->has_open_spans();

@@ -4,11 +4,11 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 #include <limits>
 #include <utility>
 
 #include "base/limits.hpp"
+#include "base/system_files.hpp"
 #include "data/finding_catalogue.hpp"
 #include "format/encoding/framing.hpp"
 #include "run/ranks.hpp"
@@ -22,8 +22,7 @@ constexpr Seconds kSilentAfter{10};
 bool is_gone(std::int64_t pid) {
   if (pid <= 0 || pid > std::numeric_limits<pid_t>::max()) return false;
   if (::kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH) return true;
-  std::string status;
-  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status);
+  const std::string status = first_line_of("/proc/" + std::to_string(pid) + "/stat");
   const std::size_t name_end = status.rfind(')');
   return name_end != std::string::npos && status.substr(name_end).starts_with(") Z");
 }

@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <stepwatch/stepwatch.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/forks.hpp"
 #include "data/steps/step_rows.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names them
@@ -42,27 +42,25 @@ namespace detail = stepwatch::detail;
 constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
 
 // Not thread_local: the library's thread-local storage is static, and has to stay tiny.
-pthread_key_t error_key() noexcept {
-  static const pthread_key_t key = [] {
-    pthread_key_t made{};
-    pthread_key_create(&made, std::free);
-    return made;
-  }();
-  return key;
-}
-
-// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
-[[maybe_unused]] const pthread_key_t error_key_made_early = error_key();
+using LastError = detail::ThreadKey<std::free>;
 
 template <class Result, class Action>
 Result or_else(Result failure, Action action) noexcept {
   try {
     return action();
   } catch (const std::exception& error) {
-    std::free(pthread_getspecific(error_key()));
-    pthread_setspecific(error_key(), strdup(error.what()));
+    std::free(pthread_getspecific(LastError::get()));
+    pthread_setspecific(LastError::get(), strdup(error.what()));
     return failure;
   }
+}
+
+template <class Action>
+bool succeeds(Action action) noexcept {
+  return or_else(false, [&] {
+    action();
+    return true;
+  });
 }
 
 template <class Object>
@@ -71,10 +69,13 @@ Object& required(Object* object, const char* what) {
   return *object;
 }
 
-char* copy_of(const std::string& text) {
-  char* copy = strdup(text.c_str());
-  if (copy == nullptr) throw std::bad_alloc();
-  return copy;
+template <class Action>
+char* text_or_null(Action action) noexcept {
+  return or_else<char*>(nullptr, [&] {
+    char* copy = strdup(action().c_str());
+    if (copy == nullptr) throw std::bad_alloc();
+    return copy;
+  });
 }
 
 const char* title_or_default(const char* title) { return title != nullptr ? title : "timings"; }
@@ -105,7 +106,7 @@ double seconds_of(const stepwatch_timing* handle, Figure figure) noexcept {
 }  // namespace
 
 const char* stepwatch_last_error(void) {
-  const auto* message = static_cast<const char*>(pthread_getspecific(error_key()));
+  const auto* message = static_cast<const char*>(pthread_getspecific(LastError::get()));
   return message != nullptr ? message : "";
 }
 
@@ -122,10 +123,7 @@ bool stepwatch_enabled(stepwatch_recorder* recorder) {
 }
 
 void stepwatch_set_enabled(stepwatch_recorder* recorder, bool enabled) {
-  or_else(false, [&] {
-    resolved(recorder).set_enabled(enabled);
-    return true;
-  });
+  succeeds([&] { resolved(recorder).set_enabled(enabled); });
 }
 
 stepwatch_section stepwatch_section_begin(stepwatch_recorder* recorder, const char* name,
@@ -178,10 +176,7 @@ void stepwatch_begin_step(stepwatch_recorder* recorder) {
 }
 
 bool stepwatch_start(stepwatch_recorder* recorder, const char* directory) {
-  return or_else(false, [&] {
-    resolved(recorder).start(&required(directory, "the folder"));
-    return true;
-  });
+  return succeeds([&] { resolved(recorder).start(&required(directory, "the folder")); });
 }
 
 bool stepwatch_stop(stepwatch_recorder* recorder) {
@@ -189,37 +184,29 @@ bool stepwatch_stop(stepwatch_recorder* recorder) {
 }
 
 bool stepwatch_flush(stepwatch_recorder* recorder) {
-  return or_else(false, [&] {
+  return succeeds([&] {
     if (!resolved(recorder).flush()) throw stepwatch::Error("the run file could not be written");
-    return true;
   });
 }
 
 bool stepwatch_reset(stepwatch_recorder* recorder) {
-  return or_else(false, [&] {
-    resolved(recorder).reset();
-    return true;
-  });
+  return succeeds([&] { resolved(recorder).reset(); });
 }
 
 char* stepwatch_report_and_reset(stepwatch_recorder* recorder, const char* title) {
-  return or_else<char*>(nullptr, [&] {
-    return copy_of(resolved(recorder).report_and_reset(title_or_default(title)));
-  });
+  return text_or_null([&] { return resolved(recorder).report_and_reset(title_or_default(title)); });
 }
 
 char* stepwatch_to_prometheus(stepwatch_recorder* recorder, const char* const* labels) {
-  return or_else<char*>(nullptr, [&] {
-    return copy_of(stepwatch::to_prometheus(resolved(recorder), with_labels(labels)));
-  });
+  return text_or_null(
+      [&] { return stepwatch::to_prometheus(resolved(recorder), with_labels(labels)); });
 }
 
 bool stepwatch_write_prometheus(stepwatch_recorder* recorder, const char* path,
                                 const char* const* labels) {
-  return or_else(false, [&] {
+  return succeeds([&] {
     stepwatch::write_prometheus(&required(path, "the path"), resolved(recorder),
                                 with_labels(labels));
-    return true;
   });
 }
 
@@ -233,9 +220,9 @@ stepwatch_snapshot* stepwatch_snapshot_take(stepwatch_recorder* recorder, bool t
 void stepwatch_snapshot_destroy(stepwatch_snapshot* snapshot) { delete snapshot; }
 
 char* stepwatch_format_table(const stepwatch_snapshot* snapshot, const char* title) {
-  return or_else<char*>(nullptr, [&] {
-    return copy_of(stepwatch::format_table(required(snapshot, "the snapshot").figures,
-                                           title_or_default(title)));
+  return text_or_null([&] {
+    return stepwatch::format_table(required(snapshot, "the snapshot").figures,
+                                   title_or_default(title));
   });
 }
 

@@ -20,32 +20,20 @@ namespace {
 
 using Stopwatch = std::chrono::steady_clock;
 
-template <class Action>
-Seconds cost_of(Action action) {
-  constexpr int kCalls = 20000;
-  const auto start = Stopwatch::now();
-  for (int call = 0; call < kCalls; ++call) action();
-  return Seconds(Stopwatch::now() - start) / kCalls;
-}
-
 std::string section_cost() {
   RecorderBase recorder;
   ThreadState* thread = RecorderAccess::thread(&recorder);
   if (thread == nullptr) return "not measured: STEPWATCH_DISABLE is set";
-  const bool counter = clock_choice().counter;
-  const Clock clock;
+  constexpr int kCalls = 20000;
   Seconds section = Seconds::max();
   Seconds reads = Seconds::max();
   // Long enough for the calibration to end, before which sections take the slow path.
   const auto deadline = Stopwatch::now() + std::chrono::milliseconds(300);
   while (Stopwatch::now() < deadline) {
-    section = std::min(section, cost_of([&] { const Section timed(thread, "doctor", kNoLayer); }));
-    reads = std::min(reads, cost_of([&] {
-                       for (int read = 0; read < 2; ++read) {
-                         [[maybe_unused]] const volatile Ticks ticks =
-                             counter ? read_counter() : clock.now();
-                       }
-                     }));
+    const auto start = Stopwatch::now();
+    for (int call = 0; call < kCalls; ++call) const Section timed(thread, "doctor", kNoLayer);
+    section = std::min(section, Seconds(Stopwatch::now() - start) / kCalls);
+    reads = std::min(reads, Seconds(2 * time_clock_reads_ns(2 * kCalls) / 1e9));
   }
   return format_time(section) + " in C++, where two clock reads take " + format_time(reads);
 }

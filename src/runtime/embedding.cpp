@@ -31,8 +31,6 @@ std::optional<Basis> basis_of(RecorderBase& recorder) {
   return found ? std::optional(found->basis) : std::nullopt;
 }
 
-void set_rank(int rank, int world_size) noexcept { override_rank(rank, world_size); }
-
 std::optional<int> launcher_rank() {
   Process process;
   find_rank(process);

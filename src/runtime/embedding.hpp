@@ -21,8 +21,6 @@ STEPWATCH_API void poll_devices();
 STEPWATCH_API void suggest(RecorderBase& recorder, const Settings& changes);
 STEPWATCH_API bool has_own_flops(RecorderBase& recorder);
 STEPWATCH_API std::optional<Basis> basis_of(RecorderBase& recorder);
-// For a process that learns its rank from its framework, and not from its launcher.
-STEPWATCH_API void set_rank(int rank, int world_size) noexcept;
 STEPWATCH_API std::optional<int> launcher_rank();
 // The name and bytes of a run file that holds the process-wide recorder's window.
 STEPWATCH_API std::pair<std::string, std::string> window_as_run_file(const std::string& run_id);

@@ -165,9 +165,8 @@ void ProfilerBase::clear() {
 
 void ProfilerBase::add_sample(ThreadState* thread, const Name& name, Seconds time,
                               int layer) const noexcept {
-  if (thread == nullptr) return;
-  ThreadTree& tree = ThreadTree::of(*thread);
-  tree.shared()->guarded([&] { tree.add(name.text(), layer, time.count(), scoped_.tag); });
+  with_tree(thread,
+            [&](ThreadTree& tree) { tree.add(name.text(), layer, time.count(), scoped_.tag); });
 }
 
 ProfiledPass ProfilerBase::begin_pass(ThreadState* thread, Pass kind, const Work& work,
@@ -177,7 +176,7 @@ ProfiledPass ProfilerBase::begin_pass(ThreadState* thread, Pass kind, const Work
   const bool sampled = state_->is_sampled(kind, state_->passes[index].fetch_add(1));
   const Tag tag{.slot = state_->slot, .kind = sampled ? PathKind::pass : PathKind::unsampled_pass};
   const Span span = begin_tagged(thread, (sampled ? kPassNames : kUnsampledPassNames)[index],
-                                 kNoLayer, Salted(tag));
+                                 kNoLayer, SaltedTag(tag));
   ProfiledPass pass(span, stream != nullptr ? begin_device_part(span, *stream) : OpenBlock(),
                     sampled);
   pass.kind_ = kind;

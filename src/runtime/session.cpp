@@ -65,8 +65,8 @@ Session::~Session() {
   watchdog_->stop();
   watchdog_->announcer().set_listener(nullptr);
   watchdog_->announcer().wait_for_listener();
-  for (const auto* slot : captures_.all()) {
-    if (*slot) (*slot)->finish();
+  for (const auto& capture : captures_) {
+    if (capture) capture->finish();
   }
 }
 
@@ -153,8 +153,8 @@ void Session::watch_fork_and_exit() noexcept {
 std::shared_ptr<Capture> Session::take_any_capture() noexcept {
   const std::scoped_lock lock(sessions().mutex);
   for (Session* session : sessions().all) {
-    for (auto* slot : session->captures_.all()) {
-      if (*slot) return std::move(*slot);
+    for (auto& capture : session->captures_) {
+      if (capture) return std::move(capture);
     }
   }
   return nullptr;
@@ -188,9 +188,9 @@ void Session::plan_from_variables() noexcept {
   try {
     const auto parents = plan_from_parent();
     const auto own = plan_from_environment();
-    if (parents) captures_.started = std::make_shared<Capture>(collector_, watchdog_, *parents);
+    if (parents) captures_[kStarted] = std::make_shared<Capture>(collector_, watchdog_, *parents);
     if (own && (!parents || parents->directory != own->directory)) {
-      captures_.from_environment = std::make_shared<Capture>(collector_, watchdog_, *own);
+      captures_[kFromEnvironment] = std::make_shared<Capture>(collector_, watchdog_, *own);
     }
     captures_waiting_.store(parents || own);
   } catch (const std::exception& error) {
@@ -202,10 +202,10 @@ void Session::restart_after_fork() noexcept {
   collector_->shared()->closed.store(true);
   try {
     abandon(collector_);
-    for (auto* slot : captures_.all()) abandon(*slot);
+    for (const auto& capture : captures_) abandon(capture);
     make_collector();
-    for (auto* slot : captures_.all()) {
-      if (*slot) *slot = std::make_shared<Capture>(collector_, watchdog_, (*slot)->plan());
+    for (auto& capture : captures_) {
+      if (capture) capture = std::make_shared<Capture>(collector_, watchdog_, capture->plan());
     }
     captures_waiting_.store(true);
     called_start_ = false;
@@ -249,18 +249,17 @@ ThreadState* Session::this_thread() noexcept {
 
 void Session::launch_waiting_captures() noexcept {
   if (watchdog_->announcer().has_listener()) watchdog_->start();  // after a fork
-  Captures waiting = captures();
-  for (const auto* slot : waiting.all()) {
-    if (*slot) collector_->shared()->guarded([&] { (*slot)->launch(false); });
+  for (const auto& capture : captures()) {
+    if (capture) collector_->shared()->guarded([&] { capture->launch(false); });
   }
 }
 
 // A worker that runs its parent's start() again must join the parent's run, not begin another.
 std::shared_ptr<Capture> Session::inherited_capture(const std::string& directory) {
   const std::scoped_lock lock(sessions().mutex);
-  for (auto* slot : captures_.all()) {
-    const bool inherited = slot == &captures_.from_environment || !called_start_;
-    if (*slot && inherited && (*slot)->plan().directory == directory) return *slot;
+  for (const auto& capture : captures_) {
+    const bool inherited = &capture == &captures_[kFromEnvironment] || !called_start_;
+    if (capture && inherited && capture->plan().directory == directory) return capture;
   }
   return nullptr;
 }
@@ -281,8 +280,8 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
   std::shared_ptr<Capture> replaced;
   {
     const std::scoped_lock lock(sessions().mutex);
-    if (capture == captures_.from_environment) captures_.from_environment.reset();
-    replaced = std::exchange(captures_.started, capture);
+    if (capture == captures_[kFromEnvironment]) captures_[kFromEnvironment].reset();
+    replaced = std::exchange(captures_[kStarted], capture);
     called_start_ = true;
   }
   if (replaced && replaced != capture) replaced->finish();
@@ -299,27 +298,26 @@ bool Session::stop() noexcept {
   std::shared_ptr<Capture> capture;
   {
     const std::scoped_lock lock(sessions().mutex);
-    const bool own = captures_.started || called_start_;
-    capture = std::move(own ? captures_.started : captures_.from_environment);
+    const bool own = captures_[kStarted] || called_start_;
+    capture = std::move(own ? captures_[kStarted] : captures_[kFromEnvironment]);
   }
   return !capture || capture->finish();
 }
 
 bool Session::flush() noexcept {
   bool succeeded = true;
-  Captures running = captures();
-  for (const auto* slot : running.all()) succeeded = (!*slot || (*slot)->flush()) && succeeded;
+  for (const auto& capture : captures()) succeeded = (!capture || capture->flush()) && succeeded;
   return succeeded;
 }
 
 std::optional<CapturePlan> Session::capture_plan() {
   const Captures running = captures();
-  const auto& capture = running.started ? running.started : running.from_environment;
+  const auto& capture = running[kStarted] ? running[kStarted] : running[kFromEnvironment];
   return capture ? std::optional(capture->plan()) : std::nullopt;
 }
 
 std::string Session::environment_run_id() {
-  const auto capture = captures().from_environment;
+  const auto capture = captures()[kFromEnvironment];
   return capture ? capture->plan().run_id : "";
 }
 

@@ -61,14 +61,9 @@ class Session : NonCopyable {
 
  private:
   // A program that calls start() under `stepwatch run` is saved to both folders.
-  struct Captures {
-    std::shared_ptr<Capture> started;
-    std::shared_ptr<Capture> from_environment;
-
-    std::array<std::shared_ptr<Capture>*, 2> all() noexcept {
-      return {&started, &from_environment};
-    }
-  };
+  using Captures = std::array<std::shared_ptr<Capture>, 2>;
+  static constexpr std::size_t kStarted = 0;
+  static constexpr std::size_t kFromEnvironment = 1;
 
   static void stop_all_watchdogs() noexcept;
   static void watch_fork_and_exit() noexcept;

@@ -31,21 +31,13 @@ void mark_now(ThreadTree& tree, Ticks now) { tree.paused().mark(*tree.current.lo
 
 }  // namespace
 
-template <class Action>
-void Stages::with_tree(Action action) noexcept {
-  ThreadState* thread = RecorderAccess::thread(recorder_);
-  if (thread == nullptr) return;
-  ThreadTree& tree = ThreadTree::of(*thread);
-  tree.shared()->guarded([&] { action(tree); });
-}
-
 void Stages::begin(std::string_view name, const Stream* stream, std::string_view then) noexcept {
   try {
     open_.emplace_back();
   } catch (const std::bad_alloc&) {
     return;
   }
-  with_tree([&](ThreadTree& tree) {
+  with_tree(caller(), [&](ThreadTree& tree) {
     thread_.store(tree.kernel_id(), std::memory_order_relaxed);
     if (open_.size() == 1 && is_training_section(name)) tree.steps().resume_loop();
     Open open;
@@ -116,11 +108,11 @@ void Stages::pause(bool until_step_ends) noexcept {
 }
 
 void Stages::finish_paused() noexcept {
-  with_tree([](ThreadTree& tree) { tree.paused().finish_paused(Until::finished); });
+  with_tree(caller(), [](ThreadTree& tree) { tree.paused().finish_paused(Until::finished); });
 }
 
 void Stages::claim(std::string_view name) noexcept {
-  with_tree([&](ThreadTree& tree) {
+  with_tree(caller(), [&](ThreadTree& tree) {
     const Clock& clock = tree.shared()->clock;
     const Ticks now = clock.now();
     Node& parent = *tree.current.load();
@@ -140,7 +132,7 @@ void Stages::claim(std::string_view name) noexcept {
 }
 
 void Stages::name_gap(std::string_view place) noexcept {
-  with_tree([&](ThreadTree& tree) {
+  with_tree(caller(), [&](ThreadTree& tree) {
     const Node& open = *tree.current.load();
     if (open.parent != nullptr || tree.tasks().active()) return;
     const Clock& clock = tree.shared()->clock;
@@ -152,7 +144,7 @@ void Stages::name_gap(std::string_view place) noexcept {
 }
 
 void Stages::note_flops(std::string_view text, bool partial) noexcept {
-  with_tree([&](ThreadTree& tree) {
+  with_tree(caller(), [&](ThreadTree& tree) {
     Declarations declared;
     declared.flops_note = {.text = repair_utf8(text), .partial = partial};
     tree.shared()->profiles.declare(declared);
@@ -160,38 +152,38 @@ void Stages::note_flops(std::string_view text, bool partial) noexcept {
 }
 
 void Stages::work(Pass pass, std::span<const std::int64_t> lengths, const Work& found) noexcept {
-  with_tree([&](ThreadTree& tree) {
-    tree.steps().found_work().add(pass, lengths, tree.shared()->valid_part(found));
+  with_tree(caller(), [&](ThreadTree& tree) {
+    tree.steps().adapter_work().add(pass, lengths, tree.shared()->valid_part(found));
   });
 }
 
 void Stages::hold_step(bool complete) noexcept {
-  with_tree([&](ThreadTree& tree) {
+  with_tree(caller(), [&](ThreadTree& tree) {
     thread_.store(tree.kernel_id(), std::memory_order_relaxed);
     tree.steps().hold(complete);
   });
 }
 
 void Stages::commit_step() noexcept {
-  with_tree([](ThreadTree& tree) { tree.steps().commit(); });
+  with_tree(caller(), [](ThreadTree& tree) { tree.steps().commit(); });
 }
 
 void Stages::skip_time() noexcept {
-  with_tree([](ThreadTree& tree) { tree.steps().skip_time(); });
+  with_tree(caller(), [](ThreadTree& tree) { tree.steps().skip_time(); });
 }
 
 void Stages::exclude_step() noexcept {
-  with_tree([](ThreadTree& tree) { tree.steps().exclude(); });
+  with_tree(caller(), [](ThreadTree& tree) { tree.steps().exclude(); });
 }
 
 void Stages::begin_training() noexcept {
-  with_tree([](ThreadTree& tree) { tree.shared()->is_under_way.store(true); });
+  with_tree(caller(), [](ThreadTree& tree) { tree.shared()->is_under_way.store(true); });
 }
 
 void Stages::end_loop() noexcept {
   const std::uint64_t own = thread_.load();
-  with_tree([own](ThreadTree& caller) {
-    SharedState& shared = *caller.shared();
+  with_tree(caller(), [own](ThreadTree& tree) {
+    SharedState& shared = *tree.shared();
     // The end of a loader's or an evaluator's thread says nothing of the one that trains.
     const std::optional<OpenStep> step = shared.open_step();
     if (step && step->thread == own) shared.loop_ended_on.store(own);

@@ -65,8 +65,7 @@ class STEPWATCH_API Stages {
     Span next;  // of `then`; it has a start once it is handed over
   };
 
-  template <class Action>
-  void with_tree(Action action) noexcept;
+  [[nodiscard]] ThreadState* caller() const noexcept { return RecorderAccess::thread(recorder_); }
   template <class Finish>
   void close(Finish finish) noexcept;
 

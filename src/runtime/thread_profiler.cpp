@@ -1,34 +1,20 @@
-#include <pthread.h>
 
 #include <stepwatch/profiler.hpp>
 #include <utility>
+
+#include "base/forks.hpp"
 
 namespace stepwatch::inline compiled_in {
 namespace {
 
 // Not an object: that would be gone when the host's static destructors report.
-#ifdef __GLIBC__
-__attribute__((tls_model("initial-exec")))
-#endif
-__thread Profiler* own_profiler = nullptr;
+STEPWATCH_THREAD_LOCAL Profiler* own_profiler = nullptr;
 
-pthread_key_t make_profiler_key() noexcept {
-  pthread_key_t key{};
-  pthread_key_create(&key, [](void* /*marker*/) { delete std::exchange(own_profiler, nullptr); });
-  return key;
-}
-
-pthread_key_t profiler_key() noexcept {
-  static const pthread_key_t key = make_profiler_key();
-  return key;
-}
-
-// Made at load: a fork in the middle of a lazy first use would leave the child waiting for ever.
-[[maybe_unused]] const pthread_key_t profiler_key_made_early = profiler_key();
+void delete_own_profiler(void* /*marker*/) { delete std::exchange(own_profiler, nullptr); }
 
 [[gnu::noinline]] Profiler& make_own_profiler() {
   own_profiler = new Profiler;
-  pthread_setspecific(profiler_key(), own_profiler);
+  pthread_setspecific(detail::ThreadKey<delete_own_profiler>::get(), own_profiler);
   return *own_profiler;
 }
 

@@ -57,13 +57,8 @@ std::optional<double> quota_of(const std::filesystem::path& group) {
 
 // A group's use counts its page cache, which the kernel gives back when asked.
 double reclaimable_bytes(const std::filesystem::path& group) {
-  std::ifstream statistics(group / "memory.stat");
-  double bytes = 0;
-  for (std::string line; std::getline(statistics, line);) {
-    if (!line.starts_with("inactive_file ") && !line.starts_with("total_inactive_file ")) continue;
-    bytes = std::max(bytes, leading_number(split_at(line, ' ').back()).value_or(0));
-  }
-  return bytes;
+  return std::max(number_in(group / "memory.stat", "inactive_file", ' ').value_or(0),
+                  number_in(group / "memory.stat", "total_inactive_file", ' ').value_or(0));
 }
 
 }  // namespace
@@ -115,7 +110,7 @@ std::filesystem::path cpu_quota_group(const std::filesystem::path& root) {
 }
 
 std::optional<double> free_memory(const std::filesystem::path& root) {
-  std::optional<double> least = leading_number(field_of(root / "proc/meminfo", "MemAvailable"));
+  std::optional<double> least = number_in(root / "proc/meminfo", "MemAvailable");
   if (least) *least *= 1024;
   for (const std::filesystem::path& group : cgroup_folders(root, "memory")) {
     for (const auto& [limit_file, use_file] :

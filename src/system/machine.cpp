@@ -20,24 +20,6 @@ std::optional<int> environment_number(const char* name) {
   return value >= 0 ? value : std::nullopt;
 }
 
-void read_launchers_rank(Process& process) {
-  struct Launcher {
-    const char* rank;
-    const char* world_size;
-  };
-  // Innermost first: torchrun is often started by one of the others.
-  constexpr std::array<Launcher, 4> kLaunchers{{{"RANK", "WORLD_SIZE"},
-                                                {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                                {"PMI_RANK", "PMI_SIZE"},
-                                                {"SLURM_PROCID", "SLURM_NTASKS"}}};
-  for (const Launcher& launcher : kLaunchers) {
-    process.rank = environment_number(launcher.rank);
-    if (!process.rank) continue;
-    process.world_size = environment_number(launcher.world_size);
-    return;
-  }
-}
-
 // Aligned as one word, or Clang would call libatomic.
 struct alignas(8) RankOverride {
   int rank = -1;
@@ -89,7 +71,21 @@ void apply_rank_override(Process& process) noexcept {
 }
 
 void find_rank(Process& process) {
-  read_launchers_rank(process);
+  struct Launcher {
+    const char* rank;
+    const char* world_size;
+  };
+  // Innermost first: torchrun is often started by one of the others.
+  constexpr std::array<Launcher, 4> kLaunchers{{{"RANK", "WORLD_SIZE"},
+                                                {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                                {"PMI_RANK", "PMI_SIZE"},
+                                                {"SLURM_PROCID", "SLURM_NTASKS"}}};
+  for (const Launcher& launcher : kLaunchers) {
+    process.rank = environment_number(launcher.rank);
+    if (!process.rank) continue;
+    process.world_size = environment_number(launcher.world_size);
+    break;
+  }
   apply_rank_override(process);
 }
 

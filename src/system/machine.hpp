@@ -11,8 +11,9 @@ namespace stepwatch::detail {
 // Host, ids, rank, device and command.
 Process describe_this_process();
 
-// Takes the place of the launcher's variables, here and in forked children.
-void override_rank(int rank, int world_size) noexcept;
+// For a process that learns its rank from its framework. It takes the place of the launcher's
+// variables, here and in forked children.
+STEPWATCH_API void override_rank(int rank, int world_size) noexcept;
 void apply_rank_override(Process& process) noexcept;
 // Sets its rank and world size.
 void find_rank(Process& process);

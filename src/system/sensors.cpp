@@ -20,11 +20,9 @@ std::optional<double> word_of(std::string_view line, std::size_t place, double u
 }
 
 std::optional<double> throttled_seconds(const std::filesystem::path& statistics) {
-  std::ifstream file(statistics);
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("throttled_usec ")) return word_of(line, 1, 1e-6);
-    if (line.starts_with("throttled_time ")) return word_of(line, 1, 1e-9);  // cgroups v1
-  }
+  if (const auto us = number_in(statistics, "throttled_usec", ' ')) return *us * 1e-6;
+  if (const auto ns = number_in(statistics, "throttled_time", ' '))
+    return *ns * 1e-9;  // cgroups v1
   return std::nullopt;
 }
 

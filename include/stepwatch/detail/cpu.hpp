@@ -5,6 +5,13 @@
 
 #include <cstdint>
 
+// Saves a call to __tls_get_addr in shared libraries. Other C libraries refuse it under dlopen.
+#ifdef __GLIBC__
+#define STEPWATCH_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) __thread
+#else
+#define STEPWATCH_THREAD_LOCAL __thread
+#endif
+
 namespace stepwatch::detail {
 
 using Ticks = std::uint64_t;

@@ -122,13 +122,7 @@ struct Span {
 
 // Whether the process-wide recorder is on, and the calling thread's state in it.
 STEPWATCH_API extern std::atomic<bool> process_enabled;
-#ifdef __GLIBC__
-// Saves a call to __tls_get_addr in shared libraries. Other C libraries refuse it under dlopen.
-STEPWATCH_API extern __thread ThreadState* process_thread
-    __attribute__((tls_model("initial-exec")));
-#else
-STEPWATCH_API extern __thread ThreadState* process_thread;
-#endif
+STEPWATCH_API extern STEPWATCH_THREAD_LOCAL ThreadState* process_thread;
 
 STEPWATCH_API ThreadState* join_process_recorder() noexcept;
 STEPWATCH_API Span begin_slowly(ThreadState& thread, std::string_view text, int layer) noexcept;

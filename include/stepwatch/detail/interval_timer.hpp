@@ -59,8 +59,6 @@ class STEPWATCH_API IntervalTimer {
   IntervalTimer(Measures measures, const TimerOptions& options);
   IntervalTimer(const IntervalTimer&) = delete;
   IntervalTimer& operator=(const IntervalTimer&) = delete;
-  IntervalTimer(IntervalTimer&&) = delete;
-  IntervalTimer& operator=(IntervalTimer&&) = delete;
   ~IntervalTimer();
 
   void add_reporter(Reporter reporter);

@@ -38,8 +38,8 @@ struct Tag {
 };
 
 // A tag with its salt worked out.
-struct Salted {
-  explicit Salted(Tag own) noexcept : tag(own), salt(own.salt()) {}
+struct SaltedTag {
+  explicit SaltedTag(Tag own) noexcept : tag(own), salt(own.salt()) {}
 
   Tag tag;
   std::uint64_t salt;
@@ -62,7 +62,7 @@ STEPWATCH_ALWAYS_INLINE Node* usual_child(const ThreadState& thread, const Name&
 }
 
 STEPWATCH_ALWAYS_INLINE Span begin_tagged(ThreadState* thread, const Name& name, int layer,
-                                          const Salted& own) noexcept {
+                                          const SaltedTag& own) noexcept {
   if (thread == nullptr) return {};
   Node* node = usual_child(*thread, name, layer, own.salt);
   if (node == nullptr) [[unlikely]] {
@@ -74,7 +74,7 @@ STEPWATCH_ALWAYS_INLINE Span begin_tagged(ThreadState* thread, const Name& name,
 }
 
 STEPWATCH_ALWAYS_INLINE void start_named(ThreadState* thread, const Name& name, int layer,
-                                         const Salted& own) noexcept {
+                                         const SaltedTag& own) noexcept {
   if (thread == nullptr) return;
   if (Node* node = usual_child(*thread, name, layer, own.salt)) [[likely]] {
     push(*thread, *node, read_counter());
@@ -84,7 +84,7 @@ STEPWATCH_ALWAYS_INLINE void start_named(ThreadState* thread, const Name& name, 
 }
 
 STEPWATCH_ALWAYS_INLINE void stop_named(ThreadState* thread, const Name& name,
-                                        const Salted& own) noexcept {
+                                        const SaltedTag& own) noexcept {
   if (thread == nullptr) return;
   Node& node = *glance(thread->current);
   const Ticks start = glance(node.opened_at);
@@ -99,7 +99,7 @@ STEPWATCH_ALWAYS_INLINE void stop_named(ThreadState* thread, const Name& name,
 }
 
 STEPWATCH_ALWAYS_INLINE void lap_named(ThreadState* thread, const Name& name, int layer,
-                                       const Salted& own) noexcept {
+                                       const SaltedTag& own) noexcept {
   if (thread == nullptr) return;
   Node& node = *glance(thread->current);
   Node* next = node.lap_salt == own.salt

@@ -5,15 +5,14 @@
 
 #include "base/limits.hpp"
 #include "base/sums.hpp"
+#include "base/text.hpp"
 
 namespace stepwatch::detail {
 
 bool names_prefill(std::string_view name) noexcept {
   constexpr std::string_view kPrefill = "prefill";
-  const auto same_letter = [](char given, char lower) {
-    return given == lower || given == lower - 'a' + 'A';
-  };
-  return std::ranges::equal(name.substr(0, kPrefill.size()), kPrefill, same_letter);
+  return std::ranges::equal(name.substr(0, kPrefill.size()), kPrefill, {},
+                            [](char letter) { return lower_case(letter); });
 }
 
 bool ProfileNotes::empty() const {
@@ -48,7 +47,7 @@ void Declarations::merge(const Declarations& later) {
 
 void ProfilerLog::note(Slot slot, const ProfileNotes& notes) {
   const std::scoped_lock lock(mutex_);
-  pages_[slot].notes.merge(notes);
+  by_slot_[slot].notes.merge(notes);
   untaken_.merge(notes);
 }
 
@@ -67,14 +66,14 @@ void ProfilerLog::note_imbalance(Slot slot, std::string_view operation, Imbalanc
 void ProfilerLog::set_tokens(Slot slot, double tokens) {
   const std::scoped_lock lock(mutex_);
   accumulate(untaken_.tokens,
-             tokens - std::exchange(pages_[slot].notes.tokens, tokens).value_or(0));
+             tokens - std::exchange(by_slot_[slot].notes.tokens, tokens).value_or(0));
 }
 
 void ProfilerLog::add_device_time(Slot slot, std::uint64_t launch_epoch,
                                   const DeviceSample& sample) {
   const std::scoped_lock lock(mutex_);
-  Page& page = pages_[slot];
-  if (launch_epoch >= page.cleared_in) page.device.add(sample);
+  SinceClear& logged = by_slot_[slot];
+  if (launch_epoch >= logged.cleared_in) logged.device.add(sample);
 }
 
 void ProfilerLog::declare(const Declarations& declared) {
@@ -88,15 +87,15 @@ void ProfilerLog::declare_options(const Declarations& declared) {
   declared_.of_profile = declared.of_profile;
 }
 
-ProfilerLog::Page ProfilerLog::page(Slot slot) const {
+ProfilerLog::SinceClear ProfilerLog::since_clear(Slot slot) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = pages_.find(slot);
-  return found != pages_.end() ? found->second : Page();
+  const auto found = by_slot_.find(slot);
+  return found != by_slot_.end() ? found->second : SinceClear();
 }
 
 void ProfilerLog::clear(Slot slot) {
   const std::scoped_lock lock(mutex_);
-  pages_[slot] = {.notes = {}, .device = {}, .cleared_in = ++epoch_};
+  by_slot_[slot] = {.notes = {}, .device = {}, .cleared_in = ++epoch_};
 }
 
 ProfileNotes ProfilerLog::take_notes() {

@@ -51,7 +51,8 @@ struct Declarations {
 // Its lock is held only to add or copy entries.
 class ProfilerLog {
  public:
-  struct Page {
+  // Of one profiler.
+  struct SinceClear {
     ProfileNotes notes;
     DeviceTotals device;
     std::uint64_t cleared_in = 0;  // the epoch before which device time belongs to nobody
@@ -67,7 +68,7 @@ class ProfilerLog {
   void declare_options(const Declarations& declared);
 
   [[nodiscard]] std::uint64_t epoch() const noexcept { return epoch_.load(); }
-  [[nodiscard]] Page page(Slot slot) const;
+  [[nodiscard]] SinceClear since_clear(Slot slot) const;
   void clear(Slot slot);
 
   // Of all profilers together: the notes since the last call, and the latest declarations.
@@ -76,7 +77,7 @@ class ProfilerLog {
 
  private:
   mutable std::mutex mutex_;
-  std::map<Slot, Page> pages_;
+  std::map<Slot, SinceClear> by_slot_;
   ProfileNotes untaken_;
   Declarations declared_;
   std::atomic<std::uint64_t> epoch_{0};

@@ -11,7 +11,8 @@
 namespace stepwatch::detail {
 namespace {
 
-struct StretchOf {
+// Some of one process's steps, on the clock that all processes share.
+struct ProcessRange {
   const RatedProcess* process;
   const StepRange* range;
 
@@ -21,19 +22,19 @@ struct StretchOf {
   [[nodiscard]] double end_s() const { return process->zero_s + to_seconds(range->end_ns).count(); }
 };
 
-using Stretches = std::vector<StretchOf>;
+using ProcessRanges = std::vector<ProcessRange>;
 using Processes = std::vector<const RatedProcess*>;
 
 // The latest steps of ranks are of different moments, as their flushes are, but go on together.
 enum class Overlap : std::uint8_t { as_timed, whole };
 
 // How many ran at once, on average.
-double concurrency(Stretches stretches) {
-  std::ranges::sort(stretches, {}, &StretchOf::start_s);
+double concurrency(ProcessRanges ranges) {
+  std::ranges::sort(ranges, {}, &ProcessRange::start_s);
   double sum = 0;
   double covered = 0;
   double reached = -std::numeric_limits<double>::infinity();
-  for (const StretchOf& one : stretches) {
+  for (const ProcessRange& one : ranges) {
     sum += std::max(one.end_s() - one.start_s(), 0.0);
     covered += std::max(one.end_s() - std::max(one.start_s(), reached), 0.0);
     reached = std::max(reached, one.end_s());
@@ -41,19 +42,19 @@ double concurrency(Stretches stretches) {
   return covered > 0 ? sum / covered : 1;
 }
 
-Seconds shared_wall(const Stretches& stretches, Overlap overlap) {
+Seconds shared_wall(const ProcessRanges& ranges, Overlap overlap) {
   Seconds sum{};
-  for (const StretchOf& one : stretches) sum += to_seconds(one.range->wall_ns);
-  if (stretches.size() <= 1) return sum;
-  return sum / (overlap == Overlap::whole ? static_cast<double>(stretches.size())
-                                          : concurrency(stretches));
+  for (const ProcessRange& one : ranges) sum += to_seconds(one.range->wall_ns);
+  if (ranges.size() <= 1) return sum;
+  return sum /
+         (overlap == Overlap::whole ? static_cast<double>(ranges.size()) : concurrency(ranges));
 }
 
 // One list for each process's devices, and one for processes that share their cores.
-std::vector<Stretches> by_hardware(const Stretches& stretches) {
-  std::vector<Stretches> groups;
-  std::map<std::string_view, Stretches> shared;
-  for (const StretchOf& one : stretches) {
+std::vector<ProcessRanges> by_hardware(const ProcessRanges& ranges) {
+  std::vector<ProcessRanges> groups;
+  std::map<std::string_view, ProcessRanges> shared;
+  for (const ProcessRange& one : ranges) {
     const std::optional<ProcessBasis>& basis = one.process->basis;
     (basis && !basis->share_id.empty() ? shared[basis->share_id] : groups.emplace_back())
         .push_back(one);
@@ -83,34 +84,34 @@ class CapacitySum {
 };
 
 template <class Pick>
-Stretches stretches_of(const Processes& processes, Pick pick) {
-  Stretches stretches;
+ProcessRanges ranges_of(const Processes& processes, Pick pick) {
+  ProcessRanges ranges;
   for (const RatedProcess* process : processes) {
     const StepRange& range = pick(*process);
-    if (range.steps > 0) stretches.push_back({.process = process, .range = &range});
+    if (range.steps > 0) ranges.push_back({.process = process, .range = &range});
   }
-  return stretches;
+  return ranges;
 }
 
-Stretches all_steps(const Processes& processes) {
-  return stretches_of(processes, [](const RatedProcess& one) -> auto& { return one.all; });
+ProcessRanges all_steps(const Processes& processes) {
+  return ranges_of(processes, [](const RatedProcess& one) -> auto& { return one.all; });
 }
 
-Stretches paced_steps(const Processes& processes, StepRange RateWindows::* member) {
-  return stretches_of(processes,
-                      [=](const RatedProcess& one) -> auto& { return one.rate_windows.*member; });
+ProcessRanges steps_in(const Processes& processes, StepRange RateWindows::* member) {
+  return ranges_of(processes,
+                   [=](const RatedProcess& one) -> auto& { return one.rate_windows.*member; });
 }
 
-Rates sum_rates(const Stretches& stretches, Overlap overlap) {
+Rates sum_rates(const ProcessRanges& ranges, Overlap overlap) {
   Rates rates;
-  if (stretches.empty()) return rates;
-  for (const StretchOf& one : stretches) {
+  if (ranges.empty()) return rates;
+  for (const ProcessRange& one : ranges) {
     accumulate(rates.steps, one.range->steps);
     merge(rates.work, one.range->work);
   }
-  rates.wall = shared_wall(stretches, overlap);
+  rates.wall = shared_wall(ranges, overlap);
   CapacitySum capacity;
-  for (const Stretches& group : by_hardware(stretches)) {
+  for (const ProcessRanges& group : by_hardware(ranges)) {
     const Seconds wall = shared_wall(group, overlap);
     capacity.add(*group.front().process, wall, wall);
   }
@@ -120,11 +121,11 @@ Rates sum_rates(const Stretches& stretches, Overlap overlap) {
 
 // Those that were stepping in the second half of the last one's time, and so not before a restart.
 Processes latest_of(const Processes& processes) {
-  const Stretches stepping = all_steps(processes);
+  const ProcessRanges stepping = all_steps(processes);
   if (stepping.empty()) return processes;
-  const StretchOf last = std::ranges::max(stepping, {}, &StretchOf::end_s);
+  const ProcessRange last = std::ranges::max(stepping, {}, &ProcessRange::end_s);
   Processes latest;
-  for (const StretchOf& one : stepping) {
+  for (const ProcessRange& one : stepping) {
     if (one.end_s() >= (last.start_s() + last.end_s()) / 2) latest.push_back(one.process);
   }
   return latest;
@@ -230,10 +231,10 @@ void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
 
   const Processes latest = latest_of(every);
   snapshot.throughput = {
-      .now = sum_rates(paced_steps(latest, &RateWindows::now), Overlap::whole),
-      .window = sum_rates(paced_steps(latest, &RateWindows::window), Overlap::whole),
-      .run = sum_rates(paced_steps(every, &RateWindows::run), Overlap::as_timed),
-      .warmup = sum_rates(paced_steps(every, &RateWindows::warmup), Overlap::as_timed),
+      .now = sum_rates(steps_in(latest, &RateWindows::now), Overlap::whole),
+      .window = sum_rates(steps_in(latest, &RateWindows::window), Overlap::whole),
+      .run = sum_rates(steps_in(every, &RateWindows::run), Overlap::as_timed),
+      .warmup = sum_rates(steps_in(every, &RateWindows::warmup), Overlap::as_timed),
       .basis = common_basis(latest),
       .flops_note = flops_note_of(every)};
   if (!snapshot.throughput.basis) snapshot.throughput.basis = common_basis(every);

@@ -48,11 +48,9 @@ struct StepRow {
   Work work;
   std::vector<Share> split;
   std::vector<Share> device;
-  // NOLINTBEGIN(readability-redundant-member-init): keeps -Wmissing-field-initializers quiet
   std::vector<Share> gaps{};  // of `unattributed_ns`
   Pause pause{};              // before it
-  // NOLINTEND(readability-redundant-member-init)
-  bool excluded = false;  // slowed by stepwatch itself, and so treated as a warm-up
+  bool excluded = false;      // slowed by stepwatch itself, and so treated as a warm-up
   // Among the first `warmup` steps. A file keeps only their number: see RecordedTotals::is_warmup.
   bool is_warmup = false;
 

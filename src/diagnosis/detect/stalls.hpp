@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "data/recorded_totals.hpp"
 #include "diagnosis/explain/attribution.hpp"
-#include "format/chunks/status.hpp"
 
 namespace stepwatch::detail {
 

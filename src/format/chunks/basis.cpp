@@ -1,5 +1,4 @@
-#include "format/chunks/basis.hpp"
-
+// PEAK: the peak that MFU is measured against.
 #include "format/chunks/table.hpp"
 #include "format/encoding/fields.hpp"
 

@@ -1,5 +1,4 @@
-#include "format/chunks/process.hpp"
-
+// PROC: which process, of which run, a file is from.
 #include "format/chunks/table.hpp"
 #include "format/encoding/fields.hpp"
 #include "system/secrets.hpp"

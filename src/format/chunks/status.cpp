@@ -1,5 +1,4 @@
-#include "format/chunks/status.hpp"
-
+// OPEN: what a process was doing at a flush. It ends each flush.
 #include "format/chunks/table.hpp"
 #include "format/encoding/fields.hpp"
 

@@ -65,4 +65,10 @@ inline const ChunkKind* kind_of_chunk(std::string_view tag) {
   return nullptr;
 }
 
+// For what reads or writes a single chunk.
+std::string encode_basis(const ProcessBasis& basis);
+std::string encode_identity(const Identity& identity);
+// Throws Malformed.
+Identity decode_identity(std::string_view payload);
+
 }  // namespace stepwatch::detail

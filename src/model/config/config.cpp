@@ -9,8 +9,6 @@
 #include <system_error>
 
 #include "model/config/architectures.hpp"
-#include "model/config/config_heads.hpp"
-#include "model/config/config_widths.hpp"
 
 namespace stepwatch {
 namespace detail {

@@ -1,8 +1,8 @@
-#include "model/config/config_heads.hpp"
-
+// The head that each of transformers' classes has.
 #include <array>
 
 #include "base/text.hpp"
+#include "model/config/architectures.hpp"
 
 namespace stepwatch::detail {
 namespace {

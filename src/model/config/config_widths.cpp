@@ -1,7 +1,8 @@
-#include "model/config/config_widths.hpp"
-
+// The bits of a weight and of a cached value, from a config's dtype and its quantisation.
 #include <algorithm>
 #include <array>
+
+#include "model/config/architectures.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -13,12 +13,12 @@ namespace stepwatch::detail {
 std::shared_ptr<Collector> Collector::create(std::optional<ManualClock> clock,
                                              std::shared_ptr<Meter> meter) {
   const auto shared = std::make_shared<SharedState>(std::move(clock), std::move(meter));
-  auto collector = std::make_shared<Collector>(Private{}, shared);
+  std::shared_ptr<Collector> collector(new Collector(shared));
   shared->collector = collector;
   return collector;
 }
 
-Collector::Collector(Private /*use create*/, std::shared_ptr<SharedState> shared)
+Collector::Collector(std::shared_ptr<SharedState> shared)
     : shared_(std::move(shared)), window_start_(shared_->clock.origin()) {}
 
 Collector::~Collector() {
@@ -129,12 +129,12 @@ Profile Collector::profile(Slot slot, const Declarations& own) {
   const std::optional<ProcessBasis> found = basis();
   const std::scoped_lock lock(mutex_);
   collect();
-  ProfilerLog::Page page = shared_->profiles.page(slot);
+  ProfilerLog::SinceClear logged = shared_->profiles.since_clear(slot);
   shared_->catalog.update(paths_);
   const ProfilerSamples& samples = profilers_[slot];
   RecordedTotals recorded = samples.recorded();
-  recorded.profile.merge(page.notes);
-  recorded.device = std::move(page.device);
+  recorded.profile.merge(logged.notes);
+  recorded.device = std::move(logged.device);
   const bool has_span = std::ranges::any_of(recorded.sections, [&](const auto& entry) {
     return paths_[entry.first.path].kind == PathKind::inference;
   });

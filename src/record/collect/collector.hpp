@@ -21,14 +21,11 @@ struct RecentCalls {
 };
 
 class Collector : NonCopyable {
-  struct Private {};
-
  public:
   using Subscription = std::list<Delta>::iterator;
 
   static std::shared_ptr<Collector> create(std::optional<ManualClock> clock,
                                            std::shared_ptr<Meter> meter);
-  Collector(Private /*use create*/, std::shared_ptr<SharedState> shared);
   ~Collector();
 
   [[nodiscard]] const std::shared_ptr<SharedState>& shared() const noexcept { return shared_; }
@@ -68,6 +65,8 @@ class Collector : NonCopyable {
   void try_retire_threads() noexcept;
 
  private:
+  explicit Collector(std::shared_ptr<SharedState> shared);
+
   void admit_new_threads();
   void collect_threads(Delta& delta, bool only_finished);
   void collect();

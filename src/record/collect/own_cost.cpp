@@ -14,18 +14,9 @@ std::atomic<double> python_cost_ns{0};
 std::atomic<double> clock_read_ns{0};
 
 double measure_clock_read_ns() {
-  constexpr int kReads = 64;
-  const Clock clock;
-  const bool counter = clock_choice().counter;
-  std::uint64_t fastest = std::numeric_limits<std::uint64_t>::max();
-  for (int round = 0; round < 8; ++round) {
-    const Ticks start = clock.now();
-    for (int read = 1; read < kReads; ++read) {
-      [[maybe_unused]] const volatile Ticks ticks = counter ? read_counter() : clock.now();
-    }
-    fastest = std::min(fastest, clock.ns_between(start, clock.now()));
-  }
-  return static_cast<double>(fastest) / kReads;
+  double fastest = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < 8; ++round) fastest = std::min(fastest, time_clock_reads_ns(64));
+  return fastest;
 }
 
 }  // namespace

@@ -8,20 +8,18 @@ namespace {
 
 template <class Action>
 void with_operations(ThreadState& thread, Action action) noexcept {
-  ThreadTree& tree = ThreadTree::of(thread);
-  tree.shared()->guarded([&] {
+  with_tree(&thread, [&](ThreadTree& tree) {
     tree.apply_posted_endings();
     action(tree.operations(), *tree.shared());
   });
-  tree.serve_requests();
+  ThreadTree::of(thread).serve_requests();
 }
 
 }  // namespace
 
 Span begin_tagged_slowly(ThreadState& thread, std::string_view text, int layer, Tag tag) noexcept {
   Span span;
-  ThreadTree& tree = ThreadTree::of(thread);
-  tree.shared()->guarded([&] { span = tree.begin(text, layer, tag); });
+  with_tree(&thread, [&](ThreadTree& tree) { span = tree.begin(text, layer, tag); });
   return span;
 }
 

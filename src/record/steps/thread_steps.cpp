@@ -99,7 +99,7 @@ void ThreadSteps::take_part() {
   row.work = shared_.open_work.take();
   row.pause = std::exchange(pause_, {});
   const bool excluded = std::exchange(excluded_, false) || held_.excluded;
-  found_work_.hold();
+  adapter_work_.hold();
   if (held_.count == 0) {
     held_ = std::move(row);
   } else {
@@ -119,7 +119,7 @@ void ThreadSteps::commit() {
   StepRow row = std::exchange(held_, {});
   row.slowest_ns = row.total_ns;
   shared_.guarded([&] {
-    found_work_.fill_in(row.work, *shared_.meter);
+    adapter_work_.fill_in(row.work, *shared_.meter);
     shared_.meter->complete(row.work);
   });
   shared_.is_under_way.store(false, std::memory_order_relaxed);
@@ -227,7 +227,7 @@ void ThreadSteps::discard_time(bool for_all_threads) {
   RoleTimes ignored;
   leave_out(take_split(now, ignored), shared_.clock.ns_between(start_.value_or(now), now));
   paused_.leave_step();
-  found_work_.drop_unheld();
+  adapter_work_.drop_unheld();
   start_ = now;
   if (!for_all_threads) return;
   shared_.step_token.fetch_add(1);

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "record/shared_state.hpp"
-#include "record/steps/found_work.hpp"
+#include "record/steps/adapter_work.hpp"
 #include "record/steps/paused_calls.hpp"
 #include "record/tree_node.hpp"
 
@@ -44,7 +44,7 @@ class ThreadSteps {
   void resume_loop();
   // It has begun `node`, at `now`.
   void note_adapter(const TreeNode& node, Ticks now);
-  FoundWork& found_work() noexcept { return found_work_; }
+  AdapterWork& adapter_work() noexcept { return adapter_work_; }
   // Before this thread reads its recorder: brings in what only waits for a sign that it is over.
   void finish_paused();
 
@@ -84,7 +84,7 @@ class ThreadSteps {
   const std::uint64_t kernel_id_;
   TreeNode& root_;
   PausedCalls& paused_;
-  FoundWork found_work_;
+  AdapterWork adapter_work_;
   StepRow held_;  // with a count of 1 while there is one
   bool held_is_complete_ = false;
   RoleTimes held_roles_;

@@ -8,16 +8,14 @@
 #include <stepwatch/run.hpp>
 #include <string>
 
+#include "base/non_copyable.hpp"
+
 namespace stepwatch::detail {
 
-class STEPWATCH_API RunReader {
+class STEPWATCH_API RunReader : NonCopyable {
  public:
   // Without an id it follows whichever run is the newest.
   RunReader(std::string path, std::string id);
-  RunReader(const RunReader&) = delete;
-  RunReader& operator=(const RunReader&) = delete;
-  RunReader(RunReader&&) = delete;
-  RunReader& operator=(RunReader&&) = delete;
   ~RunReader();
 
   // Throws as read_run does.

@@ -1,5 +1,4 @@
 // Adds to a saved run the peak of a CPU that was measured only after it.
-#include "format/chunks/basis.hpp"
 #include "format/chunks/table.hpp"
 #include "peaks/local_device.hpp"
 #include "runtime/embedding.hpp"

@@ -10,7 +10,7 @@
 
 namespace stepwatch::detail {
 
-class FoundWork {
+class AdapterWork {
  public:
   // The lengths are counted with the configured model, and their FLOPs added to those of `work`.
   void add(Pass pass, std::span<const std::int64_t> lengths, const Work& work);

@@ -1,4 +1,4 @@
-#include "record/steps/found_work.hpp"
+#include "record/steps/adapter_work.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-void FoundWork::Part::add(std::span<const std::int64_t> more_lengths, const Work& more) {
+void AdapterWork::Part::add(std::span<const std::int64_t> more_lengths, const Work& more) {
   any = true;
   merge(work, more);
   // Only a program that never ends a step gets that far.
@@ -16,28 +16,28 @@ void FoundWork::Part::add(std::span<const std::int64_t> more_lengths, const Work
     lengths.insert(lengths.end(), more_lengths.begin(), more_lengths.end());
 }
 
-void FoundWork::Part::clear() noexcept {
+void AdapterWork::Part::clear() noexcept {
   any = false;
   lengths.clear();
   work = {};
   recomputed_flops.reset();
 }
 
-void FoundWork::add(Pass pass, std::span<const std::int64_t> lengths, const Work& work) {
+void AdapterWork::add(Pass pass, std::span<const std::int64_t> lengths, const Work& work) {
   if (!lengths.empty()) pass_ = pass;
   open_.add(lengths, work);
   if (work.hardware_flops)
     accumulate(open_.recomputed_flops, *work.hardware_flops - work.flops.value_or(0));
 }
 
-void FoundWork::hold() {
+void AdapterWork::hold() {
   if (!open_.any) return;
   held_.add(open_.lengths, open_.work);
   accumulate(held_.recomputed_flops, open_.recomputed_flops);
   open_.clear();
 }
 
-void FoundWork::fill_in(Work& step, Meter& meter) {
+void AdapterWork::fill_in(Work& step, Meter& meter) {
   if (!held_.any) return;
   Work found = held_.work;
   std::optional<double> recomputed = held_.recomputed_flops;
