@@ -9,7 +9,6 @@
 #include <new>
 #include <stepwatch/error.hpp>
 #include <string>
-#include <utility>
 
 namespace stepwatch::python {
 

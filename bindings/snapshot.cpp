@@ -7,7 +7,6 @@
 
 #include "base/units.hpp"
 #include "bindings.hpp"
-#include "data/drops.hpp"
 #include "data/figures.hpp"
 #include "data/steps/step_rows.hpp"
 #include "diagnosis/checks/measurement_checks.hpp"

@@ -4,7 +4,6 @@
 
 #include <Python.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,5 @@
 #include "section.hpp"
 
-#include <algorithm>
 #include <memory>
 #include <optional>
 #include <stepwatch/device_section.hpp>

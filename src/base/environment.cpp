@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <stepwatch/detail/cpu.hpp>
 

@@ -1,14 +1,12 @@
 // Arithmetic shared by everything that sums statistics.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
 #include <stepwatch/seconds.hpp>
-#include <vector>
 
 namespace stepwatch::detail {
 
@@ -40,23 +38,6 @@ inline std::optional<double> ratio(std::optional<double> amount,
 
 inline std::uint64_t minus_or_zero(std::uint64_t value, std::uint64_t less) noexcept {
   return value > less ? value - less : 0;
-}
-
-// Merges two lists that are sorted by `key`, combining items whose keys are equal.
-template <class Item, class Items, class Key, class Combine>
-void merge_sorted(std::vector<Item>& into, const Items& from, Key key, Combine combine) {
-  const std::size_t size = into.size();
-  std::size_t at = 0;
-  for (const Item& item : from) {
-    while (at < size && key(into[at]) < key(item)) ++at;
-    if (at < size && key(into[at]) == key(item)) {
-      combine(into[at], item);
-    } else {
-      into.push_back(item);
-    }
-  }
-  if (into.size() == size) return;
-  std::ranges::inplace_merge(into, into.begin() + static_cast<std::ptrdiff_t>(size), {}, key);
 }
 
 }  // namespace stepwatch::detail

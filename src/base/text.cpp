@@ -1,11 +1,11 @@
 #include "base/text.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstdio>
 
 #include "base/limits.hpp"
+#include "base/lists.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -79,11 +79,7 @@ std::string printable(std::string_view text, bool ascii) {
   return shown;
 }
 
-std::string path_text(const Path& path) {
-  std::string text;
-  for (const std::string& name : path) text += (text.empty() ? "" : " > ") + name;
-  return text;
-}
+std::string path_text(const Path& path) { return join(path, " > "); }
 
 std::string printable(const Path& path, bool ascii) { return printable(path_text(path), ascii); }
 

@@ -6,7 +6,6 @@
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
-#include "bench/stopping.hpp"
 #include "data/finding_catalogue.hpp"
 #include "data/rates/rate_sums.hpp"
 #include "data/require.hpp"
@@ -89,12 +88,11 @@ BenchStats run_bench(const Repeater& repeat, const BenchOptions& options, const 
 
   std::optional<double> uncertainty;
   const auto is_stable = [&] { return uncertainty && *uncertainty <= plan.precision; };
-  sample_until_enough(
-      sampler, plan, [&] { sampler.sample(sampled); },
-      [&](double risk) {
-        uncertainty = median_uncertainty(sampled.times, risk);
-        return is_stable();
-      });
+  sampler.sample_until_enough([&] { sampler.sample(sampled); },
+                              [&](double risk) {
+                                uncertainty = median_uncertainty(sampled.times, risk);
+                                return is_stable();
+                              });
 
   BenchNotes notes = sampler.notes(sampled);
   if (has_own_peak) notes.peak_memory = peak.read();

@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "bench/sampler.hpp"
-#include "bench/stopping.hpp"
 #include "compare/correlated_mean.hpp"
 #include "data/finding_catalogue.hpp"
 #include "data/require.hpp"
@@ -87,8 +86,7 @@ Comparison run_compare(const Repeater& baseline, const Repeater& candidate,
   };
   std::mt19937_64 coin(options.seed ? *options.seed : std::random_device()());
   Judgement judgement;
-  sample_until_enough(
-      sampler, plan,
+  sampler.sample_until_enough(
       [&] {
         const bool baseline_first = coin() % 2 == 0;
         take_turn(baseline_first ? base : other);

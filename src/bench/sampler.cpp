@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/units.hpp"
 #include "bench/order_statistics.hpp"
 #include "data/finding_catalogue.hpp"
@@ -23,6 +24,12 @@ constexpr std::uint64_t kMaxCallsInBatch = std::uint64_t{1} << 20U;
 constexpr int kFullBatchesNeeded = 3;
 constexpr Seconds kSurelyFullBatch{0.05};
 constexpr double kTrustedOverEmptyInterval = 10;
+
+// Each look at the data is another chance to be wrong, so there are at most four, at times fixed
+// beforehand, and their risks add up to 5%.
+constexpr double kEarlyLookRisk = 0.005;  // at 1/8, 1/4 and 1/2 of the budget
+constexpr double kLastLookRisk = 0.035;
+constexpr std::size_t kMaxSamples = std::size_t{1} << 20U;
 
 }  // namespace
 
@@ -74,6 +81,22 @@ void Sampler::sample(Sampled& sampled) {
   sampled.times.push_back(taken.count() / static_cast<double>(sampled.batch));
 }
 
+void Sampler::sample_until_enough(const std::function<void()>& take_sample,
+                                  const std::function<bool(double risk)>& look) {
+  restart_clock();
+  Seconds next_look = plan_.budget / 8;
+  for (std::size_t samples = 1;; ++samples) {
+    take_sample();
+    if (samples < plan_.min_samples) continue;
+    const Seconds so_far = spent();
+    if (so_far >= plan_.budget || samples >= kMaxSamples) break;
+    if (so_far < next_look) continue;
+    if (look(kEarlyLookRisk)) return;
+    while (next_look <= so_far) next_look *= 2;
+  }
+  look(kLastLookRisk);
+}
+
 BenchNotes Sampler::notes(const Sampled& sampled) const {
   BenchNotes notes;
   notes.device = plan_.stream.label();
@@ -117,8 +140,7 @@ Seconds Sampler::time_nothing() {
   const Repeater nothing = [](std::uint64_t /*calls*/) {};
   std::array<Seconds, 7> intervals{};
   for (Seconds& interval : intervals) interval = time(nothing, 0);
-  std::ranges::sort(intervals);
-  return intervals[intervals.size() / 2];
+  return upper_median(intervals);
 }
 
 void Sampler::evict_cache() const {

@@ -1,10 +1,10 @@
-// Times batches of calls on a stream.
+// Times batches of calls on a stream, until there are enough.
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <stepwatch/bench.hpp>
 #include <stepwatch/event_timer.hpp>
-#include <string_view>
 
 namespace stepwatch::detail {
 
@@ -55,11 +55,14 @@ class Sampler {
   // With the conditions, and a finding if the samples are too short for the timer.
   [[nodiscard]] BenchNotes notes(const Sampled& sampled) const;
 
+  // `look(risk)` judges the samples so far, and says whether they are enough. It is the last call.
+  void sample_until_enough(const std::function<void()>& take_sample,
+                           const std::function<bool(double risk)>& look);
+
+ private:
   void restart_clock();
   // Since the restart, with the flushes and the waits.
   [[nodiscard]] Seconds spent() const;
-
- private:
   Seconds time(const Repeater& repeat, std::uint64_t calls);
   Seconds time_nothing();
   void evict_cache() const;

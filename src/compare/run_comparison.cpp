@@ -1,13 +1,12 @@
 // The figures of a comparison of two runs, its verdict and its gate.
 #include <algorithm>
-#include <cmath>
 #include <set>
-#include <stdexcept>
 #include <stepwatch/run_comparison.hpp>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
-#include "base/units.hpp"
 #include "compare/comparison_findings.hpp"
+#include "data/require.hpp"
 
 namespace stepwatch {
 namespace detail {
@@ -56,8 +55,7 @@ ComparedRun summary_of(const ComparedSide& side) {
     const auto stated = static_cast<std::uint64_t>(std::max(process.world_size.value_or(1), 1));
     summary.world_size = std::max(summary.world_size, stated);
   }
-  for (const std::string& device : devices)
-    summary.device.append(summary.device.empty() ? "" : " / ").append(device);
+  summary.device = join(devices, " / ");
   return summary;
 }
 
@@ -98,10 +96,7 @@ std::vector<SectionChange> section_changes(const SteadySteps& before, const Stea
     }
     in_order.emplace(std::move(place), section);
   }
-  std::vector<SectionChange> sections;
-  sections.reserve(in_order.size());
-  for (auto& [place, section] : in_order) sections.push_back(std::move(section));
-  return sections;
+  return values_of(in_order);
 }
 
 Verdict verdict_on(const TimeChange& change) {
@@ -184,10 +179,7 @@ std::string_view to_string(Gate gate) noexcept {
 RunComparison compare_runs(const Run& baseline, const Run& candidate,
                            const RunCompareOptions& options) {
   const std::optional<double> limit = options.fail_above_percent;
-  if (limit && (!std::isfinite(*limit) || *limit < 0)) {
-    throw std::invalid_argument("fail_above_percent must be a finite number, 0 or more; it is " +
-                                detail::format_number(*limit));
-  }
+  detail::require_amount("fail_above_percent", limit);
   const std::set<Path> aside = detail::occasional_side_tasks(baseline, candidate);
   const detail::ComparedSide before = detail::read_side("baseline", baseline, options, aside);
   const detail::ComparedSide after = detail::read_side("candidate", candidate, options, aside);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 #include "format/run_file.hpp"
 
@@ -140,9 +141,8 @@ double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vect
 }
 
 void SteadySteps::drop_settling_blocks() {
-  std::vector<double> means;
-  means.reserve(blocks_.size());
-  for (const auto& [first, block] : blocks_) means.push_back(block.seconds / block.steps);
+  const auto means =
+      to_vector(blocks_, [](const auto& each) { return each.second.seconds / each.second.steps; });
   const auto cut = static_cast<std::ptrdiff_t>(unsettled_start(means));
   if (cut > 0) first_step_ = blocks_.erase(blocks_.begin(), std::next(blocks_.begin(), cut))->first;
 }
@@ -151,25 +151,22 @@ std::uint64_t SteadySteps::steps_from(std::uint64_t first) const {
   return covered_from(ranges_, first);
 }
 
-std::optional<MeanEstimate> SteadySteps::estimate(const std::vector<Measured>& series) const {
-  std::optional<MeanEstimate> found = estimate_mean(series);
+std::optional<MeanEstimate> SteadySteps::estimate(
+    const std::function<Measured(const Block&)>& measure) const {
+  std::optional<MeanEstimate> found =
+      estimate_mean(to_vector(blocks_, [&](const auto& each) { return measure(each.second); }));
   if (found && is_all_warmup_) found->variance.reset();
   return found;
 }
 
 std::optional<MeanEstimate> SteadySteps::mean_of(double Block::* member) const {
-  std::vector<Measured> series;
-  series.reserve(blocks_.size());
-  for (const auto& [first, block] : blocks_) series.push_back({block.*member, block.steps});
-  return estimate(series);
+  return estimate([&](const Block& block) { return Measured{block.*member, block.steps}; });
 }
 
 std::optional<MeanEstimate> SteadySteps::per(std::optional<double> Work::* unit) const {
-  std::vector<Measured> series;
-  series.reserve(blocks_.size());
-  for (const auto& [first, block] : blocks_)
-    series.push_back({block.seconds / side_by_side_, (block.work.*unit).value_or(0)});
-  return estimate(series);
+  return estimate([&](const Block& block) {
+    return Measured{block.seconds / side_by_side_, (block.work.*unit).value_or(0)};
+  });
 }
 
 std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) const {
@@ -179,13 +176,11 @@ std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) 
   }
   std::map<Path, MeanEstimate> found;
   for (const PathId id : ran) {
-    std::vector<Measured> series;
-    series.reserve(blocks_.size());
-    for (const auto& [first, block] : blocks_) {
+    const auto mean = estimate([&](const Block& block) {
       const auto own = (block.*member).find(id);
-      series.push_back({own != (block.*member).end() ? own->second : 0, block.steps});
-    }
-    if (const auto mean = estimate(series)) found[names_of(paths_, id)] = *mean;
+      return Measured{own != (block.*member).end() ? own->second : 0, block.steps};
+    });
+    if (mean) found[names_of(paths_, id)] = *mean;
   }
   return found;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -69,7 +70,8 @@ class SteadySteps {
   [[nodiscard]] std::uint64_t steps_from(std::uint64_t first) const;
   [[nodiscard]] std::map<Path, MeanEstimate> sections(PathSeconds Block::* member) const;
   [[nodiscard]] std::optional<MeanEstimate> mean_of(double Block::* member) const;
-  [[nodiscard]] std::optional<MeanEstimate> estimate(const std::vector<Measured>& series) const;
+  [[nodiscard]] std::optional<MeanEstimate> estimate(
+      const std::function<Measured(const Block&)>& measure) const;
 
   std::set<Path> aside_paths_;
   PathList paths_ = PathList(1);  // of all processes, with their layers joined

@@ -3,6 +3,7 @@
 #include <stepwatch/detail/buckets.hpp>
 #include <stepwatch/detail/duration_stats.hpp>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {

@@ -4,7 +4,6 @@
 #include <stepwatch/detail/api.h>
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <stepwatch/finding.hpp>
 #include <string>

@@ -1,6 +1,5 @@
 #include "data/observations.hpp"
 
-#include <algorithm>
 #include <iterator>
 #include <utility>
 

@@ -71,7 +71,7 @@ class ThinnedReadings {
 // The most memory that a process has used, in bytes.
 struct PeakMemoryUse {
   std::optional<std::uint64_t> resident;
-  std::optional<std::uint64_t> gpu;  // in use on its device, by any process
+  std::optional<std::uint64_t> gpu{};  // in use on its device, by any process
 
   void merge(const PeakMemoryUse& other) {
     resident = std::max(resident, other.resident);

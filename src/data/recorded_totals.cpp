@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/sums.hpp"
 #include "data/drops.hpp"
 #include "data/figures.hpp"
 

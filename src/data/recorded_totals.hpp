@@ -83,8 +83,8 @@ struct Status {
   double unix_s = 0;
   std::uint64_t now_ns = 0;
   bool ended = false;
-  std::vector<OpenSpans> open;
-  std::optional<OpenStep> step;
+  std::vector<OpenSpans> open{};
+  std::optional<OpenStep> step{};
   PeakMemoryUse peak_memory{};
 };
 

@@ -27,6 +27,11 @@ inline void require_amount(const char* name, std::optional<double> value) {
     refuse_argument(name, "finite and not negative", *value);
 }
 
+inline void require_share(const char* name, std::optional<double> value) {
+  if (value && (*value < 0 || *value > 1 || std::isnan(*value)))
+    refuse_argument(name, "a share from 0 to 1", *value);
+}
+
 inline void require_between(const char* name, std::optional<std::int64_t> value, std::int64_t least,
                             std::int64_t most) {
   if (value && (*value < least || *value > most))
@@ -49,10 +54,8 @@ inline void check_thresholds(const Thresholds& thresholds) {
     const double value = thresholds.*field.member;
     if (value < 0 || std::isnan(value)) refuse_argument(field.name, "a number from 0", value);
   }
-  for (const auto& [name, share] : {std::pair("min_coverage", thresholds.min_coverage),
-                                    std::pair("min_matmul_share", thresholds.min_matmul_share)}) {
-    if (share > 1) refuse_argument(name, "a share from 0 to 1", share);
-  }
+  require_share("min_coverage", thresholds.min_coverage);
+  require_share("min_matmul_share", thresholds.min_matmul_share);
 }
 
 }  // namespace stepwatch::detail

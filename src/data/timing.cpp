@@ -1,5 +1,4 @@
 #include <stepwatch/timing.hpp>
-#include <string>
 
 #include "base/sums.hpp"
 #include "data/require.hpp"

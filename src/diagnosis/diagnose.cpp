@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/lists.hpp"
 #include "base/units.hpp"
 #include "diagnosis/wording/wording.hpp"
 
@@ -14,10 +15,7 @@ constexpr std::size_t kMostSpikeFindings = 4;
 
 template <class Explanation>
 std::vector<Finding> describe_all(const std::vector<Explanation>& explanations) {
-  std::vector<Finding> found;
-  found.reserve(explanations.size());
-  for (const Explanation& one : explanations) found.push_back(describe(one));
-  return found;
+  return to_vector(explanations, [](const Explanation& one) { return describe(one); });
 }
 
 // Keeps the largest by a figure of their evidence. One that goes on comes before any that is over.

@@ -1,10 +1,10 @@
 #include "diagnosis/sensor_log.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <span>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -70,8 +70,7 @@ std::optional<double> figure_over(Readings readings, Sensor sensor) {
     levels.push_back(is_mask ? static_cast<double>(throttle_bits(*level)) : *level);
   }
   if (levels.empty()) return std::nullopt;
-  std::ranges::sort(levels);
-  return levels[levels.size() / 2];
+  return upper_median(std::move(levels));
 }
 
 bool has_moved(const SensorMove& move) {

@@ -1,7 +1,6 @@
 // What the diagnosis reads from a row of steps.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 

@@ -57,4 +57,10 @@ RunFile read_run_file(const std::string& path, const RunVisitor& visit = {});
 // Reads only the first chunk. Throws Error or Malformed when it is not a whole identity.
 Identity read_identity(const std::string& path, ReadingPlace& place);
 
+// A process's steps one at a time, for a reader that cannot hold them all.
+// Gives each row in order, numbered through its rank's restarts, and then the rest of the file.
+// With `late_device_time` the file is read twice, so that a row has what arrived after it was
+// saved.
+RunFile stream_steps(const Process& process, bool late_device_time, const RowVisitor& visit);
+
 }  // namespace stepwatch::detail

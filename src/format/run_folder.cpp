@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
-#include <optional>
 #include <system_error>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "format/run_file.hpp"
 #include "format/run_id.hpp"
@@ -118,15 +117,12 @@ ListedFile RunFolder::describe(const std::string& file) {
     const std::string name = fs::path(file).filename();
     return {.path = file,
             .run_id = repair_utf8(name.substr(0, name.find('.'))),
-            .started_unix_s = modified_unix_s(file),
-            .rank = {},
-            .world_size = {}};
+            .started_unix_s = modified_unix_s(file)};
   }
 }
 
 std::vector<RunListing> RunFolder::list() {
-  std::vector<ListedFile> files;
-  for (const std::string& file : run_files(path_)) files.push_back(describe(file));
+  auto files = to_vector(run_files(path_), [this](const auto& file) { return describe(file); });
   std::ranges::stable_sort(files, {}, &ListedFile::started_unix_s);
   std::vector<RunListing> parts;
   std::map<std::string, std::size_t> places;

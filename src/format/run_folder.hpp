@@ -13,8 +13,8 @@ struct ListedFile {
   std::string path;
   std::string run_id;
   double started_unix_s = 0;
-  std::optional<int> rank;
-  std::optional<int> world_size;
+  std::optional<int> rank{};
+  std::optional<int> world_size{};
 };
 
 struct RunListing {

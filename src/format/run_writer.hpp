@@ -26,7 +26,7 @@ struct Flush {
   std::optional<ProcessBasis> basis;
   Declarations declared;
   Status status;
-  std::optional<Incidents> incidents;
+  std::optional<Incidents> incidents{};
 };
 
 using Payloads = std::vector<std::string>;

@@ -190,11 +190,8 @@ std::string ModelMeter::convention(const Settings& settings) const {
 
 std::optional<ProcessBasis> ModelMeter::basis() {
   if (uses_.load() == 0) return std::nullopt;
-  Lookup wanted{
-      .settings = {}, .accelerator = {}, .time = std::chrono::steady_clock::now(), .found = {}};
   std::unique_lock lock(mutex_);
-  wanted.settings = settings_;
-  wanted.accelerator = accelerator_;
+  Lookup wanted{settings_, accelerator_, std::chrono::steady_clock::now()};
   const bool changed =
       wanted.settings != lookup_.settings || wanted.accelerator != lookup_.accelerator;
   const bool is_due =

@@ -61,7 +61,7 @@ class ModelMeter final : public Meter {
     std::shared_ptr<const Settings> settings;
     std::string accelerator;
     std::chrono::steady_clock::time_point time;
-    ProcessBasis found;
+    ProcessBasis found{};
   };
   Lookup lookup_;  // under `mutex_`
 };

@@ -16,11 +16,6 @@ void check_shape_size(const char* field, std::optional<std::int64_t> size, std::
   require_between(field, size, least, most);
 }
 
-void check_shape_share(const char* field, std::optional<double> share) {
-  if (!share || (*share >= 0 && *share <= 1)) return;
-  refuse_argument(field, "a share from 0 to 1", *share);
-}
-
 void check_shape_bits(const char* field, std::optional<double> bits) {
   if (!bits || (*bits > 0 && *bits <= 64)) return;
   refuse_argument(field, "above 0 and at most 64", *bits);
@@ -68,13 +63,13 @@ void check_mlp_shape(const ModelShape& shape) {
 }
 
 void check_training_shape(const ModelShape& shape) {
-  check_shape_share("frozen", shape.frozen);
+  require_share("frozen", shape.frozen);
   check_shape_size("lora_rank", shape.lora_rank, 0);
   require_of_shape(shape.lora_rank > 0 || shape.lora_targets.empty(),
                    "lora_targets needs a lora_rank");
-  check_shape_share("recompute", shape.recompute);
-  check_shape_share("recompute_attention", shape.recompute_attention);
-  check_shape_share("recompute_head", shape.recompute_head);
+  require_share("recompute", shape.recompute);
+  require_share("recompute_attention", shape.recompute_attention);
+  require_share("recompute_head", shape.recompute_head);
 }
 
 }  // namespace

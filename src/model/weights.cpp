@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "base/lists.hpp"
 #include "model/config/json_reader.hpp"
 
 namespace stepwatch::detail {
@@ -176,11 +177,8 @@ class WeightCounter {
   void check_lora_targets() const {
     for (const std::string& target : shape_.lora_targets) {
       if (std::ranges::count(seen_, target) != 0) continue;
-      std::string known;
-      for (const std::string_view name : seen_)
-        known.append(known.empty() ? "" : ", ").append(name);
       throw std::invalid_argument("lora_targets has " + quote_briefly(target) +
-                                  ", but this model's projections are " + known);
+                                  ", but this model's projections are " + join(seen_, ", "));
     }
   }
 

@@ -1,6 +1,7 @@
 // Why a device has no peak, and what its user can do about it.
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "peaks/peak_lookup.hpp"
@@ -9,9 +10,8 @@ namespace stepwatch::detail {
 namespace {
 
 std::string choice_of_rows(const DeviceRows& rows) {
-  std::vector<std::string> names;
-  for (const DeviceRow* row : rows) names.emplace_back(row->name);
-  return listed(names, " or ");
+  return listed(to_vector(rows, [](const DeviceRow* row) { return std::string(row->name); }),
+                " or ");
 }
 
 // "bf16 rate or bandwidth"

@@ -1,11 +1,11 @@
 #include "peaks/peak_lookup.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "data/require.hpp"
 #include "peaks/local_device.hpp"
 #include "peaks/peak_store.hpp"
 #include "system/host.hpp"
@@ -117,11 +117,7 @@ Peak accept_measurement(std::string_view device, std::string_view dtype,
   if (!peak_column(peak.dtype)) {
     throw std::invalid_argument("dtype \"" + printable(peak.dtype, true) + "\" has no peak");
   }
-  for (const std::optional<double> figure : {flops, bandwidth}) {
-    if (figure && (!std::isfinite(*figure) || *figure <= 0)) {
-      throw std::invalid_argument("a measured peak must be a positive number");
-    }
-  }
+  for (const auto figure : {flops, bandwidth}) require_positive("a measured peak", figure);
   fill_figure(peak.flops, peak.flops_source, "measured", [&] { return flops; });
   fill_figure(peak.bandwidth, peak.bandwidth_source, "measured", [&] { return bandwidth; });
   if (remember && flops) remember_figure(named.identity, peak.dtype, *flops);

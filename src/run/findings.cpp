@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <stepwatch/run.hpp>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "data/finding_catalogue.hpp"
 #include "run/ranks.hpp"
@@ -10,13 +11,11 @@ namespace stepwatch {
 
 std::vector<Finding> findings(const Run& run) {
   using namespace detail;
-  std::vector<Finding> found;
-  found.reserve(run.damage.size());
-  for (const Damage& damage : run.damage) {
-    found.push_back(
-        make_finding(kFindings.damaged_file, printable(damage.file + ": " + damage.description) +
-                                                 ". Figures come from the parts that are whole."));
-  }
+  std::vector<Finding> found = to_vector(run.damage, [](const Damage& damage) {
+    return make_finding(kFindings.damaged_file,
+                        printable(damage.file + ": " + damage.description) +
+                            ". Figures come from the parts that are whole.");
+  });
   std::vector<const Process*> unended;
   for (std::size_t place = 0; place < run.processes.size(); ++place) {
     if (!run.processes[place].ended && !was_restarted(run, place))

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/units.hpp"
 #include "data/finding_catalogue.hpp"
 
@@ -31,9 +32,8 @@ void find_spread(Run& run) {
     if (rank.steps.count() > 0) stepping.push_back(&rank);
   }
   if (stepping.size() < 2) return;
-  std::vector<std::pair<Seconds, int>> means(stepping.size());
   for (const auto& entry : run.snapshot.steps.split) {
-    std::ranges::transform(stepping, means.begin(), [&](const Rank* rank) {
+    auto means = to_vector(stepping, [&](const Rank* rank) {
       const auto own = rank->steps.split.find(entry.first);
       const Seconds time = own == rank->steps.split.end()
                                ? Seconds{}

@@ -5,11 +5,6 @@
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-constexpr std::size_t kMostPoints = 2048;
-
-}  // namespace
 
 void TimelineBuilder::Bin::merge(const Bin& other) {
   if (other.steps == 0) return;
@@ -37,6 +32,7 @@ std::uint8_t TimelineBuilder::column_of(const PathEntry& entry) {
 }
 
 TimelineBuilder::Bin& TimelineBuilder::bin_of(std::uint64_t step) {
+  constexpr std::size_t kMostPoints = 2048;
   while ((step >> width_bits_) >= kMostPoints) {
     ++width_bits_;
     std::vector<Bin> wider((bins_.size() + 1) / 2);

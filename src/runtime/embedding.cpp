@@ -46,9 +46,7 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
   const Status status{.unix_s = unix_seconds(),
                       .now_ns = shared.now_ns(),
                       .ended = true,
-                      .open = {},
-                      .step = {},
-                      .peak_memory = {.resident = peak_resident_bytes(), .gpu = {}}};
+                      .peak_memory = {.resident = peak_resident_bytes()}};
   Identity identity{.run_id = file_name_part(run_id),
                     .process = describe_this_process(),
                     .start_ns = shared.clock.since_origin_ns(start)};
@@ -61,8 +59,7 @@ std::pair<std::string, std::string> window_as_run_file(const std::string& run_id
                                  .paths = paths,
                                  .basis = collector.basis(),
                                  .declared = shared.profiles.declarations(),
-                                 .status = status,
-                                 .incidents = {}})};
+                                 .status = status})};
 }
 
 std::string file_in_run(const std::string& path, const std::string& run_id) {

@@ -1,5 +1,4 @@
 // A profiler's life: its slot, its declarations, its passes and its reports.
-#include <algorithm>
 #include <array>
 #include <mutex>
 #include <set>
@@ -112,16 +111,12 @@ void ProfilerBase::set_tokens(std::int64_t generated) {
 
 void ProfilerBase::set_num_layers(int layers) {
   require_between("layers", layers, 0, 1'000'000);
-  Declarations more;
-  more.layers = layers;
-  state_->declare(more);
+  state_->declare({.layers = layers});
 }
 
 void ProfilerBase::set_role(const std::string& operation, Role role) {
   require_name("the operation's name", operation);
-  Declarations more;
-  more.roles[operation] = role;
-  state_->declare(more);
+  state_->declare({.roles = {{operation, role}}});
 }
 
 void ProfilerBase::add_check(const std::string& kind, Check check, Severity severity) {

@@ -2,7 +2,7 @@
 #include <stepwatch/recorder.hpp>
 
 #include "base/environment.hpp"
-#include "base/text.hpp"
+#include "data/require.hpp"
 #include "runtime/session.hpp"
 
 namespace stepwatch::detail {
@@ -37,8 +37,7 @@ void RecorderBase::on_finding(FindingListener listener) {
 }
 
 bool RecorderBase::save_trace(std::string_view reason) {
-  if (const char* fault = name_fault(reason))
-    throw std::invalid_argument(std::string("the reason ") + fault);
+  require_name("the reason", std::string(reason));
   session_->poll_devices();
   return session_->watchdog().diagnosis().save_trace(session_->collector(), std::string(reason));
 }

@@ -81,9 +81,7 @@ void Session::make_collector() {
 
 void Session::apply_settings() {
   meter_->configure(settings_);
-  Declarations declared;
-  declared.of_recorder = settings_->thresholds;
-  collector_->shared()->profiles.declare(declared);
+  collector_->shared()->profiles.declare({.of_recorder = settings_->thresholds});
   if (const std::optional<Seconds> limit = settings_->stall_after) {
     collector_->shared()->stall_after_ns.store(
         static_cast<std::uint64_t>(std::clamp(limit->count() * 1e9, 1.0, 0x1p62)));

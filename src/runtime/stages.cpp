@@ -145,9 +145,7 @@ void Stages::name_gap(std::string_view place) noexcept {
 
 void Stages::note_flops(std::string_view text, bool partial) noexcept {
   with_tree(caller(), [&](ThreadTree& tree) {
-    Declarations declared;
-    declared.flops_note = {.text = repair_utf8(text), .partial = partial};
-    tree.shared()->profiles.declare(declared);
+    tree.shared()->profiles.declare({.flops_note = FlopsNote{repair_utf8(text), partial}});
   });
 }
 

@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "base/environment.hpp"
+#include "base/lists.hpp"
 #include "base/system_files.hpp"
 
 namespace stepwatch::detail {
@@ -47,15 +48,9 @@ std::vector<ListedGpu> listed_gpus(const std::filesystem::path& root) {
   return gpus;
 }
 
-std::vector<std::string> names_of_gpus(const std::vector<ListedGpu>& gpus) {
-  std::vector<std::string> names(gpus.size());
-  std::ranges::transform(gpus, names.begin(), &ListedGpu::name);
-  return names;
-}
-
 // By default CUDA puts the fastest first, by a measure of its own.
 std::vector<std::string> names_in_cuda_order(const std::vector<ListedGpu>& gpus) {
-  std::vector<std::string> names = names_of_gpus(gpus);
+  std::vector<std::string> names = to_vector(gpus, &ListedGpu::name);
   if (environment("CUDA_DEVICE_ORDER") != "PCI_BUS_ID") {
     std::ranges::fill(names, name_for_any(names).value_or(""));
   }
@@ -66,14 +61,14 @@ std::vector<std::string> names_in_cuda_order(const std::vector<ListedGpu>& gpus)
 std::optional<std::string> gpu_selected_by(std::string_view entry, std::vector<ListedGpu> gpus) {
   if (entry.starts_with("MIG-")) {
     for (ListedGpu& gpu : gpus) gpu.sliced = true;
-    return name_for_any(names_of_gpus(gpus));
+    return name_for_any(to_vector(gpus, &ListedGpu::name));
   }
   if (entry.starts_with("GPU-")) {
     // The module shows question marks for a GPU that nothing has opened yet.
     std::erase_if(gpus, [&](const ListedGpu& gpu) {
       return !gpu.uuid.starts_with(entry) && gpu.uuid.find('?') == std::string::npos;
     });
-    return name_for_any(names_of_gpus(gpus));
+    return name_for_any(to_vector(gpus, &ListedGpu::name));
   }
   const double index = leading_number(entry).value_or(-1);
   if (index >= 0 && index < static_cast<double>(gpus.size())) {
@@ -85,7 +80,7 @@ std::optional<std::string> gpu_selected_by(std::string_view entry, std::vector<L
 }  // namespace
 
 std::vector<std::string> gpu_names(const std::filesystem::path& root) {
-  return names_of_gpus(listed_gpus(root));
+  return to_vector(listed_gpus(root), &ListedGpu::name);
 }
 
 std::vector<std::string> visible_gpu_names(const std::filesystem::path& root) {
@@ -103,11 +98,8 @@ std::vector<std::string> visible_gpu_names(const std::filesystem::path& root) {
 }
 
 std::optional<std::string> name_for_any(const std::vector<std::string>& names) {
-  std::optional<std::string> joined;
-  for (const std::string& name : std::set(names.begin(), names.end())) {
-    joined = joined ? *joined + " or " + name : name;
-  }
-  return joined;
+  if (names.empty()) return std::nullopt;
+  return join(std::set(names.begin(), names.end()), " or ");
 }
 
 }  // namespace stepwatch::detail

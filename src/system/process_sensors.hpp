@@ -2,16 +2,31 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
 
+#include "data/observations.hpp"
 #include "system/nvml.hpp"
-#include "system/sensors.hpp"
 #include "system/started_drivers.hpp"
 
 namespace stepwatch::detail {
+
+// Reads the kernel's files. `root` lets a test supply them.
+class HostSensors {
+ public:
+  explicit HostSensors(std::filesystem::path root = "/");
+
+  // What the kernel does not give stays absent. `thread` is the kernel's id of the stepping thread.
+  void read(std::uint64_t thread, SensorReading& into) const;
+
+ private:
+  std::filesystem::path root_;
+  std::filesystem::path throttling_;  // cpu.stat of the cgroup with the tightest quota
+  double cores_ = 0;
+};
 
 class ProcessSensors {
  public:

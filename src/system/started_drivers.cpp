@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/shared_library.hpp"
 
 namespace stepwatch::detail {
@@ -51,13 +53,11 @@ struct StartedCuda {
   }
 
   [[nodiscard]] std::vector<std::string> names_of(const std::vector<int>& devices) const {
-    std::vector<std::string> names;
-    for (const int device : devices) {
+    return to_vector(devices, [this](int device) {
       std::array<char, 256> name{};
       const bool named = get_name(name.data(), static_cast<int>(name.size()) - 1, device) == 0;
-      names.emplace_back(named ? name.data() : "NVIDIA GPU");
-    }
-    return names;
+      return std::string(named ? name.data() : "NVIDIA GPU");
+    });
   }
 
   int count = 0;
@@ -138,9 +138,8 @@ std::vector<std::string> started_rocm_names() {
       each_agent(HsaListing::add_if_gpu, &listing) != 0) {
     return {};
   }
-  std::vector<std::string> names(listing.count);
-  for (std::size_t at = 0; at < names.size(); ++at) names[at] = listing.name_of(listing.gpus[at]);
-  return names;
+  return to_vector(std::span(listing.gpus).first(listing.count),
+                   [&](HsaAgent gpu) { return listing.name_of(gpu); });
 }
 
 bool rocm_is_loaded() { return SharedLibrary::if_loaded(kHsaLibrary).has_value(); }

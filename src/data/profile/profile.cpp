@@ -3,6 +3,8 @@
 #include <functional>
 #include <stepwatch/profile.hpp>
 
+#include "base/lists.hpp"
+
 namespace stepwatch {
 
 Seconds OperationTable::covered() const noexcept {
@@ -12,9 +14,7 @@ Seconds OperationTable::covered() const noexcept {
 }
 
 std::vector<Operation> OperationTable::sorted_by_time() const {
-  std::vector<Operation> sorted;
-  sorted.reserve(operations.size());
-  for (const auto& [name, operation] : operations) sorted.push_back(operation);
+  std::vector<Operation> sorted = detail::values_of(operations);
   std::ranges::stable_sort(sorted, std::greater(), &Operation::own);
   return sorted;
 }

@@ -51,16 +51,10 @@ void ProfilerLog::note(Slot slot, const ProfileNotes& notes) {
   untaken_.merge(notes);
 }
 
-void ProfilerLog::note_drop(Slot slot) {
-  ProfileNotes notes;
-  notes.dropped = 1;
-  note(slot, notes);
-}
+void ProfilerLog::note_drop(Slot slot) { note(slot, {.dropped = 1}); }
 
 void ProfilerLog::note_imbalance(Slot slot, std::string_view operation, Imbalance imbalance) {
-  ProfileNotes notes;
-  notes.unbalanced.emplace(operation, imbalance);
-  note(slot, notes);
+  note(slot, {.unbalanced = {{std::string(operation), imbalance}}});
 }
 
 void ProfilerLog::set_tokens(Slot slot, double tokens) {

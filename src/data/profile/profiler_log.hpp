@@ -25,9 +25,9 @@ inline constexpr std::array<std::string_view, 3> kUnsampledPassNames{
 bool names_prefill(std::string_view name) noexcept;
 
 struct ProfileNotes {
-  std::optional<double> tokens;  // a change, so it may be negative
-  std::array<Work, kPassNames.size()> passes;
-  std::map<std::string, Imbalance> unbalanced;
+  std::optional<double> tokens{};  // a change, so it may be negative
+  std::array<Work, kPassNames.size()> passes{};
+  std::map<std::string, Imbalance> unbalanced{};
   std::uint64_t dropped = 0;
   std::uint64_t own_cost_ns = 0;
 
@@ -37,12 +37,12 @@ struct ProfileNotes {
 
 // What holds until it is said again.
 struct Declarations {
-  std::map<std::string, Role> roles;
-  std::optional<int> layers;
-  std::optional<double> call_cost_s;
-  std::optional<Thresholds> of_profile;
-  std::optional<Thresholds> of_recorder;
-  std::optional<FlopsNote> flops_note;
+  std::map<std::string, Role> roles{};
+  std::optional<int> layers{};
+  std::optional<double> call_cost_s{};
+  std::optional<Thresholds> of_profile{};
+  std::optional<Thresholds> of_recorder{};
+  std::optional<FlopsNote> flops_note{};
 
   bool operator==(const Declarations&) const = default;
   void merge(const Declarations& later);

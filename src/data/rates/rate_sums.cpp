@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -223,8 +224,7 @@ RatedProcess::RatedProcess(const RecordedTotals& recorded, const PathList& paths
 }
 
 void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
-  Processes every;
-  for (const RatedProcess& process : processes) every.push_back(&process);
+  const Processes every = to_vector(processes, [](const RatedProcess& one) { return &one; });
   const Rates all = sum_rates(all_steps(every), Overlap::as_timed);
   snapshot.steps.wall = all.wall;
   snapshot.steps.capacity = all.capacity;

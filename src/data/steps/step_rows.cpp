@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -12,12 +13,10 @@ void merge(Work& into, const Work& from) {
 }
 
 void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
-  merge_sorted(
-      into, from, [](const Share& share) { return share.path; },
-      [](Share& sum, const Share& share) {
-        accumulate(sum.ns, share.ns);
-        accumulate(sum.calls, share.calls);
-      });
+  merge_sorted(into, from, &Share::path, [](Share& sum, const Share& share) {
+    accumulate(sum.ns, share.ns);
+    accumulate(sum.calls, share.calls);
+  });
 }
 
 void Pause::merge(const Pause& other) {

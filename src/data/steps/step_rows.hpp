@@ -1,7 +1,6 @@
 // Steps as they are stored: one row a step, or one row for several where space is short.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "device/backends/backend_cache.hpp"
+#include "base/forks.hpp"
 
 namespace stepwatch::detail {
 namespace {

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/lists.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -38,12 +40,6 @@ constexpr double kJumpScoreInNoise = 5.45;
 void move_mean(double& mean, double value, double count) { mean += (value - mean) / count; }
 
 double half_square(double value) { return value * value / 2; }
-
-template <std::size_t Size>
-double middle_of(std::array<double, Size> values) {
-  std::ranges::nth_element(values, values.begin() + (Size / 2));
-  return values[Size / 2];
-}
 
 }  // namespace
 
@@ -166,15 +162,15 @@ bool ChangePointDetector::is_settling() const {
     changes[age] = std::abs(back(age).value - back(age + 1).value);
   const double fall = mean_of(&Point::value, kSeedSteps - 2, kSeedSteps) -
                       mean_of(&Point::value, 0, kSeedSteps / 2);
-  return fall > std::max(2 * kSmallestShift, 4 * middle_of(changes));
+  return fall > std::max(2 * kSmallestShift, 4 * upper_median(changes));
 }
 
 void ChangePointDetector::seed() {
   std::array<double, kSeedSteps> values{};
   for (std::size_t age = 0; age < kSeedSteps; ++age) values[age] = back(age).value;
-  const double level = middle_of(values);
+  const double level = upper_median(values);
   for (double& value : values) value = std::abs(value - level);
-  const double deviation = std::max(1.4826 * middle_of(values), kLeastDeviation);
+  const double deviation = std::max(1.4826 * upper_median(values), kLeastDeviation);
   for (std::size_t age = 0; age < kSeedSteps; ++age) {
     Point& point = points_[(count_ - 1 - age) % kKept];
     point.residual = std::clamp(point.value - level, -3 * deviation, 3 * deviation);
@@ -308,7 +304,7 @@ ChangePointDetector::Transition ChangePointDetector::confirm_rise() {
 double ChangePointDetector::sum_without_spikes(std::size_t steps) const {
   std::array<double, kShortestShift> latest{};
   for (std::size_t age = 0; age < latest.size(); ++age) latest[age] = back(age).value;
-  const double most = middle_of(latest) + kSpikeAboveShift;
+  const double most = upper_median(latest) + kSpikeAboveShift;
   double sum = 0;
   for (std::size_t age = 0; age < steps; ++age) sum += std::min(back(age).value, most);
   return sum;

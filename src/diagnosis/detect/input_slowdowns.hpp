@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
 #include "diagnosis/detect/slowdown_tracker.hpp"
 

@@ -30,21 +30,21 @@ bool SlowdownTracker::has_its_measure(const StepFacts& facts) {
 }
 
 bool SlowdownTracker::check_step(const StepFacts& facts) {
+  using Transition = ChangePointDetector::Transition;
   if (facts.own_seconds() <= 0 || !has_its_measure(facts)) return false;
   if (change_points_.is_slow() && depth_ < kMostNesting) {
     const bool began = check_nested(facts);
     if (is_slower_still()) return began;
   }
-  const ChangePointDetector::Transition transition =
+  const Transition transition =
       change_points_.add(facts.index, facts.own_seconds(), facts.work.amount);
-  if (transition == ChangePointDetector::Transition::began) begin_slowdown();
-  if (transition == ChangePointDetector::Transition::relearned)
-    first_blocks_ = last_block_ = block_ = {};
-  if (change_points_.is_slow() || transition == ChangePointDetector::Transition::ended)
+  if (transition == Transition::began) begin_slowdown();
+  if (transition == Transition::relearned) first_blocks_ = last_block_ = block_ = {};
+  if (change_points_.is_slow() || transition == Transition::ended)
     slowdowns_.back().shift = change_points_.latest().value_or(LevelShift());
-  if (transition == ChangePointDetector::Transition::ended) end_nested();
+  if (transition == Transition::ended) end_nested();
   if (change_points_.is_level()) assign_undecided_steps();
-  return transition == ChangePointDetector::Transition::began;
+  return transition == Transition::began;
 }
 
 bool SlowdownTracker::check_nested(const StepFacts& facts) {

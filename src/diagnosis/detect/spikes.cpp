@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "base/lists.hpp"
+
 namespace stepwatch::detail {
 namespace {
 
@@ -50,8 +52,7 @@ std::optional<std::uint64_t> period_of(const SpikeGroup& group) {
     if (latest[at] > latest[at - 1] + 1) gaps.push_back(latest[at] - latest[at - 1]);
   }
   if (gaps.size() < 2) return std::nullopt;
-  std::ranges::sort(gaps);
-  const std::uint64_t middle = gaps[gaps.size() / 2];
+  const std::uint64_t middle = upper_median(gaps);
   const auto near_it = std::ranges::count_if(gaps, [middle](std::uint64_t gap) {
     return std::max(gap, middle) - std::min(gap, middle) <= (middle + 10) / 20;
   });

@@ -1,9 +1,7 @@
 #include "diagnosis/detect/stragglers.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <functional>
-#include <optional>
 
 #include "base/sums.hpp"
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 #include "base/units.hpp"
 #include "diagnosis/wording/wording.hpp"
@@ -14,18 +15,14 @@ constexpr std::size_t kMostPlaces = 4;
 std::string names_of_ranks(const StalledProcesses& ranks) {
   if (ranks.size() == 1)
     return ranks.front().process->name.empty() ? "it" : ranks.front().process->name;
-  std::vector<int> numbers;
-  numbers.reserve(ranks.size());
-  for (const StalledProcess& one : ranks) numbers.push_back(one.process->rank.value_or(0));
-  return name_ranks(numbers);
+  return name_ranks(
+      to_vector(ranks, [](const auto& one) { return one.process->rank.value_or(0); }));
 }
 
 std::string places_of(const StalledProcesses& group, bool is_over) {
   std::map<Path, StalledProcesses> by_place;
   for (const StalledProcess& one : group) by_place[one.stall->section].push_back(one);
-  std::vector<StalledProcesses> places;
-  places.reserve(by_place.size());
-  for (auto& [section, ranks] : by_place) places.push_back(std::move(ranks));
+  std::vector<StalledProcesses> places = values_of(by_place);
   std::ranges::stable_sort(places, {}, [](const StalledProcesses& ranks) {
     return std::pair(ranks.front().waits(), ranks.size());
   });
@@ -45,16 +42,13 @@ std::string places_of(const StalledProcesses& group, bool is_over) {
 }
 
 std::string threads_of(const StalledProcess& one) {
-  std::vector<std::string> phrases;
-  phrases.reserve(one.stall->other_threads.size());
-  for (const OpenSpans& span : one.stall->other_threads) {
-    phrases.push_back(std::to_string(span.thread) + " in " +
-                      place_name(names_of(*one.process->paths, span.path)) + " for " +
-                      format_time(to_seconds(span.mean_age_ns)));
-  }
-  return phrases.empty()
-             ? ""
-             : " Other threads" + on_process(*one.process) + ": " + listed(phrases) + ".";
+  if (one.stall->other_threads.empty()) return "";
+  const auto phrases = to_vector(one.stall->other_threads, [&](const OpenSpans& span) {
+    return std::to_string(span.thread) + " in " +
+           place_name(names_of(*one.process->paths, span.path)) + " for " +
+           format_time(to_seconds(span.mean_age_ns));
+  });
+  return " Other threads" + on_process(*one.process) + ": " + listed(phrases) + ".";
 }
 
 std::string opening_of(const StalledProcess& lead, double seconds) {

@@ -1,6 +1,5 @@
 #include "export/page/page_figures.hpp"
 
-#include "base/units.hpp"
 #include "data/figures.hpp"
 #include "export/json/json_writer.hpp"
 #include "export/prometheus/prometheus.hpp"

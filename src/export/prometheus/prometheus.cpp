@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <stepwatch/run.hpp>
-#include <tuple>
 
+#include "base/lists.hpp"
 #include "base/output_file.hpp"
-#include "base/sums.hpp"
-#include "data/figures.hpp"
 #include "data/finding_catalogue.hpp"
 #include "export/spelling.hpp"
 #include "run/ranks.hpp"
@@ -51,9 +49,7 @@ void add_gauges(MetricSet& set, const Table& table, const Source& source) {
 template <class Map, class Order>
 auto leading_entries(MetricSet& set, const char* what, const Map& all, std::size_t most,
                      Order order) {
-  std::vector<const typename Map::value_type*> kept;
-  kept.reserve(all.size());
-  for (const auto& entry : all) kept.push_back(&entry);
+  auto kept = to_vector(all, [](const auto& entry) { return &entry; });
   if (kept.size() > most) {
     std::ranges::stable_sort(kept, {}, [&](const auto* entry) { return order(*entry); });
     kept.resize(most);

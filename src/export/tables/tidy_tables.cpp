@@ -1,15 +1,15 @@
 #include "export/tables/tidy_tables.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 #include "base/text.hpp"
 #include "data/figures.hpp"
 #include "export/spelling.hpp"
-#include "format/step_stream.hpp"
+#include "format/run_file.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -93,9 +93,7 @@ void process_row(ProcessRows& rows) {
   const Process& process = rows.process;
   const std::optional<ProcessBasis> found = read_run_file(process.file).basis;
   const Basis basis = found ? found->basis : Basis();
-  std::string command;
-  for (const std::string& word : process.command)
-    command.append(command.empty() ? "" : " ") += word;
+  const std::string command = join(process.command, " ");
   std::optional<double> peak = basis.peak.flops;
   if (peak) *peak *= static_cast<double>(basis.devices);
   rows.add(repair_utf8(process.host), std::optional(process.pid),

@@ -1,5 +1,4 @@
 // A saved run as text: who ran, the table, and what was open when it stopped.
-#include <algorithm>
 #include <set>
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
@@ -109,9 +110,7 @@ std::vector<OpenPlace> open_places(const JobStatus& job) {
       if (process.rank && job.run.ranks.size() > 1) place.ranks.insert(*process.rank);
     }
   }
-  std::vector<OpenPlace> places;
-  places.reserve(by_path.size());
-  for (auto& [path, place] : by_path) places.push_back(std::move(place));
+  std::vector<OpenPlace> places = values_of(by_path);
   std::ranges::stable_sort(places, std::greater(), &OpenPlace::longest);
   return places;
 }

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <functional>
 
-#include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/paths.hpp"
 #include "export/text/grid.hpp"

@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 #include "data/steps/step_rows.hpp"
 #include "export/trace/trace_tracks.hpp"
@@ -35,9 +36,7 @@ std::vector<std::string> longest_top_level(const StepStats& steps) {
   }
   std::ranges::sort(found, std::greater());
   found.resize(std::min(found.size(), kMostSectionCounters));
-  std::vector<std::string> names(found.size());
-  std::ranges::transform(found, names.begin(), [](const auto& entry) { return entry.second; });
-  return names;
+  return to_vector(found, [](const auto& entry) { return entry.second; });
 }
 
 void write_step_arguments(JsonWriter& json, const StepRow& row) {

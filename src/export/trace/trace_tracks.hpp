@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "export/trace/trace_writer.hpp"
-#include "format/step_stream.hpp"
+#include "format/run_file.hpp"
 
 namespace stepwatch::detail {
 

@@ -1,4 +1,5 @@
 // TRAC: the calls of a few steps, from the flight recorder.
+#include "base/lists.hpp"
 #include "format/chunks/table.hpp"
 #include "format/encoding/fields.hpp"
 
@@ -28,10 +29,8 @@ constexpr auto kTraceFields = [](auto& io, auto& trace) {
 };
 
 Payloads write_traces(const Flush& flush, WriteHistory& /*history*/) {
-  Payloads payloads;
-  for (const RawTrace& trace : flush.delta.observed.traces)
-    payloads.push_back(encode(kTraceFields, trace));
-  return payloads;
+  return to_vector(flush.delta.observed.traces,
+                   [](const RawTrace& trace) { return encode(kTraceFields, trace); });
 }
 
 void read_trace(std::string_view payload, RunFile& file, const RunVisitor& visit) {

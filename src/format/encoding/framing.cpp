@@ -1,11 +1,11 @@
 #include "format/encoding/framing.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <limits>
-#include <utility>
 
 #include "format/encoding/bytes.hpp"
-#include "format/encoding/checksum.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -16,6 +16,21 @@ constexpr std::size_t kHeaderBytes = kMagic.size() + 4;
 constexpr std::string_view kMarker = "\xF5swc";
 constexpr std::size_t kChunkHeaderBytes = 20;
 constexpr std::size_t kReadBytes = std::size_t{64} << 10U;
+
+constexpr std::size_t kCrcStride = 8;
+
+// Table n advances a byte past n further bytes, so that eight are folded in at once.
+constexpr auto kCrcTables = [] {
+  std::array<std::array<std::uint32_t, 256>, kCrcStride> tables{};
+  for (std::uint32_t byte = 0; byte < 256; ++byte) {
+    std::uint32_t crc = byte;
+    for (auto& table : tables) {
+      for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ ((crc & 1U) * 0xEDB88320U);
+      table[byte] = crc;
+    }
+  }
+  return tables;
+}();
 
 struct ChunkHeader {
   std::string tag;
@@ -34,6 +49,23 @@ std::optional<ChunkHeader> parse_chunk_header(std::string_view bytes) {
 }
 
 }  // namespace
+
+std::uint32_t crc32(std::string_view bytes) noexcept {
+  std::uint32_t crc = 0xFFFFFFFF;
+  for (; bytes.size() >= kCrcStride; bytes.remove_prefix(kCrcStride)) {
+    const std::uint64_t before = crc;
+    crc = 0;
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < kCrcStride; ++at) {
+      const std::uint64_t byte = static_cast<unsigned char>(bytes[at]) ^ (before >> (8 * at));
+      crc ^= kCrcTables[kCrcStride - 1 - at][byte & 0xFFU];
+    }
+  }
+  for (const char byte : bytes) {
+    crc = (crc >> 8U) ^ kCrcTables[0][(crc ^ static_cast<unsigned char>(byte)) & 0xFFU];
+  }
+  return ~crc;
+}
 
 std::string file_header() {
   ByteWriter version;

@@ -26,6 +26,9 @@ class ReplacedFile : public Error {
   using Error::Error;
 };
 
+// The CRC-32 of zlib and PNG, which every language has at hand.
+std::uint32_t crc32(std::string_view bytes) noexcept;
+
 std::string file_header();
 void append_chunk(std::string& out, std::string_view tag, std::string_view payload);
 

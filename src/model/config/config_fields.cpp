@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "model/shape_check.hpp"
 
 namespace stepwatch::detail {
@@ -38,10 +39,7 @@ std::string_view ConfigFields::either(std::string_view usual, std::string_view o
 }
 
 std::vector<std::string> ConfigFields::names() const {
-  std::vector<std::string> result;
-  result.reserve(object_->items.size());
-  for (const JsonValue& item : object_->items) result.push_back(item.key);
-  return result;
+  return to_vector(object_->items, &JsonValue::key);
 }
 
 const JsonValue* ConfigFields::typed(std::string_view name, JsonValue::Kind kind,

@@ -1,6 +1,5 @@
 #include "record/steps/step_log.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/sums.hpp"

@@ -1,18 +1,11 @@
 #include "record/steps/thread_steps.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/sums.hpp"
 #include "base/text.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-// A section that spans a step is rounded apart from it, and can come out this much longer.
-constexpr std::uint64_t kRoundingNs = 200;
-
-}  // namespace
 
 Share ThreadSteps::take_share(TreeNode& node, Ticks now) const {
   Ticks open_ticks = (peek(node.task_spans) * now) - peek(node.task_starts);
@@ -89,6 +82,8 @@ void ThreadSteps::take_part() {
   row.count = 1;
   row.start_ns = clock.since_origin_ns(start);
   row.total_ns = clock.ns_between(start, now);
+  // A section that spans a step is rounded apart from it, and can come out this much longer.
+  constexpr std::uint64_t kRoundingNs = 200;
   if (covered_ns > row.total_ns + kRoundingNs) {
     row.overlap_ns += covered_ns - row.total_ns;
     shared_.step_excess_ns.fetch_add(covered_ns - row.total_ns);

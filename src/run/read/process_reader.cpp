@@ -6,11 +6,6 @@
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-constexpr std::size_t kRowsAwaitingDevice = 32;
-
-}  // namespace
 
 double ProcessReader::zero_s() const {
   if (!file_.identity) return 0;
@@ -56,6 +51,7 @@ void ProcessReader::take_status(const Status& status) {
 }
 
 void ProcessReader::take_row(const StepRow& row) {
+  constexpr std::size_t kRowsAwaitingDevice = 32;
   if (row.count == 0) {
     const auto late = std::ranges::find(waiting_, row.index, &StepRow::index);
     if (late != waiting_.end()) merge_shares(late->device, row.device);

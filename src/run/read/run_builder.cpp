@@ -8,6 +8,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 #include "data/profile/profile_sums.hpp"
 #include "data/rates/rate_sums.hpp"
@@ -64,11 +65,8 @@ void list_processes(Run& run, Readers& readers) {
   std::ranges::stable_sort(listed, {}, [](const auto& entry) {
     return std::tuple(entry.first.rank, entry.first.started_unix_s);
   });
-  readers.clear();
-  for (auto& [process, reader] : listed) {
-    run.processes.push_back(std::move(process));
-    readers.push_back(reader);
-  }
+  run.processes = to_vector(listed, [](const auto& entry) { return entry.first; });
+  readers = to_vector(listed, [](const auto& entry) { return entry.second; });
 }
 
 Seconds elapsed_of(const RunFile& file) {

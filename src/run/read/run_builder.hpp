@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <stepwatch/run.hpp>
 
 #include "run/read/process_reader.hpp"

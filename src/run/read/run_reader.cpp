@@ -6,6 +6,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "format/run_folder.hpp"
 #include "run/read/run_builder.hpp"
@@ -32,9 +33,9 @@ class RunReader::State {
       start_over(chosen);
       read_files(chosen, progress);
     }
-    std::vector<const ProcessReader*> readers;
-    readers.reserve(chosen.files.size());
-    for (const ListedFile& file : chosen.files) readers.push_back(&processes_.at(file.path));
+    auto readers = to_vector(chosen.files, [&](const ListedFile& file) {
+      return &std::as_const(processes_).at(file.path);
+    });
     std::error_code error;
     build_run(run, std::move(readers), *job_, std::filesystem::is_directory(folder_.path(), error));
     if (run.processes.empty()) throw Error(why_unreadable(run));
@@ -46,11 +47,10 @@ class RunReader::State {
  private:
   [[nodiscard]] const RunListing& choose(const std::vector<RunListing>& runs) const {
     if (id_.empty()) return runs.back();
-    std::string known;
     for (const RunListing& run : runs) {
       if (run.ids.contains(id_)) return run;
-      known.append(known.empty() ? "" : ", ").append(run.id());
     }
+    const std::string known = join(to_vector(runs, &RunListing::id), ", ");
     throw Error(folder_.path() + " holds no run \"" + id_ + "\"; it holds " + printable(known));
   }
 

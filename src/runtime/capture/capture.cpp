@@ -103,7 +103,7 @@ void Capture::write(bool last) {
   if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
   status.now_ns = shared.now_ns();
   for (const SensorReading& reading : unwritten_.observed.readings) peak_memory_.add(reading);
-  peak_memory_.merge({.resident = peak_resident_bytes(), .gpu = {}});
+  peak_memory_.merge({.resident = peak_resident_bytes()});
   status.peak_memory = peak_memory_;
   if (last) {
     RawTrace trace = trace_of_the_end(*collector_, started_ns_);

@@ -1,7 +1,6 @@
 // One recorder being saved to one file, by a thread of its own that never needs Python's GIL.
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>

@@ -9,11 +9,6 @@
 #include "format/run_id.hpp"
 
 namespace stepwatch::detail {
-namespace {
-
-constexpr std::uint64_t kSmallestFile = std::uint64_t{64} << 10U;
-
-}  // namespace
 
 CapturePlan make_plan(const std::string& directory, std::string run_id,
                       const CaptureOptions& options) {
@@ -24,6 +19,7 @@ CapturePlan make_plan(const std::string& directory, std::string run_id,
   const bool usable_interval = interval_s >= 0.001 && interval_s <= 86400;
   if (!usable_interval)
     throw std::invalid_argument("the flush interval must be from 0.001 to 86400 seconds");
+  constexpr std::uint64_t kSmallestFile = std::uint64_t{64} << 10U;
   if (options.max_file_bytes < kSmallestFile)
     throw std::invalid_argument("max_file_bytes must be at least 65536");
 

@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "format/encoding/checksum.hpp"
 #include "format/encoding/framing.hpp"
 #include "support.hpp"
 

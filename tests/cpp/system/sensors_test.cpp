@@ -1,7 +1,6 @@
-#include "system/sensors.hpp"
-
 #include "diagnosis/diagnosed_process.hpp"
 #include "support.hpp"
+#include "system/process_sensors.hpp"
 
 namespace stepwatch::test {
 namespace {

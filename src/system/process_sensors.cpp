@@ -1,10 +1,9 @@
-#include "system/sensors.hpp"
+#include "system/process_sensors.hpp"
 
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <fstream>
-#include <utility>
 
 #include "base/system_files.hpp"
 #include "system/host.hpp"
