@@ -27,7 +27,7 @@ def calls(objects):
     defined_in, used = {}, []
     for file in objects:
         (layer,) = [
-            name for name in LAYERS if re.search(rf"\.dir/({name}/|Unity/unity_{name}_)", file)
+            name for name in LAYERS if re.search(rf"\.dir[/.]+({name}/|Unity/unity_{name}_)", file)
         ]
         for line in subprocess.check_output(["nm", "--demangle", file], text=True).splitlines():
             kind, symbol = re.fullmatch(r"[0-9a-f]*\s+(\S) (.*)", line).groups()
