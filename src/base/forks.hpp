@@ -31,7 +31,12 @@ template <void (*AtThreadEnd)(void*)>
 class ThreadKey {
  public:
   static pthread_key_t get() noexcept {
-    static_cast<void>(kMadeAtLoad);
+    static_cast<void>(kMadeAtLoad);  // a template has only the members that are used
+    return made_once();
+  }
+
+ private:
+  static pthread_key_t made_once() noexcept {
     static const pthread_key_t key = [] {
       pthread_key_t made{};
       pthread_key_create(&made, AtThreadEnd);
@@ -40,9 +45,8 @@ class ThreadKey {
     return key;
   }
 
- private:
   // A fork in the middle of a lazy first use would leave the child waiting for ever.
-  static inline const pthread_key_t kMadeAtLoad = get();
+  static inline const pthread_key_t kMadeAtLoad = made_once();
 };
 
 }  // namespace stepwatch::detail
