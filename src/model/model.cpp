@@ -11,17 +11,6 @@
 #include "model/weights.hpp"
 
 namespace stepwatch {
-namespace detail {
-
-// The FLOPs that a pass spends on each thing that it does.
-struct PassCost {
-  double token = 0;
-  double sequence = 0;
-  double pair = 0;  // in one layer
-};
-
-}  // namespace detail
-
 namespace {
 
 using detail::ModelWeights;

@@ -27,6 +27,13 @@ struct ModelWeights {
   double cached_width = 0;  // values that a token leaves in the KV cache
 };
 
+// The FLOPs that a pass spends on each thing that it does.
+struct PassCost {
+  double token = 0;
+  double sequence = 0;
+  double pair = 0;  // in one layer
+};
+
 // Of a shape that passed check_shape.
 ModelWeights count_weights(const ModelShape& shape);
 
