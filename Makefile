@@ -96,15 +96,17 @@ sanitize-cpp: .venv/build.stamp
 	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
 
-# Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit.
+# Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit. Noting the
+# stack of each allocation is most of ASan's cost here; remove malloc_context_size to study a fault.
 sanitize-python: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES)
 	$(call build,asan,$(WITH_ASAN))
 	rm -rf build/asan/package && mkdir build/asan/package && cp -r python/stepwatch build/asan/package
 	$(BIN)/cmake --install build/asan --prefix build/asan/package/stepwatch >/dev/null
-	PYTHONPATH=$(CURDIR)/build/asan/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	PYTHONPATH=$(CURDIR)/build/asan/package PYTHONMALLOC=malloc \
+	  ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=32 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) $(BINDING_TESTS)
+	  $(PYTEST) -m 'not no_asan' $(BINDING_TESTS)
 
 stress: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES) $(CLANG_PACKAGES)

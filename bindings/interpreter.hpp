@@ -16,8 +16,9 @@ namespace nb = nanobind;
 
 // Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
 // stack, which the core's noexcept frames would turn into an abort. Later versions park the thread.
+// That unwinding has no exception object, which UBSan would report.
 template <class Action>
-auto parking_at_shutdown(Action action) {
+__attribute__((no_sanitize("null"))) auto parking_at_shutdown(Action action) {
   try {
     return action();
   } catch (const abi::__forced_unwind&) {

@@ -30,7 +30,9 @@ struct FindingType {
   Severity mild_severity = severity;  // for a stall that is over, or spikes that cost little
 };
 
-// The table, with a member for each row. Within one severity, the most urgent come first.
+// The table, with a member for each row. Within one severity, the most urgent come first:
+//
+//   Row name{{kind[, the page's title]}, cause, severity, advice};
 struct FindingCatalogue {
   using enum Severity;
   using enum FiguresAre;
@@ -71,8 +73,8 @@ struct FindingCatalogue {
                       "Balance the batches, as by sorting or packing sequences."};
   static constexpr Kind kMemoryGrowth{"memory_growth", "Memory keeps growing"};
   Row host_memory_growth{kMemoryGrowth, "host", warning,
-                         "Look for a list or cache that gains tensors at each step, such as losses "
-                         "kept without .item()."};
+                         "Look for a list or cache that keeps growing, such as one of losses kept "
+                         "without .item()."};
   Row device_memory_growth{kMemoryGrowth, "device", warning, host_memory_growth.advice};
   static constexpr Kind kSpike{"spike", "Some steps spiked"};
   Row periodic_spikes{kSpike, "periodic", warning, "Look for what else runs on the host.", info};

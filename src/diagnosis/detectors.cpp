@@ -13,8 +13,11 @@ namespace {
 constexpr std::size_t kLongestBurst = 16;
 constexpr double kFarAboveBurst = 4;
 constexpr double kSettlingRatio = 0.8;
-// Under half of the steps that a baseline starts from, so that they cannot set its level alone.
-constexpr std::size_t kWarmupStepsToLearn = 7;
+// The fewest are under half of the steps that a baseline starts from, so that they cannot set its
+// level alone.
+constexpr std::size_t kFewestStepsToLearn = 7;
+constexpr std::size_t kMostStepsToLearn = 64;
+constexpr std::size_t kStepsToSettle = 3;
 constexpr std::size_t kMostTraces = 256;
 
 }  // namespace
@@ -93,19 +96,26 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
 // The warm-up has no spike and no slowdown. But it shows how long a step may take before it is a
 // stall, and where its end has settled, the first steps after it can be held against that.
 void Detectors::learn_from_warmup(const StepRow& row, const StepFacts& facts) {
-  const bool is_over = !row.is_warmup && !row.excluded;
-  const bool is_outlier = !is_over && usual_.is_outlier(facts);
-  if (is_outlier || facts.seconds < kSettlingRatio * usual_.seconds()) {
+  const bool is_outlier = usual_.is_outlier(facts);
+  const bool has_risen = std::exchange(last_was_outlier_, is_outlier) &&
+                         kSettlingRatio * facts.seconds > usual_.seconds();
+  if (has_risen || facts.seconds < kSettlingRatio * usual_.seconds()) {
     usual_.start_over();
     end_of_warmup_.clear();
   }
-  if (is_outlier) return;  // or it would hide a stall that follows it
-  if (!is_over) {
+  if (row.is_warmup || row.excluded) {
+    if (is_outlier) {
+      usual_.start_over();
+      return;  // or it would hide a stall that follows it
+    }
     usual_.add(facts);
     end_of_warmup_.emplace_back(row, facts);
-    if (end_of_warmup_.size() > kWarmupStepsToLearn) end_of_warmup_.pop_front();
+    if (end_of_warmup_.size() > kMostStepsToLearn) end_of_warmup_.pop_front();
     return;
   }
+  // A jump just as the warm-up ends shows that it was different work.
+  const std::size_t alike = is_outlier ? 0 : minus_or_zero(end_of_warmup_.size(), kStepsToSettle);
+  while (end_of_warmup_.size() > std::max(alike, kFewestStepsToLearn)) end_of_warmup_.pop_front();
   for (const auto& [earlier, its_facts] : std::exchange(end_of_warmup_, {})) {
     input_.check_step(its_facts, slowdowns_);
     slowdowns_.check_step(its_facts);
@@ -202,8 +212,9 @@ bool Detectors::has_trace(std::uint64_t first, std::uint64_t last) const {
 }
 
 double Detectors::warmup_excess_seconds(const Incidents& incidents) const {
-  if (steady_.sum.count == 0) return 0;
-  const double usual = steady_own_seconds_ / static_cast<double>(steady_.sum.count);
+  if (steps_seen_ < 2) return 0;
+  const double usual =
+      ratio(steady_own_seconds_, static_cast<double>(steady_.sum.count)).value_or(usual_.seconds());
   return std::max(incidents.warmup_seconds - (usual * static_cast<double>(incidents.warmup_steps)),
                   0.0);
 }

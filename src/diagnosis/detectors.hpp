@@ -80,6 +80,7 @@ class Detectors {
   bool serves_requests_ = false;
   bool last_was_normal_ = false;
   bool last_was_stall_ = false;
+  bool last_was_outlier_ = false;  // in the warm-up
   bool trains_ = false;
   bool skips_rollouts_ = false;  // some steps of training have none
   double longest_rollout_ = 0;

@@ -12,6 +12,7 @@ namespace {
 constexpr std::size_t kMostStallFindings = 8;
 constexpr std::size_t kMostSlowdownFindings = 8;
 constexpr std::size_t kMostSpikeFindings = 4;
+constexpr double kMostLostIfAllClear = 0.1;
 
 template <class Explanation>
 std::vector<Finding> describe_all(const std::vector<Explanation>& explanations) {
@@ -56,7 +57,13 @@ std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snap
   std::vector<Finding> found = incident_findings(processes, stragglers);
   const auto is_trouble = [](const Finding& finding) { return finding.severity != Severity::info; };
   Bottlenecks bottlenecks = find_bottlenecks(processes, snapshot, stragglers);
-  if (std::ranges::any_of(found, is_trouble)) bottlenecks.is_conclusive = false;
+  // One spike is no warning, but a run that lost much of its time to it is not all clear.
+  const auto lost_much = [](const DiagnosedProcess& process) {
+    return process.incidents.slow_seconds >
+           kMostLostIfAllClear * process.detectors->seconds_after_warmup();
+  };
+  if (std::ranges::any_of(found, is_trouble) || std::ranges::any_of(processes, lost_much))
+    bottlenecks.is_conclusive = false;
   const std::vector<Finding> limits = describe(bottlenecks);
   std::ranges::stable_sort(found, std::greater(), is_trouble);
   found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());

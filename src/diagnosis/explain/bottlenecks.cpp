@@ -23,9 +23,8 @@ constexpr double kHostLimit = 0.30;
 constexpr double kLaunchBoundMfu = 0.10;
 
 constexpr double kLeastGapS = 1e-3;
-// Steady steps: to tell a bottleneck from a one-off, and to say that there is none.
+// Steady steps, to tell a bottleneck from a one-off.
 constexpr std::uint64_t kFewestForBottleneck = 3;
-constexpr std::uint64_t kFewestForAllClear = 10;
 
 TimeByPlace gaps_of(const MeanStep& step) {
   TimeByPlace gaps;

@@ -82,6 +82,8 @@ struct Bottleneck {
   int straggler = 0;  // that the ranks wait for
 };
 
+inline constexpr std::uint64_t kFewestForAllClear = 10;  // steady steps
+
 struct Bottlenecks {
   std::vector<Bottleneck> found;  // the largest first
   double step_s = 0;

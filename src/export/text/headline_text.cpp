@@ -3,6 +3,7 @@
 
 #include "base/units.hpp"
 #include "data/figures.hpp"
+#include "diagnosis/explain/explanations.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/report_parts.hpp"
 
@@ -49,7 +50,9 @@ std::string format_headline(const Snapshot& snapshot, const TableStyle& style) {
 std::string format_headline(const Run& run, const TableStyle& style) {
   const Headline& headline = run.headline;
   const Snapshot& snapshot = run.snapshot;
-  if (headline.steps == 0) return "";
+  const std::string of_run = phrases(measured(kRunFigures, headline, Figures::summary), style);
+  if (headline.steps == 0 && of_run.empty()) return "";
+  if (headline.steps == 0) return wrapped("Over the whole run:" + of_run.substr(1), style.width);
   std::string first_line =
       counted(headline.steps, "step") + " in " + format_time(snapshot.steps.wall, style.unicode);
   if (headline.steady_step) {
@@ -59,8 +62,9 @@ std::string format_headline(const Run& run, const TableStyle& style) {
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
   first_line += phrases(measured(kRateFigures, rates, Figures::summary), style);
   if (!headline.steady_step) first_line += "; none is past the warm-up";
-  const std::string rest = input_figures(snapshot, style) +
-                           phrases(measured(kRunFigures, headline, Figures::summary), style);
+  if (headline.steady_steps < kFewestForAllClear)
+    first_line += ". For a full diagnosis, run for longer or lower `warmup`.";
+  const std::string rest = input_figures(snapshot, style) + of_run;
   return wrapped(first_line, style.width) +
          (rest.empty() ? "" : wrapped("Over the whole run:" + rest.substr(1), style.width));
 }

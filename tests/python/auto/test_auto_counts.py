@@ -76,6 +76,7 @@ def toy_bert():
     return transformers.BertModel(config, add_pooling_layer=False)
 
 
+@pytest.mark.no_asan
 def test_lengths_that_vary_on_two_axes_are_fitted(rec, watches):
     model, draw = toy_t5(), random.Random(0).randint
     batches = [{"input_ids": ids(3, draw(4, 60)), "labels": ids(3, draw(2, 40))} for _ in range(60)]
@@ -431,6 +432,7 @@ def test_count_flops_of_a_gradient_penalty():
 
 
 @pytest.mark.parametrize("how", ["reentrant", "not reentrant", "compiled"])
+@pytest.mark.no_asan
 def test_recomputation_is_hardware_flops(rec, how):
     class Checkpointed(nn.Sequential):
         def forward(self, inputs):

@@ -276,6 +276,7 @@ def test_exit_and_fork_with_intervals_pending_are_clean(python, runs):
     assert (snap["arrives"].device.total_s, snap.device_pending, done.stdout) == (1, 1, "")
 
 
+@pytest.mark.no_asan
 def test_peak_memory_of_a_cpu_is_resident_and_resets():
     sw.reset_peak_memory("cpu")
     before = sw.peak_memory("cpu")

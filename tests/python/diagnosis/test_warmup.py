@@ -111,3 +111,26 @@ def test_a_restart_has_its_own_warm_up_in_a_comparison(runs):
     run = job_with(runs, 20, rank=0).steps(20, compute=1).steps(30, compute=0.1).end()
     result = sw.compare_runs(run, run)
     assert (result.baseline.steps, result.per_step.baseline_s) == (60, pytest.approx(0.1))
+
+
+@pytest.mark.parametrize(
+    ("spike_at", "rise_at", "found"),
+    [(None, 30, ["all_clear"]), (None, 31, ["slowdown"]), (26, 31, ["slowdown"])],
+)
+def test_a_long_warm_up_hides_no_slowdown_just_after_it(runs, spike_at, rise_at, found):
+    job = job_with(runs, 30)
+    for step in range(200):
+        job.steps(1, compute=0.4 if step == spike_at else 0.1 if step < rise_at else 0.2)
+    assert [kind for kind in kinds(job.end().findings) if kind != "spike"] == found
+
+
+def test_a_run_that_ends_in_its_warm_up_says_so_and_has_its_start_up(runs):
+    run = Job(runs).steps(3, compute=0.3).steps(2, compute=0.02).end()
+    assert run.goodput.startup_s == pytest.approx(3 * 0.28)
+    assert "run for longer or lower `warmup`" in run.format_report(width=200)
+
+
+@pytest.mark.parametrize(("seconds", "found"), [(0.3, ["all_clear", "spike"]), (2, ["spike"])])
+def test_a_spike_that_costs_much_of_the_run_is_no_all_clear(runs, seconds, found):
+    job = Job(runs).steps(30, compute=0.1).steps(1, compute=seconds).steps(30, compute=0.1)
+    assert sorted(kinds(job.end().findings)) == found

@@ -143,6 +143,7 @@ PEAK_OF_AN_EXPORT = """
 
 
 @pytest.mark.slow
+@pytest.mark.no_asan
 def test_memory_does_not_grow_with_the_steps(python, runs, tmp_path):
     job, peaks_kib = Job(runs), {"csv": [], "parquet": []}
     for more in (30, 70):

@@ -102,6 +102,7 @@ def test_a_finding_is_at_its_first_step_which_has_its_sections(runs, trace):
     assert ("data", 10e6, 500_000) in spans(events_of(file, cat="section"))
 
 
+@pytest.mark.no_asan
 def test_a_long_run_is_thinned_and_keeps_its_spikes_and_totals(runs, trace):
     job = Job(runs)
     for step in range(200_000):
@@ -119,6 +120,7 @@ def test_a_long_run_is_thinned_and_keeps_its_spikes_and_totals(runs, trace):
 
 
 @pytest.mark.slow
+@pytest.mark.no_asan
 def test_of_too_many_sections_those_of_the_rank_that_a_finding_names_are_kept(runs, trace):
     for rank in range(80):
         job = Job(runs, rank=rank, world_size=80)
@@ -193,6 +195,7 @@ def record_on_the_real_clock(runs, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.no_asan
 def test_perfetto_imports_every_track_slice_and_counter(runs, trace, monkeypatch):
     write_training(runs)
     write_awkward(runs)

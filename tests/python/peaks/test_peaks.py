@@ -68,6 +68,7 @@ def test_no_peak_is_guessed_and_the_hint_says_why(name, dtype, cause):
 
 
 @given(st.text(st.characters(codec="utf-8")))
+@pytest.mark.no_asan
 def test_any_name_gives_both_figures_or_a_hint(name):
     peak = sw.find_peak(f"NVIDIA {name}")
     assert bool(peak.hint) == (None in (peak.flops, peak.bandwidth))

@@ -51,6 +51,7 @@ def test_a_percentile_out_of_range_is_refused(percent):
         recorded([1]).percentile(percent)
 
 
+@pytest.mark.no_asan
 def test_ten_million_sections_keep_memory_flat_and_totals_exact(python, runs):
     done = python("""
         import resource

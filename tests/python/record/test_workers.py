@@ -98,6 +98,7 @@ def test_a_process_started_after_stop_does_not_join(python, runs):
     assert sw.read_run(runs).snapshot.counters == {"n": 1}
 
 
+@pytest.mark.no_asan
 def test_dataloader_workers_are_recorded_apart_from_the_steps(python, tmp_path):
     python("""
         @sw.timed

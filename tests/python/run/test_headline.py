@@ -28,7 +28,7 @@ def test_without_tokens_it_gives_samples(runs):
 
 def test_a_run_that_ends_in_its_warm_up_says_so(runs):
     saved = Job(runs).steps(3, {"samples": 4}, forward=0.1).end()
-    assert "\n3 steps in 300 ms, 40 samples/s; none is past the warm-up\n" in repr(saved)
+    assert "\n3 steps in 300 ms, 40 samples/s; none is past the warm-up. For a full" in repr(saved)
     assert (headline(saved)["steady_steps"], headline(saved)["steady_step_s"]) == (0, None)
 
 

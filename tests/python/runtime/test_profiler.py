@@ -143,6 +143,7 @@ def test_a_new_profiler_inherits_nothing_from_a_dead_one(rec):
         del profiler
 
 
+@pytest.mark.no_asan
 def test_memory_does_not_grow_with_calls_profilers_or_forgotten_stops(python):
     done = python("""
         def resident():
