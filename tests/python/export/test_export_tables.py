@@ -136,6 +136,7 @@ def test_parquet_without_pyarrow_says_what_to_install(runs, tmp_path, monkeypatc
 
 
 PEAK_OF_AN_EXPORT = """
+    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own gives memory back on a timer
     from stepwatch.cli import main
     main(sys.argv[1:], standalone_mode=False)
     print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
