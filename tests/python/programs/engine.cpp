@@ -1,7 +1,7 @@
 // A user's own library, for ctypes to call.
 #include <stepwatch/record.hpp>
 
-extern "C" void serve_requests() {
+extern "C" void attend() {
   STEPWATCH_SECTION("attention");
   stepwatch::bump("kernels");
 }
@@ -12,5 +12,5 @@ extern "C" void call_back(void (*callback)()) {
 }
 
 extern "C" void attend_often(int calls) {
-  for (int call = 0; call < calls; ++call) serve_requests();
+  for (int call = 0; call < calls; ++call) attend();
 }
