@@ -12,6 +12,8 @@ export CMAKE_CXX_COMPILER_LAUNCHER ?= $(shell command -v ccache)
 export CCACHE_BASEDIR := $(CURDIR)
 # pip and CMake would each choose their own name for the compiler, which ccache tells apart.
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
+# pip does not compile the gigabytes that it installs, so Python must keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 PACKAGE_FILES := CMakeLists.txt pyproject.toml \
   $(shell find bindings cmake include python src -type f -not -name '*.pyc')
