@@ -62,6 +62,7 @@ list(FILTER headers EXCLUDE REGEX "/llama\\.hpp$")
 if(NOT STEPWATCH_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME Headers.CompileAlone COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -w
     -I${PROJECT_SOURCE_DIR}/include -xc++ ${headers})
+  set_tests_properties(Headers.CompileAlone PROPERTIES COST 100)  # the longest, so it goes first
   find_package(Python REQUIRED COMPONENTS Interpreter)
   add_test(NAME Layers.UseOnlyEarlierOnes COMMAND_EXPAND_LISTS COMMAND Python::Interpreter
     ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py $<TARGET_OBJECTS:stepwatch_objects>)

@@ -4,6 +4,7 @@ import inspect
 import shutil
 from pathlib import Path
 
+import pytest
 from support import PYTHON, run
 
 import stepwatch as sw
@@ -38,10 +39,16 @@ def public(names):
     return {name for name in names if not name.startswith("_")}
 
 
-def test_the_generated_stub_passes_strict_mypy(tmp_path):
+@pytest.fixture(scope="module")
+def strict_mypy(tmp_path_factory):
+    """With one cache, since most of a first run goes to torch's annotations."""
+    return PYTHON, "-m", "mypy", "--strict", "--cache-dir", tmp_path_factory.mktemp("mypy")
+
+
+def test_the_generated_stub_passes_strict_mypy(tmp_path, strict_mypy):
     # mypy keeps quiet about an installed stub, in which a bare `dict` would pass unseen.
     shutil.copy(PACKAGE / "_core.pyi", tmp_path / "core.pyi")
-    assert "Success" in run(PYTHON, "-m", "mypy", "--strict", "core.pyi", cwd=tmp_path).stdout
+    assert "Success" in run(*strict_mypy, "core.pyi", cwd=tmp_path).stdout
 
 
 def test_the_stub_has_the_parameters_of_the_calls_that_are_not_nanobinds():
@@ -95,6 +102,6 @@ rate: float = sw.snapshot().steps.tokens_per_s  # type: ignore[assignment]
 """
 
 
-def test_a_typed_job_passes_strict_mypy(tmp_path):
+def test_a_typed_job_passes_strict_mypy(tmp_path, strict_mypy):
     (tmp_path / "job.py").write_text(TYPED_JOB)
-    assert "Success" in run(PYTHON, "-m", "mypy", "--strict", "job.py", cwd=tmp_path).stdout
+    assert "Success" in run(*strict_mypy, "job.py", cwd=tmp_path).stdout
