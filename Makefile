@@ -32,7 +32,7 @@ ARM_PACKAGES := g++-aarch64-linux-gnu googletest qemu-user
 FUZZ_SECONDS ?= 600
 # How far the static analyzer follows each function. Its own default, 225000, takes ten times as long.
 ANALYZER_NODES ?= 10000
-# The tests that reach every binding, and need no browser, compiler or downloaded model.
+# The Python tests that also run under ASan.
 BINDING_TESTS := $(addprefix tests/python/,record format diagnosis compare/test_compare_runs.py bench \
   device/test_timers.py model/test_model.py model/test_throughput.py peaks/test_peaks.py \
   runtime/test_profiler*.py export/test_export*.py export/test_live_view.py auto/test_auto_loop.py \
@@ -98,8 +98,8 @@ sanitize-cpp: .venv/build.stamp
 	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
 
-# Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit. Noting the
-# stack of each allocation is most of ASan's cost here; remove malloc_context_size to study a fault.
+# Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit. To save
+# time, ASan notes no stack for an allocation; remove malloc_context_size to study a fault.
 sanitize-python: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES)
 	$(call build,asan,$(WITH_ASAN))
