@@ -20,7 +20,9 @@ PACKAGE_FILES := CMakeLists.txt pyproject.toml \
 NATIVE_FILES = $(shell find bench bindings examples include src tests \
   -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu')
 LLAMA_FILES := bench/llama.cpp examples/llama/% tests/python/programs/llama_cases.cpp
-TIDY_FILES = $(filter-out $(if $(wildcard $(LLAMA_PREFIX)/include/llama.h),,$(LLAMA_FILES)),$(NATIVE_FILES))
+# The fake GPU needs torch's headers, which the linters do not install.
+TIDY_FILES = $(filter-out tests/python/fake_gpu/% \
+  $(if $(wildcard $(LLAMA_PREFIX)/include/llama.h),,$(LLAMA_FILES)),$(NATIVE_FILES))
 OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
 PYTHON_TEST_PACKAGES := chromium openmpi-bin prometheus tmux

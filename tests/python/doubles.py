@@ -67,3 +67,9 @@ def build_double(source, library):
     options = ["-std=c++20", "-shared", "-fPIC", f"-I{cuda_toolkit() / 'include'}"]
     run("c++", *options, path, f"-Wl,-soname,{library.name}", "-o", library)
     return library
+
+
+def with_fake_gpu():
+    """The environment in which a program can `import fake_gpu`."""
+    folders = [os.environ.get("PYTHONPATH"), str(Path(__file__).resolve().parent)]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
