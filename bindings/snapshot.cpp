@@ -114,6 +114,10 @@ void bind_steps(nb::module_& module) {
       .def_ro("gaps_outside", &StepStats::gaps_outside)
       .def_ro("overlap_s", &StepStats::overlap)
       .def_ro("wall_s", &StepStats::wall)
+      .def_prop_ro(
+          "steady", [](const StepStats& self) { return self.steady.get(); },
+          nb::sig("def steady(self) -> StepStats | None"),
+          "The same of the steady steps alone, which shares are of. None when there are none.")
       .def_prop_ro("communication_s", &StepStats::communication)
       .def_prop_ro("data_wait_s", &StepStats::data_wait);
   for (const detail::RateFigure& figure : detail::kRateFigures) {
@@ -219,6 +223,8 @@ List<Dict<nb::str, Any>> rows_of(const std::vector<detail::BreakdownRow>& rows) 
     nb::dict own;
     own["name"] = row.name;
     own["derived"] = row.derived;
+    own["share"] = row.share;
+    own["weight_s"] = row.weight;
     own["total_s"] = row.total;
     own["self_s"] = row.self;
     own["device_s"] = row.device;
@@ -278,6 +284,7 @@ void bind_snapshot(nb::module_& module) {
       .def_ro("elapsed_s", &Snapshot::elapsed)
       .def_prop_ro(
           "findings", [](const Snapshot& self) { return findings(self); }, nb::rv_policy::move)
+      .def("_tree_note", &detail::breakdown_note)
       .def("_trees", [](const Snapshot& self) { return rows_of(detail::break_down(self)); })
       .def(
           "_repr_html_", [](nb::handle self)->Declared<"str"> {

@@ -58,7 +58,7 @@ struct Rank {
   StepStats steps;
 };
 
-// A section's mean time in a step, over the ranks.
+// A section's mean time in a steady step, over the ranks.
 struct Spread {
   Seconds least{};
   Seconds median{};

@@ -23,6 +23,9 @@ namespace stepwatch {
 struct StreamStats {
   Seconds timed{};  // sections that overlap count once
   Seconds wall{};
+  // The same in the steady steps; zero when `StepStats::steady` is null.
+  Seconds steady_timed{};
+  Seconds steady_wall{};
 
   // Not the same as idle: it includes the work that no section was put round.
   [[nodiscard]] Seconds outside() const noexcept { return timed < wall ? wall - timed : Seconds{}; }

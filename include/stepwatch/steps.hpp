@@ -42,6 +42,12 @@ struct STEPWATCH_API StepStats : Distribution {
   Cost capacity;           // what the devices could have done in them
   Gaps gaps;               // the part of `unattributed` that has a place
   Gaps gaps_outside;       // in no step
+  // Those past the warm-up that did not compile and that stepwatch did not slow. Null when there
+  // are none, or when a file of 0.1.0 does not say which they are.
+  std::shared_ptr<const StepStats> steady;
+
+  // The steps that shares are of.
+  [[nodiscard]] const StepStats& steady_or_all() const noexcept { return steady ? *steady : *this; }
 
   // The time in input sections, such as "data". Absent, not zero, when there is none.
   [[nodiscard]] std::optional<Seconds> data_wait() const;

@@ -32,6 +32,7 @@ void DeviceTotals::merge(const DeviceTotals& later) {
   for (const auto& [path, stats] : later.sections) sections[path].merge(stats);
   merge_by_stream(timed_ns, later.timed_ns);
   in_steps.merge(later.in_steps);
+  in_unsteady_steps.merge(later.in_unsteady_steps);
   if (later.pending) pending = later.pending;
 }
 

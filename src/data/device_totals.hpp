@@ -35,6 +35,7 @@ struct DeviceTotals {
   std::map<PathId, DurationStats> sections;
   std::map<std::string, std::uint64_t> timed_ns;  // by stream
   DeviceSplit in_steps;
+  DeviceSplit in_unsteady_steps;  // a part of that
   std::optional<std::uint64_t>
       pending;  // intervals launched and not yet arrived, when that changed
 

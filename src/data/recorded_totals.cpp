@@ -1,10 +1,12 @@
 #include "data/recorded_totals.hpp"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "data/drops.hpp"
 #include "data/figures.hpp"
+#include "data/steady_totals.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -49,6 +51,24 @@ void add_device_time(Snapshot& snapshot, const RecordedTotals& recorded, const P
     stream.wall += by_steps ? to_seconds(recorded.steps.wall_ns) : elapsed;
   }
   accumulate(snapshot.device_pending, device.pending.value_or(0));
+  const auto steady = snapshot.streams.empty() ? std::nullopt : steady_totals(recorded, paths);
+  if (!steady) return;
+  for (const auto& [label, ns] : steady->device.in_steps.timed_ns) {
+    snapshot.streams[label].steady_timed += to_seconds(ns);
+    snapshot.streams[label].steady_wall += to_seconds(steady->steps.wall_ns);
+  }
+}
+
+void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathList& paths) {
+  steps.merge(recorded.steps.durations);
+  steps.exclude(recorded.steps.excluded);
+  add_gaps(steps.gaps, recorded.steps.sum.gaps, paths);
+  add_gaps(steps.gaps_outside, recorded.steps.outside.gaps, paths);
+  merge(steps.work, recorded.steps.sum.work);
+  add_split(steps.split, recorded.steps.sum.split, recorded.device.in_steps.shares, paths);
+  steps.unattributed += to_seconds(recorded.steps.sum.unattributed_ns);
+  steps.overlap += to_seconds(recorded.steps.sum.overlap_ns);
+  steps.excess += to_seconds(recorded.step_excess_ns);
 }
 
 }  // namespace
@@ -112,15 +132,12 @@ void add_to_snapshot(Snapshot& snapshot, const RecordedTotals& recorded, const P
 }
 
 void add_to_steps(StepStats& steps, const RecordedTotals& recorded, const PathList& paths) {
-  steps.merge(recorded.steps.durations);
-  steps.exclude(recorded.steps.excluded);
-  add_gaps(steps.gaps, recorded.steps.sum.gaps, paths);
-  add_gaps(steps.gaps_outside, recorded.steps.outside.gaps, paths);
-  merge(steps.work, recorded.steps.sum.work);
-  add_split(steps.split, recorded.steps.sum.split, recorded.device.in_steps.shares, paths);
-  steps.unattributed += to_seconds(recorded.steps.sum.unattributed_ns);
-  steps.overlap += to_seconds(recorded.steps.sum.overlap_ns);
-  steps.excess += to_seconds(recorded.step_excess_ns);
+  add_step_sums(steps, recorded, paths);
+  const std::optional<RecordedTotals> own = steady_totals(recorded, paths);
+  if (!own) return;
+  StepStats steady = steps.steady ? *steps.steady : StepStats();
+  add_step_sums(steady, *own, paths);
+  steps.steady = std::make_shared<const StepStats>(std::move(steady));
 }
 
 }  // namespace stepwatch::detail

@@ -4,30 +4,50 @@
 #include <functional>
 #include <utility>
 
+#include "base/units.hpp"
 #include "data/steps/step_rows.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-Seconds children_weight(const BreakdownRow& row) {
+Seconds children_total(const BreakdownRow& row) {
   Seconds sum{};
-  for (const BreakdownRow& child : row.children) sum += child.weight();
+  for (const BreakdownRow& child : row.children)
+    sum += child.total ? *child.total : children_total(child);
   return sum;
 }
 
-BreakdownRow derived_row(std::string name, std::optional<Seconds> total = std::nullopt) {
+template <class Map>
+Map::mapped_type value_or_zero(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
+}
+
+BreakdownRow derived_row(std::string name, std::optional<Seconds> total = std::nullopt,
+                         Seconds weight = {}) {
   BreakdownRow row;
   row.name = std::move(name);
   row.derived = true;
   row.total = total;
+  row.weight = weight;
   return row;
 }
 
-BreakdownRow unattributed_row(Seconds total, const Gaps& gaps) {
-  BreakdownRow row = derived_row("unattributed", total);
-  for (const auto& [place, time] : gaps) row.children.push_back(derived_row(place, time));
-  std::ranges::stable_sort(row.children, std::greater(), &BreakdownRow::weight);
-  return row;
+void sort_children(BreakdownRow& row) {
+  std::ranges::stable_sort(row.children, std::greater(), [](const BreakdownRow& child) {
+    return std::pair(child.weight, child.total);
+  });
+}
+
+void add_gap_rows(BreakdownRow& unattributed, const Gaps& totals, const Gaps& weights) {
+  for (const auto& [place, time] : totals)
+    unattributed.children.push_back(derived_row(place, time, value_or_zero(weights, place)));
+  sort_children(unattributed);
+}
+
+void set_shares(BreakdownRow& row, Seconds whole) {
+  if (row.total && whole > Seconds{}) row.share = row.weight / whole;
+  for (BreakdownRow& child : row.children) set_shares(child, whole);
 }
 
 // Paths must come in order, so that the row to extend is always the last.
@@ -42,7 +62,7 @@ BreakdownRow& row_at(BreakdownRow& root, const Path& path) {
 }
 
 void fill(BreakdownRow& row, const Timing& timing) {
-  row.total = timing.total();
+  row.total = row.weight = timing.total();
   row.self = timing.self();
   row.calls = timing.count();
   row.samples = &timing;
@@ -50,9 +70,11 @@ void fill(BreakdownRow& row, const Timing& timing) {
 
 void arrange(BreakdownRow& row) {
   for (BreakdownRow& child : row.children) arrange(child);
-  std::ranges::stable_sort(row.children, std::greater(), &BreakdownRow::weight);
-  if (row.total && !row.self && !row.derived) {
-    row.self = std::max(*row.total - children_weight(row), Seconds{});
+  sort_children(row);
+  if (!row.total) {
+    for (const BreakdownRow& child : row.children) row.weight += child.weight;
+  } else if (!row.self && !row.derived) {
+    row.self = std::max(*row.total - children_total(row), Seconds{});
   }
 }
 
@@ -68,13 +90,14 @@ BreakdownRow group(std::string name, const Snapshot& snapshot, Pick pick) {
     if (has_device) row_at(root, path).device = stats.device.total();
   }
   arrange(root);
-  root.total = children_weight(root);
+  root.total = root.weight;
   return root;
 }
 
 BreakdownRow inside_steps(const Snapshot& snapshot) {
   const StepStats& steps = snapshot.steps;
-  BreakdownRow root = derived_row("step");
+  const StepStats& steady = steps.steady_or_all();
+  BreakdownRow root = derived_row("step", steps.total(), steady.total());
   for (const auto& [path, share] : steps.split) {
     BreakdownRow& row = row_at(root, path);
     const SectionStats* stats = snapshot.find(path);
@@ -82,15 +105,17 @@ BreakdownRow inside_steps(const Snapshot& snapshot) {
     row.samples = own;
     row.device = share.device;
     row.total = share.time;
+    row.weight = value_or_zero(steady.split, path).time;
     row.calls = share.calls;
     const bool whole = own != nullptr && own->count() == share.calls &&
                        std::chrono::abs(own->total() - share.time) <= share.time * 1e-6;
     if (whole) row.self = own->self();
   }
   arrange(root);
-  root.children.push_back(unattributed_row(steps.unattributed, steps.gaps));
-  if (steps.overlap > Seconds{}) root.children.push_back(derived_row("overlap", -steps.overlap));
-  root.total = steps.total();
+  root.children.push_back(derived_row("unattributed", steps.unattributed, steady.unattributed));
+  add_gap_rows(root.children.back(), steps.gaps, steady.gaps);
+  if (steps.overlap > Seconds{})
+    root.children.push_back(derived_row("overlap", -steps.overlap, Seconds{} - steady.overlap));
   root.calls = steps.count();
   root.samples = &steps;
   return root;
@@ -114,20 +139,20 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
       if (stats.device.count() > 0 && timing.count() == stats.count())
         row.device = stats.device.total();
     } else {
-      row.total = std::max(timing.total() - inside.time, Seconds{});
+      row.total = row.weight = std::max(timing.total() - inside.time, Seconds{});
       row.calls = timing.count() - inside.calls;
     }
   }
   arrange(root);
-  if (const Gaps& gaps = snapshot.steps.gaps_outside; !gaps.empty())
-    root.children.push_back(unattributed_row(total_of(gaps), gaps));
-  root.total = children_weight(root);
+  if (const Gaps& gaps = snapshot.steps.gaps_outside; !gaps.empty()) {
+    root.children.push_back(derived_row("unattributed", total_of(gaps), total_of(gaps)));
+    add_gap_rows(root.children.back(), gaps, gaps);
+  }
+  root.total = root.weight = children_total(root);
   return root;
 }
 
 }  // namespace
-
-Seconds BreakdownRow::weight() const { return total ? *total : children_weight(*this); }
 
 std::vector<BreakdownRow> break_down(const Snapshot& snapshot) {
   std::vector<BreakdownRow> roots;
@@ -140,7 +165,15 @@ std::vector<BreakdownRow> break_down(const Snapshot& snapshot) {
     roots.push_back(group("other processes", snapshot, &SectionStats::other_processes));
   }
   std::erase_if(roots, [](const BreakdownRow& root) { return root.children.empty(); });
+  for (BreakdownRow& root : roots) set_shares(root, root.weight);
   return roots;
+}
+
+std::string breakdown_note(const Snapshot& snapshot) {
+  const StepStats& steps = snapshot.steps;
+  if (steps.steady_or_all().count() == steps.count()) return "";
+  return "Shares are of the " + counted(steps.steady->count(), "steady step") +
+         ", and the other columns of all " + format_count(steps.count()) + ".";
 }
 
 }  // namespace stepwatch::detail

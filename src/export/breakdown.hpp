@@ -14,18 +14,22 @@ struct BreakdownRow {
   bool derived = false;  // worked out, as "unattributed" is, and not a section
   // Absent for a section that is still open and only has finished children.
   std::optional<Seconds> total;
+  // The time that its share is of: under "step", that in the steady steps. Without a total, that of
+  // its children.
+  Seconds weight{};
+  std::optional<double> share;  // of the root
   std::optional<Seconds> self;
   std::optional<std::uint64_t> calls;
   std::optional<Seconds> device;
   const Distribution* samples = nullptr;  // for percentiles, where they describe this row
-  std::vector<BreakdownRow> children;     // longest first
-
-  // The total, or else that of the children.
-  [[nodiscard]] Seconds weight() const;
+  std::vector<BreakdownRow> children;     // the largest share first
 };
 
 // The roots are "step", "outside steps", "other threads" and "other processes"; or, with no steps,
 // "all sections". Empty ones are left out. The rows point into `snapshot`.
 STEPWATCH_API std::vector<BreakdownRow> break_down(const Snapshot& snapshot);
+
+// Which steps the columns under "step" are of. Empty when they are all of the same.
+STEPWATCH_API std::string breakdown_note(const Snapshot& snapshot);
 
 }  // namespace stepwatch::detail

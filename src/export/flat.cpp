@@ -34,6 +34,13 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   add_rates(flat, "step/", steps.rates());
   for (const detail::WorkField& field : detail::kWorkFields)
     add(field.key, steps.work.*field.member);
+  if (!steps.steady) return;
+  const StepStats& steady = *steps.steady;
+  add("steady_count", static_cast<double>(steady.count()));
+  add_time("steady_mean_s", steady.mean());
+  if (steady.total() <= Seconds{}) return;
+  for (const auto& [path, share] : steady.split)
+    flat["share" + joined(path)] = share.time / steady.total();
 }
 
 void add_requests(std::map<std::string, double>& flat, const RequestStats& requests) {

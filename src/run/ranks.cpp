@@ -34,11 +34,11 @@ void find_spread(Run& run) {
   if (stepping.size() < 2) return;
   for (const auto& entry : run.snapshot.steps.split) {
     auto means = to_vector(stepping, [&](const Rank* rank) {
-      const auto own = rank->steps.split.find(entry.first);
-      const Seconds time = own == rank->steps.split.end()
-                               ? Seconds{}
-                               : own->second.device.value_or(own->second.time);
-      return std::pair(time / static_cast<double>(rank->steps.count()), -rank->rank);
+      const StepStats& steps = rank->steps.steady_or_all();
+      const auto own = steps.split.find(entry.first);
+      const Seconds time =
+          own == steps.split.end() ? Seconds{} : own->second.device.value_or(own->second.time);
+      return std::pair(time / static_cast<double>(steps.count()), -rank->rank);
     });
     std::ranges::sort(means);
     run.spread[entry.first] = {

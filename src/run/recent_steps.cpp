@@ -48,16 +48,24 @@ void take_away(std::map<Key, Sum>& sums, const std::map<Key, Sum>& earlier) {
 }  // namespace
 
 RecentSums RecentSteps::update(const Run& run) {
-  RecentSums now{
-      .all = sums_of(run.snapshot.steps), .split = run.snapshot.steps.split, .ranks = {}};
-  for (const Rank& rank : run.ranks) now.ranks[rank.rank] = sums_of(rank.steps);
+  const StepStats& steps = run.snapshot.steps.steady_or_all();
+  RecentSums now{.all = sums_of(steps),
+                 .split = steps.split,
+                 .ranks = {},
+                 .is_steady = run.snapshot.steps.steady != nullptr};
+  for (const Rank& rank : run.ranks) {
+    const bool is_behind = now.is_steady && !rank.steps.steady;
+    now.ranks[rank.rank] = is_behind ? StepSums() : sums_of(rank.steps.steady_or_all());
+  }
   const std::uint64_t count = now.all.count;
-  if (!readings_.empty() && count < readings_.back().all.count) readings_.clear();
+  if (!readings_.empty() &&
+      (count < readings_.back().all.count || now.is_steady != readings_.back().is_steady))
+    readings_.clear();
   if (readings_.empty() || count > readings_.back().all.count) {
     if (readings_.size() == kMostKeptReadings) readings_.pop_back();
     readings_.push_back(now);
   }
-  // The warm-up is no window, and is left behind as soon as it can be.
+  // In the warm-up there is no window yet.
   const std::uint64_t window = std::max<std::uint64_t>(run.snapshot.throughput.window.steps, 1);
   while (readings_.size() > 2 && count - readings_[1].all.count >= window) readings_.pop_front();
   if (readings_.size() == 1) return now;

@@ -21,6 +21,7 @@ struct RecentSums {
   StepSums all;
   std::map<Path, StepShare> split;
   std::map<int, StepSums> ranks;
+  bool is_steady = false;  // only steady steps are in it, as soon as the run has any
 };
 
 class RecentSteps {

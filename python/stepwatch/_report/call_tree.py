@@ -10,7 +10,7 @@ from stepwatch._report import text
 from stepwatch._report.palette import NEUTRAL, Palette
 
 _Node = dict[str, Any]
-_FIGURES = ("total_s", "self_s", "device_s", "calls", "p50_s", "p99_s")
+_FIGURES = ("share", "total_s", "self_s", "device_s", "calls", "p50_s", "p99_s")
 
 
 def call_trees(snapshot: Snapshot, palette: Palette, most: int) -> dict[str, Any]:
@@ -19,6 +19,7 @@ def call_trees(snapshot: Snapshot, palette: Palette, most: int) -> dict[str, Any
     kept = _heaviest(roots, most)
     return {
         "trees": [list(_rows(root, kept, palette)) for root in roots],
+        "note": snapshot._tree_note(),
         "has_device": any(root["device_weight"] for root in roots),
         "cap": text.cap_note(len(kept), nodes, "rows: the longest"),
     }
@@ -28,9 +29,9 @@ def _weigh(node: _Node) -> int:
     """Give a width to the nodes that have no time of their own, and count the nodes."""
     children = node["children"]
     nodes = 1 + sum(_weigh(child) for child in children)
-    for weight, time in (("host_weight", "total_s"), ("device_weight", "device_s")):
-        inside = sum(child[weight] for child in children)
-        node[weight] = inside if node[time] is None else max(node[time], 0)
+    node["host_weight"] = max(node["weight_s"], 0)
+    inside = sum(child["device_weight"] for child in children)
+    node["device_weight"] = inside if node["device_s"] is None else node["device_s"]
     return nodes
 
 
@@ -55,7 +56,6 @@ def _rows(root: _Node, kept: set[int], palette: Palette) -> Iterator[_Node]:
     def visit(node: _Node, parent: int | None, depth: int, colour: str) -> Iterator[_Node]:
         place = next(places)
         children = [child for child in node["children"] if id(child) in kept]
-        known = node["total_s"] is not None and root["total_s"]
         yield {
             "name": text.label(node["name"]),
             "parent": parent,
@@ -63,7 +63,6 @@ def _rows(root: _Node, kept: set[int], palette: Palette) -> Iterator[_Node]:
             "colour": colour,
             "derived": node["derived"],
             "leaf": not children,
-            "share": node["total_s"] / root["total_s"] if known else None,
             **{key: node[key] for key in (*_FIGURES, "host_weight", "device_weight")},
         }
         for child in children:

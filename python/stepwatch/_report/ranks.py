@@ -4,7 +4,7 @@ import heapq
 import math
 from typing import Any
 
-from stepwatch._core import Finding, Process, Rank, Run
+from stepwatch._core import Finding, Process, Rank, Run, StepStats
 from stepwatch._report import text
 
 _MOST_READ = 3
@@ -50,7 +50,7 @@ def rank_map(run: Run) -> dict[str, Any] | None:
     groups = [ranks[at : at + width] for at in range(0, len(ranks), width)]
     cells: list[list[tuple[int, float] | None]] = [[] for _ in paths]
     for group in groups:
-        splits = [(rank.rank, rank.steps.count, _split(rank)) for rank in group]
+        splits = [(rank.rank, _steady(rank.steps).count, _split(rank)) for rank in group]
         for row, path in zip(cells, paths, strict=True):
             means = [(rank, split[path] / steps) for rank, steps, split in splits if path in split]
             row.append(_farthest(means, spread[path].median_s))
@@ -60,14 +60,19 @@ def rank_map(run: Run) -> dict[str, Any] | None:
         "columns": [[group[0].rank, group[-1].rank] for group in groups],
         "cells": cells,
         "width": width,
-        "step_s": run.snapshot.steps.mean_s,
+        "step_s": _steady(run.snapshot.steps).mean_s,
         "cap": text.cap_note(len(paths), len(spread), "sections: the longest"),
     }
 
 
 def _split(rank: Rank) -> dict[tuple[str, ...], float]:
     """Device time where there is some, as in the run's spread."""
-    return rank.steps.split | rank.steps.device_split
+    steps = _steady(rank.steps)
+    return steps.split | steps.device_split
+
+
+def _steady(steps: StepStats) -> StepStats:
+    return steps.steady or steps
 
 
 def _farthest(means: list[tuple[int, float]], median_s: float) -> tuple[int, float] | None:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory>
 #include <set>
 #include <utility>
 #include <vector>
@@ -219,8 +220,18 @@ RatedProcess::RatedProcess(const RecordedTotals& recorded, const PathList& paths
           .end_ns = recorded.steps.end_ns,
           .wall_ns = recorded.steps.wall_ns,
           .work = recorded.steps.sum.work},
+      steady(recorded.rate_windows.run),
       rate_windows(recorded.rate_windows) {
   for (const auto& [path, totals] : recorded.metered) metered[names_of(paths, path)].merge(totals);
+}
+
+void add_steady_wall(StepStats& steps, const Rates& rates) {
+  if (!steps.steady) return;
+  StepStats steady = *steps.steady;
+  steady.wall += rates.wall;
+  accumulate(steady.capacity.flops, rates.capacity.flops);
+  accumulate(steady.capacity.bytes, rates.capacity.bytes);
+  steps.steady = std::make_shared<const StepStats>(std::move(steady));
 }
 
 void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
@@ -228,6 +239,9 @@ void set_rates(Snapshot& snapshot, std::span<const RatedProcess> processes) {
   const Rates all = sum_rates(all_steps(every), Overlap::as_timed);
   snapshot.steps.wall = all.wall;
   snapshot.steps.capacity = all.capacity;
+  const ProcessRanges steady =
+      ranges_of(every, [](const RatedProcess& one) -> auto& { return one.steady; });
+  add_steady_wall(snapshot.steps, sum_rates(steady, Overlap::as_timed));
 
   const Processes latest = latest_of(every);
   snapshot.throughput = {

@@ -17,6 +17,7 @@ struct RatedProcess {
 
   std::optional<ProcessBasis> basis;
   StepRange all;
+  StepRange steady;  // of those; `rate_windows` may reach back before a reset
   RateWindows rate_windows;
   FlopsNote flops_note;
   std::map<Path, MeteredTotals> metered;
@@ -24,6 +25,9 @@ struct RatedProcess {
 };
 
 std::optional<Bound> bound_of(std::optional<double> mfu, std::optional<double> mbu);
+
+// Adds the wall time and capacity of `rates` to the steady ones among `steps`, if there are any.
+void add_steady_wall(StepStats& steps, const Rates& rates);
 
 // Sets the steps' wall time and capacity, the throughput, and the rates of metered sections.
 // Processes that step side by side share their wall time; those that take turns do not.

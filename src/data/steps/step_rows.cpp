@@ -52,7 +52,20 @@ void StepRow::merge(const StepRow& later) {
   detail::merge(work, later.work);
 }
 
+void StepSubtotal::add(const StepRow& row, std::uint64_t own_wall_ns) {
+  durations.add(row.total_ns, 0);
+  sum.merge(row);
+  accumulate(wall_ns, own_wall_ns);
+}
+
+void StepSubtotal::merge(const StepSubtotal& later) {
+  durations.merge(later.durations);
+  sum.merge(later.sum);
+  accumulate(wall_ns, later.wall_ns);
+}
+
 void StepTotals::merge(const StepTotals& later) {
+  unsteady.merge(later.unsteady);
   durations.merge(later.durations);
   excluded.merge(later.excluded);
   outside.merge(later.outside);

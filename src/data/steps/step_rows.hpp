@@ -74,6 +74,16 @@ struct OutsideSteps {
   void merge(const OutsideSteps& other);
 };
 
+// Some of the steps of a `StepTotals`.
+struct StepSubtotal {
+  DurationStats durations;
+  StepRow sum;  // without device time
+  std::uint64_t wall_ns = 0;
+
+  void add(const StepRow& row, std::uint64_t own_wall_ns);
+  void merge(const StepSubtotal& later);
+};
+
 struct StepTotals {
   DurationStats durations;
   DurationStats excluded;  // of the durations
@@ -81,6 +91,7 @@ struct StepTotals {
   StepRow sum;
   std::uint64_t wall_ns = 0;  // covered by at least one step
   std::uint64_t end_ns = 0;
+  StepSubtotal unsteady;  // they are few, so this costs less than a sum of the steady ones
 
   void merge(const StepTotals& later);
 };

@@ -182,8 +182,8 @@ Violation check_balance(const std::map<std::string, Imbalance>& unbalanced) {
 Seconds busiest_in_steps(const Snapshot& snapshot) {
   // A device runs behind its host, so the last steps' work may fall after them.
   constexpr double kStepsInFlight = 2;
-  const StepStats& steps = snapshot.steps;
-  const double finished = 1 - (kStepsInFlight / static_cast<double>(steps.count()));
+  const StepStats& steps = snapshot.steps.steady_or_all();
+  const double finished = 1 - (kStepsInFlight / static_cast<double>(snapshot.steps.count()));
   Seconds busiest = steps.total() - steps.unattributed + steps.excess;
   for (const auto& [label, stream] : snapshot.streams) {
     if (stream.wall > Seconds{} && stream.timed * finished > stream.wall)
@@ -193,13 +193,13 @@ Seconds busiest_in_steps(const Snapshot& snapshot) {
 }
 
 std::optional<double> overhead_in_steps(const Snapshot& snapshot) {
+  const StepStats& steps = snapshot.steps.steady_or_all();
   double calls = 0;
   double calls_in_steps = 0;
   for (const auto& [path, stats] : snapshot.sections) calls += static_cast<double>(stats.count());
-  for (const auto& [path, share] : snapshot.steps.split)
-    calls_in_steps += static_cast<double>(share.calls);
+  for (const auto& [path, share] : steps.split) calls_in_steps += static_cast<double>(share.calls);
   if (!snapshot.own_cost || calls == 0) return std::nullopt;
-  return *snapshot.own_cost * (calls_in_steps / calls) / snapshot.steps.total();
+  return *snapshot.own_cost * (calls_in_steps / calls) / steps.total();
 }
 
 }  // namespace
@@ -214,12 +214,12 @@ Verdicts check_steps(const Snapshot& snapshot) {
   Verdicts verdicts;
   for (const FindingType& type : {kFindings.steps_uncovered, kFindings.overhead})
     verdicts.checks[type.kind.name] = Outcome::not_applicable;
-  const StepStats& steps = snapshot.steps;
+  const StepStats& steps = snapshot.steps.steady_or_all();
   if (steps.split.empty() || steps.total() <= Seconds{}) return verdicts;
   check_coverage(
       verdicts,
       {.parts = "Sections",
-       .span = "the steps",
+       .span = steps.count() < snapshot.steps.count() ? "the steady steps" : "the steps",
        .whole = steps.total(),
        .covered = steps.total() - steps.unattributed + total_of(steps.gaps) + steps.excess,
        .busiest = busiest_in_steps(snapshot),

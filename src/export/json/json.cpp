@@ -79,7 +79,7 @@ void write_inference(JsonWriter& json, const Snapshot& snapshot) {
   });
 }
 
-void write_steps(JsonWriter& json, const StepStats& steps) {
+void write_step_sums(JsonWriter& json, const StepStats& steps) {
   const auto if_stepped = [&](Seconds time) {
     return steps.count() > 0 ? std::optional(time) : std::nullopt;
   };
@@ -104,6 +104,12 @@ void write_steps(JsonWriter& json, const StepStats& steps) {
     json.field("total_s", entry.second.time);
     json.field("device_s", entry.second.device);
   });
+}
+
+void write_steps(JsonWriter& json, const StepStats& steps) {
+  write_step_sums(json, steps);
+  json.object_or_null("steady", steps.steady.get(),
+                      [&](const StepStats& steady) { write_step_sums(json, steady); });
 }
 
 void write_ranks(JsonWriter& json, const Run& run) {

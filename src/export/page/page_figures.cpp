@@ -9,7 +9,8 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr TableStyle kPageStyle{.width = ~0U};
-constexpr Figure kMedianStep{"p50_s", "median step", Unit::kSeconds, "Of all steps."};
+constexpr Figure kMedianStep{"p50_s", "median step", Unit::kSeconds,
+                             "Of the steady steps, if any."};
 constexpr Figure kProfiledTime{"total_s", "profiled", Unit::kSeconds, "The profile's time."};
 
 struct Tile : FigureValue {
@@ -44,7 +45,9 @@ Tiles tiles_of(const Snapshot& snapshot) {
   if (steps.count() > 0) {
     const ThroughputStats& stats = snapshot.throughput;
     const bool is_steady = stats.run.steps > 0 && stats.warmup.steps > 0;
-    tiles.add(kMedianStep, steps.percentile(50), beside_median(steps));
+    const StepStats& steady = steps.steady_or_all();
+    tiles.add(kMedianStep, steady.percentile(50),
+              beside_median(steady) + (steady.count() < steps.count() ? ", after warm-up" : ""));
     tiles.add(is_steady ? stats.run : steps.rates(), is_steady ? "after warm-up" : "all steps",
               stats.basis);
   } else if (const std::optional<Profile>& profile = snapshot.profile) {
@@ -163,6 +166,7 @@ std::string page_figures(const Run& run) {
   json.object([&] {
     write_snapshot_figures(json, run.snapshot, tiles);
     json.field("steps", run.headline.steps);
+    json.field("rank_note", rank_note(run));
     json.key("goodput").objects(parts,
                                 [&](const FigureValue& part) { write_measured(json, part); });
     write_tables(json, "rank_tables",

@@ -6,6 +6,7 @@
 
 #include "base/lists.hpp"
 #include "base/output_file.hpp"
+#include "base/sums.hpp"
 #include "data/finding_catalogue.hpp"
 #include "export/spelling.hpp"
 #include "run/ranks.hpp"
@@ -105,6 +106,10 @@ void add_section_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t m
       set.counter(
           {"step_section_seconds_total", "The stepping threads' time in a section, in steps."},
           share->second.time, labels);
+    }
+    if (const auto& steady = snapshot.steps.steady; steady && steady->split.contains(path)) {
+      set.gauge({"step_section_ratio", "A section's share of the steady steps."},
+                ratio(steady->split.at(path).time.count(), steady->total().count()), labels);
     }
     const SectionStats* stats = snapshot.find(path);
     if (stats == nullptr) continue;

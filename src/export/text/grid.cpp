@@ -182,8 +182,15 @@ std::string Grid::render(const TableStyle& style) const {
   return text;
 }
 
-std::string Grid::paragraph(const TableStyle& style) const {
-  return rows_.empty() ? "" : "\n" + render(style);
+std::string Grid::paragraph(const TableStyle& style, std::string_view note) const {
+  if (rows_.empty()) return "";
+  std::string text = "\n";
+  if (!note.empty()) {
+    std::string lines = wrapped(note, style.width);
+    lines.pop_back();
+    text += inked(lines, Ink::faint, style) + "\n";
+  }
+  return text + render(style);
 }
 
 }  // namespace stepwatch::detail

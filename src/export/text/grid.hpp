@@ -51,8 +51,8 @@ class Grid {
   void add_row(std::vector<std::string> cells, Ink ink = Ink::plain, const char* help = "");
   // A column with nothing under its heading is left out.
   [[nodiscard]] std::string render(const TableStyle& style) const;
-  // The same after an empty line; or nothing, if it has no rows.
-  [[nodiscard]] std::string paragraph(const TableStyle& style) const;
+  // The same after an empty line and any `note`; or nothing, if it has no rows.
+  [[nodiscard]] std::string paragraph(const TableStyle& style, std::string_view note = "") const;
 
   [[nodiscard]] const std::vector<Column>& columns() const { return columns_; }
   [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }

@@ -18,14 +18,15 @@ std::string phrases(const std::vector<FigureValue>& figures, const TableStyle& s
 }
 
 std::string input_figures(const Snapshot& snapshot, const TableStyle& style) {
-  const StepStats& steps = snapshot.steps;
-  const Work& work = steps.work;
+  const Work& work = snapshot.steps.work;
   std::string text;
   if (work.tokens && work.padded_tokens && *work.padded_tokens > *work.tokens)
     text += ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
-  if (const auto wait = steps.data_wait()) {
-    return text + ", data wait " +
-           format_time(*wait / static_cast<double>(steps.count()), style.unicode) + " a step";
+  if (snapshot.steps.data_wait()) {
+    const StepStats& steps = snapshot.steps.steady_or_all();
+    const Seconds wait = steps.data_wait().value_or(Seconds{}) / static_cast<double>(steps.count());
+    return text + ", data wait " + format_time(wait, style.unicode) +
+           (steps.count() < snapshot.steps.count() ? " a steady step" : " a step");
   }
   return snapshot.profile ? text : text + ", data wait not measured";
 }

@@ -14,12 +14,13 @@ namespace {
 constexpr std::size_t kMostRankRows = 8;
 constexpr std::size_t kMostSpreadRows = 12;
 
-Seconds in_a_step(const Rank& rank, Seconds total) {
-  return total / static_cast<double>(rank.steps.count());
+Seconds in_a_step(const StepStats& steps, Seconds total) {
+  return total / static_cast<double>(steps.count());
 }
 
 Seconds busy_time(const Rank* rank) {
-  return in_a_step(*rank, rank->steps.total() - rank->steps.communication().value_or(Seconds{}));
+  const StepStats& steps = rank->steps.steady_or_all();
+  return in_a_step(steps, steps.total() - steps.communication().value_or(Seconds{}));
 }
 
 }  // namespace
@@ -47,22 +48,28 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
   for (const Rank* rank : ranks) {
     if (left_out > 0 && rank == ranks[kMostRankRows - 2])
       grid.add_row({format_count(left_out) + " more"}, Ink::faint);
-    const StepStats& steps = rank->steps;
+    const StepStats& steps = rank->steps.steady_or_all();
     const std::optional<Seconds> wait = steps.communication();
     grid.add_row(row_with_rates(
         {std::to_string(rank->rank), run.processes[rank->attempts.back()].host,
-         format_count(steps.count()), time_cell(steps.percentile(50), style),
+         format_count(rank->steps.count()), time_cell(steps.percentile(50), style),
          time_cell(steps.percentile(99), style), wait ? time_cell(busy_time(rank), style) : "",
-         wait ? time_cell(in_a_step(*rank, *wait), style) : ""},
+         wait ? time_cell(in_a_step(steps, *wait), style) : ""},
         steps.rates(), {rank->workers.empty() ? "" : format_count(rank->workers.size())},
         Figures::summary));
   }
   return grid;
 }
 
+std::string rank_note(const Run& run) {
+  const StepStats& steps = run.snapshot.steps;
+  const bool is_part = steps.steady_or_all().count() < steps.count();
+  return is_part ? "The ranks' times and rates are of their steady steps." : "";
+}
+
 Grid spread_grid(const Run& run, const TableStyle& style) {
   std::vector<const std::pair<const Path, Spread>*> rows;
-  const Seconds least = run.snapshot.steps.mean().value_or(Seconds{}) / 200;
+  const Seconds least = run.snapshot.steps.steady_or_all().mean().value_or(Seconds{}) / 200;
   for (const auto& entry : run.spread) {
     if (entry.second.most >= least) rows.push_back(&entry);
   }

@@ -70,7 +70,7 @@ std::string format_report(const Run& run, const TableStyle& style) {
   text += detail::format_figures(run.snapshot, detail::format_headline(run, style), style);
   if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
   text += detail::format_layers(run.snapshot, style);
-  text += detail::rank_grid(run, style).paragraph(style);
+  text += detail::rank_grid(run, style).paragraph(style, detail::rank_note(run));
   text += detail::spread_grid(run, style).paragraph(style);
   text += detail::format_goodput(run, style);
   text += open_sections(run, style);

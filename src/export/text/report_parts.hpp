@@ -71,6 +71,8 @@ std::string flops_note_text(const FlopsNote& note, bool unicode);
 // With many ranks, only those that are busiest and least busy are listed.
 Grid rank_grid(const Run& run, const TableStyle& style);
 Grid spread_grid(const Run& run, const TableStyle& style);
+// Which steps those two are of. Empty when it is all of them.
+std::string rank_note(const Run& run);
 
 // They add up to the wall time. None without steps.
 std::vector<FigureValue> goodput_parts(const Run& run);

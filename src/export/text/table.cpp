@@ -24,12 +24,13 @@ class SectionTable {
 
   void add_tree(const BreakdownRow& root) {
     if (!grid_.rows().empty()) grid_.add_row({});
-    whole_ = root.weight();
     add_row(root, "", true);
     add_children(root, "");
   }
 
-  [[nodiscard]] std::string paragraph() const { return grid_.paragraph(style_); }
+  [[nodiscard]] std::string paragraph(const std::string& note) const {
+    return grid_.paragraph(style_, note);
+  }
 
  private:
   void add_children(const BreakdownRow& parent, const std::string& indent) {
@@ -49,14 +50,12 @@ class SectionTable {
     const auto percentile = [&](double percent) {
       return time(row.samples != nullptr ? row.samples->percentile(percent) : std::nullopt);
     };
-    const bool has_share = row.total && whole_ > Seconds{};
-    const double share = has_share ? *row.total / whole_ : 0;
     std::optional<Seconds> mean;
     if (row.total && row.calls && *row.calls > 0)
       mean = *row.total / static_cast<double>(*row.calls);
     grid_.add_row(
-        {indent + shown_name(row.name, style_), has_share ? format_percent(share) : absent,
-         root ? "" : bar(share, style_.unicode), time(row.total),
+        {indent + shown_name(row.name, style_), row.share ? format_percent(*row.share) : absent,
+         root ? "" : bar(row.share.value_or(0), style_.unicode), time(row.total),
          row.device ? time(row.device) : "", time(row.self),
          row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50), percentile(99),
          percentile(100)},
@@ -79,18 +78,21 @@ class SectionTable {
               {.heading = "p50"},
               {.heading = "p99", .drop_order = 5},
               {.heading = "max", .drop_order = 2}}};
-  Seconds whole_{};
 };
 
 std::string stream_lines(const Snapshot& snapshot, const TableStyle& style) {
   std::string text;
-  for (const auto& [label, stream] : snapshot.streams) {
-    const auto part = [&, wall = stream.wall](Seconds time, const char* where) {
+  for (const auto& [label, whole] : snapshot.streams) {
+    const bool is_steady = whole.steady_wall > Seconds{} && whole.steady_wall < whole.wall;
+    const StreamStats stream =
+        is_steady ? StreamStats{.timed = whole.steady_timed, .wall = whole.steady_wall} : whole;
+    const auto part = [&](Seconds time, const char* where) {
       return format_time(time, style.unicode) + where +
-             (wall > Seconds{} ? " (" + format_percent(time / wall) + ")" : "");
+             (stream.wall > Seconds{} ? " (" + format_percent(time / stream.wall) + ")" : "");
     };
-    text += wrapped(printable(label, !style.unicode) + ": " + part(stream.timed, " in timed work") +
-                        ", " + part(stream.outside(), " outside timed work"),
+    text += wrapped(printable(label, !style.unicode) + (is_steady ? ", in steady steps: " : ": ") +
+                        part(stream.timed, " in timed work") + ", " +
+                        part(stream.outside(), " outside timed work"),
                     style.width);
   }
   return text;
@@ -158,7 +160,7 @@ std::string format_figures(const Snapshot& snapshot, std::string_view headline,
   std::string text(headline);
   SectionTable table(style);
   for (const BreakdownRow& root : break_down(snapshot)) table.add_tree(root);
-  text += table.paragraph();
+  text += table.paragraph(breakdown_note(snapshot));
   if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
   text += format_rates(snapshot, style);
   if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);

@@ -29,10 +29,11 @@ class RecentSplit {
   [[nodiscard]] std::size_t sections() const { return by_importance_.size(); }
 
   [[nodiscard]] ScreenLines operator()(std::size_t rows) const {
-    const StepStats& whole = job_.run.snapshot.steps;
-
     const std::size_t shown = std::min(sections(), rows - 2);
-    std::string heading = (is_whole() ? "all " : "last ") + counted(steps_of_one(), "step");
+    const bool is_part = is_whole() && whole().count() < job_.run.snapshot.steps.count();
+    std::string heading = is_part
+                              ? counted(steps_of_one(), "steady step")
+                              : (is_whole() ? "all " : "last ") + counted(steps_of_one(), "step");
     if (shown < sections()) heading += ", top " + format_count(shown);
     Grid grid({{.heading = heading, .left = true},
                {.heading = "share"},
@@ -42,14 +43,13 @@ class RecentSplit {
                {.heading = "whole run", .drop_order = 1, .ink = Ink::faint}});
     add_children({}, shown, grid);
     grid.add_row(cells("unattributed", {.time = job_.recent.all.unattributed, .device = {}},
-                       whole.unattributed));
+                       whole().unattributed));
     return lines_of(grid.render(style_));
   }
 
  private:
-  [[nodiscard]] bool is_whole() const {
-    return job_.recent.all.count == job_.run.snapshot.steps.count();
-  }
+  [[nodiscard]] const StepStats& whole() const { return job_.run.snapshot.steps.steady_or_all(); }
+  [[nodiscard]] bool is_whole() const { return job_.recent.all.count == whole().count(); }
 
   // Of one rank; or, without ranks, of one of the processes that step side by side.
   [[nodiscard]] std::uint64_t steps_of_one() const {
@@ -64,7 +64,7 @@ class RecentSplit {
       const Path& path = by_importance_[at];
       if (path.size() != parent.size() + 1 || !is_inside(path, parent)) continue;
       grid.add_row(cells(std::string(2 * parent.size(), ' ') + shown_name(path.back(), style_),
-                         job_.recent.split.at(path), job_.run.snapshot.steps.split.at(path).time));
+                         job_.recent.split.at(path), whole().split.at(path).time));
       add_children(path, shown, grid);
     }
   }
@@ -82,7 +82,7 @@ class RecentSplit {
             bar(share, style_.unicode),
             each(recent.time, all.count),
             recent.device ? each(*recent.device, all.count) : "",
-            is_whole() ? "" : each(in_whole_run, job_.run.snapshot.steps.count())};
+            is_whole() ? "" : each(in_whole_run, whole().count())};
   }
 
   const JobStatus& job_;

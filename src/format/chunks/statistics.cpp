@@ -56,6 +56,12 @@ void profiler_fields(auto& io, auto& notes) {
   io(notes.dropped, notes.own_cost_ns);
 }
 
+void unsteady_fields(auto& io, auto& steps, auto& device) {
+  io(steps.durations, steps.sum, steps.wall_ns, device.shares);
+  io.map(device.timed_ns, [&](auto& stream, auto& ns) { io(stream, ns); });
+  io.tail(steps.sum);
+}
+
 constexpr auto kStatisticsFields = [](auto& io, auto& recorded, auto& group_moves, auto& dropped) {
   section_fields(io, recorded, group_moves);
   io.map(recorded.counters, [&](auto& name, auto& value) {
@@ -76,6 +82,8 @@ constexpr auto kStatisticsFields = [](auto& io, auto& recorded, auto& group_move
   if (io.at_end()) return;
   io.tail(steps.sum);
   io(steps.excluded, steps.outside.gaps, steps.outside.setup);
+  if (io.at_end()) return;
+  unsteady_fields(io, steps.unsteady, recorded.device.in_unsteady_steps);
 };
 
 Payloads encode_statistics(const RecordedTotals& recorded, const std::vector<GroupMove>& moves) {
@@ -103,6 +111,8 @@ void read_statistics(std::string_view payload, RunFile& file, const RunVisitor& 
   recorded.dropped = dropped.value_or(Dropped());
   if (!is_part_of(recorded.steps.excluded, recorded.steps.durations))
     throw Malformed("an excluded step is not among the steps");
+  if (!is_part_of(recorded.steps.unsteady.durations, recorded.steps.durations))
+    throw Malformed("a step that is not steady is not among the steps");
   file.recorded.merge(recorded, moves);
 }
 

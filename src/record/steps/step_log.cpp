@@ -141,10 +141,11 @@ void StepLog::file_step(ClosedStep step) {
   if (row.is_warmup) rate_windows_.warmup.merge(range);
   const bool is_steady = row.is_steady(step.has_compiled);
   range.wall_ns = rollouts_.steady_ns(range.wall_ns, step.rollout_ns, is_steady);
-  if (is_steady) rate_windows_.run.merge(range);
+  is_steady ? rate_windows_.run.merge(range) : totals_.unsteady.add(row, step.wall_ns);
   totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);
   if (const auto arrived = for_open_steps_.extract(step.token)) {
     device_.in_steps.merge(arrived.mapped());
+    if (!is_steady) device_.in_unsteady_steps.merge(arrived.mapped());
     row.device = std::move(arrived.mapped().shares);
   }
   if (keep_rows_) rows_.add(row);
@@ -166,6 +167,7 @@ void StepLog::file_device_time(const DeviceSample& sample) {
   const auto step = std::ranges::lower_bound(recent_, sample.step_token, {}, &ClosedStep::token);
   if (step == recent_.end() || step->token != sample.step_token) return;
   device_.in_steps.add(sample);
+  if (!step->row.is_steady(step->has_compiled)) device_.in_unsteady_steps.add(sample);
   const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
   recent_bytes_ -= step->row.bytes();
   merge_shares(step->row.device, {&share, 1});

@@ -99,8 +99,9 @@ void add_up(Snapshot& snapshot, const Readers& readers) {
     const RunFile& file = reader->file();
     add_to_snapshot(snapshot, file.recorded, file.paths, elapsed_of(file),
                     any_steps && !has_steps(reader));
-    StepRange& steady = rated.emplace_back(rated_of(*reader)).rate_windows.run;
-    steady.wall_ns = minus_or_zero(steady.wall_ns, waits_ns[place]);
+    RatedProcess& own = rated.emplace_back(rated_of(*reader));
+    own.steady.wall_ns = minus_or_zero(own.steady.wall_ns, waits_ns[place]);
+    own.rate_windows.run = own.steady;
     profile.add(file.recorded, file.paths, file.declared, file.basis);
     if (const auto& thresholds = file.declared.of_recorder) snapshot.thresholds = *thresholds;
     if (!file.identity || !file.status) continue;
@@ -155,9 +156,16 @@ void add_rank_steps(const ProcessReader& reader, std::size_t sharers, StepStats&
   Snapshot alone;
   const RatedProcess rated = rated_of(reader);
   set_rates(alone, {&rated, 1});
-  into.wall += alone.steps.wall;
-  accumulate(into.capacity.flops, ratio(alone.steps.capacity.flops, static_cast<double>(sharers)));
-  accumulate(into.capacity.bytes, ratio(alone.steps.capacity.bytes, static_cast<double>(sharers)));
+  Rates all = alone.steps.rates();
+  Rates steady = alone.throughput.run;
+  for (Cost* capacity : {&all.capacity, &steady.capacity}) {
+    capacity->flops = ratio(capacity->flops, static_cast<double>(sharers));
+    capacity->bytes = ratio(capacity->bytes, static_cast<double>(sharers));
+  }
+  into.wall += all.wall;
+  accumulate(into.capacity.flops, all.capacity.flops);
+  accumulate(into.capacity.bytes, all.capacity.bytes);
+  add_steady_wall(into, steady);
 }
 
 bool is_rank_without_steps(const Run& run, std::size_t place) {

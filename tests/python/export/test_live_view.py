@@ -59,7 +59,7 @@ def test_a_newer_run_takes_over_unless_one_was_chosen(runs, view):
     chosen = View(runs, "old")
     assert "run old" in view()
     Job(runs, run_id="new").steps(200, forward=0.1).end()
-    assert "all 200 steps" in view()
+    assert "190 steady steps" in view()
     assert "run old" in chosen()
 
 
@@ -70,8 +70,8 @@ def test_the_split_is_of_the_latest_steps(runs, view):
         flushed(job.steps(10, data=0.06, forward__mlp=0.09, _=0.05))
         text = view()
     assert re.search(r"\nlast 50 steps +share +a step +whole run\n", text)
-    assert re.search(r"30.0% .* 60.0 ms +22.5 ms$", row(text, "data"))
-    assert re.search(r"25.0% .* 50.0 ms +12.5 ms$", row(text, "unattributed"))
+    assert re.search(r"30.0% .* 60.0 ms +22.8 ms$", row(text, "data"))
+    assert re.search(r"25.0% .* 50.0 ms +12.8 ms$", row(text, "unattributed"))
     assert "warning: Steps are 2.0 times as slow since step 300" in text
 
 
@@ -280,11 +280,12 @@ def test_piped_output_is_one_plain_view_that_agrees_with_the_report(runs):
     steps, window = report["steps"], report["throughput"]["window"]
     assert f"\n{steps['count']} steps in {report['elapsed_s']:.1f} s" in done.stdout
     assert f"{window['tokens_per_s']:,.0f} tokens/s   {window['mfu']:.1%} MFU" in done.stdout
-    assert len(steps["split"]) == 3
-    for part in steps["split"]:
+    steady = steps["steady"]
+    assert len(steady["split"]) == 3
+    for part in steady["split"]:
         line = row(done.stdout, part["path"][-1])
-        assert f"{part['total_s'] / steps['total_s']:.1%}" in line
-        assert float(line.split()[-2]) == pytest.approx(1e3 * part["total_s"] / 120, rel=0.005)
+        assert f"{part['total_s'] / steady['total_s']:.1%}" in line
+        assert float(line.split()[-2]) == pytest.approx(1e3 * part["total_s"] / 110, rel=0.005)
 
 
 def test_bad_input_is_exit_status_two(runs, tmp_path):

@@ -70,6 +70,7 @@ def statistics(sections=(), *, steps=0, work=0, shares=(), device=(), drops=(), 
         (0, 0, 0, 0, [], 0, 0),
         (0, 0),
         (0, NO_TALLY, [], []),
+        (NO_TALLY, row(0, 0), 0, [], [], 0),
     )
 
 
