@@ -1,7 +1,8 @@
-"""The FLOPs of torch code whose architecture `Model` does not know."""
+"""The FLOPs of torch or JAX code whose architecture `Model` does not know."""
 
 from __future__ import annotations
 
+import sys
 from math import prod
 
 TYPE_CHECKING = False
@@ -13,13 +14,29 @@ if TYPE_CHECKING:
 
 
 def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
-    """Call `fn(*args, **kwargs)` once, and give the FLOPs of its matrix products and convolutions.
+    """Give the FLOPs of the matrix products and convolutions in `fn(*args, **kwargs)`.
+
+    Torch code is run once. JAX code is only traced, and raises ValueError if its FLOPs depend on
+    its data, as they can in a `cond` or a `while_loop`.
 
     For a training step, `fn` runs the backward pass too. Attention counts in full, whatever its
     mask. Layers that are checkpointed count twice, and kernels from outside torch not at all.
     """
     if not callable(fn):
         raise TypeError(f"fn must be callable, not {type(fn).__name__}")
+    if "jax" not in sys.modules:
+        return _run_under_torch(fn, args, kwargs)[0]
+    from stepwatch._jax._flops import count, has_arrays
+
+    is_jitted = isinstance(fn, sys.modules["jax"].stages.Wrapped)
+    if "torch" in sys.modules and not is_jitted and not has_arrays((args, kwargs)):
+        flops, result = _run_under_torch(fn, args, kwargs)
+        if flops or not has_arrays(result):  # a closure shows only by its result that it is JAX's
+            return flops
+    return count(fn, args, kwargs)
+
+
+def _run_under_torch(fn: Callable[..., object], args: Any, kwargs: Any) -> tuple[int, object]:
     try:
         import torch
         from torch.utils.flop_counter import FlopCounterMode
@@ -31,8 +48,8 @@ def count_flops(fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> int:
     counter = FlopCounterMode(display=False, custom_mapping=formulas)
     counter.mod_tracker = _NoModules()
     with torch.compiler.set_stance("force_eager"), _unfused(torch), counter:
-        fn(*args, **kwargs)
-    return int(counter.get_total_flops())
+        result = fn(*args, **kwargs)
+    return int(counter.get_total_flops()), result
 
 
 class _NoModules:

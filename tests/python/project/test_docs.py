@@ -122,7 +122,7 @@ def is_followed(block):
 def page_cases():
     for page in PAGES:
         if steps := [block for block in BLOCKS if block.page == page.name and is_followed(block)]:
-            slow = any(re.search("torch|cmake|--measure", block.text) for block in steps)
+            slow = any(re.search("torch|jax|cmake|--measure", block.text) for block in steps)
             yield pytest.param(page.name, steps, id=page.name, marks=[pytest.mark.slow] * slow)
 
 

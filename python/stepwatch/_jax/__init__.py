@@ -1,0 +1,1 @@
+"""What needs JAX. It is imported only once the program has imported JAX itself."""
