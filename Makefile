@@ -76,8 +76,9 @@ test-python: .venv/package.stamp .venv/test.stamp
 	scripts/llama-cpp $(LLAMA_PREFIX)
 	$(PYTEST)
 
+# CHECKS="input sync" runs only those.
 test-gpu:
-	PATH="$(OWN_PATH)" PYTHON=$(PYTHON) scripts/test-gpu -m gpu --verbose --capture=no
+	PATH="$(OWN_PATH)" PYTHON=$(PYTHON) scripts/test-gpu $(CHECKS)
 
 test-oldest: .venv/build.stamp
 	$(PYTHON) -m venv build/oldest

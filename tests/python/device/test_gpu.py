@@ -1,24 +1,22 @@
-"""What only a real CUDA GPU can show. `make test-gpu` runs these."""
-
-import statistics
+"""What only a real CUDA GPU can show. `make test-gpu` runs these, beside its own checks."""
 
 import pytest
 from doubles import cuda_toolkit
-from support import REPOSITORY, STEPWATCH, run
+from support import PYTHON, REPOSITORY, run
 
 import stepwatch as sw
-from stepwatch._torch._events import TorchEvents
 
 SPIN_CYCLES = 40_000_000  # about 20 ms
+CONFIG = (PYTHON, "-m", "stepwatch", "config")  # `make test-gpu` installs no command
 
 
 @pytest.fixture(scope="module")
 def cuda_example(tmp_path_factory):
     folder, toolkit = tmp_path_factory.mktemp("saxpy"), cuda_toolkit()
-    include = run(STEPWATCH, "config", "--include-dir").stdout.strip()
+    include = run(*CONFIG, "--include-dir").stdout.strip()
     source = REPOSITORY / "examples" / "cuda" / "saxpy.cu"
     run(toolkit / "bin" / "nvcc", "-std=c++20", f"-I{include}", "-c", source, cwd=folder)
-    libraries = run(STEPWATCH, "config", "--libs").stdout.split()
+    libraries = run(*CONFIG, "--libs").stdout.split()
     libraries += [f"-L{toolkit / 'lib64'}", "-lcudart_static"]
     run("c++", "saxpy.o", *libraries, "-o", "saxpy", cwd=folder)
     return folder / "saxpy"
@@ -45,36 +43,6 @@ def test_the_cuda_example_agrees_with_cudas_events(torch, cuda_example):
     output = run(cuda_example).stdout
     print(output)
     assert "in timed work" in output
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("kind", ["default", "side stream", "raw handle", "torch.Event"])
-def test_intervals_agree_with_torchs_events_and_do_not_wait(torch, kind):
-    stream = torch.cuda.current_stream() if kind == "default" else torch.cuda.Stream()
-    given = {
-        "default": None,
-        "side stream": stream,
-        "raw handle": stream.cuda_stream,
-        "torch.Event": TorchEvents(torch, stream),
-    }[kind]
-    ours, pairs = [], []
-    timer = sw.DeviceTimer(lambda t: ours.append(t), given)
-    with torch.cuda.stream(stream):
-        for _ in range(9):
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            start.record()
-            with timer.wrap():
-                torch.cuda._sleep(SPIN_CYCLES)
-            end.record()
-            pairs.append((start, end))
-    assert not stream.query()
-    timer.flush()
-    stream.synchronize()
-    ratios = [
-        t * 1000 / start.elapsed_time(end) for t, (start, end) in zip(ours, pairs, strict=True)
-    ]
-    print(f"{kind}: stepwatch / torch = {statistics.median(ratios):.5f}")
-    assert statistics.median(ratios) == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.gpu

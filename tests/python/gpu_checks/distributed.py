@@ -1,0 +1,61 @@
+"""NCCL with one rank. It has the streams and the waits of a larger job, and no traffic."""
+
+import contextlib
+import os
+from statistics import fmean
+
+import torch
+import torch.distributed as dist
+
+from gpu_checks.jobs import Job, Products
+from gpu_checks.measurements import rates_of_products
+from gpu_checks.recorded import WARMUP, record, step_time, verdict
+from gpu_checks.rows import CannotRun, equal, holds
+from gpu_checks.verdicts import DEVICE_IS_THE_LIMIT
+
+
+@contextlib.contextmanager
+def _one_rank(device):
+    device.require_cuda("NCCL")
+    if not dist.is_available() or not dist.is_nccl_available():
+        raise CannotRun("this torch has no NCCL")
+    os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+    os.environ.setdefault("NCCL_IB_DISABLE", "1")
+    place = torch.device("cuda", torch.cuda.current_device())
+    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=place)
+    yield
+    dist.destroy_process_group()
+
+
+def ddp(device):
+    """The host waits out the device's backlog in a barrier, which is no cost of the barrier."""
+
+    def reduce_and_wait(loss):
+        dist.all_reduce(loss.detach())
+        dist.barrier()
+
+    job, wrap = Job(read_every=None), torch.nn.parallel.DistributedDataParallel
+    with _one_rank(device):
+        run, steps = record(lambda: job.run(device, wrap, reduce_and_wait))
+    yield equal("steps", run.snapshot.steps.count, job.steps)
+    yield step_time(run, fmean(steps[WARMUP:]))
+    yield verdict(run, DEVICE_IS_THE_LIMIT)
+    steady = list(run.processes[0].read_steps())[WARMUP:]
+    part = sum(step.split["communication",] for step in steady) / sum(steps[WARMUP:])
+    # The kernels of the passes take the rest.
+    most = 1.02 - device.step_s / fmean(steps[WARMUP:])
+    yield holds("share of `communication`", f"{part:.1%}", f"at most {most:.1%}", part <= most)
+
+
+def fsdp(device):
+    """Its weights are fp32, and there is no autocast. Yet its products are bf16."""
+    with _one_rank(device):
+        from torch.distributed.device_mesh import init_device_mesh
+        from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+        job, mesh = Products(device, torch.float32), init_device_mesh(device.name, (1,))
+        for part in (*job.model, job.model):
+            fully_shard(part, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16))
+        run, steps = record(job.run)
+    yield equal("steps", run.snapshot.steps.count, len(steps))
+    yield from rates_of_products(device, run, job.flops, steps)

@@ -1,0 +1,53 @@
+"""Records a job as `stepwatch run` does, and judges what the saved run says."""
+
+import json
+from pathlib import Path
+
+import stepwatch as sw
+from gpu_checks.rows import close, holds, ms
+
+WARMUP = 10  # stepwatch's default
+
+
+def record(job, folder="run"):
+    """Give the saved run, and what the job returned. The job knows nothing of stepwatch."""
+    recorder = sw.Recorder()
+    recorder.start(folder)
+    try:
+        with sw.auto(recorder=recorder):
+            result = job()
+    finally:
+        recorder.stop()
+    return read(folder), result
+
+
+def read(folder):
+    run = sw.read_run(folder)
+    Path(folder, "report.txt").write_text(run.format_report(), "utf-8")
+    Path(folder, "report.json").write_text(run.to_json(), "utf-8")
+    return run
+
+
+def step_time(run, truth_s, within=0.02):
+    measured_s = json.loads(run.to_json())["headline"]["steady_step_s"]
+    return close("steady step", measured_s, truth_s, within, ms)
+
+
+def _label(finding):
+    label = ": ".join(filter(None, [finding.kind, finding.cause]))
+    return f"{label} in {'/'.join(finding.section)}" if finding.cause == "input" else label
+
+
+def verdict(run, expected, ignored=()):
+    """It must be the one thing that the report warns of, or its all-clear."""
+    said = [
+        _label(finding)
+        for finding in run.findings
+        if (finding.severity != "info" or finding.kind == "all_clear")
+        and finding.kind not in ignored
+    ]
+    return holds("verdict", "; ".join(said) or "none", expected, said == [expected])
+
+
+def first(run, kind):
+    return next((finding for finding in run.findings if finding.kind == kind), None)
