@@ -146,6 +146,10 @@ def get_amp_supported_dtype():
     return [torch.bfloat16, torch.float16]
 
 
+def _lazy_init():
+    """Without this, torch 2.11 never counts the device as started, and skips `synchronize`."""
+
+
 def _is_in_bad_fork():
     return False
 
