@@ -33,10 +33,11 @@ Dict<PathTuple, double> split_of(const std::map<Path, StepShare>& split) {
   return seconds;
 }
 
-Dict<PathTuple, double> device_split_of(const std::map<Path, StepShare>& split) {
+Dict<PathTuple, double> split_of(const std::map<Path, StepShare>& split,
+                                 std::optional<Seconds> StepShare::* time) {
   nb::dict seconds;
   for (const auto& [path, share] : split) {
-    if (share.device) seconds[as_tuple(path)] = *share.device;
+    if (const std::optional<Seconds>& own = share.*time) seconds[as_tuple(path)] = *own;
   }
   return seconds;
 }
@@ -107,13 +108,19 @@ void bind_steps(nb::module_& module) {
                                             "The durations of steps, their work and their split.");
   steps.def_ro("work", &StepStats::work)
       .def_prop_ro("device_split",
-                   [](const StepStats& self) { return device_split_of(self.split); })
+                   [](const StepStats& self) { return split_of(self.split, &StepShare::device); })
       .def_prop_ro("split", [](const StepStats& self) { return split_of(self.split); })
       .def_ro("unattributed_s", &StepStats::unattributed)
       .def_ro("gaps", &StepStats::gaps)
       .def_ro("gaps_outside", &StepStats::gaps_outside)
       .def_ro("overlap_s", &StepStats::overlap)
       .def_ro("wall_s", &StepStats::wall)
+      .def_prop_ro("host_split",
+                   [](const StepStats& self) { return split_of(self.split, &StepShare::host); })
+      .def_ro("host_s", &StepStats::host)
+      .def_ro("device_idle_s", &StepStats::device_idle)
+      .def_ro("device_launching_s", &StepStats::device_launching)
+      .def_ro("pending", &StepStats::pending)
       .def_prop_ro(
           "steady", [](const StepStats& self) { return self.steady.get(); },
           nb::sig("def steady(self) -> StepStats | None"),
@@ -134,10 +141,16 @@ void bind_steps(nb::module_& module) {
       .def_ro("unattributed_s", &Step::unattributed)
       .def_ro("gaps", &Step::gaps)
       .def_ro("overlap_s", &Step::overlap)
+      .def_prop_ro("host_split",
+                   [](const Step& self) { return split_of(self.split, &StepShare::host); })
+      .def_ro("host_s", &Step::host)
+      .def_ro("device_idle_s", &Step::device_idle)
+      .def_ro("pending", &Step::pending)
       .def_ro("slowest_index", &Step::slowest_index)
       .def_ro("slowest_s", &Step::slowest)
       .def_ro("work", &Step::work)
-      .def_prop_ro("device_split", [](const Step& self) { return device_split_of(self.split); })
+      .def_prop_ro("device_split",
+                   [](const Step& self) { return split_of(self.split, &StepShare::device); })
       .def_prop_ro("split", [](const Step& self) { return split_of(self.split); })
       .def("__repr__", [](const Step& self) {
         return "<step " + std::to_string(self.index) + ", " + detail::format_time(self.duration) +

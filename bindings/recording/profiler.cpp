@@ -30,18 +30,18 @@ class OpenOperation : detail::NonCopyable {
   OpenOperation(detail::Span span, const std::optional<Stream>& stream)
       : span_(span),
         link_(span.frame != 0 ? push_task_link(span.frame) : nullptr),
-        block_(stream ? detail::begin_device_part(span, *stream) : detail::OpenBlock()) {
+        block_(stream ? detail::begin_device_part(span, *stream) : detail::OpenDevicePart()) {
     if (span.node != nullptr) span.node->from_python.store(true, std::memory_order_relaxed);
   }
   ~OpenOperation() { cancel(); }
 
   void end() noexcept {
-    detail::IntervalTimer::end(block_);
+    detail::end_device_part(block_);
     detail::end_span(std::exchange(span_, {}));
     unlink();
   }
   void cancel() noexcept {
-    detail::IntervalTimer::cancel(block_);
+    detail::cancel_device_part(block_);
     detail::cancel_span(std::exchange(span_, {}));
     unlink();
   }
@@ -53,7 +53,7 @@ class OpenOperation : detail::NonCopyable {
 
   detail::Span span_;
   TaskLink* link_;
-  detail::OpenBlock block_;
+  detail::OpenDevicePart block_;
 };
 
 // Adds what only Python knows: the running task, and that the caller is Python.

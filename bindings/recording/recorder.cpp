@@ -69,6 +69,10 @@ void bind_recorder(nb::module_& module) {
       .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
       .def("wait_for_devices", &RecorderBase::wait_for_devices,
            "Wait until the time of every device section has arrived.")
+      .def("track_stream",
+           [](RecorderBase& self, const Stream& stream) {
+             detail::track_stream(RecorderAccess::thread(&self), stream);
+           })
       .def("mirror_to_nvtx", &RecorderBase::mirror_to_nvtx, "mirrored"_a = true,
            "Repeat sections as NVTX ranges. False when that is off, or no profiler is attached.")
       .def("enabled", &RecorderBase::enabled, "Whether recording is on.")

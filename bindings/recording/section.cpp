@@ -16,7 +16,7 @@ namespace {
 struct Entry {
   detail::Span span;
   TaskLink* link = nullptr;
-  detail::OpenBlock* on_device = nullptr;  // owned
+  detail::OpenDevicePart* on_device = nullptr;  // owned
   std::uintptr_t caller = 0;  // the task or thread that began it; 0 when there is no entry
 };
 
@@ -99,13 +99,13 @@ STEPWATCH_ALWAYS_INLINE Entry begin_entry(const Section& section, detail::Thread
   return or_python_error([&] {
     Extras& extras = extras_of(section);
     std::optional<Stream> stream;
-    std::unique_ptr<detail::OpenBlock> block;
+    std::unique_ptr<detail::OpenDevicePart> block;
     if (extras.device && detail::RecorderAccess::thread(section.recorder) != nullptr) {
       // Not a guarded static: the import can hand the GIL to a thread that would then wait for it.
       if (!resolve_stream)
         resolve_stream = python_function("stepwatch._streams", "resolve").release();
       stream = nb::cast<Stream>(resolve_stream(extras.device));
-      block = std::make_unique<detail::OpenBlock>();
+      block = std::make_unique<detail::OpenDevicePart>();
     }
     Entry entry = begin_entry(section, detail::RecorderAccess::thread(section.recorder));
     if (stream)
@@ -128,8 +128,8 @@ PyObject* enter(PyObject* self, PyObject* /*no arguments*/) {
 
 [[gnu::noinline]] void leave_slowly(Section& section) {
   const Entry entry = take_entry(section);
-  if (const std::unique_ptr<detail::OpenBlock> block{entry.on_device})
-    detail::IntervalTimer::end(*block);
+  if (const std::unique_ptr<detail::OpenDevicePart> block{entry.on_device})
+    detail::end_device_part(*block);
   if (section.extras != nullptr && section.extras->slices) {
     detail::end_slice(entry.span, *section.extras->slices);
   } else if (section.extras != nullptr && section.extras->cost && !section.extras->device) {
@@ -152,8 +152,8 @@ PyObject* leave(PyObject* self, PyObject* const* /*exception*/, Py_ssize_t /*cou
 }
 
 void cancel_entry(const Entry& entry) {
-  if (const std::unique_ptr<detail::OpenBlock> block{entry.on_device})
-    detail::IntervalTimer::cancel(*block);
+  if (const std::unique_ptr<detail::OpenDevicePart> block{entry.on_device})
+    detail::cancel_device_part(*block);
   detail::cancel_span(entry.span);
   if (entry.link != nullptr) close_task_link(entry.link);
 }

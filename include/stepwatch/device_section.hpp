@@ -6,7 +6,7 @@
 
 #include <stepwatch/detail/api.h>
 
-#include <stepwatch/detail/interval_timer.hpp>
+#include <cstdint>
 #include <stepwatch/record.hpp>
 #include <stepwatch/stream.hpp>
 #include <utility>
@@ -14,9 +14,26 @@
 namespace stepwatch {
 namespace detail {
 
+class MarkQueue;
+class ThreadTimeline;
+
+// A section's part on a device. Without a queue it times nothing. It must end before its span.
+struct OpenDevicePart {
+  MarkQueue* queue = nullptr;
+  ThreadTimeline* timeline = nullptr;
+  std::uint64_t section = 0;
+  std::uint32_t path = 0;
+  bool moves_data = false;
+};
+
 // `span` is the section's host part, just begun.
-STEPWATCH_API OpenBlock begin_device_part(const Span& span, const Stream& stream,
-                                          const Cost* cost = nullptr) noexcept;
+STEPWATCH_API OpenDevicePart begin_device_part(const Span& span, const Stream& stream,
+                                               const Cost* cost = nullptr) noexcept;
+// Both leave `part` empty. The first also takes in what is ready on its stream.
+STEPWATCH_API void end_device_part(OpenDevicePart& part) noexcept;
+STEPWATCH_API void cancel_device_part(OpenDevicePart& part) noexcept;
+
+STEPWATCH_API void track_stream(ThreadState* thread, const Stream& stream) noexcept;
 
 }  // namespace detail
 
@@ -38,7 +55,7 @@ class [[nodiscard]] DeviceSection {
     }
   }
   DeviceSection(DeviceSection&& other) noexcept
-      : span_(std::exchange(other.span_, {})), block_(std::move(other.block_)) {}
+      : span_(std::exchange(other.span_, {})), block_(std::exchange(other.block_, {})) {}
   DeviceSection(const DeviceSection&) = delete;
   DeviceSection& operator=(const DeviceSection&) = delete;
   DeviceSection& operator=(DeviceSection&&) = delete;
@@ -46,15 +63,20 @@ class [[nodiscard]] DeviceSection {
 
   void end() noexcept {
     if constexpr (kCompiledIn) {
-      detail::IntervalTimer::end(block_);
+      detail::end_device_part(block_);
       detail::end_span(std::exchange(span_, {}));
     }
   }
 
  private:
   detail::Span span_;
-  detail::OpenBlock block_;
+  detail::OpenDevicePart block_;
 };
+
+// Says that work was just queued on `stream`, so that steps are timed by it with no device section.
+inline void track(const Stream& stream) noexcept {
+  if constexpr (kCompiledIn) detail::track_stream(detail::this_thread(), stream);
+}
 
 }  // namespace STEPWATCH_SWITCHED
 }  // namespace stepwatch

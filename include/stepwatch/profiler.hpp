@@ -67,11 +67,11 @@ class STEPWATCH_API ProfiledPass {
  private:
   friend class detail::ProfilerBase;
 
-  ProfiledPass(detail::Span span, detail::OpenBlock block, bool sampled) noexcept
-      : span_(span), block_(std::move(block)), sampled_(sampled) {}
+  ProfiledPass(detail::Span span, detail::OpenDevicePart block, bool sampled) noexcept
+      : span_(span), block_(block), sampled_(sampled) {}
 
   detail::Span span_;
-  detail::OpenBlock block_;
+  detail::OpenDevicePart block_;
   bool sampled_ = false;
   Pass kind_ = Pass::decode;
   Work work_;

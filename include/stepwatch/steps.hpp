@@ -20,11 +20,13 @@
 
 namespace stepwatch {
 
-// A path's part of some steps, its children's included.
+// A path's part of some steps, its children's included. Where steps have a device, their times are
+// of its timeline, and `host` has what the host's clock saw.
 struct StepShare {
   Seconds time{};
   std::uint64_t calls = 0;  // that ended in them; a call still open has time but is not counted
   std::optional<Seconds> device;  // of the work launched in them, as far as it has arrived
+  std::optional<Seconds> host{};
 };
 
 // Time in no section, by the place in the loop that automatic recording found it in, such as
@@ -42,6 +44,14 @@ struct STEPWATCH_API StepStats : Distribution {
   Cost capacity;           // what the devices could have done in them
   Gaps gaps;               // the part of `unattributed` that has a place
   Gaps gaps_outside;       // in no step
+  // These three are absent unless the times are of a device's timeline.
+  std::optional<Seconds> host;              // total(), by the host's clock
+  std::optional<Seconds> device_idle;       // the device had no work
+  std::optional<Seconds> device_launching;  // it had no more work than the host had just launched
+  // The device has not finished these. They count, with the host's times, and stay out of the mean,
+  // the percentiles and the rates.
+  std::uint64_t pending = 0;
+  Work pending_work;
   // Those past the warm-up that did not compile and that stepwatch did not slow. Null when there
   // are none, or when a file of 0.1.0 does not say which they are.
   std::shared_ptr<const StepStats> steady;
@@ -51,7 +61,7 @@ struct STEPWATCH_API StepStats : Distribution {
 
   // The time in input sections, such as "data". Absent, not zero, when there is none.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
-  // The same for the wait in collectives, on the device where that is longer.
+  // The same for the wait in collectives.
   [[nodiscard]] std::optional<Seconds> communication() const;
   [[nodiscard]] std::optional<double> tokens_per_s() const noexcept;
   [[nodiscard]] std::optional<double> samples_per_s() const noexcept;
@@ -72,6 +82,10 @@ struct Step {
   Work work;
   std::map<Path, StepShare> split;
   Gaps gaps{};  // the part of `unattributed` that has a place
+  // As in StepStats.
+  std::optional<Seconds> host{};
+  std::optional<Seconds> device_idle{};
+  bool pending = false;
 };
 
 namespace detail {

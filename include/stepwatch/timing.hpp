@@ -33,11 +33,14 @@ class STEPWATCH_API Distribution {
   void merge(const Distribution& other) {
     stats_.merge(other.stats_);
     excluded_.merge(other.excluded_);
+    unfinished_.merge(other.unfinished_);
   }
   void merge(const detail::DurationStats& samples) { stats_.merge(samples); }
   // Of those merged: they stay in the count, total and mean, and leave the percentiles and
   // extremes.
   void exclude(const detail::DurationStats& samples) { excluded_.merge(samples); }
+  // Of those excluded: they leave the mean too.
+  void exclude_from_mean(const detail::DurationStats& samples) { unfinished_.merge(samples); }
 
  protected:
   [[nodiscard]] const detail::DurationStats& stats() const noexcept { return stats_; }
@@ -45,6 +48,7 @@ class STEPWATCH_API Distribution {
  private:
   detail::DurationStats stats_;
   detail::DurationStats excluded_;
+  detail::DurationStats unfinished_;
 };
 
 // The host time of a section's calls.

@@ -14,14 +14,14 @@ inline constexpr std::size_t kMaxOpenOperations = 4096;  // on one thread, besid
 inline constexpr std::size_t kMaxOverlapNodes = 2048;    // on one thread
 inline constexpr std::size_t kMaxUnbalancedNames = 64;
 inline constexpr std::size_t kMaxStreams = 256;
+// A program that makes streams without end must not keep them all alive through its timers.
+inline constexpr std::size_t kStreamsKept = 64;
 inline constexpr double kMaxAddedSeconds = 1e9;
 inline constexpr std::int64_t kMaxSequenceLength = 1'000'000'000;
 inline constexpr std::size_t kMaxFoundSequences = std::size_t{1} << 20U;  // in one step
 inline constexpr std::size_t kRecentSteps = 1024;
 inline constexpr std::size_t kRecentDeviceSamples = 4096;
-inline constexpr std::size_t kStepsAwaitingDevice = 3;
-// Those steps wait no longer once the open one is this old.
-inline constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
+inline constexpr std::size_t kMostPendingSteps = 4096;  // that wait for their device
 // A process writes once a second unless it is told otherwise.
 inline constexpr double kMissedFlushesS = 2.5;
 inline constexpr std::size_t kUsualWindow = 50;

@@ -154,6 +154,7 @@ inline constexpr auto kSensorFigures = std::to_array<Figure>({
     {"gpu_temperature_c", "GPU temperature", Unit::kCelsius, "Of its chip."},
     {"gpu_power_w", "GPU power", Unit::kWatts, "What it draws."},
     {"gpu_memory_bytes", "GPU memory", Unit::kBytes, "In use by any process."},
+    {"gpu_busy_share", "GPU use", Unit::kShare, "The time in which any process's kernel ran."},
 });
 
 // Counts of what was not recorded as it was given. People are told of them by findings.

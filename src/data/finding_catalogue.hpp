@@ -40,6 +40,9 @@ struct FindingCatalogue {
   using Row = FindingType;
 
   Row all_clear{{"all_clear"}, "", info, ""};
+  Row device_bound{
+      all_clear.kind, "device", info,
+      "To go faster, give it less to do: lower precision, or fused kernels as from torch.compile."};
 
   // Only in `top`.
   Row died{{"died"}, "", error, "See the job's log."};
@@ -64,6 +67,9 @@ struct FindingCatalogue {
   Row sudden_slowdown{kSlowdown, "sudden", warning,
                       "Check what else began on the host at that step."};
   Row creeping_slowdown{kSlowdown, "creeping", warning, sudden_slowdown.advice};
+  Row device_slowdown{
+      kSlowdown, "sudden", warning,
+      "Check the device's clock and temperature, and whether another process uses it."};
   Row section_slowdown{kSlowdown, "sudden", warning,
                        "Compare {} in a slow step and a normal one, or time its parts."};
   static constexpr Kind kStraggler{"straggler", "One rank holds the others up", untypical};
@@ -90,6 +96,9 @@ struct FindingCatalogue {
   static constexpr Kind kBottleneck{"bottleneck", "A bottleneck limits the steps"};
   Row input{kBottleneck, "input", warning,
             "Add loader workers or prefetching, and check the storage that they read."};
+  Row copies{kBottleneck, "input", warning,
+             "Copy from pinned memory with non_blocking=True, on a stream of its own, or copy "
+             "less, as by converting on the device."};
   Row gc{kBottleneck, "gc", warning,
          "Call gc.freeze() after set-up, or collect at the same steps on every rank."};
   Row communication{kBottleneck, "communication", warning,
@@ -112,6 +121,21 @@ struct FindingCatalogue {
   Row host{kBottleneck, "host", warning,
            "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step."};
   Row launch{kBottleneck, "launch", warning, host.advice};
+  Row sync{kBottleneck, "sync", warning,
+           "Keep values on the device, and read them only now and then: .item(), .cpu(), printing "
+           "a tensor and a copy without non_blocking=True all wait for it."};
+  Row possible_sync{kBottleneck, "sync", warning,
+                    "Look there for .item(), .cpu() or a printed tensor, and do that only now and "
+                    "then. If there is none, make that code cheaper."};
+  Row host_work{kBottleneck, "host", warning,
+                "{}Make that code cheaper, or move it to another thread or process. If it launches "
+                "work, give it a device section."};
+  Row launches{kBottleneck, "launch", warning, "Use larger batches, torch.compile or CUDA graphs."};
+  Row launches_or_wait{
+      {"unclear_limit"},
+      "",
+      info,
+      "Give each synchronising call, such as .item(), a device section of its own."};
 
   // About a run's files.
   Row damaged_file{

@@ -31,8 +31,9 @@ enum class Sensor : std::uint8_t {
   gpu_temperature,
   gpu_power,   // watts
   gpu_memory,  // bytes in use on the device
+  gpu_busy,    // the share of the time in which a kernel ran
 };
-inline constexpr std::size_t kSensorCount = static_cast<std::size_t>(Sensor::gpu_memory) + 1;
+inline constexpr std::size_t kSensorCount = static_cast<std::size_t>(Sensor::gpu_busy) + 1;
 
 constexpr bool counts_up(Sensor sensor) { return sensor <= Sensor::gpu_energy; }
 
@@ -131,6 +132,7 @@ struct OpenStep {
   // An adapter has seen it begin to train. In the first, a forward pass alone does not show that.
   bool is_under_way = false;
   std::optional<std::uint64_t> quiet_ns = std::nullopt;  // since an adapter last began a section
+  std::uint64_t pending_before = 0;  // earlier steps that the device is not known to have finished
 };
 
 }  // namespace stepwatch::detail

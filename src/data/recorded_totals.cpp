@@ -66,6 +66,18 @@ void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathL
   add_gaps(steps.gaps_outside, recorded.steps.outside.gaps, paths);
   merge(steps.work, recorded.steps.sum.work);
   add_split(steps.split, recorded.steps.sum.split, recorded.device.in_steps.shares, paths);
+  add_host_split(steps.split, recorded.steps.sum, paths);
+  if (const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline) {
+    const auto add = [](std::optional<Seconds>& sum, const TimeSplit& time) {
+      sum = sum.value_or(Seconds{}) + to_seconds(time.ns);
+    };
+    add(steps.host, timeline->host);
+    add(steps.device_idle, timeline->idle);
+    add(steps.device_launching, timeline->launching);
+  }
+  steps.exclude_from_mean(recorded.steps.pending);
+  steps.pending += recorded.steps.pending.count;
+  merge(steps.pending_work, recorded.steps.pending_work);
   steps.unattributed += to_seconds(recorded.steps.sum.unattributed_ns);
   steps.overlap += to_seconds(recorded.steps.sum.overlap_ns);
   steps.excess += to_seconds(recorded.step_excess_ns);

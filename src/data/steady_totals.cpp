@@ -26,6 +26,14 @@ void subtract(StepRow& sum, const StepRow& part) {
        {&StepRow::count, &StepRow::total_ns, &StepRow::unattributed_ns, &StepRow::overlap_ns})
     subtract(sum.*amount, part.*amount);
   for (const auto shares : {&StepRow::split, &StepRow::gaps}) subtract(sum.*shares, part.*shares);
+  if (!sum.timeline) return;
+  const DeviceTimeline less = part.timeline ? *part.timeline : DeviceTimeline::of_host(part);
+  DeviceTimeline& timeline = *sum.timeline;
+  for (const auto amount : DeviceTimeline::kAmounts) subtract(timeline.*amount, less.*amount);
+  for (const auto each : DeviceTimeline::kSplits) {
+    subtract((timeline.*each).ns, (less.*each).ns);
+    subtract((timeline.*each).split, (less.*each).split);
+  }
 }
 
 void subtract(DeviceSplit& sum, const DeviceSplit& part) {

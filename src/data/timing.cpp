@@ -13,7 +13,10 @@ Seconds Timing::self() const noexcept { return to_seconds(stats().self_ns); }
 
 std::optional<Seconds> Distribution::mean() const noexcept {
   if (count() == 0) return std::nullopt;
-  return Seconds(static_cast<double>(stats_.total_ns) / static_cast<double>(count()) / 1e9);
+  const bool has_others = unfinished_.count < count();
+  const std::uint64_t total_ns = stats_.total_ns - (has_others ? unfinished_.total_ns : 0);
+  const std::uint64_t samples = count() - (has_others ? unfinished_.count : 0);
+  return Seconds(static_cast<double>(total_ns) / static_cast<double>(samples) / 1e9);
 }
 
 std::optional<Seconds> Distribution::min() const { return percentile(0); }

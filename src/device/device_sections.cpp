@@ -1,49 +1,22 @@
-// The device time of sections: one timer for each recorder, which reports into its step log.
+// The device time of a recorder: a queue of marks for each stream, and a timeline for each thread.
 #include <memory>
 #include <mutex>
 #include <set>
 #include <stepwatch/device_section.hpp>
 
 #include "base/limits.hpp"
-#include "base/sums.hpp"
+#include "base/text.hpp"
+#include "device/mark_queue.hpp"
+#include "device/stream.hpp"
+#include "device/thread_timeline.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-// Small enough for std::any to hold without allocating.
-struct Launch {
-  std::uint64_t path : kCallPathBits;
-  std::uint64_t step_token : 64 - kCallPathBits;
-};
-
-// Of a section with a cost, or of a profiler's operation.
-struct DetailedLaunch {
-  Launch launch;
-  Cost cost;
-  Slot slot = 0;
-  std::uint64_t epoch = 0;
-};
-
 class DeviceSections : public DeviceSource {
  public:
-  explicit DeviceSections(SharedState& shared) : timer_(Measures::blocks, {}) {
-    timer_.add_reporter([this, &shared](const FinishedInterval& interval) {
-      const auto* detailed = std::any_cast<DetailedLaunch>(&interval.metadata);
-      const Launch launch =
-          detailed != nullptr ? detailed->launch : std::any_cast<Launch>(interval.metadata);
-      const DeviceSample sample{.path = static_cast<PathId>(launch.path),
-                                .step_token = launch.step_token,
-                                .ns = to_ns(interval.time),
-                                .covered_ns = to_ns(interval.covered),
-                                .stream = bounded_label(interval.stream)};
-      shared.steps.add(sample);
-      if (detailed == nullptr) return;
-      shared.add_metered_call({.path = sample.path, .cost = detailed->cost, .ns = sample.ns});
-      if (detailed->slot != 0)
-        shared.profiles.add_device_time(detailed->slot, detailed->epoch, sample);
-    });
-  }
+  explicit DeviceSections(SharedState& shared) : shared_(shared) {}
 
   static DeviceSections& of(SharedState& shared) {
     DeviceSource* known = shared.device.load();
@@ -55,60 +28,177 @@ class DeviceSections : public DeviceSource {
     return static_cast<DeviceSections&>(*known);
   }
 
-  OpenBlock begin(const Stream& stream, std::any launch) noexcept {
-    OpenBlock block = timer_.begin(stream, std::move(launch));
-    block.poll_at_end = true;  // the process may end with no further call
-    return block;
+  OpenDevicePart begin(const Span& span, const Stream& stream, const Cost* cost) {
+    const TreeNode& node = TreeNode::of(*span.node);
+    std::unique_ptr<LaunchDetails> details;
+    if (cost != nullptr || node.tag.slot != 0) {
+      details =
+          std::make_unique<LaunchDetails>(LaunchDetails{.cost = cost != nullptr ? *cost : Cost(),
+                                                        .slot = node.tag.slot,
+                                                        .epoch = shared_.profiles.epoch()});
+    }
+    MarkQueue* queue = use_queue(stream);
+    if (queue == nullptr) return {};
+    return queue->begin({.kind = Mark::Kind::section_begin,
+                         .moves_data = node.moves_data,
+                         .path = node.path_id(),
+                         .recorded = span.start},
+                        timeline_for(ThreadTree::of(*span.thread), *queue, !node.moves_data),
+                        std::move(details));
   }
 
-  void deliver(bool wait) noexcept override { timer_.deliver(wait); }
+  // False when there is no room.
+  bool mark(ThreadTree& tree, const Stream& stream, Mark::Kind kind) {
+    MarkQueue* queue = use_queue(stream);
+    if (queue == nullptr) return true;
+    ThreadTimeline* timeline = timeline_for(tree, *queue, true);
+    if (timeline == nullptr) {
+      queue->end_use();
+      return true;
+    }
+    return queue->add({.kind = kind,
+                       .path = TreeNode::of(*tree.current.load()).path_id(),
+                       .recorded = shared_.clock.now()},
+                      timeline);
+  }
+
+  void deliver(bool wait) noexcept override {
+    if (results_.is_inherited()) return;
+    shared_.guarded([&] {
+      for (const auto& queue : all_queues()) queue->deliver(wait);
+    });
+  }
 
   void collect(Dropped& dropped, DeviceTotals& totals) noexcept override {
-    const TimerCounts now = timer_.counts();
+    const TimerCounts now = results_.counts();
     dropped.device_queue_full += now.dropped - seen_.dropped;
     dropped.device_in_capture += now.skipped - seen_.skipped;
     dropped.device_errors += now.failed - seen_.failed;
-    dropped.internal_errors += now.reporter_errors - seen_.reporter_errors;
     if (now.pending != 0 || seen_.pending != 0) totals.pending = now.pending;
     seen_ = now;
   }
 
  private:
-  const std::string* bounded_label(const std::string& label) {
-    const std::string* kept = latest_label_.load();
-    if (kept != nullptr && *kept == label) return kept;
-    const std::scoped_lock lock(mutex_);
-    const bool has_room = labels_.size() < kMaxStreams || labels_.contains(label);
-    kept = &*labels_.insert(has_room ? label : "(other streams)").first;
-    latest_label_.store(kept);
-    return kept;
+  using Queues = std::vector<std::shared_ptr<MarkQueue>>;
+
+  static bool mark_end(ThreadTree& tree, const Stream& stream) noexcept {
+    bool has_room = true;
+    SharedState& shared = *tree.shared();
+    shared.guarded([&] { has_room = of(shared).mark(tree, stream, Mark::Kind::stretch_end); });
+    return has_room;
   }
 
-  std::atomic<const std::string*> latest_label_{nullptr};
-  std::mutex mutex_;
-  std::set<std::string> labels_;
+  // Null for the host's clock, whose time the steps have already.
+  ThreadTimeline* timeline_for(ThreadTree& tree, const MarkQueue& queue, bool computes) noexcept {
+    if (queue.is_of_host()) return nullptr;
+    ThreadSteps& steps = tree.steps();
+    if (tree.is_mine()) {
+      shared_.guarded([&] {
+        if (steps.timeline() == nullptr) steps.set_timeline(new_timeline(tree));
+        auto& timeline = static_cast<ThreadTimeline&>(*steps.timeline());
+        timeline.copy_calls();
+        if (computes) timeline.follow(queue.may_be_destroyed() ? nullptr : &queue.stream());
+      });
+    }
+    return static_cast<ThreadTimeline*>(steps.timeline());
+  }
+
+  std::shared_ptr<ThreadTimeline> new_timeline(ThreadTree& tree) {
+    auto made = std::make_shared<ThreadTimeline>(tree, tree.steps().held(), mark_end);
+    std::vector<std::shared_ptr<ThreadTimeline>> released;  // after the lock, as each has a stream
+    const std::scoped_lock lock(names_mutex_);
+    for (auto& old : timelines_) {
+      if (old.use_count() == 1 && !old->has_marks_under_way()) released.push_back(std::move(old));
+    }
+    std::erase(timelines_, nullptr);
+    return timelines_.emplace_back(std::move(made));
+  }
+
+  Queues all_queues() {
+    const std::scoped_lock lock(mutex_);
+    return queues_;
+  }
+
+  // Under the lock.
+  MarkQueue* use_known(const Stream& stream) {
+    const auto found = std::ranges::find(queues_, stream, &MarkQueue::stream);
+    if (found == queues_.end()) return nullptr;
+    (*found)->use();
+    return found->get();
+  }
+
+  // Null, and counted, for a stream that cannot be used.
+  MarkQueue* use_queue(const Stream& stream) {
+    MarkQueue* queue = nullptr;
+    results_.attempt("a device", [&] {
+      usable_backend(stream);
+      if (const std::scoped_lock lock(mutex_); (queue = use_known(stream)) != nullptr) return;
+      queue = use_new(stream);
+    });
+    return queue;
+  }
+
+  // Queues are made and destroyed outside the lock, because both call their back end.
+  MarkQueue* use_new(const Stream& stream) {
+    if (all_queues().size() >= kStreamsKept) deliver(false);
+    Queues released{
+        std::make_shared<MarkQueue>(stream, ++streams_, name_of(stream), shared_, results_)};
+    const std::scoped_lock lock(mutex_);
+    if (MarkQueue* known = use_known(stream)) return known;
+    for (auto old = queues_.begin(); queues_.size() >= kStreamsKept && old != queues_.end();) {
+      if (old->use_count() == 1 && (*old)->is_unused()) {
+        released.push_back(std::move(*old));
+        old = queues_.erase(old);
+      } else {
+        ++old;
+      }
+    }
+    queues_.push_back(released.front());
+    return use_known(stream);
+  }
+
+  const std::string* name_of(const Stream& stream) {
+    const std::string label = repair_utf8(stream.label());
+    const std::scoped_lock lock(names_mutex_);
+    const bool has_room = names_.size() < kMaxStreams || names_.contains(label);
+    return &*names_.insert(has_room ? label : "(other streams)").first;
+  }
+
+  SharedState& shared_;
+  TimerResults results_{Measures::blocks, {}};
   TimerCounts seen_;
-  IntervalTimer timer_;
+  std::atomic<std::uint32_t> streams_{0};
+  std::mutex names_mutex_;
+  std::set<std::string> names_;
+  std::vector<std::shared_ptr<ThreadTimeline>> timelines_;  // their marks point at them
+  SpinLock mutex_;
+  Queues queues_;
 };
+
+void close_device_part(OpenDevicePart& part, bool cancelled) noexcept {
+  MarkQueue* queue = std::exchange(part.queue, nullptr);
+  if (queue != nullptr && !queue->is_inherited()) queue->end(part, cancelled);
+}
 
 }  // namespace
 
-OpenBlock begin_device_part(const Span& span, const Stream& stream, const Cost* cost) noexcept {
-  OpenBlock block;
-  if (span.node == nullptr) return block;
+OpenDevicePart begin_device_part(const Span& span, const Stream& stream,
+                                 const Cost* cost) noexcept {
+  OpenDevicePart part;
+  if (span.node == nullptr) return part;
   SharedState& shared = *ThreadTree::of(*span.thread).shared();
-  shared.guarded([&] {
-    const Launch launch{.path = span.node->path, .step_token = shared.step_token.load()};
-    const Slot slot = TreeNode::of(*span.node).tag.slot;
-    block = DeviceSections::of(shared).begin(
-        stream, cost == nullptr && slot == 0
-                    ? std::any(launch)
-                    : std::any(DetailedLaunch{.launch = launch,
-                                              .cost = cost != nullptr ? *cost : Cost(),
-                                              .slot = slot,
-                                              .epoch = shared.profiles.epoch()}));
+  shared.guarded([&] { part = DeviceSections::of(shared).begin(span, stream, cost); });
+  return part;
+}
+
+void end_device_part(OpenDevicePart& part) noexcept { close_device_part(part, false); }
+
+void cancel_device_part(OpenDevicePart& part) noexcept { close_device_part(part, true); }
+
+void track_stream(ThreadState* thread, const Stream& stream) noexcept {
+  with_tree(thread, [&](ThreadTree& tree) {
+    DeviceSections::of(*tree.shared()).mark(tree, stream, Mark::Kind::tracked);
   });
-  return block;
 }
 
 }  // namespace stepwatch::detail

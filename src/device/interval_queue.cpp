@@ -1,6 +1,5 @@
 #include "device/interval_queue.hpp"
 
-#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -74,7 +73,7 @@ bool IntervalQueue::begin(OpenBlock& block) noexcept {
   block.start = has_room() ? record() : nullptr;
   if (block.start == nullptr) return false;
   const std::scoped_lock lock(mutex_);
-  block.opens_period = open_blocks_++ == 0;
+  ++open_blocks_;
   return true;
 }
 
@@ -114,17 +113,17 @@ void IntervalQueue::end_block(OpenBlock& block, bool cancelled) noexcept {
   Interval interval{.start = block.start,
                     .end = cancelled ? nullptr : record(),
                     .metadata = std::move(block.metadata)};
-  const bool recorded = interval.end != nullptr;
   std::unique_lock lock(mutex_);
-  const bool ends_period = --open_blocks_ == 0;
-  interval.is_period = block.opens_period && ends_period;
-  interval.lends_start = block.opens_period && !ends_period;
-  if (interval.lends_start) held_ = block.start;
-  if (ends_period) interval.period_start = std::exchange(held_, nullptr);
+  --open_blocks_;
+  if (interval.end == nullptr) {
+    // Behind the others, so that nothing is destroyed inside a graph capture.
+    enqueue(std::move(interval), lock);
+    return;
+  }
   // Its own end was recorded a moment ago, so asking about it would usually waste a call.
-  const std::size_t worth_asking = pending_.size() + (block.poll_at_end ? 1 : 0);
+  const std::size_t worth_asking = pending_.size();
   enqueue(std::move(interval), lock);
-  if (recorded && worth_asking > 0) deliver_oldest(worth_asking, false);
+  if (worth_asking > 0) deliver_oldest(worth_asking, false);
 }
 
 // Leaves the lock released.
@@ -145,21 +144,12 @@ void IntervalQueue::cancel_gap() noexcept {
 std::size_t IntervalQueue::deliver(bool wait) noexcept {
   // Only those that are there now, or other threads could keep this one here for ever.
   const std::size_t present = pending_count_.load();
-  const bool nothing_to_do = present == 0 && (!wait || deliverer_.load() == std::thread::id());
+  const bool nothing_to_do = present == 0 && (!wait || !turn_.is_taken());
   return nothing_to_do ? 0 : deliver_oldest(present, wait);
 }
 
-bool IntervalQueue::take_turn(bool wait) noexcept {
-  const std::thread::id self = std::this_thread::get_id();
-  for (std::thread::id holder; !deliverer_.compare_exchange_strong(holder, self); holder = {}) {
-    if (!wait || holder == self) return false;  // a reporter may call its own timer
-    run_wait([] { std::this_thread::sleep_for(std::chrono::microseconds(100)); });
-  }
-  return true;
-}
-
 std::size_t IntervalQueue::deliver_oldest(std::size_t most, bool wait) noexcept {
-  if (results_->is_closed() || !take_turn(wait)) return 0;
+  if (results_->is_closed() || !turn_.take(wait)) return 0;
   std::size_t delivered = 0;
   std::unique_lock lock(mutex_);
   for (; most > 0 && !pending_.empty(); --most) {
@@ -173,12 +163,12 @@ std::size_t IntervalQueue::deliver_oldest(std::size_t most, bool wait) noexcept 
     if (outcome == Outcome::delivered) {
       ++delivered;
       // Only finished events: to record an unfinished one again is undefined on some devices.
-      for (Event event : oldest.own_events()) keep_spare(event);
+      for (Event event : {oldest.start, oldest.end}) keep_spare(event);
     }
     pending_.pop_front();
     pending_count_.store(pending_.size(), std::memory_order_relaxed);
   }
-  deliverer_.store({}, std::memory_order_release);
+  turn_.give_up();
   return delivered;
 }
 
@@ -186,26 +176,21 @@ IntervalQueue::Outcome IntervalQueue::resolve(const Interval& interval, bool wai
   if (interval.end == nullptr) return Outcome::discarded;
   bool done = false;
   Seconds time{};
-  Seconds covered{};
   const bool answered = results_->attempt(label_, [&] {
     done = backend_.is_done(interval.end);
     if (!done && wait) run_wait([&] { done = backend_.wait(interval.end); });
     if (!done) return;
     time = checked_time(backend_.elapsed(interval.start, interval.end));
-    if (interval.is_period) covered = time;
-    if (interval.period_start != nullptr)
-      covered = checked_time(backend_.elapsed(interval.period_start, interval.end));
   });
   if (!answered) return Outcome::discarded;
   if (!done) return Outcome::not_ready;
-  results_->report(
-      {.time = time, .covered = covered, .metadata = interval.metadata, .stream = label_});
+  results_->report({.time = time, .metadata = interval.metadata});
   return Outcome::delivered;
 }
 
 void IntervalQueue::discard(const Interval& interval) noexcept {
   if (interval.end != nullptr) results_->count_unqueued();
-  for (Event event : interval.own_events()) destroy(event);
+  for (Event event : {interval.start, interval.end}) destroy(event);
 }
 
 void IntervalQueue::keep_spare(Event event) noexcept {

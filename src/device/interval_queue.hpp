@@ -1,7 +1,6 @@
 // One timer's intervals on one stream, from their first event to their delivery.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -9,11 +8,11 @@
 #include <mutex>
 #include <stepwatch/detail/interval_timer.hpp>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "base/containers/spin_lock.hpp"
 #include "base/non_copyable.hpp"
+#include "device/delivery_turn.hpp"
 #include "device/timer_results.hpp"
 
 namespace stepwatch::detail {
@@ -38,19 +37,10 @@ class IntervalQueue : NonCopyable {
  private:
   using Event = EventBackend::Event;
 
-  // Blocks that overlap make one period of timed work, from the first's start to the last's end.
   struct Interval {
     Event start = nullptr;
     Event end = nullptr;
     std::any metadata;
-    bool lends_start = false;      // it began a period that goes on, which now owns `start`
-    bool is_period = false;        // it began and ended one
-    Event period_start = nullptr;  // it ended one that another began
-    // Without `end` it times nothing, and only frees its events after those who share them.
-
-    [[nodiscard]] std::array<Event, 3> own_events() const noexcept {
-      return {lends_start ? nullptr : start, end, period_start};
-    }
   };
 
   bool has_room() noexcept;
@@ -61,7 +51,6 @@ class IntervalQueue : NonCopyable {
   void end_block(OpenBlock& block, bool cancelled) noexcept;
   void enqueue(Interval interval, std::unique_lock<SpinLock>& lock) noexcept;
   std::size_t deliver_oldest(std::size_t most, bool wait) noexcept;
-  bool take_turn(bool wait) noexcept;
   enum class Outcome : std::uint8_t { not_ready, delivered, discarded };
   Outcome resolve(const Interval& interval, bool wait) noexcept;
   void discard(const Interval& interval) noexcept;
@@ -73,7 +62,7 @@ class IntervalQueue : NonCopyable {
   EventBackend& backend_;
   const std::string label_;
   const std::shared_ptr<TimerResults> results_;
-  std::atomic<std::thread::id> deliverer_;  // one at a time, to keep the order
+  DeliveryTurn turn_;
 
   std::atomic<std::size_t> pending_count_{0};  // for reading without the lock
 
@@ -81,7 +70,7 @@ class IntervalQueue : NonCopyable {
   std::deque<Interval> pending_;
   std::vector<Event> spare_;
   std::size_t open_blocks_ = 0;
-  Event held_ = nullptr;  // the start of the period that is going on, or of the open gap
+  Event held_ = nullptr;  // the start of the open gap
 };
 
 }  // namespace stepwatch::detail

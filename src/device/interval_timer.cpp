@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/limits.hpp"
 #include "device/interval_queue.hpp"
 #include "device/stream.hpp"
 #include "device/timer_results.hpp"
@@ -14,9 +15,6 @@ namespace stepwatch::detail {
 
 struct TimerState {
   using Queues = std::vector<std::shared_ptr<IntervalQueue>>;
-
-  // A program that makes streams without end must not keep them all alive through its timer.
-  static constexpr std::size_t kStreamsKept = 64;
 
   explicit TimerState(std::shared_ptr<TimerResults> own_results)
       : results(std::move(own_results)) {}

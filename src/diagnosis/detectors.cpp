@@ -5,6 +5,7 @@
 
 #include "base/sums.hpp"
 #include "data/finding_catalogue.hpp"
+#include "diagnosis/explain/device_use.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -27,10 +28,13 @@ double Detectors::usual_seconds() const {
   return steps_seen_ >= 2 ? usual_.seconds() : 0;
 }
 
+const StepRow& Detectors::usual_row() const {
+  return end_of_warmup_.empty() ? slowdowns_.usual() : end_of_warmup_.back().first;
+}
+
 Attribution Detectors::cause_of(const StepRow& row, const PathList& paths,
                                 bool with_side_tasks) const {
-  const StepRow& usual = end_of_warmup_.empty() ? slowdowns_.usual() : end_of_warmup_.back().first;
-  return attribute(MeanStep(usual, paths), MeanStep(row, paths),
+  return attribute(MeanStep(usual_row(), paths), MeanStep(row, paths),
                    {.with_side_tasks = with_side_tasks});
 }
 
@@ -73,7 +77,7 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
     return Alarm{.kind = FindingCatalogue::kStall.name, .step = row.slowest_index};
   }
   last_was_stall_ = false;
-  stalls_.add_usual_step();
+  stalls_.add_usual_step(row.index + row.count - 1);
   serves_requests_ = serves_requests_ || facts.is_prefill;
   if (facts.is_prefill) return std::nullopt;
   const double own_seconds =
@@ -160,7 +164,10 @@ void Detectors::add_to_means(const StepRow& row, const StepFacts& facts) {
 std::optional<Alarm> Detectors::group_spikes(const PathList& paths) {
   std::optional<Alarm> alarm;
   for (const auto& [row, facts] : outliers_) {
-    const std::uint64_t count = spikes_.add(facts, usual_, cause_of(row, paths, true));
+    const Attribution cause = cause_of(row, paths, true);
+    // What that costs is a bottleneck's to tell.
+    if (only_lacked_backlog(usual_row(), row, paths, cause)) continue;
+    const std::uint64_t count = spikes_.add(facts, usual_, cause);
     if (!alarm)
       alarm = {.kind = FindingCatalogue::kSpike.name, .step = row.index, .is_news = false};
     alarm->is_news = alarm->is_news || std::has_single_bit(count);
@@ -172,13 +179,14 @@ std::optional<Alarm> Detectors::group_spikes(const PathList& paths) {
 std::optional<Alarm> Detectors::add_status(const Status& status, const PathList& paths) {
   // A server with no request is idle.
   if (serves_requests_ && status.open.empty()) return std::nullopt;
-  const StallDetector::Expected expected{.step = next_index_,
+  const std::uint64_t open_step = next_index_ + (status.step ? status.step->pending_before : 0);
+  const StallDetector::Expected expected{.step = open_step,
                                          .usual_seconds = usual_seconds(),
                                          .first_seconds = first_seconds_,
                                          .rollout_seconds = longest_rollout_,
                                          .trains = trains_};
   if (!stalls_.add_status(status, expected, paths)) return std::nullopt;
-  return Alarm{.kind = FindingCatalogue::kStall.name, .step = next_index_};
+  return Alarm{.kind = FindingCatalogue::kStall.name, .step = open_step};
 }
 
 void Detectors::add_reading(const SensorReading& reading) {

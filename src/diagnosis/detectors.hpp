@@ -50,6 +50,7 @@ class Detectors {
 
  private:
   [[nodiscard]] double usual_seconds() const;
+  [[nodiscard]] const StepRow& usual_row() const;
   [[nodiscard]] Attribution cause_of(const StepRow& row, const PathList& paths,
                                      bool with_side_tasks) const;
   // `checked` is `row`, or `row` without its rollouts.

@@ -38,6 +38,7 @@ constexpr std::array<SensorFacts, kSensorCount> kSensorFacts{{
     /* gpu_temperature_c */ {6, 0, false, nullptr},
     /* gpu_power_w */ {20, 0.15, true, nullptr},
     /* gpu_memory_bytes */ {256 * kMebibyte, 0.1, false, nullptr},
+    /* gpu_busy_share */ {0.15, 0.15, true, nullptr},
 }};
 
 // NVML's bits. Idle and the clock settings are no throttling.
@@ -157,6 +158,15 @@ std::vector<SensorMove> SensorLog::moved(std::uint64_t onset_ns, std::uint64_t e
   std::ranges::stable_sort(
       moves, {}, [](const SensorMove& move) { return facts_of(move.sensor).advice == nullptr; });
   return moves;
+}
+
+std::optional<double> SensorLog::over(Sensor sensor, std::uint64_t from_ns,
+                                      std::uint64_t until_ns) const {
+  std::vector<SensorReading> readings = all();
+  std::erase_if(readings, [&](const SensorReading& reading) {
+    return reading.now_ns < from_ns || reading.now_ns > until_ns;
+  });
+  return figure_over(readings, sensor);
 }
 
 std::optional<Growth> SensorLog::growth(Sensor sensor) const {

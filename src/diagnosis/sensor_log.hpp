@@ -33,6 +33,9 @@ class SensorLog {
   void begin_at(std::uint64_t ns);
   // Those that can be a cause come first.
   [[nodiscard]] std::vector<SensorMove> moved(std::uint64_t onset_ns, std::uint64_t end_ns) const;
+  // A level's median, or the rate of one that counts up. Absent with fewer than two readings.
+  [[nodiscard]] std::optional<double> over(Sensor sensor, std::uint64_t from_ns,
+                                           std::uint64_t until_ns) const;
   [[nodiscard]] std::optional<Growth> growth(Sensor sensor) const;
 
  private:

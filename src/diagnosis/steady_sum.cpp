@@ -7,27 +7,40 @@
 
 namespace stepwatch::detail {
 
+namespace {
+
+// Calls `combine` with each time of `into` and the same time of `from`.
+template <class Combine>
+void combine_times(StepRow& into, const StepRow& from, Combine combine) {
+  const auto combine_shares = [&](std::vector<Share>& own, const std::vector<Share>& other) {
+    merge_sorted(own, other, &Share::path,
+                 [&](Share& one, const Share& two) { combine(one.ns, two.ns); });
+  };
+  combine(into.total_ns, from.total_ns);
+  combine(into.unattributed_ns, from.unattributed_ns);
+  for (const auto shares : {&StepRow::split, &StepRow::device, &StepRow::gaps})
+    combine_shares(into.*shares, from.*shares);
+  if (!from.timeline) return;
+  TimeSplit& idle = (into.timeline ? *into.timeline : into.timeline.emplace()).idle;
+  combine(idle.ns, from.timeline->idle.ns);
+  combine_shares(idle.split, from.timeline->idle.split);
+}
+
+}  // namespace
+
 void SteadySum::add(const StepRow& row) {
   sum.merge(row);
   if (row.count != 1) return;
   longest.count = 1;
-  longest.total_ns = std::max(longest.total_ns, row.total_ns);
-  longest.unattributed_ns = std::max(longest.unattributed_ns, row.unattributed_ns);
-  for (const auto shares : {&StepRow::split, &StepRow::device, &StepRow::gaps}) {
-    merge_sorted(longest.*shares, row.*shares, &Share::path,
-                 [](Share& most, const Share& own) { most.ns = std::max(most.ns, own.ns); });
-  }
+  combine_times(longest, row,
+                [](std::uint64_t& most, std::uint64_t own) { most = std::max(most, own); });
 }
 
 StepRow SteadySum::trimmed_sum() const {
   StepRow rest = sum;
   rest.count -= longest.count;
-  rest.total_ns = minus_or_zero(rest.total_ns, longest.total_ns);
-  rest.unattributed_ns = minus_or_zero(rest.unattributed_ns, longest.unattributed_ns);
-  for (const auto shares : {&StepRow::split, &StepRow::device, &StepRow::gaps}) {
-    merge_sorted(rest.*shares, longest.*shares, &Share::path,
-                 [](Share& all, const Share& most) { all.ns = minus_or_zero(all.ns, most.ns); });
-  }
+  combine_times(rest, longest,
+                [](std::uint64_t& all, std::uint64_t most) { all = minus_or_zero(all, most); });
   return rest;
 }
 

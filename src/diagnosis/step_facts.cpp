@@ -78,6 +78,7 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
     facts.side_tasks += prefill;
     facts.rollout = 0;
   }
+  if (row.is_on_timeline()) return facts;
   double device_wait = 0;
   for (const Share& share : row.device) {
     if (meaning_of(share.path, paths).stage == Stage::communication)

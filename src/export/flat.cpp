@@ -103,6 +103,7 @@ std::pair<std::uint64_t, std::map<std::string, double>> detail::step_figures(
   for (std::size_t left = recent.size(); left > 0; --left) {
     const Step step = recent.at(left - 1);
     if (step.index < first) break;
+    if (step.pending) continue;
     if (rates.steps++ == 0) next = step.index + 1;
     rates.wall += step.duration;
     merge(rates.work, step.work);

@@ -29,7 +29,8 @@ std::optional<OpenStep> SharedState::open_step() const noexcept {
       .is_first = is_first,
       .excluded = step_excluded.load(),
       .is_under_way = is_under_way.load(),
-      .quiet_ns = adapted != 0 ? std::optional(clock.ns_between(last_begun, now)) : std::nullopt};
+      .quiet_ns = adapted != 0 ? std::optional(clock.ns_between(last_begun, now)) : std::nullopt,
+      .pending_before = steps.pending_count()};
 }
 
 Work SharedState::valid_part(Work work) {

@@ -41,6 +41,8 @@ TreeNode::TreeNode(TreeNode* parent_node, PathId path_id, const PathEntry& path_
       tag(own_tag),
       role(role_under(parent_node, path_entry.name)),
       is_compilation(stage_by_name(path_entry.name) == Stage::compile),
+      moves_data((parent_node != nullptr && parent_node->moves_data) ||
+                 detail::moves_data({path_entry.name})),
       drops_(drops) {
   parent = parent_node;
   path = path_id;

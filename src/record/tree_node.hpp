@@ -53,6 +53,7 @@ class TreeNode : public Node, NonCopyable {
   const Tag tag;
   const LoopRole role;
   const bool is_compilation;
+  const bool moves_data;
   std::atomic<bool> concurrent{false};  // its calls may run beside the thread's others
 
   // Spans open in tasks, and the sum of their starts.

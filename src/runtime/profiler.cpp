@@ -172,7 +172,7 @@ ProfiledPass ProfilerBase::begin_pass(ThreadState* thread, Pass kind, const Work
   const Tag tag{.slot = state_->slot, .kind = sampled ? PathKind::pass : PathKind::unsampled_pass};
   const Span span = begin_tagged(thread, (sampled ? kPassNames : kUnsampledPassNames)[index],
                                  kNoLayer, SaltedTag(tag));
-  ProfiledPass pass(span, stream != nullptr ? begin_device_part(span, *stream) : OpenBlock(),
+  ProfiledPass pass(span, stream != nullptr ? begin_device_part(span, *stream) : OpenDevicePart(),
                     sampled);
   pass.kind_ = kind;
   pass.add_work(work);
@@ -183,7 +183,7 @@ ProfiledPass ProfilerBase::begin_pass(ThreadState* thread, Pass kind, const Work
 
 ProfiledPass::ProfiledPass(ProfiledPass&& other) noexcept
     : span_(std::exchange(other.span_, {})),
-      block_(std::move(other.block_)),
+      block_(std::exchange(other.block_, {})),
       sampled_(other.sampled_),
       kind_(other.kind_),
       work_(other.work_) {}
@@ -199,7 +199,7 @@ void ProfiledPass::end() noexcept {
   // Once the span has ended on another thread, its tree may be freed.
   const std::shared_ptr<SharedState> shared = ThreadTree::of(*span_.thread).shared();
   const Slot slot = TreeNode::of(*span_.node).tag.slot;
-  IntervalTimer::end(block_);
+  end_device_part(block_);
   end_span(std::exchange(span_, {}));
   if (shared->closed.load()) return;
   shared->guarded([&] {
@@ -218,7 +218,7 @@ void ProfiledPass::fail() noexcept {
 }
 
 void ProfiledPass::cancel() noexcept {
-  detail::IntervalTimer::cancel(block_);
+  detail::cancel_device_part(block_);
   detail::cancel_span(std::exchange(span_, {}));
 }
 

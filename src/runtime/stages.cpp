@@ -50,7 +50,7 @@ void Stages::begin(std::string_view name, const Stream* stream, std::string_view
     // A back end may run Python, and so the collector's callback, which begins a section too.
     const std::size_t place = open_.size() - 1;
     if (stream != nullptr) open.block = begin_device_part(open.span, *stream);
-    open_[place] = std::move(open);
+    open_[place] = open;
   });
 }
 
@@ -62,21 +62,21 @@ void Stages::hand_over(const Stream* stream) noexcept {
     begin(name, stream);
     return;
   }
-  OpenBlock block = std::move(open_.back().block);
+  OpenDevicePart block = std::exchange(open_.back().block, {});
   Span next = open_.back().next;
-  IntervalTimer::end(block);
+  end_device_part(block);
   next.start = ThreadTree::of(*next.thread).shared()->clock.now();
   if (stream != nullptr) block = begin_device_part(next, *stream);
   open_.back().next = next;
-  open_.back().block = std::move(block);
+  open_.back().block = block;
 }
 
 template <class Finish>
 void Stages::close(Finish finish) noexcept {
   if (open_.empty()) return;
-  Open open = std::move(open_.back());
+  Open open = open_.back();
   open_.pop_back();
-  IntervalTimer::end(open.block);
+  end_device_part(open.block);
   ThreadTree* handed_to = open.next.start != 0 ? own_tree_of(open.next) : nullptr;
   if (ThreadTree* tree = own_tree_of(open.span)) {
     const Ticks now = handed_to != nullptr ? open.next.start : tree->shared()->clock.now();
@@ -96,7 +96,7 @@ void Stages::end() noexcept {
 }
 
 void Stages::cancel() noexcept {
-  if (!open_.empty()) IntervalTimer::cancel(open_.back().block);
+  if (!open_.empty()) cancel_device_part(open_.back().block);
   close([](ThreadTree& tree, const Span& span, Ticks now) { tree.end(span, now, Ending::cancel); });
 }
 

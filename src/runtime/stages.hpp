@@ -61,7 +61,7 @@ class STEPWATCH_API Stages {
  private:
   struct Open {
     Span span;
-    OpenBlock block;
+    OpenDevicePart block;
     Span next;  // of `then`; it has a start once it is handed over
   };
 

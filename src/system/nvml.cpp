@@ -18,6 +18,11 @@ struct NvmlMemory {
   Wide used;
 };
 
+struct NvmlUtilization {
+  unsigned gpu;
+  unsigned memory;
+};
+
 template <class Number>
 std::optional<double> scaled_by(std::optional<Number> value, double unit = 1) {
   return value ? std::optional(static_cast<double>(*value) * unit) : std::nullopt;
@@ -65,6 +70,8 @@ void GpuSensors::read(SensorReading& into) const {
   into.set(Sensor::gpu_energy, scaled_by(ask<Wide>("nvmlDeviceGetTotalEnergyConsumption"), 1e-3));
   if (const auto memory = ask<NvmlMemory>("nvmlDeviceGetMemoryInfo"))
     into.set(Sensor::gpu_memory, static_cast<double>(memory->used));
+  if (const auto percent = ask<NvmlUtilization>("nvmlDeviceGetUtilizationRates"))
+    into.set(Sensor::gpu_busy, percent->gpu / 100.0);
 }
 
 }  // namespace stepwatch::detail

@@ -39,15 +39,11 @@ struct OpenBlock {
   std::shared_ptr<IntervalQueue> queue;
   EventBackend::Event start = nullptr;
   std::any metadata;
-  bool opens_period = false;  // no other block was open on its stream
-  bool poll_at_end = false;   // for itself, and not only for earlier ones
 };
 
 struct FinishedInterval {
   Seconds time;
-  Seconds covered;  // what it adds to the stream's time in timed work, where overlaps count once
   const std::any& metadata;
-  const std::string& stream;
 };
 
 enum class Measures : std::uint8_t { blocks, gaps };

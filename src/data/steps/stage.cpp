@@ -1,5 +1,6 @@
 #include "data/steps/stage.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -15,12 +16,13 @@ struct SectionNames {
   LoopRole role = LoopRole::none;
   bool is_optimizer = false;
   bool is_rendezvous = false;
+  bool is_transfer = false;
 };
 
-constexpr std::array<SectionNames, 11> kSectionNames{{
-    {" data dataloader dataloading dataload datawait loaddata loadbatch getbatch nextbatch input"
-     " transfer h2d todevice ",
+constexpr std::array<SectionNames, 12> kSectionNames{{
+    {" data dataloader dataloading dataload datawait loaddata loadbatch getbatch nextbatch input ",
      Stage::input},
+    {.names = " transfer h2d todevice ", .stage = Stage::input, .is_transfer = true},
     {" communication comm comms collective allreduce allgather reducescatter alltoall broadcast"
      " barrier gradsync ",
      Stage::communication},
@@ -60,6 +62,7 @@ std::string_view without_sampling(std::string_view name) {
 Stage stage_by_name(std::string_view name) { return row_named(name).stage; }
 LoopRole loop_role_by_name(std::string_view name) { return row_named(name).role; }
 bool names_optimizer(std::string_view name) { return row_named(name).is_optimizer; }
+bool names_transfer(std::string_view name) { return row_named(name).is_transfer; }
 bool names_rendezvous(std::string_view name) { return row_named(name).is_rendezvous; }
 
 Stage stage_of(const Path& path) {
@@ -69,6 +72,13 @@ Stage stage_of(const Path& path) {
     if (outer == own || is_side_task(outer)) return Stage::other;
   }
   return own;
+}
+
+bool moves_data(const Path& path) {
+  return std::ranges::any_of(path, [](const std::string& name) {
+    const Stage stage = stage_by_name(name);
+    return stage == Stage::input || stage == Stage::communication;
+  });
 }
 
 Stage stage_round_compilation(const Path& path) {

@@ -33,6 +33,8 @@ std::string_view without_sampling(std::string_view name);
 Stage stage_by_name(std::string_view name);
 // That of its last name, unless its time is already that of a stage round it.
 Stage stage_of(const Path& path);
+// It is input or communication, or inside either.
+bool moves_data(const Path& path);
 
 // The evaluation or checkpoint that a compilation ran in, and whose time it is not. For any other
 // path, `other`.
@@ -49,6 +51,8 @@ LoopRole loop_role_of(const Path& path);
 bool is_in_rollout(Path path);
 
 bool names_optimizer(std::string_view name);
+// A copy to the device.
+bool names_transfer(std::string_view name);
 // Where ranks first meet.
 bool names_rendezvous(std::string_view name);
 

@@ -19,9 +19,31 @@ void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
   });
 }
 
-void Pause::merge(const Pause& other) {
+void TimeSplit::merge(const TimeSplit& other) {
   accumulate(ns, other.ns);
   merge_shares(split, other.split);
+}
+
+DeviceTimeline DeviceTimeline::of_host(const StepRow& row) {
+  DeviceTimeline timeline;
+  timeline.host_start_ns = row.start_ns;
+  timeline.host = {.ns = row.total_ns, .split = row.split};
+  merge_shares(timeline.host.split, row.gaps);
+  return timeline;
+}
+
+void DeviceTimeline::merge(const DeviceTimeline& later) {
+  host_start_ns = std::min(host_start_ns, later.host_start_ns);
+  for (const auto part : kSplits) (this->*part).merge(later.*part);
+  for (const auto amount : kAmounts) accumulate(this->*amount, later.*amount);
+}
+
+TimeSplit as_pause(StepRow skipped, bool between_loops) {
+  std::uint64_t named_ns = skipped.total_ns - skipped.unattributed_ns;
+  for (const Share& gap : skipped.gaps) accumulate(named_ns, gap.ns);
+  merge_shares(skipped.split, skipped.gaps);
+  return {.ns = between_loops ? std::min(skipped.total_ns, named_ns) : skipped.total_ns,
+          .split = std::move(skipped.split)};
 }
 
 void OutsideSteps::merge(const OutsideSteps& other) {
@@ -35,11 +57,14 @@ void StepRow::merge(const StepRow& later) {
     *this = later;
     return;
   }
+  if (later.timeline && !timeline) timeline.emplace() = DeviceTimeline::of_host(*this);
+  if (timeline) timeline->merge(later.timeline ? *later.timeline : DeviceTimeline::of_host(later));
   merge_shares(split, later.split);
   merge_shares(device, later.device);
   merge_shares(gaps, later.gaps);
   pause.merge(later.pause);
   excluded = excluded && later.excluded;
+  is_pending = is_pending && later.is_pending;
   accumulate(count, later.count);
   accumulate(total_ns, later.total_ns);
   accumulate(unattributed_ns, later.unattributed_ns);
@@ -50,6 +75,24 @@ void StepRow::merge(const StepRow& later) {
     slowest_index = later.slowest_index;
   }
   detail::merge(work, later.work);
+}
+
+void StepRow::add_part(StepRow later) {
+  if (count == 0) {
+    *this = std::move(later);
+    return;
+  }
+  const bool is_excluded = excluded || later.excluded;
+  merge(later);
+  count = 1;
+  excluded = is_excluded;
+  if (timeline) timeline->steps = 1;
+}
+
+std::size_t StepRow::bytes() const {
+  std::size_t shares = 0;
+  for_each_split(*this, [&](const std::vector<Share>& each) { shares += each.size(); });
+  return sizeof *this + (timeline ? sizeof *timeline : 0) + (shares * sizeof(Share));
 }
 
 void StepSubtotal::add(const StepRow& row, std::uint64_t own_wall_ns) {
@@ -65,6 +108,8 @@ void StepSubtotal::merge(const StepSubtotal& later) {
 }
 
 void StepTotals::merge(const StepTotals& later) {
+  pending.merge(later.pending);
+  detail::merge(pending_work, later.pending_work);
   unsteady.merge(later.unsteady);
   durations.merge(later.durations);
   excluded.merge(later.excluded);
@@ -120,6 +165,15 @@ void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
   }
   for (const Share& share : device) {
     std::optional<Seconds>& time = into[names_of(paths, share.path)].device;
+    time = time.value_or(Seconds{}) + to_seconds(share.ns);
+  }
+}
+
+void add_host_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths) {
+  if (!row.timeline) return;
+  for (const Share& share : row.timeline->host.split) {
+    if (paths.at(share.path).kind == PathKind::gap) continue;
+    std::optional<Seconds>& time = into[names_of(paths, share.path)].host;
     time = time.value_or(Seconds{}) + to_seconds(share.ns);
   }
 }

@@ -1,6 +1,7 @@
 // Steps as they are stored: one row a step, or one row for several where space is short.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -10,6 +11,7 @@
 #include <stepwatch/work.hpp>
 #include <vector>
 
+#include "base/containers/boxed.hpp"
 #include "data/figures.hpp"
 #include "data/paths.hpp"
 
@@ -26,12 +28,43 @@ struct Share {
 // Both are sorted by path.
 void merge_shares(std::vector<Share>& into, std::span<const Share> from);
 
-// Time that was left out between one step and the next.
-struct Pause {
+// Some time, and the sections and gaps that have parts of it.
+struct TimeSplit {
   std::uint64_t ns = 0;
-  std::vector<Share> split;  // sections and gaps
+  std::vector<Share> split;
 
-  void merge(const Pause& other);
+  [[nodiscard]] bool empty() const { return ns == 0 && split.empty(); }
+  void merge(const TimeSplit& other);
+};
+
+struct StepRow;
+
+// What steps have besides their times, when those are of the device's timeline.
+struct DeviceTimeline {
+  // With none of the row's steps on it.
+  static DeviceTimeline of_host(const StepRow& row);
+
+  std::uint64_t steps = 0;  // of the row's
+  std::uint64_t host_start_ns = 0;
+  TimeSplit host;       // as the host's clock saw them
+  TimeSplit idle;       // the device had no work
+  TimeSplit launching;  // it was given work, and had none to spare at the end
+  // The host spent these behind a backlog that then ran out. Only the innermost section has a
+  // share.
+  TimeSplit waits;                     // and it went on just then, as after a synchronising call
+  TimeSplit drains;                    // and it went on later
+  std::uint64_t maybe_waiting_ns = 0;  // of `launching`: not even the last kernel was left
+  std::uint64_t behind_ns = 0;         // the device worked on what the host had left behind
+  std::uint64_t cpu_ns = 0;            // of the stepping thread; 0 on a manual clock
+
+  // In the run file's order.
+  static constexpr std::array kSplits{&DeviceTimeline::host, &DeviceTimeline::idle,
+                                      &DeviceTimeline::launching, &DeviceTimeline::waits,
+                                      &DeviceTimeline::drains};
+  static constexpr std::array kAmounts{&DeviceTimeline::steps, &DeviceTimeline::maybe_waiting_ns,
+                                       &DeviceTimeline::behind_ns, &DeviceTimeline::cpu_ns};
+
+  void merge(const DeviceTimeline& later);
 };
 
 // With a count of 0 it is a credit: device time that arrived late for the step `index`.
@@ -48,10 +81,15 @@ struct StepRow {
   std::vector<Share> split;
   std::vector<Share> device;
   std::vector<Share> gaps{};  // of `unattributed_ns`
-  Pause pause{};              // before it
+  TimeSplit pause{};          // left out before it
   bool excluded = false;      // slowed by stepwatch itself, and so treated as a warm-up
   // Among the first `warmup` steps. A file keeps only their number: see RecordedTotals::is_warmup.
   bool is_warmup = false;
+  // The device has not finished it, so it has the host's times, and is excluded.
+  bool is_pending = false;
+  Boxed<DeviceTimeline> timeline{};
+
+  [[nodiscard]] bool is_on_timeline() const { return timeline && 2 * timeline->steps > count; }
 
   // The steps of the headline, the rates and the bottlenecks. Most of a merged row have not
   // compiled.
@@ -59,11 +97,22 @@ struct StepRow {
     return !is_warmup && !excluded && (!has_compiled || count > 1);
   }
   void merge(const StepRow& later);
-  [[nodiscard]] std::size_t bytes() const {
-    const std::size_t shares = split.size() + device.size() + gaps.size() + pause.split.size();
-    return sizeof *this + (shares * sizeof(Share));
-  }
+  // For one step that comes in parts.
+  void add_part(StepRow later);
+  [[nodiscard]] std::size_t bytes() const;
 };
+
+// Calls `visit` with each list of shares that the row has.
+template <class Row, class Visit>
+void for_each_split(Row& row, Visit visit) {
+  for (auto* shares : {&row.split, &row.device, &row.gaps, &row.pause.split}) visit(*shares);
+  if (!row.timeline) return;
+  for (const auto part : DeviceTimeline::kSplits) visit(((*row.timeline).*part).split);
+}
+
+// `skipped` is time that belongs to no step. Between two loops, it is known to hold up training
+// only where it has a name.
+TimeSplit as_pause(StepRow skipped, bool between_loops);
 
 // What is known of the time outside steps, besides the pauses.
 struct OutsideSteps {
@@ -91,6 +140,9 @@ struct StepTotals {
   StepRow sum;
   std::uint64_t wall_ns = 0;  // covered by at least one step
   std::uint64_t end_ns = 0;
+  // Of those, the ones that the device has not finished. They have no wall time.
+  DurationStats pending;
+  Work pending_work;
   StepSubtotal unsteady;  // they are few, so this costs less than a sum of the steady ones
 
   void merge(const StepTotals& later);
@@ -126,6 +178,8 @@ struct StepTable {
 // Adds shares under the names of their paths, which joins the layers of each.
 void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
                std::span<const Share> device, const PathList& paths);
+// The host's own times, where the row has them.
+void add_host_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths);
 Seconds total_of(const Gaps& gaps);
 void add_gaps(Gaps& into, std::span<const Share> gaps, const PathList& paths);
 

@@ -22,7 +22,9 @@ std::optional<Seconds> StepStats::communication() const {
   std::optional<Seconds> wait;
   for (const auto& [path, share] : split) {
     if (detail::stage_of(path) != detail::Stage::communication) continue;
-    wait = wait.value_or(Seconds{}) + std::max(share.time, share.device.value_or(Seconds{}));
+    // Off a timeline, a host that does not wait for its collectives shows only their launch.
+    const Seconds on_device = host ? Seconds{} : share.device.value_or(Seconds{});
+    wait = wait.value_or(Seconds{}) + std::max(share.time, on_device);
   }
   return wait;
 }
@@ -32,7 +34,12 @@ std::optional<double> StepStats::tokens_per_s() const noexcept { return rates().
 std::optional<double> StepStats::samples_per_s() const noexcept { return rates().samples_per_s(); }
 
 Rates StepStats::rates() const noexcept {
-  return {.steps = count(), .wall = wall, .work = work, .capacity = capacity};
+  Work finished = work;
+  for (const detail::WorkField& field : detail::kWorkFields) {
+    if (std::optional<double>& amount = finished.*field.member)
+      *amount -= (pending_work.*field.member).value_or(0);
+  }
+  return {.steps = count() - pending, .wall = wall, .work = finished, .capacity = capacity};
 }
 
 std::size_t StepSeries::size() const noexcept { return table_ ? table_->rows.rows().size() : 0; }
@@ -53,7 +60,13 @@ Step StepSeries::at(std::size_t position) const {
             .slowest = detail::to_seconds(row.slowest_ns),
             .work = row.work,
             .split = {},
-            .gaps = {}};
+            .gaps = {},
+            .pending = row.is_pending};
+  if (row.timeline) {
+    step.host = detail::to_seconds(row.timeline->host.ns);
+    step.device_idle = detail::to_seconds(row.timeline->idle.ns);
+  }
+  detail::add_host_split(step.split, row, table_->paths);
   detail::add_split(step.split, row.split, row.device, table_->paths);
   detail::add_gaps(step.gaps, row.gaps, table_->paths);
   return step;

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "device/backends/backend_cache.hpp"
 #include "device/backends/cuda_context.hpp"
+#include "device/stream.hpp"
 
 namespace stepwatch {
 namespace {
@@ -29,13 +30,17 @@ std::string stream_name(void* stream) {
 }
 
 // Only record() and evict_cache() touch the stream, which may be gone by the time of a poll.
-class CudaEvents : public EventBackend {
+class CudaEvents : public detail::KnownBackend {
  public:
   CudaEvents(CudaContext& context, void* stream)
       : context_(context), driver_(context.driver()), stream_(stream) {
     const CudaContext::Entered entered(context_);
     generation_ = entered.generation();
     device_ = context_.device();
+  }
+
+  [[nodiscard]] detail::StreamTraits traits() const override {
+    return {.may_be_destroyed = !is_default(stream_)};
   }
 
   [[nodiscard]] std::string label() const override {

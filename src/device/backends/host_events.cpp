@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/system_files.hpp"
+#include "device/stream.hpp"
 
 namespace stepwatch {
 namespace {
@@ -25,11 +26,12 @@ std::size_t eviction_bytes() {
   return 2 * largest;
 }
 
-class HostEvents : public EventBackend {
+class HostEvents : public detail::KnownBackend {
  public:
   explicit HostEvents(std::optional<ManualClock> clock) : clock_(std::move(clock)) {}
 
   [[nodiscard]] std::string label() const override { return "cpu (host clock)"; }
+  [[nodiscard]] detail::StreamTraits traits() const override { return {.is_host = true}; }
   [[nodiscard]] bool is_usable() const noexcept override { return true; }
 
   Event record(Event /*spare*/) override {

@@ -13,6 +13,7 @@ constexpr double kUsualSteps = 20;
 constexpr double kFirstSteps = 3;
 constexpr double kLongestRollouts = 5;
 constexpr double kLongestPauses = 2;
+constexpr double kSlackOfBacklog = 2;
 constexpr double kSlowStepS = 60;
 constexpr double kLeastStallS = 3;
 constexpr double kOutsideSectionsS = 10;
@@ -67,12 +68,16 @@ double StallDetector::limit_of_slow_step(double usual_seconds) const {
 }
 
 double StallDetector::limit_of_open_step(const OpenStep& step, const Expected& expected) const {
+  // The host may be waiting for the device to finish all of those.
+  const auto pending = static_cast<double>(step.pending_before);
   if (expected.usual_seconds <= 0) {
+    const double one = std::max({kOutsideSectionsS, kFirstSteps * expected.first_seconds,
+                                 kLongestRollouts * expected.rollout_seconds});
     return configured_limit_.value_or(
-        std::max({kOutsideSectionsS, kFirstSteps * expected.first_seconds,
-                  kLongestRollouts * expected.rollout_seconds}));
+        std::clamp(one * pending, one, std::max(one, kLongestSideTaskS)));
   }
-  const double usual = limit(expected.usual_seconds, expected.rollout_seconds);
+  const double usual = limit(expected.usual_seconds, expected.rollout_seconds) +
+                       (kSlackOfBacklog * pending * expected.usual_seconds);
   return step.excluded ? std::max(usual, kOutsideSectionsS) : usual;
 }
 
@@ -135,7 +140,7 @@ bool StallDetector::add_status(const Status& status, const Expected& expected,
   // have ended it.
   loop_was_over_ |= step.between_loops;
   const bool is_over = step.between_loops || (status.ended && section.empty());
-  if (is_over && !is_stalled_in_loop_) add_usual_step();
+  if (is_over && !is_stalled_in_loop_) add_usual_step(expected.step);
   if (is_over) return false;
 
   const bool takes_long = may_take_long(section, expected);
@@ -151,7 +156,7 @@ bool StallDetector::add_status(const Status& status, const Expected& expected,
     silence = std::min(silence, to_seconds(own.mean_age_ns).count());
   }
   if (silence <= limit_of_open_step(step, expected)) {
-    if (!section.empty()) add_usual_step();  // it goes on
+    if (!section.empty()) add_usual_step(expected.step);  // it goes on
     return false;
   }
 

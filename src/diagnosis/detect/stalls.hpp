@@ -33,8 +33,8 @@ class StallDetector {
   bool add_long_step(const StepRow& row, double seconds, double usual_seconds,
                      const Attribution& cause);
   // One that closed under it: what was taken for a stall was time left out of steps.
-  void add_usual_step() {
-    if (has_open_stall()) stalls_.pop_back();
+  void add_usual_step(std::uint64_t step) {
+    if (has_open_stall() && step >= stalls_.back().step) stalls_.pop_back();
   }
 
   void add_reading(std::uint64_t now_ns);

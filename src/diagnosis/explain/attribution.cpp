@@ -144,19 +144,19 @@ MeanStep::MeanStep(const StepRow& sum, const PathList& paths) {
   seconds = to_seconds(sum.total_ns).count() / steps;
   const WorkAmount done = amount_of(sum.work);
   work = done.measure == Measure::none ? 0 : done.amount / steps;
-  host = lifted_parts(sum.split, paths, steps);
-  host[{}].seconds = to_seconds(sum.unattributed_ns).count() / steps;
+  parts = lifted_parts(sum.split, paths, steps);
+  parts[{}].seconds = to_seconds(sum.unattributed_ns).count() / steps;
   for (const Share& gap : sum.gaps) {
     const Path path = gap_path(paths.at(gap.path).name);
-    host[path] = {.seconds = to_seconds(gap.ns).count() / steps, .section = path};
+    parts[path] = {.seconds = to_seconds(gap.ns).count() / steps, .section = path};
   }
-  device = lifted_parts(sum.device, paths, steps);
+  if (!sum.is_on_timeline()) device = lifted_parts(sum.device, paths, steps);
 }
 
 void MeanStep::add(const MeanStep& other, double weight) {
   seconds += weight * other.seconds;
   work += weight * other.work;
-  add_parts(host, other.host, weight);
+  add_parts(parts, other.parts, weight);
   add_parts(device, other.device, weight);
 }
 
@@ -165,26 +165,26 @@ void MeanStep::shorten_wait(double by) {
   if (waiting <= 0 || by <= 0) return;
   const double share = std::min(by / waiting, 1.0);
   seconds -= share * waiting;
-  for (Parts* parts : {&host, &device}) {
-    for (auto& [key, part] : *parts) {
+  for (Parts* each : {&parts, &device}) {
+    for (auto& [key, part] : *each) {
       if (part.stage == Stage::communication) part.seconds *= 1 - share;
     }
   }
 }
 
 double MeanStep::seconds_in(Stage stage) const {
-  const auto sum = [stage](const Parts& parts) {
+  const auto sum = [stage](const Parts& all) {
     double total = 0;
-    for (const auto& [key, part] : parts)
+    for (const auto& [key, part] : all)
       total += key.size() == 1 && part.stage == stage ? part.seconds : 0;
     return total;
   };
-  return stage == Stage::communication ? std::max(sum(host), sum(device)) : sum(host);
+  return stage == Stage::communication ? std::max(sum(parts), sum(device)) : sum(parts);
 }
 
 double MeanStep::own_seconds() const {
   double own = seconds;
-  for (const auto& [key, part] : host)
+  for (const auto& [key, part] : parts)
     own -= key.size() == 1 && is_side_task(part.stage) ? part.seconds : 0;
   return std::max(own, 0.0);
 }
@@ -192,7 +192,7 @@ double MeanStep::own_seconds() const {
 const MeanStep::Part* MeanStep::largest(Stage stage) const {
   const Parts::value_type* found = nullptr;
   double most = 0;
-  for (const auto& entry : host) {  // a parent comes before its children
+  for (const auto& entry : parts) {  // a parent comes before its children
     const auto& [key, part] = entry;
     if (part.stage != stage) continue;
     const bool is_larger = key.size() == 1 && (found == nullptr || part.seconds > most);
@@ -211,7 +211,7 @@ std::optional<Path> Attribution::section() const {
 
 Attribution attribute(const MeanStep& before, const MeanStep& after,
                       const AttributionOptions& options) {
-  const Attribution on_host = PartChanges(before.host, after.host, options).result();
+  const Attribution on_host = PartChanges(before.parts, after.parts, options).result();
   // A host shows a slow device wherever it next waits for it.
   Attribution on_device = PartChanges(before.device, after.device, options).result();
   on_device.on_device = true;

@@ -43,6 +43,7 @@ class MeanStep {
   // Takes up to that many seconds out of the wait in collectives, and out of the step.
   void shorten_wait(double by);
   [[nodiscard]] double seconds_in(Stage stage) const;
+  [[nodiscard]] double unattributed() const { return parts.at({}).seconds; }
   // Without the side tasks.
   [[nodiscard]] double own_seconds() const;
   // Of that stage; or the section inside it that has most of its time.
@@ -50,8 +51,8 @@ class MeanStep {
 
   double seconds = 0;
   double work = 0;
-  Parts host;
-  Parts device;
+  Parts parts;
+  Parts device;  // only for steps that are not on its timeline, whose parts say little of it
 };
 
 struct Attribution {

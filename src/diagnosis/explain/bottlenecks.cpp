@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/sums.hpp"
+#include "diagnosis/explain/device_limits.hpp"
 #include "diagnosis/explain/explanations.hpp"
 #include "diagnosis/explain/loop_time.hpp"
 
@@ -28,18 +29,54 @@ constexpr std::uint64_t kFewestForBottleneck = 3;
 
 TimeByPlace gaps_of(const MeanStep& step) {
   TimeByPlace gaps;
-  for (const auto& [key, part] : step.host) {
+  for (const auto& [key, part] : step.parts) {
     if (is_gap(key)) gaps.places[key] = part.seconds;
   }
   return gaps;
+}
+
+TimeByPlace copies_of(const MeanStep& step) {
+  TimeByPlace copies;
+  for (const auto& [key, part] : step.parts) {
+    const bool is_outermost =
+        !key.empty() && std::ranges::find_if(key, names_transfer) + 1 == key.end();
+    if (part.stage == Stage::input && is_outermost) copies.places[part.section] = part.seconds;
+  }
+  return copies;
+}
+
+// Absent unless every process's steps are on a timeline.
+std::optional<DeviceEvidence> device_evidence(DiagnosedProcesses processes, double steps,
+                                              const Snapshot& snapshot) {
+  DeviceEvidence evidence;
+  evidence.gpu_busy = 0;
+  for (const DiagnosedProcess& process : processes) {
+    const StepRow& steady = process.steady();
+    if (steady.count == 0) continue;
+    const auto use = DeviceUse::of(steady, *process.paths);
+    if (!use) return std::nullopt;
+    const double weight = static_cast<double>(steady.count) / steps;
+    evidence.use.add(*use, weight);
+    const StepRow trimmed = process.detectors->steady().trimmed_sum();
+    evidence.trimmed.add(DeviceUse::of(trimmed, *process.paths).value_or(*use), weight);
+    const std::optional<double> busy = process.detectors->sensors().over(
+        Sensor::gpu_busy, steady.start_ns, steady.start_ns + steady.total_ns + steady.pause.ns);
+    evidence.gpu_busy = busy && evidence.gpu_busy
+                            ? std::optional(*evidence.gpu_busy + (weight * *busy))
+                            : std::nullopt;
+  }
+  evidence.highest_share_of_peak =
+      std::max(snapshot.throughput.run.mfu(), snapshot.throughput.run.mbu());
+  return evidence;
 }
 
 class BottleneckFinder {
  public:
   // `trimmed` is `step` without one-offs.
   BottleneckFinder(const MeanStep& step, const MeanStep& trimmed, const Snapshot& snapshot,
-                   DiagnosedProcesses processes)
-      : step_(step),
+                   DiagnosedProcesses processes, bool is_on_timeline)
+      : is_on_timeline_(is_on_timeline),
+        step_(step),
         trimmed_(trimmed),
         snapshot_(snapshot),
         loop_(step, snapshot, processes),
@@ -51,25 +88,24 @@ class BottleneckFinder {
       waited_for_pauses_ += process.waited_for_pauses;
     }
     for (const auto& [label, stream] : snapshot.streams) {
-      if (label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
+      if (is_on_timeline || label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
       untimed_ = std::min(untimed_.value_or(1), stream.outside() / stream.wall);
     }
   }
 
   std::vector<Bottleneck> find(Stragglers stragglers) {
-    add_stage(kFindings.input, Stage::input, kStageLimit);
+    if (!add_loading_and_copies()) add_stage(kFindings.input, Stage::input, kStageLimit);
     add_stage(kFindings.gc, Stage::gc, kPauseLimit);
     add_communication(stragglers);
     add_loop_parts();
     add_padding();
-    add_unattributed();
+    if (!is_on_timeline_) add_unattributed();
     add_host();
-    std::ranges::stable_sort(found_, std::greater(), &Bottleneck::share);
     return found_;
   }
 
  private:
-  // A host's time costs nothing while its device has work.
+  // A host's time costs nothing while its device has work. A timeline has left that time out.
   [[nodiscard]] double on_host(double seconds) const {
     return std::min(seconds / seconds_, untimed_.value_or(1));
   }
@@ -107,6 +143,26 @@ class BottleneckFinder {
     add(type, share, part->section);
   }
 
+  // The two have different cures. False when the copies are too small to be told apart.
+  bool add_loading_and_copies() {
+    const TimeByPlace copies = copies_of(step_);
+    const double trimmed = copies_of(trimmed_).seconds();
+    const double share = lasting_share(copies.seconds(), trimmed);
+    if (!is_on_timeline_ || share < kStageLimit || !lasts(trimmed, kStageLimit)) return false;
+    add(kFindings.copies, share, copies.largest());
+    TimeByPlace loading;
+    for (const auto& [key, part] : step_.parts) {
+      if (key.size() == 1 && part.stage == Stage::input && !names_transfer(key.front()))
+        loading.places[part.section] = part.seconds;
+    }
+    const double trimmed_rest = trimmed_.seconds_in(Stage::input) - trimmed;
+    const double rest =
+        lasting_share(step_.seconds_in(Stage::input) - copies.seconds(), trimmed_rest);
+    if (rest >= kStageLimit && lasts(trimmed_rest, kStageLimit))
+      add(kFindings.input, rest, loading.largest());
+    return true;
+  }
+
   void add_communication(Stragglers stragglers) {
     const double for_eval_and_checkpoints = in_a_step(waited_ - waited_for_pauses_);
     const double waiting = step_.seconds_in(Stage::communication) - for_eval_and_checkpoints;
@@ -123,9 +179,8 @@ class BottleneckFinder {
   void add_unattributed() {
     const TimeByPlace gaps = gaps_of(step_);
     const TimeByPlace trimmed = gaps_of(trimmed_);
-    const double trimmed_rest = trimmed_.host.at({}).seconds - trimmed.seconds();
-    if (const double share =
-            lasting_share(step_.host.at({}).seconds - gaps.seconds(), trimmed_rest);
+    const double trimmed_rest = trimmed_.unattributed() - trimmed.seconds();
+    if (const double share = lasting_share(step_.unattributed() - gaps.seconds(), trimmed_rest);
         share >= kUnattributedLimit && lasts(trimmed_rest, kUnattributedLimit)) {
       add(kFindings.unattributed, share);
     }
@@ -175,7 +230,7 @@ class BottleneckFinder {
     if (padding < kPaddingLimit) return;
     // An optimizer's time does not depend on the batch.
     double fixed = step_.seconds_in(Stage::input) + step_.seconds_in(Stage::communication);
-    for (const auto& [key, part] : step_.host)
+    for (const auto& [key, part] : step_.parts)
       fixed += key.size() == 1 && names_optimizer(key.front()) ? part.seconds : 0;
     const double share = padding * std::max(1 - (fixed / seconds_), 0.0);
     if (share < kStageLimit) return;
@@ -188,8 +243,8 @@ class BottleneckFinder {
     double host = 0;
     double device = 0;
     for (const auto& [key, part] : step_.device) {
-      const auto own = step_.host.find(key);
-      if (key.size() != 1 || part.stage != Stage::other || own == step_.host.end()) continue;
+      const auto own = step_.parts.find(key);
+      if (key.size() != 1 || part.stage != Stage::other || own == step_.parts.end()) continue;
       if (std::abs(part.seconds - own->second.seconds) > 0.05 * seconds_) return false;
       host += own->second.seconds;
       device += part.seconds;
@@ -207,6 +262,7 @@ class BottleneckFinder {
     }
   }
 
+  const bool is_on_timeline_;
   const MeanStep& step_;
   const MeanStep& trimmed_;
   const Snapshot& snapshot_;
@@ -246,11 +302,21 @@ Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snaps
                              own.seconds_in(Stage::communication));
     trimmed.add(own_trimmed, count / steps);
   }
+  std::optional<DeviceEvidence> device = device_evidence(processes, steps, snapshot);
   // With no sections, nothing can be said either way.
-  if (step.host.size() <= 1 || step.own_seconds() <= 0) return {};
-  return {.found = BottleneckFinder(step, trimmed, snapshot, processes).find(stragglers),
-          .step_s = step.own_seconds(),
-          .is_conclusive = longest >= kFewestForAllClear};
+  if (step.parts.size() <= 1 || step.own_seconds() <= 0) return {};
+  Bottlenecks all{
+      .found =
+          BottleneckFinder(step, trimmed, snapshot, processes, device.has_value()).find(stragglers),
+      .step_s = step.own_seconds(),
+      .is_conclusive = longest >= kFewestForAllClear,
+      .has_ranks = count_ranks(processes) > 1};
+  if (device) {
+    device->step_s = all.step_s;
+    add_device_limits(*device, all);
+  }
+  std::ranges::stable_sort(all.found, std::greater(), &Bottleneck::share);
+  return all;
 }
 
 }  // namespace stepwatch::detail

@@ -28,6 +28,7 @@ struct ExplainedSlowdown {
   std::vector<SensorMove> moved;
   double before_s = 0;
   double after_s = 0;
+  std::optional<double> device_share;  // of the rise; the rest is the host's
 };
 
 struct ExplainedSpikes {
@@ -77,9 +78,11 @@ struct Bottleneck {
   const FindingType* type = nullptr;
   double share = 0;  // of the time, which removing it would save
   Path place;        // the section or gap with most of it; empty where that says nothing
-  // Of the positions that are padding, of the device's time outside timed work, or of all gaps.
-  std::optional<double> other_share;
-  int straggler = 0;  // that the ranks wait for
+  // Of the positions that are padding, of the device's time that is idle, busy or outside timed
+  // work, or of all gaps.
+  std::optional<double> other_share{};
+  int straggler = 0;           // that the ranks wait for
+  std::optional<Path> wait{};  // for the device, which keeps input from being hidden
 };
 
 inline constexpr std::uint64_t kFewestForAllClear = 10;  // steady steps
@@ -87,7 +90,9 @@ inline constexpr std::uint64_t kFewestForAllClear = 10;  // steady steps
 struct Bottlenecks {
   std::vector<Bottleneck> found;  // the largest first
   double step_s = 0;
-  bool is_conclusive = false;  // there are enough steps for none to mean health
+  bool is_conclusive = false;           // there are enough steps for none to mean health
+  std::optional<double> device_busy{};  // its share of steps that are on its timeline
+  bool has_ranks = false;
 };
 
 using Stragglers = std::span<const Straggler>;

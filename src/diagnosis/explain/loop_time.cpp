@@ -47,6 +47,10 @@ void add_places(TimeByPlace& into, const SecondsByPath& times, Wanted wanted) {
 
 }  // namespace
 
+void TimeByPlace::add(std::span<const Share> shares, const PathList& paths, double steps) {
+  add_by_name(places, shares, paths, steps);
+}
+
 double TimeByPlace::seconds() const {
   double sum = 0;
   for (const auto& [path, own] : places) sum += own;
@@ -72,7 +76,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProc
   double unnamed = 0;
   bool trains = false;
   for (const DiagnosedProcess& process : processes) {
-    const Pause& pause = process.detectors->pauses().pause;
+    const TimeSplit& pause = process.detectors->pauses().pause;
     add_by_name(steady, process.steady().split, *process.paths, steady_steps);
     add_by_name(paused, pause.split, *process.paths, paused_steps);
     unnamed += to_seconds(pause.ns).count() / paused_steps;

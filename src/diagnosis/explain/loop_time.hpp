@@ -12,6 +12,8 @@ namespace stepwatch::detail {
 struct TimeByPlace {
   std::map<Path, double> places;
 
+  // The shares are of so many steps.
+  void add(std::span<const Share> shares, const PathList& paths, double steps);
   [[nodiscard]] double seconds() const;
   // Empty when there is none.
   [[nodiscard]] Path largest() const;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/sums.hpp"
+#include "diagnosis/explain/device_use.hpp"
 #include "diagnosis/explain/explanations.hpp"
 
 namespace stepwatch::detail {
@@ -21,15 +22,20 @@ struct RankSlowdown {
     if (slowdown->scope != SlowdownScope::whole) hold_other_stages(all.scale);
     cause = attribute(before, during, all);
     own_rise = attribute(before, during, {.scale = all.scale, .with_communication = false}).rise;
+    // A collective waits for other ranks, and a copy is as much the host's as the device's.
+    if (slowdown->scope == SlowdownScope::whole && !cause.singles_out(Stage::communication))
+      device_share =
+          device_share_of_rise(slowdown->before, slowdown->during, *process->paths, all.scale);
+    if (cause.singles_out(Stage::input) && device_share > 0.25) device_share.reset();
   }
 
   // Those that the slowdown does not stand for are as they were before it.
   void hold_other_stages(double scale) {
     const bool is_input = slowdown->scope == SlowdownScope::input;
-    for (auto& [key, part] : during.host) {
+    for (auto& [key, part] : during.parts) {
       if ((part.stage == Stage::input) == is_input) continue;
-      const auto earlier = before.host.find(key);
-      const double held = earlier == before.host.end() ? 0 : scale * earlier->second.seconds;
+      const auto earlier = before.parts.find(key);
+      const double held = earlier == before.parts.end() ? 0 : scale * earlier->second.seconds;
       if (key.size() <= 1) during.seconds += held - part.seconds;
       part.seconds = held;
     }
@@ -55,6 +61,7 @@ struct RankSlowdown {
   MeanStep during;
   Attribution cause;
   double own_rise = 0;  // without its wait for others
+  std::optional<double> device_share;
 };
 
 using Cluster = std::vector<RankSlowdown>;
@@ -88,7 +95,8 @@ ExplainedSlowdown explain_cluster(Cluster& cluster, std::size_t ranks, Straggler
           .cause = lead.cause,
           .moved = lead.moved(),
           .before_s = lead.before.own_seconds(),
-          .after_s = lead.during.own_seconds()};
+          .after_s = lead.during.own_seconds(),
+          .device_share = lead.device_share};
 }
 
 }  // namespace

@@ -1,21 +1,82 @@
 // Bottlenecks in words, each with the most that removing it could gain.
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
+std::string where(const Path& place) {
+  if (is_gap(place)) return printable(place.back());
+  return place.empty() ? "outside any section" : "in " + place_name(place);
+}
+
+// Absent for what needs no timeline to be found.
+std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const std::string& step) {
+  const auto is = [&](const FindingType& type) { return one.type == &type; };
+  const std::string of_a_step = whole_percent(one.share) + step;
+  const std::string idle = "idle for " + whole_percent(one.other_share.value_or(0)) + step;
+  const std::string most = ", most of it " + where(one.place);
+  if (is(kFindings.copies))
+    return "Copies from the host limit the steps: the device waits for them for " + of_a_step +
+           most;
+  if (is(kFindings.sync))
+    return "A synchronising call " + where(one.place) +
+           " drains the device's queue, and the device is then " + idle;
+  if (is(kFindings.possible_sync)) {
+    return "The device's queue runs empty " + where(one.place) + ", and the device is then " +
+           idle +
+           ". That code either makes a synchronising call, or takes longer than the queued work";
+  }
+  if (is(kFindings.host_work))
+    return "The host limits the steps: the device has no work for " + of_a_step + most;
+  if (is(kFindings.launches)) {
+    return "Launches limit the steps: the device waits for the host to launch each kernel in " +
+           of_a_step + most +
+           (one.other_share ? ". NVML shows the GPU busy for " + whole_percent(*one.other_share) +
+                                  " of the time"
+                            : ". Events cannot tell how idle the device is meanwhile");
+  }
+  if (!is(kFindings.launches_or_wait)) return std::nullopt;
+  return "The device has no work queued after " + of_a_step + most +
+         ". Either it waits for launches there or the host waits for it, and events cannot tell "
+         "which";
+}
+
+Finding all_clear(const Bottlenecks& bottlenecks) {
+  const std::string step = "a step of " + format_time(Seconds(bottlenecks.step_s));
+  Finding finding =
+      make_finding(kFindings.all_clear, "All clear: nothing but its own work limits " + step +
+                                            ", and it has not slowed.");
+  if (bottlenecks.device_busy) {
+    finding = make_finding(
+        kFindings.device_bound,
+        "All clear: the device is the limit. It has work for " +
+            whole_percent(*bottlenecks.device_busy) + " of " + step + ", and has not slowed." +
+            (bottlenecks.has_ranks ? " A kernel that waits for another rank counts as work." : ""));
+    finding.evidence["device_busy"] = *bottlenecks.device_busy;
+  }
+  finding.evidence["step_s"] = bottlenecks.step_s;
+  return finding;
+}
+
 std::string evidence_of(const Bottleneck& one, double step_s) {
+  if (auto own = evidence_from_timeline(one, " of a step of " + format_time(Seconds(step_s))))
+    return *own;
   const std::string share = whole_percent(one.share);
   const std::string other_share = whole_percent(one.other_share.value_or(0));
   const std::string most = one.place.empty() ? "" : ", most of it in " + place_name(one.place);
   const std::string of_a_step = share + " of a step of " + format_time(Seconds(step_s));
   const std::string of_the_loop = share + " of the loop's time" + most;
   const auto is = [&](const FindingType& type) { return one.type == &type; };
-  if (is(kFindings.input))
-    return "Input limits the steps: waiting for it takes " + of_a_step + most;
+  if (is(kFindings.input)) {
+    return "Input limits the steps: waiting for it takes " + of_a_step + most +
+           (one.wait ? ". The device cannot work meanwhile, because a synchronising call " +
+                           where(*one.wait) + " has drained its queue"
+                     : "");
+  }
   if (is(kFindings.gc)) return "Garbage collection takes " + of_a_step + most;
   if (is(kFindings.communication) || is(kFindings.wait_for_straggler))
     return "Waiting in collectives takes " + of_a_step + most;
@@ -46,21 +107,24 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     const double gain = 1 / std::max(1 - one.share, 0.01);
     const std::string most =
         gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
-    const std::string message = evidence_of(one, bottlenecks.step_s) +
-                                ". Fixing that would make the job at most " + most + ".";
+    const bool has_gain =
+        one.type != &kFindings.launches && one.type != &kFindings.launches_or_wait;
+    const std::string message =
+        evidence_of(one, bottlenecks.step_s) +
+        (has_gain ? ". Fixing that would make the job at most " + most + "." : ".");
     Finding& finding = found.emplace_back(
         blaming(one.blame, make_finding(*one.type, message, std::to_string(one.straggler))));
     const Stage stage = one.type == &kFindings.between_steps ? stage_of(one.place) : Stage::other;
-    if (is_gap(one.place) || stage != Stage::other) finding.advice = advice_for(one.place, stage);
-    finding.ratio = gain;
+    if (one.type == &kFindings.host_work) {
+      finding.advice = advice_of(kFindings.host_work, usual_contents(one.place));
+    } else if ((is_gap(one.place) && one.type != &kFindings.sync) || stage != Stage::other) {
+      finding.advice = advice_for(one.place, stage);
+    }
+    if (has_gain) finding.ratio = gain;
     finding.evidence = {{"share", one.share}, {"step_s", bottlenecks.step_s}};
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
   }
-  if (!found.empty() || !bottlenecks.is_conclusive) return found;
-  const std::string message = "All clear: nothing but its own work limits a step of " +
-                              format_time(Seconds(bottlenecks.step_s)) + ", and it has not slowed.";
-  found.push_back(make_finding(kFindings.all_clear, message));
-  found.back().evidence = {{"step_s", bottlenecks.step_s}};
+  if (found.empty() && bottlenecks.is_conclusive) found.push_back(all_clear(bottlenecks));
   return found;
 }
 

@@ -91,13 +91,14 @@ std::string describe(const std::vector<SensorMove>& moves) {
   return listed(phrases);
 }
 
+std::string usual_contents(const Path& place) {
+  if (!is_gap(place)) return "";
+  const auto* const known = std::ranges::find(kGapContents, place.back(), &GapContents::place);
+  return known == kGapContents.end() ? "" : std::string("That is usually ") + known->usually + ". ";
+}
+
 std::string advice_for(const Path& place, Stage stage) {
-  if (is_gap(place)) {
-    const auto* const known = std::ranges::find(kGapContents, place.back(), &GapContents::place);
-    return advice_of(kFindings.gap, known == kGapContents.end()
-                                        ? ""
-                                        : std::string("That is usually ") + known->usually + ". ");
-  }
+  if (is_gap(place)) return advice_of(kFindings.gap, usual_contents(place));
   if (stage == Stage::input) return advice_of(kFindings.input);
   if (stage == Stage::communication) return advice_of(kFindings.communication);
   if (stage == Stage::gc) return advice_of(kFindings.gc);

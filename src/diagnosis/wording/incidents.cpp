@@ -32,6 +32,12 @@ Finding describe(const ExplainedSlowdown& slowdown) {
   const Attribution& cause = slowdown.cause;
   Finding finding = blaming(slowdown.blame, describe(shift, process.first_step));
   const std::string whose = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
+  const bool is_device = slowdown.device_share >= 0.75;
+  if (slowdown.device_share) {
+    finding.message += is_device                       ? " The device slowed."
+                       : slowdown.device_share <= 0.25 ? " The host slowed."
+                                                       : " Both the device and the host slowed.";
+  }
   finding.message += " " + describe(cause, slowdown.stands_apart ? on_process(process) : whose);
   if (!slowdown.moved.empty())
     finding.message +=
@@ -52,7 +58,9 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.advice = about_sensor;
   } else if (cause.singled_out) {
     finding.advice = advice_for(cause.changes.front().section, cause.changes.front().stage);
-  } else {
+  } else if (is_device) {
+    finding.advice = kFindings.device_slowdown.advice;
+  } else if (!slowdown.device_share) {
     finding.message += " The evidence singles out no cause.";
   }
   finding.message += trace_note(process, shift.onset, shift.onset);
@@ -60,6 +68,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
   finding.evidence = {{"before_s", slowdown.before_s},
                       {"after_s", slowdown.after_s},
                       {"lost_s", slowdown.slowdown->lost_seconds()}};
+  if (slowdown.device_share) finding.evidence["device_share"] = *slowdown.device_share;
   if (finding.section) finding.evidence["section_share"] = cause.changes.front().share;
   for (const SensorMove& move : slowdown.moved) {
     finding.evidence[std::string(sensor_name(move.sensor)) + "_before"] = move.before;

@@ -30,6 +30,8 @@ inline const char* trace_note(const DiagnosedProcess& process, std::uint64_t fir
   return process.detectors->has_trace(first, last) ? " Trace saved." : "";
 }
 // "`forward > attention`", "unattributed time", or "the time after optimizer".
+// A sentence on what runs in that gap, or nothing.
+std::string usual_contents(const Path& place);
 std::string place_name(const Path& section);
 // "`backward` on rank 3 accounts for 94% of it (50 ms to 67 ms)", with `whose` as " on rank 3".
 std::string describe(const Attribution& cause, const std::string& whose);

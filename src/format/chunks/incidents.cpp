@@ -54,6 +54,9 @@ constexpr auto kIncidentFields = [](auto& io, Incidents& all) {
   for (Slowdown& slowdown : all.slowdowns) {
     for (StepRow* row : {&slowdown.before, &slowdown.during}) io.tail(*row);
   }
+  for (Slowdown& slowdown : all.slowdowns) {
+    for (StepRow* row : {&slowdown.before, &slowdown.during}) io.timeline(*row);
+  }
 };
 
 Payloads write_incidents(const Flush& flush, WriteHistory& history) {

@@ -11,7 +11,8 @@ namespace {
 
 // Times are stored in microseconds, and the rest in thousandths, but for what is whole.
 double stored_unit(Sensor sensor) {
-  if (sensor == Sensor::gpu_energy || sensor == Sensor::gpu_power) return 1e-3;
+  if (sensor == Sensor::gpu_energy || sensor == Sensor::gpu_power || sensor == Sensor::gpu_busy)
+    return 1e-3;
   const bool is_time = sensor <= Sensor::throttled || sensor == Sensor::io_wait;
   return is_time ? 1e-6 : 1;
 }

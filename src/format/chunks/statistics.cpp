@@ -84,6 +84,9 @@ constexpr auto kStatisticsFields = [](auto& io, auto& recorded, auto& group_move
   io(steps.excluded, steps.outside.gaps, steps.outside.setup);
   if (io.at_end()) return;
   unsteady_fields(io, steps.unsteady, recorded.device.in_unsteady_steps);
+  if (io.at_end()) return;
+  for (auto* row : {&steps.sum, &steps.unsteady.sum}) io.timeline(*row);
+  io(steps.pending, steps.pending_work);
 };
 
 Payloads encode_statistics(const RecordedTotals& recorded, const std::vector<GroupMove>& moves) {
@@ -113,6 +116,8 @@ void read_statistics(std::string_view payload, RunFile& file, const RunVisitor& 
     throw Malformed("an excluded step is not among the steps");
   if (!is_part_of(recorded.steps.unsteady.durations, recorded.steps.durations))
     throw Malformed("a step that is not steady is not among the steps");
+  if (!is_part_of(recorded.steps.pending, recorded.steps.excluded))
+    throw Malformed("a pending step is not among the excluded ones");
   file.recorded.merge(recorded, moves);
 }
 

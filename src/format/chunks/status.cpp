@@ -15,6 +15,7 @@ constexpr auto kStatusFields = [](auto& io, auto& status) {
     if (!io.at_end()) io(step.is_first, step.excluded, step.is_under_way, step.quiet_ns);
   });
   if (!io.at_end()) io(status.peak_memory.resident, status.peak_memory.gpu);
+  if (status.step && !io.at_end()) io(status.step->pending_before);
 };
 
 Payloads write_status(const Flush& flush, WriteHistory& /*history*/) {

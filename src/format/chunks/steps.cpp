@@ -20,6 +20,9 @@ Payloads encode_rows(std::span<const StepRow> rows, Payloads payloads = {}) {
     const StepRow* before = &zeros;
     for (const StepRow& row : part) write_row(out, row, *std::exchange(before, &row));
     for (const StepRow& row : part) write_row_tail(out, row);
+    if (std::ranges::any_of(part, [](const StepRow& row) { return bool(row.timeline); })) {
+      for (const StepRow& row : part) write_row_timeline(out, row);
+    }
     payloads.push_back(out.bytes());
     rows = rows.subspan(part.size());
   }
@@ -29,14 +32,17 @@ Payloads encode_rows(std::span<const StepRow> rows, Payloads payloads = {}) {
 void decode_rows(std::string_view payload, PathList& paths, const RowVisitor& take) {
   ByteReader in(payload);
   const std::size_t count = in.length();
-  // The tails follow the last row. Reading the rows twice finds them without keeping any row.
+  // The tails and timelines follow the last row. Reading twice finds them without keeping a row.
   ByteReader tails = in;
   StepRow row;
   for (std::size_t left = count; left > 0; --left) read_next_row(tails, paths, row);
+  ByteReader timelines = tails;
+  for (std::size_t left = count; left > 0; --left) read_row_tail(timelines, paths, row);
   row = {};
   for (std::size_t left = count; left > 0; --left) {
     read_next_row(in, paths, row);
     read_row_tail(tails, paths, row);
+    read_row_timeline(timelines, paths, row);
     take(row, paths);
   }
 }

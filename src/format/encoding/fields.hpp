@@ -33,6 +33,7 @@ class FieldWriter {
     write_work(out_, {.flops = flops, .bytes = bytes});
   }
   void tail(const StepRow& row) { write_row_tail(out_, row); }
+  void timeline(const StepRow& row) { write_row_timeline(out_, row); }
   template <class Enum>
   bool choice(Enum value, Enum /*last*/) {
     out_.number(static_cast<std::uint64_t>(value));
@@ -108,6 +109,7 @@ class FieldReader {
     bytes = work.bytes;
   }
   void tail(StepRow& row) { read_row_tail(in_, paths_, row); }
+  void timeline(StepRow& row) { read_row_timeline(in_, paths_, row); }
   // False for a value after `last`, which is of a later release. `value` then stays as it is.
   template <class Enum>
   bool choice(Enum& value, Enum last) {

@@ -17,6 +17,7 @@ constexpr double kLargestWholeWork = 0x1p63;
 constexpr std::uint64_t kExcludedRow = 1;
 constexpr std::uint64_t kRowHasGaps = 2;
 constexpr std::uint64_t kRowHasPause = 4;
+constexpr std::uint64_t kPendingRow = 8;
 
 // No release writes `text` yet. It has a length, so a later one can put any new form in it.
 enum class WorkForm : std::uint8_t { absent, whole, real, text };
@@ -151,9 +152,9 @@ void read_next_row(ByteReader& in, PathList& paths, StepRow& row) {
 }
 
 void write_row_tail(ByteWriter& out, const StepRow& row) {
-  const bool has_pause = row.pause.ns > 0 || !row.pause.split.empty();
+  const bool has_pause = !row.pause.empty();
   out.number((row.excluded ? kExcludedRow : 0) | (row.gaps.empty() ? 0 : kRowHasGaps) |
-             (has_pause ? kRowHasPause : 0));
+             (has_pause ? kRowHasPause : 0) | (row.is_pending ? kPendingRow : 0));
   if (!row.gaps.empty()) write_shares(out, row.gaps);
   if (!has_pause) return;
   out.number(row.pause.ns);
@@ -163,12 +164,39 @@ void write_row_tail(ByteWriter& out, const StepRow& row) {
 void read_row_tail(ByteReader& in, PathList& paths, StepRow& row) {
   const std::uint64_t flags = in.at_end() ? 0 : in.number();
   row.excluded = (flags & kExcludedRow) != 0;
+  row.is_pending = (flags & kPendingRow) != 0;
   row.gaps.clear();
   row.pause = {};
   if ((flags & kRowHasGaps) != 0) read_shares(in, paths, row.gaps);
   if ((flags & kRowHasPause) == 0) return;
   row.pause.ns = in.number();
   read_shares(in, paths, row.pause.split);
+}
+
+void write_row_timeline(ByteWriter& out, const StepRow& row) {
+  out.number(row.timeline ? 1 : 0);
+  if (!row.timeline) return;
+  const DeviceTimeline& timeline = *row.timeline;
+  out.difference(timeline.host_start_ns, row.start_ns);
+  for (const auto amount : DeviceTimeline::kAmounts) out.number(timeline.*amount);
+  for (const auto part : DeviceTimeline::kSplits) {
+    out.number((timeline.*part).ns);
+    write_shares(out, (timeline.*part).split);
+  }
+}
+
+void read_row_timeline(ByteReader& in, PathList& paths, StepRow& row) {
+  if (in.at_end() || (in.number() & 1U) == 0) {
+    row.timeline = {};
+    return;
+  }
+  DeviceTimeline& timeline = row.timeline ? *row.timeline : row.timeline.emplace();
+  timeline.host_start_ns = in.difference(row.start_ns);
+  for (const auto amount : DeviceTimeline::kAmounts) timeline.*amount = in.number();
+  for (const auto part : DeviceTimeline::kSplits) {
+    (timeline.*part).ns = in.number();
+    read_shares(in, paths, (timeline.*part).split);
+  }
 }
 
 }  // namespace stepwatch::detail

@@ -33,5 +33,8 @@ void read_next_row(ByteReader& in, PathList& paths, StepRow& row);
 // What rows gained after the first release. It follows all the older fields of a payload.
 void write_row_tail(ByteWriter& out, const StepRow& row);
 void read_row_tail(ByteReader& in, PathList& paths, StepRow& row);
+// And this follows the tails.
+void write_row_timeline(ByteWriter& out, const StepRow& row);
+void read_row_timeline(ByteReader& in, PathList& paths, StepRow& row);
 
 }  // namespace stepwatch::detail

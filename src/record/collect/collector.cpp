@@ -38,18 +38,22 @@ void Collector::collect_threads(Delta& delta, bool only_finished) {
   });
 }
 
-void Collector::collect() {
-  Delta delta;
+void Collector::collect(StepLog::Pending* pending) {
   // Steps first: their threads are then already known to have stepped.
-  shared_->steps.take(delta);
+  auto [delta, before_reset] = shared_->steps.take(pending);
+  if (!before_reset.recorded.empty()) {
+    earlier_windows_.merge(before_reset.recorded, {});
+    run_rate_windows_.merge(before_reset.recorded.rate_windows);
+    for (Delta& subscriber : subscribers_) subscriber.merge(before_reset);
+  }
   if (DeviceSource* device = shared_->device.load())
     device->collect(delta.recorded.dropped, delta.recorded.device);
   collect_threads(delta, false);
   shared_->catalog.take_gauges(delta.recorded.gauges);
   merge(delta.recorded.dropped, shared_->drops.take());
   delta.recorded.profile.merge(shared_->profiles.take_notes());
-  shared_->observed.drain([&](Observations more) {
-    delta.recorded.dropped.unsaved_observations += delta.observed.merge(std::move(more));
+  shared_->observed.drain([&into = delta](Observations more) {
+    into.recorded.dropped.unsaved_observations += into.observed.merge(std::move(more));
   });
   delta.recorded.step_excess_ns = shared_->step_excess_ns.exchange(0);
   distribute(std::move(delta));
@@ -81,6 +85,12 @@ Snapshot Collector::snapshot_of(const RecordedTotals& recorded,
   return snapshot;
 }
 
+RecordedTotals Collector::window_with(const StepLog::Pending& pending) const {
+  RecordedTotals both = window_;
+  both.merge(pending.steps.recorded, {});
+  return both;
+}
+
 void Collector::start_window(Ticks now) {
   earlier_windows_.merge(window_, {});
   earlier_windows_.profile = {};
@@ -91,9 +101,13 @@ void Collector::start_window(Ticks now) {
 Snapshot Collector::snapshot(bool then_reset) {
   const std::optional<ProcessBasis> found = basis();
   const std::scoped_lock lock(mutex_);
-  collect();
+  // With a reset, a pending step is left for the window in which it finishes.
+  StepLog::Pending pending;
+  collect(then_reset ? nullptr : &pending);
   const Ticks now = shared_->clock.now();
-  Snapshot snapshot = snapshot_of(window_, found, window_start_, now);
+  Snapshot snapshot = pending.steps.recorded.empty()
+                          ? snapshot_of(window_, found, window_start_, now)
+                          : snapshot_of(window_with(pending), found, window_start_, now);
   ProfileSums sums;
   sums.add(window_, paths_, shared_->profiles.declarations(), found);
   if (!sums.empty()) snapshot.profile = sums.finish(std::nullopt);
@@ -163,6 +177,7 @@ bool Collector::clear_profile(Slot slot) {
 
 void Collector::reset() {
   const std::scoped_lock lock(mutex_);
+  shared_->steps.note_reset();
   collect();
   start_window(shared_->clock.now());
 }
@@ -184,9 +199,10 @@ void Collector::collect_now() {
 
 std::pair<Delta, Ticks> Collector::window() {
   const std::scoped_lock lock(mutex_);
-  collect();
+  StepLog::Pending pending;
+  collect(&pending);
   Delta copy;
-  copy.recorded = window_;
+  copy.recorded = window_with(pending);
   const std::uint64_t start_ns = shared_->clock.since_origin_ns(window_start_);
   for (StepRow& row : shared_->steps.recent()) {
     if (row.start_ns + row.total_ns > start_ns) copy.rows.add(std::move(row));
@@ -241,15 +257,18 @@ void Collector::set_mirror(const RangeCalls* calls) {
 
 Collector::Subscription Collector::subscribe() {
   const std::scoped_lock lock(mutex_);
+  shared_->steps.give_up_pending();  // or they would be among the subscriber's steps
   shared_->steps.keep_rows(true);
   shared_->is_saved.store(true);
   collect();
   return subscribers_.emplace(subscribers_.end());
 }
 
-Delta Collector::take(Subscription subscription) {
+Delta Collector::take(Subscription subscription, bool is_last) {
   const std::scoped_lock lock(mutex_);
-  collect();
+  StepLog::Pending pending{.with_those_before_reset = true};
+  collect(is_last ? &pending : nullptr);
+  if (is_last) subscription->merge(std::move(pending.steps));
   return std::exchange(*subscription, {});
 }
 

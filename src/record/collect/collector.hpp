@@ -58,7 +58,7 @@ class Collector : NonCopyable {
 
   // A subscriber is given everything recorded from now on, whatever resets happen.
   Subscription subscribe();
-  Delta take(Subscription subscription);
+  Delta take(Subscription subscription, bool is_last);
   void unsubscribe(Subscription subscription) noexcept;
 
   // Frees the trees of finished threads, unless a reader is at work.
@@ -69,7 +69,8 @@ class Collector : NonCopyable {
 
   void admit_new_threads();
   void collect_threads(Delta& delta, bool only_finished);
-  void collect();
+  void collect(StepLog::Pending* pending = nullptr);
+  [[nodiscard]] RecordedTotals window_with(const StepLog::Pending& pending) const;
   void note_open_operations(Slot slot, bool has_span, ProfileNotes& notes) const;
   void distribute(Delta delta);
   // `recorded` covers the time from `start` to `now`.

@@ -2,9 +2,36 @@
 
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
+
+namespace {
+
+ClosedStep as_pending(ClosedStep step) {
+  step.row.is_pending = step.row.excluded = true;
+  return step;
+}
+
+void add_to_totals(RecordedTotals& recorded, const ClosedStep& step, const DeviceSplit& device) {
+  const StepRow& row = step.row;
+  StepTotals& totals = recorded.steps;
+  totals.durations.add(row.total_ns, 0);
+  totals.sum.merge(row);
+  totals.wall_ns += step.wall_ns;
+  totals.end_ns = std::max(totals.end_ns, row.start_ns + row.total_ns);
+  recorded.device.in_steps.merge(device);
+  if (row.is_steady(step.has_compiled)) return;
+  totals.unsteady.add(row, step.wall_ns);
+  recorded.device.in_unsteady_steps.merge(device);
+  if (row.excluded) totals.excluded.add(row.total_ns, 0);
+  if (!row.is_pending) return;
+  totals.pending.add(row.total_ns, 0);
+  merge(totals.pending_work, row.work);
+}
+
+}  // namespace
 
 void OpenWork::add(const Work& work) noexcept {
   for (std::size_t field = 0; field < kWorkFields.size(); ++field) {
@@ -48,25 +75,51 @@ void StepLog::add(Entry entry) {
   }
 }
 
-void StepLog::take(Delta& into) {
+void StepLog::add(const std::vector<DeviceSample>& samples) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock.owns_lock()) {
+    file_late_entries();
+    for (const DeviceSample& sample : samples) file_device_time(sample);
+  } else {
+    late_.post(samples);
+  }
+}
+
+StepLog::Taken StepLog::take(Pending* pending) {
   const std::scoped_lock lock(mutex_);
   file_late_entries();
-  if (totals_.durations.count > 0 && !recent_.empty()) set_latest_ranges();
-  into.recorded.steps = std::exchange(totals_, {});
-  into.recorded.rate_windows = std::exchange(rate_windows_, {});
-  into.recorded.metered = std::exchange(metered_, {});
-  into.recorded.device = std::exchange(device_, {});
-  into.rows = std::exchange(rows_, RowBuffer(kStepBufferBytes));
+  if (filed_.latest.recorded.steps.durations.count > 0 && !recent_.empty()) set_latest_ranges();
+  for (std::size_t at = 0; pending != nullptr && at < pending_.size(); ++at) {
+    ClosedStep step = as_pending(pending_[at].step);
+    if (step.is_before_reset && !pending->with_those_before_reset) continue;
+    add_to_totals(pending->steps.recorded, step, pending_[at].device);
+    step.row.device = pending_[at].device.shares;
+    pending->steps.rows.add(std::move(step.row));
+  }
+  return std::exchange(filed_, {});
+}
+
+void StepLog::note_reset() {
+  const std::scoped_lock lock(mutex_);
+  file_late_entries();
+  for (PendingStep& pending : pending_) pending.step.is_before_reset = true;
+}
+
+void StepLog::give_up_pending() {
+  const std::scoped_lock lock(mutex_);
+  file_late_entries();
+  file_finished(0);
 }
 
 void StepLog::set_latest_ranges() {
+  RateWindows& windows = filed_.latest.recorded.rate_windows;
   const auto steps = std::min<std::uint64_t>({window_, steady_steps_, recent_.size()});
-  rate_windows_.window = {};
-  rate_windows_.now = recent_.back().range();
+  windows.window = {};
+  windows.now = recent_.back().range();
   for (std::size_t at = recent_.size() - steps; at < recent_.size(); ++at) {
     if (!recent_[at].row.is_steady(recent_[at].has_compiled)) continue;
-    rate_windows_.now = recent_[at].range();
-    rate_windows_.window.merge(rate_windows_.now);
+    windows.now = recent_[at].range();
+    windows.window.merge(windows.now);
   }
 }
 
@@ -90,8 +143,12 @@ void StepLog::keep_rows(bool keep) {
 }
 
 std::vector<StepRow> StepLog::recent() {
-  std::vector<StepRow> rows;
-  visit_latest(kRecentSteps, [&](const ClosedStep& step) { rows.push_back(step.row); });
+  const std::scoped_lock lock(mutex_);
+  file_late_entries();
+  std::vector<StepRow> rows = to_vector(recent_, &ClosedStep::row);
+  for (const PendingStep& pending : pending_)
+    rows.emplace_back(as_pending(pending.step).row).device = pending.device.shares;
+  rows.erase(rows.begin(), rows.end() - std::min<std::ptrdiff_t>(std::ssize(rows), kRecentSteps));
   return rows;
 }
 
@@ -111,68 +168,118 @@ void StepLog::file_late_entries() {
 }
 
 void StepLog::file(Entry entry) {
+  RecordedTotals& recorded = filed_.latest.recorded;
   if (auto* step = std::get_if<ClosedStep>(&entry)) {
-    file_step(std::move(*step));
+    file_closed(std::move(*step));
+  } else if (auto* retimed = std::get_if<RetimedStep>(&entry)) {
+    file_retimed(std::move(*retimed));
   } else if (const auto* call = std::get_if<MeteredCall>(&entry)) {
-    metered_[call->path].add(*call);
+    recorded.metered[call->path].add(*call);
   } else if (const auto* outside = std::get_if<OutsideSteps>(&entry)) {
-    totals_.outside.merge(*outside);
+    recorded.steps.outside.merge(*outside);
   } else {
-    file_device_time(std::get<DeviceSample>(entry));
+    for (const auto& sample : std::get<std::vector<DeviceSample>>(entry)) file_device_time(sample);
   }
+}
+
+void StepLog::file_closed(ClosedStep step) {
+  step.row.index = step.row.slowest_index = next_index_++;
+  step.row.is_warmup = run_steps_++ < warmup_;
+  first_open_token_ = std::max(first_open_token_, step.token + 1);
+  DeviceSplit device;
+  if (auto arrived = for_open_steps_.extract(step.token)) device = std::move(arrived.mapped());
+  if (!step.awaits_device && pending_.empty()) {
+    file_step(std::move(step), std::move(device));
+    return;
+  }
+  pending_.push_back({.step = std::move(step), .device = std::move(device)});
+  file_finished(kMostPendingSteps);
+}
+
+StepLog::PendingStep* StepLog::find_pending(std::uint64_t token) {
+  // It is nearly always the oldest.
+  const auto found =
+      std::ranges::find(pending_, token, [](const PendingStep& each) { return each.step.token; });
+  return found != pending_.end() ? &*found : nullptr;
+}
+
+void StepLog::file_retimed(RetimedStep retimed) {
+  PendingStep* pending = find_pending(retimed.token);
+  if (pending == nullptr) return;
+  pending->step.awaits_device = false;
+  if (StepRow& row = pending->step.row; retimed.row.timeline) {
+    if (pending->step.rollout_ns > 0) pending->step.rollout_ns = retimed.rollout_ns;
+    retimed.row.index = retimed.row.slowest_index = row.index;
+    retimed.row.slowest_ns = retimed.row.total_ns;
+    retimed.row.work = row.work;
+    retimed.row.excluded = retimed.row.excluded || row.excluded;
+    retimed.row.is_warmup = row.is_warmup;
+    row = std::move(retimed.row);
+  }
+  file_finished(kMostPendingSteps);
+}
+
+void StepLog::file_finished(std::size_t most) {
+  for (; !pending_.empty(); pending_.pop_front()) {
+    auto& [step, device] = pending_.front();
+    if (step.awaits_device && pending_.size() <= most) break;
+    file_step(step.awaits_device ? as_pending(std::move(step)) : std::move(step),
+              std::move(device));
+  }
+  pending_count_.store(pending_.size());
+}
+
+void StepLog::file_step(ClosedStep step, DeviceSplit device) {
+  Delta& into = step.is_before_reset ? filed_.before_reset : filed_.latest;
+  StepRow& row = step.row;
+  if (!row.is_pending) {
+    const std::uint64_t end_ns = row.start_ns + row.total_ns;
+    step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
+    last_end_ns_ = std::max(last_end_ns_, end_ns);
+  }
+  add_to_totals(into.recorded, step, device);
+  steady_steps_ = row.is_warmup ? 0 : steady_steps_ + 1;
+  StepRange range = step.range();
+  if (row.is_warmup) into.recorded.rate_windows.warmup.merge(range);
+  const bool is_steady = row.is_steady(step.has_compiled);
+  range.wall_ns = rollouts_.steady_ns(range.wall_ns, step.rollout_ns, is_steady);
+  if (is_steady) into.recorded.rate_windows.run.merge(range);
+  row.device = std::move(device.shares);
+  if (keep_rows_) into.rows.add(row);
+  recent_.push_back(std::move(step));
+  recent_bytes_ += recent_.back().row.bytes();
   while (recent_.size() > kRecentSteps || recent_bytes_ > kStepBufferBytes) {
     recent_bytes_ -= recent_.front().row.bytes();
     recent_.pop_front();
   }
 }
 
-void StepLog::file_step(ClosedStep step) {
-  StepRow& row = step.row;
-  row.index = row.slowest_index = next_index_++;
-  const std::uint64_t end_ns = row.start_ns + row.total_ns;
-  totals_.durations.add(row.total_ns, 0);
-  if (row.excluded) totals_.excluded.add(row.total_ns, 0);
-  totals_.sum.merge(row);
-  step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
-  totals_.wall_ns += step.wall_ns;
-  row.is_warmup = run_steps_++ < warmup_;
-  steady_steps_ = row.is_warmup ? 0 : steady_steps_ + 1;
-  StepRange range = step.range();
-  if (row.is_warmup) rate_windows_.warmup.merge(range);
-  const bool is_steady = row.is_steady(step.has_compiled);
-  range.wall_ns = rollouts_.steady_ns(range.wall_ns, step.rollout_ns, is_steady);
-  is_steady ? rate_windows_.run.merge(range) : totals_.unsteady.add(row, step.wall_ns);
-  totals_.end_ns = last_end_ns_ = std::max(last_end_ns_, end_ns);
-  if (const auto arrived = for_open_steps_.extract(step.token)) {
-    device_.in_steps.merge(arrived.mapped());
-    if (!is_steady) device_.in_unsteady_steps.merge(arrived.mapped());
-    row.device = std::move(arrived.mapped().shares);
-  }
-  if (keep_rows_) rows_.add(row);
-  recent_.push_back(std::move(step));
-  recent_bytes_ += recent_.back().row.bytes();
-}
-
 void StepLog::file_device_time(const DeviceSample& sample) {
-  device_.add(sample);
+  DeviceTotals& device = filed_.latest.recorded.device;
+  device.add(sample);
   if (recent_device_.size() < kRecentDeviceSamples) recent_device_.emplace_back();
   recent_device_[device_samples_++ % kRecentDeviceSamples] = sample;
-  if (recent_.empty() || sample.step_token > recent_.back().token) {
+  if (sample.step_token >= first_open_token_) {
     // A step that was started over never closes, and its entry is pushed out here.
     constexpr std::size_t kMostOpenSteps = 4;
     for_open_steps_[sample.step_token].add(sample);
     if (for_open_steps_.size() > kMostOpenSteps) for_open_steps_.erase(for_open_steps_.begin());
     return;
   }
+  if (PendingStep* pending = find_pending(sample.step_token)) {
+    pending->device.add(sample);
+    return;
+  }
+  // Of another thread than the one that steps.
   const auto step = std::ranges::lower_bound(recent_, sample.step_token, {}, &ClosedStep::token);
   if (step == recent_.end() || step->token != sample.step_token) return;
-  device_.in_steps.add(sample);
-  if (!step->row.is_steady(step->has_compiled)) device_.in_unsteady_steps.add(sample);
+  device.in_steps.add(sample);
+  if (!step->row.is_steady(step->has_compiled)) device.in_unsteady_steps.add(sample);
   const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
   recent_bytes_ -= step->row.bytes();
   merge_shares(step->row.device, {&share, 1});
   recent_bytes_ += step->row.bytes();
-  if (keep_rows_) rows_.credit(step->row.index, {&share, 1});
+  if (keep_rows_) filed_.latest.rows.credit(step->row.index, {&share, 1});
 }
 
 }  // namespace stepwatch::detail

@@ -39,23 +39,49 @@ struct ClosedStep {
   std::uint64_t wall_ns = 0;  // what it added to the time covered by steps
   std::uint64_t rollout_ns = 0;
   bool has_compiled = false;
+  bool awaits_device = false;    // a RetimedStep will follow
+  bool is_before_reset = false;  // the window in which it closed has been dropped
 
   [[nodiscard]] StepRange range() const;
 };
 
+// A step's times on the device's timeline. Without one, the row is as the host saw it.
+struct RetimedStep {
+  std::uint64_t token = 0;
+  StepRow row;
+  std::uint64_t rollout_ns = 0;
+};
+
 class StepLog {
  public:
-  using Entry = std::variant<ClosedStep, DeviceSample, MeteredCall, OutsideSteps>;
+  using Entry =
+      std::variant<ClosedStep, RetimedStep, std::vector<DeviceSample>, MeteredCall, OutsideSteps>;
 
-  // Never waits: while a reader holds the log, the entry is left in a mailbox.
+  // These never wait: while a reader holds the log, the entry is left in a mailbox.
   void add(Entry entry);
+  void add(const std::vector<DeviceSample>& samples);
 
-  // Moves out what came since the last call. Rows are only kept while a capture wants them.
-  void take(Delta& into);
+  // What came since the last call. Rows are only kept while a capture wants them.
+  struct Taken {
+    Delta latest;
+    Delta before_reset;  // steps that finished after a reset, and belong to no window
+  };
+  // Steps that the device has not finished, as the host saw them.
+  struct Pending {
+    bool with_those_before_reset = false;
+    Delta steps{};
+  };
+  Taken take(Pending* pending);
+  // The steps that are pending now are of the window that ends.
+  void note_reset();
+  // They are filed as the host saw them.
+  void give_up_pending();
+  [[nodiscard]] std::uint64_t pending_count() const noexcept { return pending_count_.load(); }
   void keep_rows(bool keep);
   void set_averaging(std::uint64_t window, std::uint64_t warmup);
   // The next steps are a warm-up again.
   void begin_run();
+  // The pending ones too.
   [[nodiscard]] std::vector<StepRow> recent();
 
   template <class Visit>
@@ -67,24 +93,34 @@ class StepLog {
   }
 
   // These two never wait: while a reader holds the log they do nothing.
-  // Visits the steps from `index` on. The newest few wait for their device time, unless `all`.
+  // Visits the finished steps from `index` on.
   template <class Visit>
-  void try_visit(std::uint64_t index, bool all, Visit visit) {
+  void try_visit(std::uint64_t index, Visit visit) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock.owns_lock()) return;
     file_late_entries();
-    const std::size_t waiting = all || recent_device_.empty() ? 0 : kStepsAwaitingDevice;
-    const std::size_t unseen = std::min<std::uint64_t>(next_index_ - index, recent_.size());
-    for (std::size_t left = unseen; left > waiting; --left) visit(recent_[recent_.size() - left]);
+    const std::uint64_t unseen = next_index_ - pending_.size() - index;
+    for (std::size_t left = std::min<std::uint64_t>(unseen, recent_.size()); left > 0; --left)
+      visit(recent_[recent_.size() - left]);
   }
   // Those of the step with this token that have arrived, in order.
   [[nodiscard]] std::vector<DeviceSample> try_device_samples(std::uint64_t step_token);
 
  private:
+  struct PendingStep {
+    ClosedStep step;
+    DeviceSplit device;
+  };
+
   void file_late_entries();
   void file(Entry entry);
-  void file_step(ClosedStep step);
+  void file_closed(ClosedStep step);
+  void file_retimed(RetimedStep retimed);
+  // Those at the front that wait no longer, and more if over `most` would remain.
+  void file_finished(std::size_t most);
+  void file_step(ClosedStep step, DeviceSplit device);
   void file_device_time(const DeviceSample& sample);
+  [[nodiscard]] PendingStep* find_pending(std::uint64_t token);
   void set_latest_ranges();
 
   Mailbox<Entry> late_;
@@ -95,14 +131,13 @@ class StepLog {
   std::uint64_t warmup_ = kUsualWarmup;
   std::uint64_t run_steps_ = 0;
   std::uint64_t steady_steps_ = 0;  // since the last that was a warm-up
-  StepTotals totals_;
-  RateWindows rate_windows_;
+  Taken filed_;
   RolloutShare rollouts_;
-  std::map<PathId, MeteredTotals> metered_;
-  DeviceTotals device_;
+  std::deque<PendingStep> pending_;
+  std::atomic<std::uint64_t> pending_count_{0};
+  std::uint64_t first_open_token_ = 0;
   std::map<std::uint64_t, DeviceSplit> for_open_steps_;  // by token
   bool keep_rows_ = false;
-  RowBuffer rows_{kStepBufferBytes};
   std::deque<ClosedStep> recent_;
   std::size_t recent_bytes_ = 0;
   std::vector<DeviceSample> recent_device_;  // a ring

@@ -70,6 +70,7 @@ StepRow ThreadSteps::take_split(Ticks now, RoleTimes& roles) {
 }
 
 void ThreadSteps::take_part() {
+  if (timeline_) timeline_->mark_end();
   const Clock& clock = shared_.clock;
   const Ticks now = clock.now();
   const Ticks start = start_.value_or(shared_.last_step_end.load());
@@ -91,17 +92,12 @@ void ThreadSteps::take_part() {
     row.total_ns = std::max(row.total_ns, covered_ns);
     row.unattributed_ns = row.total_ns - covered_ns;
   }
+  if (timeline_) timeline_->end_stretch(Stretch::step, row, start, now, !pause_.empty());
   row.work = shared_.open_work.take();
   row.pause = std::exchange(pause_, {});
-  const bool excluded = std::exchange(excluded_, false) || held_.excluded;
+  row.excluded = std::exchange(excluded_, false);
   adapter_work_.hold();
-  if (held_.count == 0) {
-    held_ = std::move(row);
-  } else {
-    held_.merge(row);
-    held_.count = 1;
-  }
-  held_.excluded = excluded;
+  held_.add_part(std::move(row));
   if (loop_has_ended()) shared_.loop_ended_on.store(0);
 }
 
@@ -120,10 +116,13 @@ void ThreadSteps::commit() {
   shared_.is_under_way.store(false, std::memory_order_relaxed);
   if (row.excluded) shared_.step_excluded.store(excluded_);
   const RoleTimes roles = std::exchange(held_roles_, {});
-  shared_.steps.add(ClosedStep{.token = shared_.step_token.fetch_add(1),
+  const std::uint64_t token = shared_.step_token.fetch_add(1);
+  shared_.steps.add(ClosedStep{.token = token,
                                .row = std::move(row),
                                .rollout_ns = roles.has_update ? roles.rollout_ns : 0,
-                               .has_compiled = roles.has_compiled});
+                               .has_compiled = roles.has_compiled,
+                               .awaits_device = timeline_ != nullptr});
+  if (timeline_) timeline_->end_step(token);
   shared_.deliver_device_time(false);
   if (shared_.observer) shared_.observer->step_closed();
 }
@@ -172,6 +171,7 @@ void ThreadSteps::add_gap(std::string_view place, std::uint64_t ns) {
   }
   const Share gap{.path = known->second, .ns = ns, .calls = 1};
   merge_shares(gaps_, {&gap, 1});
+  if (timeline_) timeline_->add_gap(gap.path, paused_.marked_at(), shared_.clock.now());
 }
 
 void ThreadSteps::exclude() noexcept {
@@ -197,15 +197,19 @@ void ThreadSteps::note_adapter(const TreeNode& node, Ticks now) {
     shared_.is_under_way.store(true);
 }
 
-void ThreadSteps::leave_out(StepRow skipped, std::uint64_t ns) {
-  OutsideSteps outside{.gaps = std::move(skipped.gaps), .setup = {}};
+void ThreadSteps::leave_out(StepRow skipped, Ticks start, Ticks now) {
+  skipped.count = 1;
+  const std::uint64_t covered_ns =
+      std::exchange(skipped.total_ns, shared_.clock.ns_between(start, now));
+  skipped.unattributed_ns = minus_or_zero(skipped.total_ns, covered_ns);
+  if (timeline_) {
+    const Stretch pause = loop_has_ended() ? Stretch::pause_after_loop : Stretch::pause;
+    timeline_->end_stretch(has_stepped() ? pause : Stretch::nothing, skipped, start, now,
+                           !pause_.empty());
+  }
+  OutsideSteps outside{.gaps = skipped.gaps, .setup = {}};
   if (has_stepped()) {
-    // What a program does between two loops is known to hold up training only where it has a name.
-    std::uint64_t named_ns = skipped.total_ns;
-    for (const Share& gap : outside.gaps) accumulate(named_ns, gap.ns);
-    merge_shares(skipped.split, outside.gaps);
-    pause_.merge(
-        {.ns = loop_has_ended() ? std::min(ns, named_ns) : ns, .split = std::move(skipped.split)});
+    pause_.merge(as_pause(std::move(skipped), loop_has_ended()));
   } else if (!shared_.has_steps.load()) {
     outside.setup = std::move(skipped.split);
   }
@@ -218,9 +222,10 @@ void ThreadSteps::set_between_loops(bool between) noexcept {
 }
 
 void ThreadSteps::discard_time(bool for_all_threads) {
+  if (timeline_) timeline_->mark_end();
   const Ticks now = shared_.clock.now();
   RoleTimes ignored;
-  leave_out(take_split(now, ignored), shared_.clock.ns_between(start_.value_or(now), now));
+  leave_out(take_split(now, ignored), start_.value_or(now), now);
   paused_.leave_step();
   adapter_work_.drop_unheld();
   start_ = now;

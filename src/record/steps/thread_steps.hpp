@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "record/shared_state.hpp"
 #include "record/steps/adapter_work.hpp"
 #include "record/steps/paused_calls.hpp"
+#include "record/steps/step_timeline.hpp"
 #include "record/tree_node.hpp"
 
 namespace stepwatch::detail {
@@ -52,6 +54,11 @@ class ThreadSteps {
   std::uint64_t begin_loop();
   void end_loop(std::uint64_t steps_before) noexcept;
 
+  // From now on, steps wait for their device, which gives them their times.
+  void set_timeline(std::shared_ptr<StepTimeline> timeline) { timeline_ = std::move(timeline); }
+  [[nodiscard]] StepTimeline* timeline() const noexcept { return timeline_.get(); }
+  [[nodiscard]] const StepRow& held() const noexcept { return held_; }
+
   // From any thread.
   [[nodiscard]] bool has_stepped() const noexcept { return closed_.load() != 0; }
 
@@ -66,7 +73,7 @@ class ThreadSteps {
     return shared_.loop_ended_on.load() == kernel_id_;
   }
   // Keeps account of time that belongs to no step.
-  void leave_out(StepRow skipped, std::uint64_t ns);
+  void leave_out(StepRow skipped, Ticks start, Ticks now);
   // Gives each active node's time since the last call, and puts the idle ones to sleep, so that a
   // step costs what it used and not what the thread has ever used.
   StepRow take_split(Ticks now, RoleTimes& roles);
@@ -85,10 +92,11 @@ class ThreadSteps {
   TreeNode& root_;
   PausedCalls& paused_;
   AdapterWork adapter_work_;
+  std::shared_ptr<StepTimeline> timeline_;
   StepRow held_;  // with a count of 1 while there is one
   bool held_is_complete_ = false;
   RoleTimes held_roles_;
-  Pause pause_;              // since the last step
+  TimeSplit pause_;          // since the last step
   std::vector<Share> gaps_;  // since the last split
   std::vector<std::pair<std::string, PathId>> places_;
   bool excluded_ = false;  // the open step

@@ -28,9 +28,9 @@ void add_steps_of(const Process& process, detail::StepTable& table) {
   for (detail::StepRow& row : rows) {
     row.index += process.first_step;
     row.slowest_index += process.first_step;
-    for (auto* shares : {&row.split, &row.device, &row.gaps, &row.pause.split}) {
-      for (detail::Share& share : *shares) share.path += shift;
-    }
+    for_each_split(row, [shift](std::vector<detail::Share>& shares) {
+      for (detail::Share& share : shares) share.path += shift;
+    });
     table.rows.add(std::move(row));
   }
 }

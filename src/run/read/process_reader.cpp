@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/limits.hpp"
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -46,16 +45,18 @@ void ProcessReader::take_trace(const RawTrace& heading) {
 
 void ProcessReader::take_status(const Status& status) {
   peak_memory_.merge(status.peak_memory);
+  constexpr std::uint64_t kDeviceHasHadTimeNs = 1'000'000'000;
   if (status.step && status.step->age_ns > kDeviceHasHadTimeNs) pass_on_waiting(0);
   detectors_.add_status(status, file_.paths);
 }
 
 void ProcessReader::take_row(const StepRow& row) {
+  if (row.is_pending) return;  // its times say nothing
   constexpr std::size_t kRowsAwaitingDevice = 32;
   if (row.count == 0) {
     const auto late = std::ranges::find(waiting_, row.index, &StepRow::index);
     if (late != waiting_.end()) merge_shares(late->device, row.device);
-  } else if (waiting_.empty() && file_.recorded.device.empty()) {
+  } else if (waiting_.empty() && (row.timeline || file_.recorded.device.empty())) {
     pass_on(row);
   } else {
     waiting_.push_back(row);

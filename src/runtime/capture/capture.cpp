@@ -99,7 +99,8 @@ void Capture::write(bool last) {
                 .ended = last,
                 .open = collector_->open_spans(),
                 .step = shared.open_step()};
-  unwritten_.merge(collector_->take(subscription_));
+  unwritten_.merge(collector_->take(subscription_, last));
+  if (status.step) status.step->pending_before = last ? 0 : shared.steps.pending_count();
   if (status.step && shared.step_token.load() != token) status.step->age_ns = 0;
   status.now_ns = shared.now_ns();
   for (const SensorReading& reading : unwritten_.observed.readings) peak_memory_.add(reading);

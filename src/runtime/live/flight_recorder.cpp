@@ -117,7 +117,11 @@ void add_normal_step(RawTrace& trace, const RawTrace& normal) {
   }
 }
 
+// By the host's clock, as its calls are.
 TracedStep traced(const StepRow& row) {
+  if (row.timeline)
+    return {
+        .index = row.index, .start_ns = row.timeline->host_start_ns, .ns = row.timeline->host.ns};
   return {.index = row.index, .start_ns = row.start_ns, .ns = row.total_ns};
 }
 
@@ -179,8 +183,9 @@ RawTrace trace_of_the_end(Collector& collector, std::uint64_t since_ns) {
   trace.reason = "end";
   std::vector<std::uint64_t> tokens;
   log.visit_latest(kMostSteps, [&](const ClosedStep& step) {
-    if (step.row.start_ns + step.row.total_ns <= std::max(since_ns, recent.whole_from_ns)) return;
-    trace.steps.push_back(traced(step.row));
+    const TracedStep own = traced(step.row);
+    if (own.start_ns + own.ns <= std::max(since_ns, recent.whole_from_ns)) return;
+    trace.steps.push_back(own);
     tokens.push_back(step.token);
   });
   fill_trace(trace, tokens, recent,

@@ -2,18 +2,17 @@
 
 #include <utility>
 
-#include "base/limits.hpp"
 #include "system/machine.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 bool names_unknown_path(const StepRow& row, const PathList& paths) {
-  const auto is_unknown = [&](const std::vector<Share>& shares) {
-    return !shares.empty() && shares.back().path >= paths.size();
-  };
-  return is_unknown(row.split) || is_unknown(row.device) || is_unknown(row.gaps) ||
-         is_unknown(row.pause.split);
+  bool names_one = false;
+  for_each_split(row, [&](const std::vector<Share>& shares) {
+    names_one = names_one || (!shares.empty() && shares.back().path >= paths.size());
+  });
+  return names_one;
 }
 
 }  // namespace
@@ -21,16 +20,17 @@ bool names_unknown_path(const StepRow& row, const PathList& paths) {
 void LiveDiagnosis::try_take_steps(Collector& collector) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock()) return;
-  take_steps(collector, false);
+  take_steps(collector);
   save_wanted_trace(collector, false);
 }
 
-void LiveDiagnosis::take_steps(Collector& collector, bool all) {
+void LiveDiagnosis::take_steps(Collector& collector) {
   SharedState& shared = *collector.shared();
   const std::uint64_t before = next_index_;
-  shared.steps.try_visit(next_index_, all, [&](const ClosedStep& step) {
+  shared.steps.try_visit(next_index_, [&](const ClosedStep& step) {
     const StepRow& row = step.row;
     next_index_ = row.index + 1;
+    if (row.is_pending) return;
     if (names_unknown_path(row, paths_)) shared.catalog.update(paths_);
     traces_.flight_recorder().add_step(step);
     note_alarm(detectors_.add_step(row, detectors_.facts_of(row, paths_), paths_));
@@ -53,9 +53,9 @@ void LiveDiagnosis::save_wanted_trace(Collector& collector, bool wait) {
 void LiveDiagnosis::check_for_stall(Collector& collector) {
   SharedState& shared = *collector.shared();
   const std::scoped_lock lock(mutex_);
+  take_steps(collector);
   const std::optional<OpenStep> step = shared.open_step();
   if (!step) return;
-  take_steps(collector, step->age_ns > kDeviceHasHadTimeNs);
   const Status status{.now_ns = shared.now_ns(), .open = collector.open_spans(), .step = step};
   shared.catalog.update(paths_);
   note_alarm(detectors_.add_status(status, paths_));
@@ -69,7 +69,7 @@ void LiveDiagnosis::add_reading(const SensorReading& reading) {
 
 void LiveDiagnosis::start_over(Collector& collector) {
   const std::scoped_lock lock(mutex_);
-  take_steps(collector, true);
+  take_steps(collector);
   detectors_ = {};
   traces_.start_over();
 }
@@ -89,7 +89,7 @@ DiagnosedProcess LiveDiagnosis::this_process() const {
 
 std::vector<Finding> LiveDiagnosis::findings(Collector& collector, const Snapshot& snapshot) {
   const std::scoped_lock lock(mutex_);
-  take_steps(collector, true);
+  take_steps(collector);
   const DiagnosedProcess own = this_process();
   return diagnose({&own, 1}, snapshot, {});
 }
@@ -97,7 +97,7 @@ std::vector<Finding> LiveDiagnosis::findings(Collector& collector, const Snapsho
 Incidents LiveDiagnosis::incidents(Collector& collector, bool last) {
   const std::scoped_lock lock(mutex_);
   if (last) {
-    take_steps(collector, true);
+    take_steps(collector);
     detectors_.finish(paths_);
   }
   return detectors_.incidents(paths_);
@@ -105,7 +105,7 @@ Incidents LiveDiagnosis::incidents(Collector& collector, bool last) {
 
 bool LiveDiagnosis::save_trace(Collector& collector, std::string reason) {
   const std::scoped_lock lock(mutex_);
-  take_steps(collector, true);
+  take_steps(collector);
   return traces_.save_now(collector, std::move(reason));
 }
 

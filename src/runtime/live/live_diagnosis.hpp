@@ -34,8 +34,7 @@ class LiveDiagnosis {
   std::optional<std::vector<Finding>> try_take_news();
 
  private:
-  // The newest few steps wait for their device time, unless `all`.
-  void take_steps(Collector& collector, bool all);
+  void take_steps(Collector& collector);
   void note_alarm(const std::optional<Alarm>& alarm);
   void save_wanted_trace(Collector& collector, bool wait);
   [[nodiscard]] DiagnosedProcess this_process() const;

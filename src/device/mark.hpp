@@ -1,0 +1,29 @@
+// An event that a recorder put on a stream, and what it stands for.
+#pragma once
+
+#include <cstdint>
+#include <stepwatch/detail/cpu.hpp>
+
+#include "data/paths.hpp"
+
+namespace stepwatch::detail {
+
+struct Mark {
+  enum class Kind : std::uint8_t { section_begin, section_end, tracked, stretch_end };
+
+  Kind kind = Kind::section_begin;
+  bool moves_data = false;  // its section is of input or communication
+  bool has_time = false;    // the device gave one
+  PathId path = kRootPath;  // its section; or else the one that was open
+  std::uint32_t stream = 0;
+  std::uint32_t origin = 0;  // changes when the stream's clock has to start again
+  std::uint64_t serial = 0;  // on its thread: the stretch in the high half, and its place in that
+
+  // The device passed it between `not_before` and `seen`, which are of the host's clock.
+  Ticks recorded = 0;
+  Ticks not_before = 0;
+  Ticks seen = 0;
+  double device_s = 0;  // since the origin
+};
+
+}  // namespace stepwatch::detail

@@ -1,0 +1,59 @@
+// Pairs a stream's clock with the host's.
+//
+// Events have no absolute time, but the device passes each between two moments that the host
+// knows. The earlier of the two is exact whenever the stream was idle.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+namespace stepwatch::detail {
+
+class PairedClock {
+ public:
+  // The device was at `device_ns` between those two times of the host.
+  void add(std::int64_t device_ns, std::int64_t not_before_ns, std::int64_t seen_ns) {
+    const Bounds own{.lowest = not_before_ns - device_ns, .highest = seen_ns - device_ns};
+    bounds_ = {.lowest = std::max(bounds_.value_or(own).lowest, own.lowest),
+               .highest = std::min(bounds_.value_or(own).highest, own.highest)};
+  }
+
+  // From what was added since the last call.
+  void renew(std::int64_t now_ns) {
+    if (!bounds_) return;
+    const auto [lowest, highest] = *bounds_;
+    bounds_.reset();
+    // A backlog that drift can explain is none. The limit keeps a stream that is never idle from
+    // losing its backlog in the end.
+    const std::int64_t drifting_ns =
+        std::min(now_ns - idle_at_ns_, std::max(kLongestDriftNs, now_ns - renewed_at_ns_));
+    const bool was_idle = !is_paired_ || offset_ns_ - lowest <= drifting_ns / kNsForOneOfDrift;
+    offset_ns_ = was_idle ? lowest : std::max(lowest, std::min(offset_ns_, highest));
+    if (was_idle) idle_at_ns_ = now_ns;
+    renewed_at_ns_ = now_ns;
+    is_paired_ = true;
+  }
+
+  [[nodiscard]] std::int64_t on_host(std::int64_t device_ns) const {
+    return device_ns + offset_ns_;
+  }
+
+ private:
+  // 200 parts in a million, which is twice what two common crystals may differ by.
+  static constexpr std::int64_t kNsForOneOfDrift = 5000;
+  static constexpr std::int64_t kLongestDriftNs = 5'000'000'000;
+
+  struct Bounds {
+    std::int64_t lowest;
+    std::int64_t highest;
+  };
+
+  std::optional<Bounds> bounds_;  // of the offset
+  bool is_paired_ = false;
+  std::int64_t offset_ns_ = 0;
+  std::int64_t idle_at_ns_ = 0;
+  std::int64_t renewed_at_ns_ = 0;
+};
+
+}  // namespace stepwatch::detail
