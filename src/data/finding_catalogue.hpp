@@ -130,12 +130,13 @@ struct FindingCatalogue {
   Row host_work{kBottleneck, "host", warning,
                 "{}Make that code cheaper, or move it to another thread or process. If it launches "
                 "work, give it a device section."};
+  Row scattered_host_work{kBottleneck, "host", warning, host_work.advice};
   Row launches{kBottleneck, "launch", warning, "Use larger batches, torch.compile or CUDA graphs."};
-  Row launches_or_wait{
-      {"unclear_limit"},
-      "",
-      info,
-      "Give each synchronising call, such as .item(), a device section of its own."};
+  Row launches_or_wait{{"unclear_limit"},
+                       "",
+                       info,
+                       "Give each synchronising call, such as .item(), a device section of its "
+                       "own. torch.cuda.set_sync_debug_mode(1) finds those that are hidden."};
 
   // About a run's files.
   Row damaged_file{

@@ -122,7 +122,8 @@ void Retimer::classify_segments(const TimedStretch& stretch, DeviceTimeline& tim
   for (Segment& segment : segments_) {
     const std::int64_t exposed = segment.end - segment.exposed_from();
     const std::int64_t backlog = segment.backlog_at_end();
-    const bool is_busy = is_backlog(backlog, segment.device_end - segment.device_start) ||
+    const bool is_busy = is_backlog(backlog, std::max(segment.device_end - segment.device_start,
+                                                      segment.end - segment.start)) ||
                          meaning_of(segment.timed_in).moves_data;
     segment.before = sum;
     segment.rate = {.all = 1,

@@ -22,7 +22,9 @@ std::optional<OpenStep> SharedState::open_step() const noexcept {
   const std::uint64_t limit_ns = stall_after_ns.load();
   const Ticks now = clock.now();
   return OpenStep{
-      .age_ns = clock.ns_between(start, now),
+      // On a device it begins when the step before it has finished.
+      .age_ns = std::min(clock.ns_between(start, now),
+                         minus_or_zero(clock.since_origin_ns(now), steps.last_end_ns())),
       .thread = thread,
       .between_loops = between_loops.load() || loop_ended_on.load() == thread,
       .stall_after_ns = limit_ns != 0 ? std::optional(limit_ns) : std::nullopt,

@@ -29,7 +29,7 @@ class Host:
 
 
 class SimulatedStream(sw.EventBackend):
-    """Its own clock gains `drift` on the host's. A launch blocks while `depth` kernels are queued."""
+    """Its clock gains `drift` on the host's. A launch blocks while `depth` kernels are queued."""
 
     def __init__(self, host, label="simulated", depth=1024, drift=0.0):
         self.host, self.label, self.depth, self.drift = host, label, depth, drift

@@ -20,6 +20,9 @@ inline constexpr double kOutgrowth = 3;
 // followed by a place is a gap, which is a part of that. No section's name is empty.
 inline Path gap_path(const std::string& place) { return {"", place}; }
 inline bool is_gap(const Path& path) { return path.size() == 2 && path.front().empty(); }
+inline Path outermost(const Path& path) {
+  return path.empty() || is_gap(path) ? path : Path{path.front()};
+}
 inline std::optional<Path> if_section(const Path& path) {
   return path.empty() || is_gap(path) ? std::nullopt : std::optional(path);
 }

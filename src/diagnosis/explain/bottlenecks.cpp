@@ -35,16 +35,6 @@ TimeByPlace gaps_of(const MeanStep& step) {
   return gaps;
 }
 
-TimeByPlace copies_of(const MeanStep& step) {
-  TimeByPlace copies;
-  for (const auto& [key, part] : step.parts) {
-    const bool is_outermost =
-        !key.empty() && std::ranges::find_if(key, names_transfer) + 1 == key.end();
-    if (part.stage == Stage::input && is_outermost) copies.places[part.section] = part.seconds;
-  }
-  return copies;
-}
-
 // Absent unless every process's steps are on a timeline.
 std::optional<DeviceEvidence> device_evidence(DiagnosedProcesses processes, double steps,
                                               const Snapshot& snapshot) {
@@ -94,7 +84,7 @@ class BottleneckFinder {
   }
 
   std::vector<Bottleneck> find(Stragglers stragglers) {
-    if (!add_loading_and_copies()) add_stage(kFindings.input, Stage::input, kStageLimit);
+    if (!is_on_timeline_) add_stage(kFindings.input, Stage::input, kStageLimit);
     add_stage(kFindings.gc, Stage::gc, kPauseLimit);
     add_communication(stragglers);
     add_loop_parts();
@@ -141,26 +131,6 @@ class BottleneckFinder {
     const MeanStep::Part* part = step_.largest(stage);
     if (share < limit || part == nullptr || !lasts(trimmed_.seconds_in(stage), limit)) return;
     add(type, share, part->section);
-  }
-
-  // The two have different cures. False when the copies are too small to be told apart.
-  bool add_loading_and_copies() {
-    const TimeByPlace copies = copies_of(step_);
-    const double trimmed = copies_of(trimmed_).seconds();
-    const double share = lasting_share(copies.seconds(), trimmed);
-    if (!is_on_timeline_ || share < kStageLimit || !lasts(trimmed, kStageLimit)) return false;
-    add(kFindings.copies, share, copies.largest());
-    TimeByPlace loading;
-    for (const auto& [key, part] : step_.parts) {
-      if (key.size() == 1 && part.stage == Stage::input && !names_transfer(key.front()))
-        loading.places[part.section] = part.seconds;
-    }
-    const double trimmed_rest = trimmed_.seconds_in(Stage::input) - trimmed;
-    const double rest =
-        lasting_share(step_.seconds_in(Stage::input) - copies.seconds(), trimmed_rest);
-    if (rest >= kStageLimit && lasts(trimmed_rest, kStageLimit))
-      add(kFindings.input, rest, loading.largest());
-    return true;
   }
 
   void add_communication(Stragglers stragglers) {
@@ -312,7 +282,8 @@ Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snaps
       .is_conclusive = longest >= kFewestForAllClear,
       .has_ranks = count_ranks(processes) > 1};
   if (device) {
-    device->step_s = all.step_s;
+    device->step = std::move(step);
+    device->trimmed_step = std::move(trimmed);
     add_device_limits(*device, all);
   }
   std::ranges::stable_sort(all.found, std::greater(), &Bottleneck::share);

@@ -6,77 +6,185 @@ namespace stepwatch::detail {
 namespace {
 
 // Shares of a step.
-constexpr double kIdleLimit = 0.10;
+constexpr double kLimit = 0.10;
 constexpr double kLaunchingLimit = 0.20;
-// Of the time in which the device is given work. Less may be a wait inside one phase.
-constexpr double kMostlyLaunching = 0.5;
+// Of the idle time. A host that waits for less than this is simply slower than its device.
+constexpr double kSlightWait = 0.15;
 // So much of the peak is not reached by a device that mostly waits.
 constexpr double kBusyShareOfPeak = 0.5;
 
-Bottleneck& add(Bottlenecks& into, const FindingType& type, double share, const Path& place) {
-  return into.found.emplace_back(Bottleneck{
-      .blame = {if_section(place), std::nullopt}, .type = &type, .share = share, .place = place});
-}
-
-// Without the wait, the host would work while the device does, for as long as it now waits.
-void add_sync_and_host(const DeviceEvidence& evidence, Bottlenecks& bottlenecks) {
-  const DeviceUse& use = evidence.use;
-  const TimeByPlace waits = use.possible_waits();
-  const bool has_waited = use.waits.seconds() > waits.seconds() / 2;
-  const double saved = std::min(use.idle.own_seconds(), waits.seconds()) / evidence.step_s;
-
-  TimeByPlace idle = use.idle_elsewhere();
-  // Where one step has most of the time, the share is that of the others.
-  if (const TimeByPlace trimmed = evidence.trimmed.idle_elsewhere();
-      idle.seconds() > 2 * trimmed.seconds())
-    idle = trimmed;
-  const double idle_share = idle.seconds() / evidence.step_s;
-
-  const auto input = std::ranges::find(bottlenecks.found, &kFindings.input, &Bottleneck::type);
-  const bool has_input = input != bottlenecks.found.end();
-  if (has_input && has_waited && saved >= input->share / 2) input->wait = waits.largest();
-  const bool has_sync = saved >= kIdleLimit && (!has_input || idle_share >= kIdleLimit / 2) &&
-                        evidence.trimmed.idle.own_seconds() >= kIdleLimit / 2 * evidence.step_s;
-  if (has_sync) {
-    Bottleneck& sync = add(bottlenecks, has_waited ? kFindings.sync : kFindings.possible_sync,
-                           saved, waits.largest());
-    sync.other_share = use.idle.own_seconds() / evidence.step_s;
+TimeByPlace copies_of(const MeanStep& step) {
+  TimeByPlace copies;
+  for (const auto& [key, part] : step.parts) {
+    const auto transfer = std::ranges::find_if(key, names_transfer);
+    if (part.stage == Stage::input && key.end() - transfer == 1)
+      copies.places[part.section] = part.seconds;
   }
-  if (idle_share - (has_sync ? saved : 0) >= kIdleLimit)
-    add(bottlenecks, kFindings.host_work, idle_share, idle.largest());
+  return copies;
 }
 
-void add_launches(const DeviceEvidence& evidence, Bottlenecks& bottlenecks) {
-  const DeviceUse& use = evidence.use;
-  const double launching = use.launching.seconds_in(Stage::other) +
-                           use.launching.seconds_in(Stage::prefill) + use.launching.unattributed();
-  const double share = launching / evidence.step_s;
-  if (share < kLaunchingLimit || evidence.highest_share_of_peak >= kBusyShareOfPeak) return;
-  const bool is_most = launching >= kMostlyLaunching * (evidence.step_s - use.idle.own_seconds());
-  const bool is_certain = evidence.gpu_busy || (is_most && use.is_launching());
-  const MeanStep::Part* phase = use.launching.largest(Stage::other);
-  const bool has_phase = phase != nullptr && phase->seconds > use.launching.unattributed();
-  add(bottlenecks, is_certain ? kFindings.launches : kFindings.launches_or_wait, share,
-      has_phase ? phase->section : Path())
-      .other_share = evidence.gpu_busy;
+double loading_of(const MeanStep& step) {
+  return std::max(step.seconds_in(Stage::input) - copies_of(step).seconds(), 0.0);
 }
+
+// Where one step has most of the time, it is a spike, and the others are what counts.
+double lasting(double seconds, double trimmed_seconds) {
+  return seconds > 2 * trimmed_seconds ? trimmed_seconds : seconds;
+}
+
+// Each limit comes with the seconds that its cure would take off a step.
+class DeviceLimits {
+ public:
+  DeviceLimits(const DeviceEvidence& evidence, Bottlenecks& found)
+      : evidence_(evidence),
+        use_(evidence.use),
+        found_(found),
+        step_s_(evidence.step.own_seconds()),
+        idle_s_(lasting(use_.idle.own_seconds(), evidence.trimmed.idle.own_seconds())),
+        possible_waits_(use_.possible_waits()) {}
+
+  void find() {
+    const double doubted =
+        (use_.idle_elsewhere().seconds() + use_.launching.own_seconds()) / step_s_;
+    const double supplied =
+        1 - ((use_.idle.own_seconds() + use_.launching.own_seconds()) / step_s_);
+    // Events do not see work that no section is round, nor a wait inside a section. NVML does.
+    const double unused = supplied + doubted - evidence_.gpu_busy.value_or(0);
+    const bool is_busy_after_all = evidence_.gpu_busy && unused < std::max(doubted / 3, kLimit);
+    found_.device_busy = std::clamp(
+        is_busy_after_all ? std::max(supplied + doubted - std::max(unused, 0.0), supplied)
+                          : supplied,
+        0.0, 1.0);
+    const bool has_input = add_input();
+    if (is_busy_after_all) return;
+    add_host_work(add_sync(has_input));
+    add_launches();
+  }
+
+ private:
+  [[nodiscard]] bool matters(double seconds) const { return seconds >= kLimit * step_s_; }
+
+  Bottleneck& add(const FindingType& type, double seconds, const Path& place) {
+    return found_.found.emplace_back(Bottleneck{.blame = {if_section(place), std::nullopt},
+                                                .type = &type,
+                                                .share = seconds / step_s_,
+                                                .place = place});
+  }
+
+  [[nodiscard]] double all_waits() const {
+    return use_.waits.seconds() + possible_waits_.seconds();
+  }
+
+  // Work that the device hides still delays what follows it, unless the host then waits anyway.
+  [[nodiscard]] double saved_without(double exposed_s, double on_host_s, double own_waits_s) const {
+    const bool host_is_slower = all_waits() - own_waits_s < kSlightWait * idle_s_;
+    return host_is_slower ? std::max(exposed_s, std::min(on_host_s, idle_s_)) : exposed_s;
+  }
+
+  // If the host is the slower, it has work to do while the device copies.
+  [[nodiscard]] double saved_without_copies() const {
+    const double copying =
+        lasting(copies_of(evidence_.step).seconds(), copies_of(evidence_.trimmed_step).seconds());
+    if (!matters(2 * (idle_s_ + use_.launching.own_seconds()))) return copying;
+    return std::min(copying, all_waits() + copies_of(use_.host).seconds());
+  }
+
+  [[nodiscard]] Path loader() const {
+    TimeByPlace loading;
+    for (const auto& [key, part] : use_.host.parts) {
+      if (key.size() == 1 && part.stage == Stage::input && !names_transfer(key.front()))
+        loading.places[part.section] = part.seconds;
+    }
+    const MeanStep::Part* largest = evidence_.step.largest(Stage::input);
+    const bool is_loading =
+        largest != nullptr && std::ranges::none_of(largest->section, names_transfer);
+    return is_loading && largest->seconds > 0 ? largest->section : loading.largest();
+  }
+
+  // True when it is the loading that matters.
+  bool add_input() {
+    const double exposed = loading_of(evidence_.step);
+    const double trimmed = loading_of(evidence_.trimmed_step);
+    const double loading = exposed > 2 * trimmed && matters(exposed)
+                               ? trimmed
+                               : saved_without(exposed, loading_of(use_.host), 0);
+    const double copying = saved_without_copies();
+    const bool only_together = !matters(loading) && !matters(copying) && matters(loading + copying);
+    const double sum = only_together ? loading + copying : 0;
+    if (matters(copying) || (only_together && copying > loading))
+      add(kFindings.copies, std::max(copying, sum), copies_of(evidence_.step).largest());
+    if (!matters(loading) && !(only_together && loading >= copying)) return false;
+    Bottleneck& input = add(kFindings.input, std::max(loading, sum), loader());
+    if (use_.waits.seconds() >= loading / 2) input.wait = use_.waits.largest();
+    return true;
+  }
+
+  // Without the wait, the host would work while the device does, for as long as it now waits.
+  double add_sync(bool has_input) {
+    const bool is_seen = use_.waits.seconds() > possible_waits_.seconds();
+    const double saved = std::min(idle_s_, all_waits());
+    // One that was not seen is named only if its code would gain as much were there none.
+    if (!matters(saved) || (!is_seen && saved < (1 - kLimit) * idle_s_)) return 0;
+    if (has_input && is_seen && !matters(2 * use_.idle_elsewhere().seconds())) return saved;
+    const TimeByPlace& waits = is_seen ? use_.waits : possible_waits_;
+    add(is_seen ? kFindings.sync : kFindings.possible_sync, saved, waits.largest()).other_share =
+        idle_s_ / step_s_;
+    return saved;
+  }
+
+  void add_host_work(double saved_by_sync) {
+    TimeByPlace idle = use_.idle_elsewhere();
+    if (const TimeByPlace trimmed = evidence_.trimmed.idle_elsewhere();
+        idle.seconds() > 2 * trimmed.seconds() && matters(idle.seconds()))
+      idle = trimmed;
+    TimeByPlace drained;
+    for (const auto& [place, seconds] : possible_waits_.places)
+      drained.places[outermost(place)] += seconds;
+    TimeByPlace saved;
+    for (const auto& [place, seconds] : use_.host_work().places) {
+      const double exposed = idle.places[place];
+      const auto own = evidence_.step.parts.find(place);
+      // The host's time in a section that launches is no idle time.
+      const bool launches = own != evidence_.step.parts.end() && !place.empty() &&
+                            own->second.seconds > (2 * exposed) + (step_s_ / 100);
+      saved.places[place] =
+          launches ? exposed : saved_without(exposed, seconds, drained.places[place]);
+    }
+    const Path place = saved.largest();
+    const bool is_alone = matters(saved.places[place]);
+    const double seconds = is_alone ? saved.places[place] : idle.seconds();
+    if (!matters(seconds - saved_by_sync)) return;
+    Bottleneck& work = add(is_alone ? kFindings.host_work : kFindings.scattered_host_work, seconds,
+                           is_alone ? place : idle.largest());
+    if (is_alone && matters(drained.places[place])) work.wait = place;
+  }
+
+  void add_launches() {
+    const MeanStep& launching = use_.launching;
+    const double seconds = launching.seconds_in(Stage::other) +
+                           launching.seconds_in(Stage::prefill) + launching.unattributed();
+    if (seconds < kLaunchingLimit * step_s_ || evidence_.highest_share_of_peak >= kBusyShareOfPeak)
+      return;
+    const bool is_certain = evidence_.gpu_busy || use_.is_launching(step_s_);
+    const MeanStep::Part* phase = launching.largest(Stage::other);
+    const bool has_phase = phase != nullptr && phase->seconds > launching.unattributed();
+    add(is_certain ? kFindings.launches : kFindings.launches_or_wait, seconds,
+        has_phase ? phase->section : Path())
+        .other_share = evidence_.gpu_busy;
+  }
+
+  const DeviceEvidence& evidence_;
+  const DeviceUse& use_;
+  Bottlenecks& found_;
+  const double step_s_;
+  const double idle_s_;
+  const TimeByPlace possible_waits_;
+};
 
 }  // namespace
 
 void add_device_limits(const DeviceEvidence& evidence, Bottlenecks& bottlenecks) {
-  const DeviceUse& use = evidence.use;
-  const double doubted =
-      (use.idle_elsewhere().seconds() + use.launching.own_seconds()) / evidence.step_s;
-  const double supplied =
-      1 - ((use.idle.own_seconds() + use.launching.own_seconds()) / evidence.step_s);
-  // Events do not see work that no section is round, nor a wait inside a section. NVML does.
-  const bool is_busy_after_all = evidence.gpu_busy > supplied + (doubted * 2 / 3);
-  bottlenecks.device_busy = std::clamp(
-      is_busy_after_all ? std::min(evidence.gpu_busy.value_or(0), supplied + doubted) : supplied,
-      0.0, 1.0);
-  if (is_busy_after_all) return;
-  add_sync_and_host(evidence, bottlenecks);
-  add_launches(evidence, bottlenecks);
+  DeviceLimits(evidence, bottlenecks).find();
 }
 
 }  // namespace stepwatch::detail

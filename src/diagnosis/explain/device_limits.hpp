@@ -1,4 +1,5 @@
-// What keeps a device from working, besides the stages that every job has.
+// What keeps a device from working: input, copies, synchronising calls, the host's work or
+// launches.
 #pragma once
 
 #include <optional>
@@ -10,9 +11,10 @@ namespace stepwatch::detail {
 
 // Of the steady steps.
 struct DeviceEvidence {
+  MeanStep step;
+  MeanStep trimmed_step;
   DeviceUse use;
-  DeviceUse trimmed;  // without one-offs
-  double step_s = 0;
+  DeviceUse trimmed;               // without one-offs
   std::optional<double> gpu_busy;  // by NVML
   std::optional<double> highest_share_of_peak;
 };

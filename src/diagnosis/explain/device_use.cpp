@@ -32,6 +32,16 @@ TimeByPlace places_of(const TimeSplit& time, double steps, const PathList& paths
   return places;
 }
 
+TimeByPlace outside_stages(const MeanStep& step) {
+  TimeByPlace rest;
+  for (const auto& [key, part] : step.parts) {
+    if (part.stage != Stage::other || key != outermost(key)) continue;
+    rest.places[key] += part.seconds;
+    if (is_gap(key)) rest.places[{}] -= part.seconds;
+  }
+  return rest;
+}
+
 }  // namespace
 
 std::optional<DeviceUse> DeviceUse::of(const StepRow& sum, const PathList& paths) {
@@ -60,23 +70,25 @@ void DeviceUse::add(const DeviceUse& other, double weight) {
     this->*part += weight * other.*part;
 }
 
-bool DeviceUse::is_launching() const {
-  return cpu > 0 ? cpu >= kLeastCpuShare * launching.seconds
-                 : maybe_waiting < launching.seconds / 2;
+bool DeviceUse::is_launching(double step_s) const {
+  if (cpu == 0) return maybe_waiting < launching.seconds / 2;
+  return cpu >= kLeastCpuShare * launching.seconds &&
+         launching.seconds >= (step_s - idle.seconds) / 2;
 }
 
-TimeByPlace DeviceUse::idle_elsewhere() const {
-  TimeByPlace rest;
-  for (const auto& [key, part] : idle.parts) {
-    if (part.stage != Stage::other || (key.size() > 1 && !is_gap(key))) continue;
-    rest.places[key] += part.seconds;
-    if (is_gap(key)) rest.places[{}] -= part.seconds;
+TimeByPlace DeviceUse::idle_elsewhere() const { return outside_stages(idle); }
+
+TimeByPlace DeviceUse::host_work() const {
+  TimeByPlace work = outside_stages(host);
+  for (const auto& [place, seconds] : waits.places) {
+    if (const auto own = work.places.find(outermost(place)); own != work.places.end())
+      own->second -= seconds;
   }
-  return rest;
+  return work;
 }
 
 TimeByPlace DeviceUse::possible_waits() const {
-  TimeByPlace possible = waits;
+  TimeByPlace possible;
   for (const auto& [place, seconds] : drains.places) {
     // Automatic recording, which alone has gaps, puts a section round each wait that it sees.
     const bool is_host_work =
@@ -94,14 +106,14 @@ std::optional<double> device_share_of_rise(const StepRow& before, const StepRow&
   const std::optional<DeviceUse> later = DeviceUse::of(after, paths);
   if (!earlier || !later) return std::nullopt;
   const auto rise_of = [scale](double from, double to) { return to - (scale * from); };
-  const double rise =
-      rise_of(MeanStep(before, paths).own_seconds(), MeanStep(after, paths).own_seconds());
+  const double step_s = MeanStep(after, paths).own_seconds();
+  const double rise = rise_of(MeanStep(before, paths).own_seconds(), step_s);
   if (rise <= 0) return std::nullopt;
   // A slower device is never less behind.
   if (rise_of(earlier->behind, later->behind) < -kLeastFallOfBacklog * rise) return 0;
   const double launching =
       rise_of(earlier->launching.own_seconds(), later->launching.own_seconds());
-  if (launching > rise / 4 && !later->is_launching()) return std::nullopt;
+  if (launching > rise / 4 && !later->is_launching(step_s)) return std::nullopt;
   const double idle = rise_of(earlier->idle.own_seconds(), later->idle.own_seconds());
   return std::clamp(1 - ((idle + launching) / rise), 0.0, 1.0);
 }

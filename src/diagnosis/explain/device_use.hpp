@@ -15,11 +15,14 @@ struct DeviceUse {
   void add(const DeviceUse& other, double weight);
 
   // Events look the same when the device waits for each launch and when the host waits for the
-  // device at a section's end. A host that sleeps is not launching.
-  [[nodiscard]] bool is_launching() const;
+  // device at a section's end. But a host that sleeps is not launching, and few programs wait at
+  // the end of most of their sections.
+  [[nodiscard]] bool is_launching(double step_s) const;
   // Idle time that no stage accounts for.
   [[nodiscard]] TimeByPlace idle_elsewhere() const;
-  // Where the host waited for the device, or at least may have.
+  // The host's time in such places, but for its waits.
+  [[nodiscard]] TimeByPlace host_work() const;
+  // The drains in code that may have made a synchronising call.
   [[nodiscard]] TimeByPlace possible_waits() const;
 
   MeanStep host;

@@ -81,8 +81,9 @@ struct Bottleneck {
   // Of the positions that are padding, of the device's time that is idle, busy or outside timed
   // work, or of all gaps.
   std::optional<double> other_share{};
-  int straggler = 0;           // that the ranks wait for
-  std::optional<Path> wait{};  // for the device, which keeps input from being hidden
+  int straggler = 0;  // that the ranks wait for
+  // Where the host waits, or may wait, for the device, so that this time cannot be hidden.
+  std::optional<Path> wait{};
 };
 
 inline constexpr std::uint64_t kFewestForAllClear = 10;  // steady steps

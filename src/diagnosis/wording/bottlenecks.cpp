@@ -30,8 +30,16 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
            idle +
            ". That code either makes a synchronising call, or takes longer than the queued work";
   }
-  if (is(kFindings.host_work))
-    return "The host limits the steps: the device has no work for " + of_a_step + most;
+  if (is(kFindings.host_work)) {
+    return "The host limits the steps: its work " + where(one.place) +
+           " keeps the device idle for " + of_a_step +
+           (one.wait ? ". The device's queue runs empty there, so that code may also make a "
+                       "synchronising call"
+                     : "");
+  }
+  if (is(kFindings.scattered_host_work))
+    return "The host limits the steps: the device has no work for " + of_a_step +
+           ", the largest part of it " + where(one.place);
   if (is(kFindings.launches)) {
     return "Launches limit the steps: the device waits for the host to launch each kernel in " +
            of_a_step + most +
@@ -115,7 +123,7 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     Finding& finding = found.emplace_back(
         blaming(one.blame, make_finding(*one.type, message, std::to_string(one.straggler))));
     const Stage stage = one.type == &kFindings.between_steps ? stage_of(one.place) : Stage::other;
-    if (one.type == &kFindings.host_work) {
+    if (one.type == &kFindings.host_work || one.type == &kFindings.scattered_host_work) {
       finding.advice = advice_of(kFindings.host_work, usual_contents(one.place));
     } else if ((is_gap(one.place) && one.type != &kFindings.sync) || stage != Stage::other) {
       finding.advice = advice_for(one.place, stage);

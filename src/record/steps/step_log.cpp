@@ -234,8 +234,8 @@ void StepLog::file_step(ClosedStep step, DeviceSplit device) {
   StepRow& row = step.row;
   if (!row.is_pending) {
     const std::uint64_t end_ns = row.start_ns + row.total_ns;
-    step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns_));
-    last_end_ns_ = std::max(last_end_ns_, end_ns);
+    step.wall_ns = minus_or_zero(end_ns, std::max(row.start_ns, last_end_ns()));
+    last_end_ns_.store(std::max(last_end_ns(), end_ns), std::memory_order_relaxed);
   }
   add_to_totals(into.recorded, step, device);
   steady_steps_ = row.is_warmup ? 0 : steady_steps_ + 1;

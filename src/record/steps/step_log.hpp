@@ -76,6 +76,8 @@ class StepLog {
   void note_reset();
   // They are filed as the host saw them.
   void give_up_pending();
+  // When the latest finished step ended.
+  [[nodiscard]] std::uint64_t last_end_ns() const noexcept { return last_end_ns_.load(); }
   [[nodiscard]] std::uint64_t pending_count() const noexcept { return pending_count_.load(); }
   void keep_rows(bool keep);
   void set_averaging(std::uint64_t window, std::uint64_t warmup);
@@ -126,7 +128,7 @@ class StepLog {
   Mailbox<Entry> late_;
   std::mutex mutex_;
   std::uint64_t next_index_ = 0;
-  std::uint64_t last_end_ns_ = 0;
+  std::atomic<std::uint64_t> last_end_ns_{0};
   std::uint64_t window_ = kUsualWindow;
   std::uint64_t warmup_ = kUsualWarmup;
   std::uint64_t run_steps_ = 0;
