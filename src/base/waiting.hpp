@@ -1,10 +1,13 @@
-// Every wait for a device or a listener goes through here, so that Python can let go of its GIL
-// meanwhile.
+// Every wait for a device or a listener goes through here, and every call of a driver that can
+// block, so that Python can let go of its GIL meanwhile. The caller must hold no lock.
 #pragma once
 
 #include <stepwatch/detail/api.h>
 
 #include <functional>
+#include <optional>
+#include <type_traits>
+#include <utility>
 
 namespace stepwatch::detail {
 
@@ -12,5 +15,13 @@ using WaitWrapper = void (*)(const std::function<void()>& wait);
 
 STEPWATCH_API void set_wait_wrapper(WaitWrapper wrapper) noexcept;
 void run_wait(const std::function<void()>& wait);
+
+// The same for a call that gives a result.
+template <class Call>
+auto run_blocking(Call call) {
+  std::optional<std::invoke_result_t<Call>> result;
+  run_wait([&] { result.emplace(call()); });
+  return std::move(result).value();
+}
 
 }  // namespace stepwatch::detail

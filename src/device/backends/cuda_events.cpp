@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/text.hpp"
+#include "base/waiting.hpp"
 #include "device/backends/backend_cache.hpp"
 #include "device/backends/cuda_context.hpp"
 #include "device/stream.hpp"
@@ -15,6 +16,7 @@ namespace {
 using detail::CudaContext;
 using detail::CudaDriver;
 using detail::CudaEvent;
+using detail::run_blocking;
 
 constexpr std::uintptr_t kLegacyStream = 1;
 constexpr std::uintptr_t kPerThreadStream = 2;
@@ -29,7 +31,8 @@ std::string stream_name(void* stream) {
   return "stream 0x" + detail::number_text(number_of(stream), 16);
 }
 
-// Only record() and evict_cache() touch the stream, which may be gone by the time of a poll.
+// Only record() and evict_cache() touch the stream, which may be gone by the time of a poll. Any
+// call of the driver can block: on a full queue, or on a lock that another thread's call holds.
 class CudaEvents : public detail::KnownBackend {
  public:
   CudaEvents(CudaContext& context, void* stream)
@@ -48,44 +51,35 @@ class CudaEvents : public detail::KnownBackend {
   }
 
   Event record(Event spare) override {
-    const CudaContext::Entered entered(context_);
-    if (is_capturing(entered)) return nullptr;
-    auto* reused = static_cast<CudaEvent*>(spare);
-    if (reused != nullptr && reused->generation == entered.generation()) {
-      driver_.check(driver_.record_event(reused->handle, stream_), "cuEventRecord");
-      return reused;
-    }
-    std::unique_ptr<CudaEvent> event = context_.take_event(entered.generation());
-    try {
-      driver_.check(driver_.record_event(event->handle, stream_), "cuEventRecord");
-    } catch (const Error&) {
-      context_.keep_event(std::move(event));
-      throw;
-    }
-    delete reused;
-    return event.release();
+    return run_blocking([&] { return record_in_place_of(static_cast<CudaEvent*>(spare)); });
   }
 
   bool is_done(Event event) override {
-    const CudaContext::Entered entered(context_);
-    const CudaDriver::Result result = driver_.query_event(live_handle(event, entered));
-    if (result != CudaDriver::kNotReady) driver_.check(result, "cuEventQuery");
-    return result == CudaDriver::kSuccess;
+    return run_blocking([&] {
+      const CudaContext::Entered entered(context_);
+      const CudaDriver::Result result = driver_.query_event(live_handle(event, entered));
+      if (result != CudaDriver::kNotReady) driver_.check(result, "cuEventQuery");
+      return result == CudaDriver::kSuccess;
+    });
   }
 
   bool wait(Event event) override {
-    const CudaContext::Entered entered(context_);
-    driver_.check(driver_.wait_for_event(live_handle(event, entered)), "cuEventSynchronize");
+    detail::run_wait([&] {
+      const CudaContext::Entered entered(context_);
+      driver_.check(driver_.wait_for_event(live_handle(event, entered)), "cuEventSynchronize");
+    });
     return true;
   }
 
   Seconds elapsed(Event start, Event end) override {
-    const CudaContext::Entered entered(context_);
-    float milliseconds = 0;
-    driver_.check(
-        driver_.elapsed_ms(&milliseconds, live_handle(start, entered), live_handle(end, entered)),
-        "cuEventElapsedTime");
-    return std::chrono::duration<double, std::milli>(milliseconds);
+    return run_blocking([&] {
+      const CudaContext::Entered entered(context_);
+      float milliseconds = 0;
+      driver_.check(
+          driver_.elapsed_ms(&milliseconds, live_handle(start, entered), live_handle(end, entered)),
+          "cuEventElapsedTime");
+      return std::chrono::duration<double, std::milli>(milliseconds);
+    });
   }
 
   // CUDA allows an unfinished event to be recorded again.
@@ -94,11 +88,14 @@ class CudaEvents : public detail::KnownBackend {
   }
 
   bool evict_cache() override {
-    const CudaContext::Entered entered(context_);
-    if (is_capturing(entered)) return false;
-    const CudaContext::EvictionBuffer buffer = context_.eviction_buffer(entered.generation());
-    driver_.check(driver_.fill_async(buffer.address, 0, buffer.bytes, stream_), "cuMemsetD8Async");
-    return true;
+    return run_blocking([&] {
+      const CudaContext::Entered entered(context_);
+      if (is_capturing(entered)) return false;
+      const CudaContext::EvictionBuffer buffer = context_.eviction_buffer(entered.generation());
+      driver_.check(driver_.fill_async(buffer.address, 0, buffer.bytes, stream_),
+                    "cuMemsetD8Async");
+      return true;
+    });
   }
 
   std::optional<PeakMemory> peak_memory() override {
@@ -114,6 +111,24 @@ class CudaEvents : public detail::KnownBackend {
   }
 
  private:
+  CudaEvent* record_in_place_of(CudaEvent* spare) {
+    const CudaContext::Entered entered(context_);
+    if (is_capturing(entered)) return nullptr;
+    if (spare != nullptr && spare->generation == entered.generation()) {
+      driver_.check(driver_.record_event(spare->handle, stream_), "cuEventRecord");
+      return spare;
+    }
+    std::unique_ptr<CudaEvent> event = context_.take_event(entered.generation());
+    try {
+      driver_.check(driver_.record_event(event->handle, stream_), "cuEventRecord");
+    } catch (const Error&) {
+      context_.keep_event(std::move(event));
+      throw;
+    }
+    delete spare;
+    return event.release();
+  }
+
   // A handle from before a reset is dead, and the driver may crash on it.
   static CudaDriver::Handle live_handle(Event event, const CudaContext::Entered& entered) {
     const auto& own = *static_cast<const CudaEvent*>(event);
@@ -135,10 +150,12 @@ class CudaEvents : public detail::KnownBackend {
   void use_pool(CudaDriver::Result (*access)(CudaDriver::Handle, int, void*),
                 std::uint64_t& value) {
     constexpr int kUsedPeak = 8;
-    const CudaContext::Entered entered(context_);
-    CudaDriver::Handle pool = nullptr;
-    driver_.check(driver_.device_pool(&pool, device_), "cuDeviceGetMemPool");
-    driver_.check(access(pool, kUsedPeak, &value), "the memory pool");
+    detail::run_wait([&] {
+      const CudaContext::Entered entered(context_);
+      CudaDriver::Handle pool = nullptr;
+      driver_.check(driver_.device_pool(&pool, device_), "cuDeviceGetMemPool");
+      driver_.check(access(pool, kUsedPeak, &value), "the memory pool");
+    });
   }
 
   CudaContext& context_;
@@ -160,9 +177,7 @@ CudaContext& context_of(const CudaDriver& driver, void* stream, std::optional<in
   return handle != nullptr ? CudaContext::of(driver, handle) : CudaContext::primary(driver, 0);
 }
 
-}  // namespace
-
-Stream cuda_stream(void* stream, std::optional<int> device) {
+Stream open_cuda_stream(void* stream, std::optional<int> device) {
   CudaContext& context = context_of(detail::one_for_this_process<CudaDriver>(), stream, device);
   using Key = std::tuple<const CudaContext*, std::uint64_t, std::uintptr_t, std::thread::id>;
   // Null is the legacy stream.
@@ -171,6 +186,12 @@ Stream cuda_stream(void* stream, std::optional<int> device) {
                 number == kPerThreadStream ? std::this_thread::get_id() : std::thread::id());
   auto& known = detail::one_for_this_process<detail::BackendCache<Key, CudaEvents>>();
   return Stream(known.find_or(key, [&] { return std::make_shared<CudaEvents>(context, stream); }));
+}
+
+}  // namespace
+
+Stream cuda_stream(void* stream, std::optional<int> device) {
+  return run_blocking([&] { return open_cuda_stream(stream, device); });
 }
 
 }  // namespace stepwatch

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/shared_library.hpp"
+#include "base/waiting.hpp"
 #include "device/backends/backend_cache.hpp"
 
 namespace stepwatch {
@@ -96,8 +97,10 @@ class OpenClEvents : public EventBackend {
 
   ~OpenClEvents() override {
     if (!EventBackend::is_usable()) return;
-    if (eviction_buffer_ != nullptr) cl_.release_buffer(eviction_buffer_);
-    cl_.release_queue(queue_);
+    detail::run_wait([&] {
+      if (eviction_buffer_ != nullptr) cl_.release_buffer(eviction_buffer_);
+      cl_.release_queue(queue_);
+    });
   }
 
   [[nodiscard]] std::string label() const override { return label_; }
@@ -105,39 +108,48 @@ class OpenClEvents : public EventBackend {
   // OpenCL cannot reuse an event.
   Event record(Event spare) override {
     Event marker = nullptr;
-    OpenCl::check(cl_.enqueue_marker(queue_, 0, nullptr, &marker), "enqueue a marker");
-    if (spare != nullptr) destroy(spare);
+    detail::run_wait([&] {
+      OpenCl::check(cl_.enqueue_marker(queue_, 0, nullptr, &marker), "enqueue a marker");
+      if (spare != nullptr) cl_.release_event(spare);
+    });
     return marker;
   }
 
   bool is_done(Event event) override {
     constexpr OpenCl::Status kComplete = 0;
     constexpr OpenCl::Status kQueued = 3;
-    const auto status =
-        OpenCl::info<OpenCl::Status>(cl_.event_info, event, OpenCl::kEventStatus, "query an event");
-    OpenCl::check(status, "run the timed work");
-    // Only a flush, which does not wait, makes sure that a command reaches the device at all.
-    if (status == kQueued) OpenCl::check(cl_.flush(queue_), "flush the queue");
-    return status == kComplete;
+    return detail::run_blocking([&] {
+      const auto status = OpenCl::info<OpenCl::Status>(cl_.event_info, event, OpenCl::kEventStatus,
+                                                       "query an event");
+      OpenCl::check(status, "run the timed work");
+      // Only a flush, which does not wait, makes sure that a command reaches the device at all.
+      if (status == kQueued) OpenCl::check(cl_.flush(queue_), "flush the queue");
+      return status == kComplete;
+    });
   }
 
   bool wait(Event event) override {
-    OpenCl::check(cl_.wait_for_events(1, &event), "run the timed work");
+    detail::run_wait([&] { OpenCl::check(cl_.wait_for_events(1, &event), "run the timed work"); });
     return true;
   }
 
   Seconds elapsed(Event start, Event end) override {
-    return std::chrono::nanoseconds(static_cast<std::int64_t>(end_ns(end) - end_ns(start)));
+    const std::uint64_t ns = detail::run_blocking([&] { return end_ns(end) - end_ns(start); });
+    return std::chrono::nanoseconds(static_cast<std::int64_t>(ns));
   }
 
-  void destroy(Event event) noexcept override { cl_.release_event(event); }
+  void destroy(Event event) noexcept override {
+    detail::run_wait([&] { cl_.release_event(event); });
+  }
 
   bool evict_cache() override {
-    std::call_once(made_buffer_, [this] { make_eviction_buffer(); });
-    const std::uint32_t zero = 0;
-    OpenCl::check(cl_.fill_buffer(queue_, eviction_buffer_, &zero, sizeof zero, 0, eviction_bytes_,
-                                  0, nullptr, nullptr),
-                  "empty the cache");
+    detail::run_wait([&] {
+      std::call_once(made_buffer_, [this] { make_eviction_buffer(); });
+      const std::uint32_t zero = 0;
+      OpenCl::check(cl_.fill_buffer(queue_, eviction_buffer_, &zero, sizeof zero, 0,
+                                    eviction_bytes_, 0, nullptr, nullptr),
+                    "empty the cache");
+    });
     return true;
   }
 
@@ -183,9 +195,11 @@ class OpenClEvents : public EventBackend {
 
 Stream opencl_queue(void* queue) {
   if (queue == nullptr) throw Error("the OpenCL queue is null");
-  const auto& cl = detail::one_for_this_process<OpenCl>();
-  auto& known = detail::one_for_this_process<detail::BackendCache<void*, OpenClEvents>>();
-  return Stream(known.find_or(queue, [&] { return std::make_shared<OpenClEvents>(cl, queue); }));
+  return detail::run_blocking([&] {
+    const auto& cl = detail::one_for_this_process<OpenCl>();
+    auto& known = detail::one_for_this_process<detail::BackendCache<void*, OpenClEvents>>();
+    return Stream(known.find_or(queue, [&] { return std::make_shared<OpenClEvents>(cl, queue); }));
+  });
 }
 
 }  // namespace stepwatch

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/background_thread.hpp"
+#include "base/waiting.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -25,13 +26,13 @@ void Watchdog::step_closed() {
     return;
   }
   // A job may choose its GPU after the thread has started, and may start it late.
-  if (std::has_single_bit(steps)) sensors_.look_for_gpu(steps > 1);
+  if (std::has_single_bit(steps)) run_wait([&] { sensors_.look_for_gpu(steps > 1); });
   if (steps == 1) diagnosis_.expect_news();  // for a reading as the loop begins
   if (diagnosis_.has_news()) woken_.notify_one();
 }
 
 void Watchdog::device_used() {
-  if (has_thread_.load()) sensors_.look_for_gpu(steps_.load() > 0);
+  if (has_thread_.load()) run_wait([&] { sensors_.look_for_gpu(steps_.load() > 0); });
 }
 
 void Watchdog::start() {

@@ -63,6 +63,7 @@ struct Driver {
   std::deque<CUevent_st> events;
   std::deque<CUgraph_st> graphs;
   std::string broken;
+  void (*on_each_call)() = nullptr;
 };
 
 Driver& driver() {
@@ -91,6 +92,7 @@ CUresult call(Body body) {
     static_cast<void>(std::fputs("the driver was called after main returned\n", stderr));
     std::_Exit(70);
   }
+  if (driver().on_each_call != nullptr) driver().on_each_call();
   return driver().started_by == getpid() ? body() : CUDA_ERROR_NOT_INITIALIZED;
 }
 
@@ -187,6 +189,8 @@ void double_finish_work() {
 void double_allow_event_waits() { driver().waits_allowed = true; }
 void double_fault() { current()->faulted = true; }
 void double_use_pool(unsigned long long bytes) { current()->pool_peak = bytes; }
+void double_on_each_call(void (*hook)()) { driver().on_each_call = hook; }
+
 int double_events_created() { return static_cast<int>(driver().events.size()); }
 const char* double_broken_rules() { return driver().broken.c_str(); }
 

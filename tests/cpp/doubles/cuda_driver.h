@@ -14,6 +14,8 @@ void double_allow_event_waits();
 /* As a kernel that faults does, for the rest of the current context's life. */
 void double_fault();
 void double_use_pool(unsigned long long bytes);
+/* Each later call of the driver first calls `hook`, on its thread. Null ends that. */
+void double_on_each_call(void (*hook)());
 int double_events_created();
 /* Every documented rule that was broken, a line each. */
 const char* double_broken_rules();

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from doubles import ScriptedEvents, build_double
+from support import run
 
 import stepwatch as sw
 
@@ -47,6 +48,51 @@ def test_cuda_takes_raw_streams_protocols_and_device_names(python, tmp_path):
         "cuda:1 default stream, cuda:1 stream",
         "1.0 MiB (peak use of the CUDA memory pool)",
     ]
+
+
+def test_the_cuda_driver_is_never_called_with_the_gil_held(python, tmp_path):
+    driver = build_double("cuda_driver.cpp", tmp_path / "libcuda.so.1")
+    source, probe = tmp_path / "probe.cpp", tmp_path / "probe.so"
+    source.write_text(
+        'extern "C" { int PyGILState_Check(); int calls, with_gil;'
+        "void note() { ++calls; with_gil += PyGILState_Check(); } }"
+    )
+    run("c++", "-shared", "-fPIC", source, "-o", probe)
+    done = python(
+        """
+        import ctypes
+        cuda, probe = ctypes.CDLL(sys.argv[1]), ctypes.CDLL(sys.argv[2])
+        context = ctypes.c_void_p()
+        cuda.cuInit(0)
+        cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        cuda.cuCtxSetCurrent(context)
+        rec = sw.Recorder()
+        rec.on_finding(lambda finding: None)  # so that the sensors look for their GPU
+        cuda.double_allow_event_waits()
+        cuda.double_on_each_call(probe.note)
+        timer = sw.DeviceTimer(lambda t: None, "cuda:0")
+        for step in range(4):
+            with rec.section("kernel", device="cuda:0"), timer.wrap():
+                cuda.double_launch(None, ctypes.c_double(250))
+            if step % 2:
+                cuda.double_finish_work()
+            rec.work(flops=1)
+            rec.step()
+        with sw.EventTimer("cuda:0"):
+            pass
+        timer.flush()
+        rec.wait_for_devices()
+        sw.reset_peak_memory("cuda:0")
+        sw.peak_memory("cuda:0")
+        print(rec.snapshot()["kernel"].device.total_s)
+        print(*(ctypes.c_int.in_dll(probe, name).value for name in ("calls", "with_gil")))
+        """,
+        driver,
+        probe,
+    )
+    device_s, calls, with_gil = done.stdout.split()
+    assert (device_s, with_gil) == ("1.0", "0")
+    assert int(calls) > 100
 
 
 def test_real_torch_without_a_gpu_gives_the_host_clock_and_clear_errors(python):
