@@ -87,7 +87,8 @@ test-oldest: .venv/build.stamp
 	build/oldest/bin/pip install --quiet --no-build-isolation --no-deps \
 	  --config-settings=build-dir=build/oldest/wheel .
 	build/oldest/bin/pytest tests/python/auto/test_auto_observes.py tests/python/auto/test_auto_steps.py \
-	  tests/python/auto/test_auto_counts.py
+	  tests/python/auto/test_auto_counts.py tests/python/auto/test_auto_graphs.py \
+	  tests/python/auto/test_auto_syncs.py
 
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py

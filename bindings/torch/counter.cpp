@@ -21,6 +21,7 @@ using torch::Call;
 constexpr std::size_t kMaxCounters = 8;  // that run at once
 constexpr std::size_t kMaxNames = 64;
 constexpr std::size_t kMaxDepth = 1024;
+constexpr std::size_t kDtypes = 64;
 constexpr std::size_t kOutside = std::numeric_limits<std::size_t>::max();
 
 // One counter's sums. Its own thread and autograd's add to them.
@@ -32,7 +33,8 @@ struct Sums {
   std::atomic<double> compiled{0};  // the part of `model` that is in compiled code
   std::atomic<std::int64_t> sequence_length{0};
   std::atomic<std::uint64_t> calls{0};
-  std::array<std::atomic<double>, 64> by_dtype{};
+  // By dtype, and then again for cuDNN's operators.
+  std::array<std::atomic<double>, 2 * kDtypes> by_dtype{};
 
   // What compiled graphs' forward calls cost, by sequence number.
   struct Forward {
@@ -74,6 +76,10 @@ struct Frame {
   bool may_hide_product = false;
   bool allocates = false;
   bool has_product = false;
+  // Of a product.
+  const torch::Product* product = nullptr;
+  double product_flops = 0;
+  std::size_t dtype = 0;  // its place in `by_dtype`
   // Of a compiled graph. It recomputes out of sight, but its true backward pass costs at most twice
   // its forward pass.
   double flops = 0;
@@ -86,7 +92,10 @@ class Stack {
     sums.calls.fetch_add(1, std::memory_order_relaxed);
     if (frames_.size() >= kMaxDepth) frames_.clear();  // calls that ended on other threads
     const Frame outer = frames_.empty() ? Frame{} : frames_.back();
-    if (outer.in_product) return;
+    if (outer.in_product) {
+      if (call.name() == outer.call->name()) follow_cast(call, sums);
+      return;
+    }
     Frame& frame = frames_.emplace_back(Frame{.in_backward = outer.in_backward,
                                               .backward_has_grad = outer.backward_has_grad,
                                               .recomputes = outer.recomputes,
@@ -129,6 +138,22 @@ class Stack {
   }
 
  private:
+  static std::size_t dtype_of(const torch::Product& product, torch::Arguments given) {
+    const auto dtype = static_cast<std::size_t>(given[product.factor].dtype()) % kDtypes;
+    return product.uses_cudnn ? kDtypes + dtype : dtype;
+  }
+
+  // Autocast calls a product again, with the arguments that it really runs on.
+  void follow_cast(const Call& call, Sums& sums) {
+    Frame& frame = frames_.back();
+    const torch::Arguments given = call.arguments();
+    const std::size_t factor = frame.product->factor;
+    if (factor >= given.size() || !given[factor].is_dense()) return;
+    sums.by_dtype.at(frame.dtype) -= frame.product_flops;
+    frame.dtype = dtype_of(*frame.product, given);
+    sums.by_dtype.at(frame.dtype) += frame.product_flops;
+  }
+
   void begin_operator(std::string_view name, Sums& sums) {
     Frame& frame = frames_.back();
     const torch::Product* product = torch::find_product(name);
@@ -144,8 +169,10 @@ class Stack {
         sums.sequence_length = product->sequence_length(given);
       if (product->flops == nullptr) return;
       const double flops = product->flops(given);
-      const auto dtype = static_cast<std::size_t>(given[product->factor].dtype());
-      sums.by_dtype.at(dtype) += flops;
+      frame.product = product;
+      frame.product_flops = flops;
+      frame.dtype = dtype_of(*product, given);
+      sums.by_dtype.at(frame.dtype) += flops;
       add(flops, sums);
       // The outermost product counts: a kernel or a tensor subclass may dispatch it again.
       frame.in_product = frame.has_product = true;
@@ -219,7 +246,7 @@ class OperatorCounter {
     slot_ = take_slot(std::make_index_sequence<kMaxCounters>());
     if (slot_ == nullptr) return false;
     take();
-    take_dtype();
+    take_dtypes();
     take_uncounted();
     handle_ = torch::add_callbacks(slot_->start, slot_->end, every_thread);
     set_counting(true);
@@ -244,18 +271,14 @@ class OperatorCounter {
                           own.calls.exchange(0));
   }
 
-  // That of most FLOPs, or -1.
-  int take_dtype() {
-    int dtype = -1;
-    double most = 0;
-    for (int code = 0; std::atomic<double>& each : sums().by_dtype) {
-      if (const double flops = each.load() > 0 ? each.exchange(0) : 0; flops > most) {
-        most = flops;
-        dtype = code;
-      }
-      ++code;
+  // FLOPs by c10::ScalarType, and by whether cuDNN runs them.
+  std::map<std::pair<std::size_t, bool>, double> take_dtypes() {
+    std::map<std::pair<std::size_t, bool>, double> flops;
+    for (std::size_t place = 0; std::atomic<double>& each : sums().by_dtype) {
+      if (each.load() > 0) flops[{place % kDtypes, place >= kDtypes}] = each.exchange(0);
+      ++place;
     }
-    return dtype;
+    return flops;
   }
 
   std::map<std::string, bool, std::less<>> take_uncounted() {
@@ -287,7 +310,7 @@ void bind_operator_counter(nb::module_& module) {
       .def("stop", &OperatorCounter::stop)
       .def("set_counting", &OperatorCounter::set_counting)
       .def("take", &OperatorCounter::take)
-      .def("take_dtype", &OperatorCounter::take_dtype)
+      .def("take_dtypes", &OperatorCounter::take_dtypes)
       .def("take_uncounted", &OperatorCounter::take_uncounted);
 }
 

@@ -16,14 +16,43 @@ struct Slot {
   PyMethodDef watched{};
   PyObject* begin = nullptr;
   PyObject* failed = nullptr;
+  bool skips_host_tensors = false;
 };
 
-constexpr std::size_t kSlotCount = 8;
+constexpr std::size_t kSlotCount = 32;
 std::array<Slot, kSlotCount> slots;
+
+// An optimizer reads scalars on the CPU for each weight, so these are told without running Python.
+struct HostTensors {
+  PyObject* type = nullptr;
+  PyObject* has_mode = nullptr;  // a torch function mode would see the question
+  PyObject* is_cpu = nullptr;
+
+  [[nodiscard]] bool include(PyObject* object) const {
+    if (reinterpret_cast<PyObject*>(Py_TYPE(object)) != type) return false;
+    if (answer(PyObject_CallNoArgs(has_mode)) != Py_False) return false;
+    return answer(PyObject_GetAttr(object, is_cpu)) == Py_True;
+  }
+
+  // Only to compare with True and False, which outlive the reference.
+  static const PyObject* answer(PyObject* result) {
+    if (result == nullptr) PyErr_Clear();
+    Py_XDECREF(result);
+    return result;
+  }
+};
+HostTensors host_tensors;
+
+void describe_host_tensors(nb::handle type, const Callable<bool()>& has_mode) {
+  if (host_tensors.type != nullptr) return;
+  host_tensors = {.type = type.inc_ref().ptr(),
+                  .has_mode = has_mode.inc_ref().ptr(),
+                  .is_cpu = PyUnicode_InternFromString("is_cpu")};
+}
 
 // Null with an error set, which can only be the program's own, such as KeyboardInterrupt.
 nb::object call_begin(const Slot& slot, PyObject* self, PyObject* args, PyObject* kwargs) {
-  const Py_ssize_t count = PyTuple_Size(args);
+  const Py_ssize_t count = args != nullptr ? PyTuple_Size(args) : 0;
   const nb::object all = nb::steal(PyTuple_New(count + 1));
   const nb::object named = kwargs != nullptr ? nb::borrow(kwargs) : nb::steal(PyDict_New());
   if (!all.is_valid() || !named.is_valid()) return {};
@@ -33,15 +62,22 @@ nb::object call_begin(const Slot& slot, PyObject* self, PyObject* args, PyObject
   return nb::steal(PyObject_CallFunctionObjArgs(begin.ptr(), all.ptr(), named.ptr(), nullptr));
 }
 
+// `args` is null for a method that takes none.
+PyObject* call_original(const Slot& slot, PyObject* self, PyObject* args, PyObject* kwargs) {
+  const PyCFunction method = slot.original->ml_meth;
+  if (args == nullptr) return method(self, nullptr);
+  return reinterpret_cast<PyCFunctionWithKeywords>(reinterpret_cast<void (*)()>(method))(self, args,
+                                                                                         kwargs);
+}
+
 // Holds only plain pointers across the method: an interpreter that exits may unwind a daemon thread
 // out of it, without the GIL.
 PyObject* call_watched(const Slot& slot, PyObject* self, PyObject* args, PyObject* kwargs) {
-  const auto method = reinterpret_cast<PyCFunctionWithKeywords>(
-      reinterpret_cast<void (*)()>(slot.original->ml_meth));
-  if (slot.begin == nullptr) return method(self, args, kwargs);
+  if (slot.begin == nullptr || (slot.skips_host_tensors && host_tensors.include(self)))
+    return call_original(slot, self, args, kwargs);
   PyObject* end = call_begin(slot, self, args, kwargs).release().ptr();
   if (end == nullptr) return nullptr;
-  PyObject* result = method(self, args, kwargs);
+  PyObject* result = call_original(slot, self, args, kwargs);
   if (end != Py_None && result == nullptr) {
     const nb::error_scope keep_the_methods_error;
     Py_XDECREF(PyObject_CallOneArg(end, slot.failed));
@@ -55,20 +91,28 @@ PyObject* call_watched(const Slot& slot, PyObject* self, PyObject* args, PyObjec
 }
 
 template <std::size_t... Index>
-constexpr std::array<PyCFunctionWithKeywords, kSlotCount> entries(
-    std::index_sequence<Index...> /*indices*/) {
-  return {[](PyObject* self, PyObject* args, PyObject* kwargs) {
-    return call_watched(slots[Index], self, args, kwargs);
+PyCFunction entry_of(std::size_t index, bool has_arguments,
+                     std::index_sequence<Index...> /*indices*/) {
+  constexpr std::array<PyCFunction, kSlotCount> kWithout{[](PyObject* self, PyObject* /*none*/) {
+    return call_watched(slots[Index], self, nullptr, nullptr);
   }...};
+  constexpr std::array<PyCFunctionWithKeywords, kSlotCount> kWith{
+      [](PyObject* self, PyObject* args, PyObject* kwargs) {
+        return call_watched(slots[Index], self, args, kwargs);
+      }...};
+  if (!has_arguments) return kWithout.at(index);
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(kWith.at(index)));
 }
 
 Declared<"collections.abc.Callable[[], None]"> watch_method(
-    nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle failed) {
+    nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle failed,
+    bool skips_host_tensors) {
   auto* descriptor = reinterpret_cast<PyMethodDescrObject*>(method.ptr());
-  if (!Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) ||
-      descriptor->d_method->ml_flags != (METH_VARARGS | METH_KEYWORDS)) {
-    throw nb::type_error("only a method in C that takes a tuple and keywords can be watched");
-  }
+  const int flags =
+      Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) ? descriptor->d_method->ml_flags : 0;
+  if (flags != METH_NOARGS && flags != (METH_VARARGS | METH_KEYWORDS))
+    throw nb::type_error(
+        "only a method in C that takes a tuple and keywords, or nothing, can be watched");
   std::size_t index = 0;
   while (index < kSlotCount && slots[index].descriptor != nullptr &&
          slots[index].descriptor != descriptor) {
@@ -82,11 +126,12 @@ Declared<"collections.abc.Callable[[], None]"> watch_method(
     slot.descriptor = descriptor;
     slot.original = descriptor->d_method;
     slot.watched = *slot.original;
-    slot.watched.ml_meth = reinterpret_cast<PyCFunction>(
-        reinterpret_cast<void (*)()>(entries(std::make_index_sequence<kSlotCount>{})[index]));
+    slot.watched.ml_meth =
+        entry_of(index, flags != METH_NOARGS, std::make_index_sequence<kSlotCount>{});
   }
   slot.begin = begin.inc_ref().ptr();
   slot.failed = failed.inc_ref().ptr();
+  slot.skips_host_tensors = skips_host_tensors;
   descriptor->d_method = &slot.watched;
   return nb::cpp_function([&slot] {
     slot.descriptor->d_method = slot.original;
@@ -96,6 +141,9 @@ Declared<"collections.abc.Callable[[], None]"> watch_method(
 
 }  // namespace
 
-void bind_method_watch(nb::module_& module) { module.def("watch_method", watch_method); }
+void bind_method_watch(nb::module_& module) {
+  module.def("watch_method", watch_method);
+  module.def("describe_host_tensors", describe_host_tensors);
+}
 
 }  // namespace stepwatch::python

@@ -134,8 +134,8 @@ Products list_products() {
   add({"baddbmm", "baddbmm_"}, {matrix_product<1>, 1});
   add({"_weight_int8pack_mm"}, {packed_product});
   add({"_grouped_mm", "_scaled_grouped_mm", "_scaled_grouped_mm_v2"}, {grouped_product});
-  add({"convolution", "_convolution"}, {convolution});
-  add({"convolution_backward"}, {convolution_backward});
+  add({"convolution", "_convolution"}, {convolution, 0, nullptr, true});
+  add({"convolution_backward"}, {convolution_backward, 0, nullptr, true});
   add({"_scaled_dot_product_flash_attention", "_scaled_dot_product_flash_attention_for_cpu",
        "_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention",
        "_scaled_dot_product_fused_attention_overrideable",
@@ -147,9 +147,9 @@ Products list_products() {
        "_scaled_dot_product_cudnn_attention_backward",
        "_scaled_dot_product_fused_attention_overrideable_backward"},
       {attention_backward});
-  add({"mkldnn_rnn_layer", "_cudnn_rnn", "miopen_rnn"}, {recurrent});
+  add({"mkldnn_rnn_layer", "_cudnn_rnn", "miopen_rnn"}, {recurrent, 0, nullptr, true});
   add({"mkldnn_rnn_layer_backward"}, {recurrent_backward<5>});
-  add({"_cudnn_rnn_backward", "miopen_rnn_backward"}, {recurrent_backward<4>});
+  add({"_cudnn_rnn_backward", "miopen_rnn_backward"}, {recurrent_backward<4>, 0, nullptr, true});
   add({"_flash_attention_forward", "_efficient_attention_forward", "_cudnn_attention_forward",
        "_weight_int4pack_mm", "_weight_int4pack_mm_for_cpu", "_cslt_sparse_mm", "_sparse_addmm",
        "_sparse_sparse_matmul", "mkldnn_linear"},

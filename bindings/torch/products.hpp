@@ -18,6 +18,7 @@ struct Product {
   std::size_t factor = 0;  // the argument that has the product's dtype
   // Of attention and of recurrent layers: the length of the sequence.
   std::int64_t (*sequence_length)(Arguments) = nullptr;
+  bool uses_cudnn = false;  // on a GPU, where cuDNN has a setting of its own for TF32
 };
 
 // `name` is without "aten::". Null for an operator that multiplies no matrices.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/sums.hpp"
+#include "base/waiting.hpp"
 #include "data/steps/step_rows.hpp"
 #include "peaks/local_device.hpp"
 
@@ -81,7 +82,7 @@ std::shared_ptr<const Settings> ModelMeter::settings() {
 // A job may start its GPU late, so the driver is asked again, ever more rarely.
 void ModelMeter::note_use() {
   if (!std::has_single_bit(uses_.fetch_add(1, std::memory_order_relaxed) + 1)) return;
-  if (std::optional<std::string> name = started_accelerator()) {
+  if (std::optional<std::string> name = run_blocking(started_accelerator)) {
     const std::scoped_lock lock(mutex_);
     accelerator_.swap(*name);
   }
@@ -112,6 +113,20 @@ Work ModelMeter::count(Pass pass, std::span<const std::int64_t> lengths, Work gi
 
 void ModelMeter::note_found_flops() {
   sources_.fetch_or(kFound);
+  open_step_counted_.store(true);
+}
+
+void ModelMeter::count_with_padding(Work& step, bool has_lengths) {
+  if (step.flops && !has_lengths) return;
+  if (!step.flops) {
+    const auto now = settings();
+    if (now->flops_per_step) return;
+    step.tokens = step.padded_tokens;
+    derive_flops(*now, step);
+    step.tokens.reset();
+  }
+  if (!step.flops) return;
+  sources_.fetch_or(kPadded);
   open_step_counted_.store(true);
 }
 
@@ -165,7 +180,7 @@ std::string ModelMeter::convention(const Settings& settings) const {
     if (attention == Attention::none) {
       add(kLengths | kMeanLength | kSetLength | kNoLength, training);
     } else {
-      add(kLengths, training + ", at real lengths");
+      add(kLengths, training + ((sources & kPadded) != 0 ? "" : ", at real lengths"));
       add(kMeanLength, training + ", at each step's mean length");
       add(kSetLength, training + ", at length " + std::to_string(settings.seq_len.value_or(0)));
       add(kNoLength,
@@ -185,6 +200,7 @@ std::string ModelMeter::convention(const Settings& settings) const {
     add(kPerToken, "as given for a token");
     add(kPerStep, "as given for a step");
   }
+  add(kPadded, "with the padding that only the device knows of");
   return text;
 }
 

@@ -25,6 +25,7 @@ class ModelMeter final : public Meter {
   void complete(Work& step) override;
   void note_metered_section() override { note_use(); }
   void note_found_flops() override;
+  void count_with_padding(Work& step, bool has_lengths) override;
   std::optional<ProcessBasis> basis() override;
 
  private:
@@ -40,6 +41,7 @@ class ModelMeter final : public Meter {
     kPerToken = 1U << 7U,
     kPerStep = 1U << 8U,
     kFound = 1U << 9U,
+    kPadded = 1U << 10U,
   };
 
   std::shared_ptr<const Settings> settings();

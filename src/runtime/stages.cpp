@@ -24,7 +24,7 @@ ThreadTree* own_tree_of(const Span& span) {
 
 bool is_training_section(std::string_view name) {
   return name == "data" || name == "forward" || name == "backward" || name == "optimizer" ||
-         name == "rollout";
+         name == "rollout" || name == "graph_replay";
 }
 
 void mark_now(ThreadTree& tree, Ticks now) { tree.paused().mark(*tree.current.load(), now); }

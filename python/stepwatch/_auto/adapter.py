@@ -92,7 +92,7 @@ class Adapter:
 
         return call
 
-    def watch(self, method: Any, begin: Begin) -> None:
+    def watch(self, method: Any, begin: Begin, *, skips_host_tensors: bool = False) -> None:
         """For a method that is written in C, and that others know by its identity, which stays."""
 
         def guarded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
@@ -103,7 +103,7 @@ class Adapter:
                 return None
             return None if end is None else functools.partial(self._finish, end)
 
-        self.on_removal(_core.watch_method(method, guarded, FAILED))
+        self.on_removal(_core.watch_method(method, guarded, FAILED, skips_host_tensors))
 
     def _finish(self, end: End, result: Any) -> None:
         try:

@@ -27,7 +27,7 @@ from stepwatch._auto.position import (
     Step,
 )
 from stepwatch._auto.program import Model, Program, has_left_training
-from stepwatch._auto.protocols import FAILED, End, WorkCounter
+from stepwatch._auto.protocols import FAILED, End, WorkCounter, no_stream
 from stepwatch._auto.purpose import Purpose, Purposes
 from stepwatch._auto.updates import Updates
 
@@ -112,7 +112,7 @@ class Loop(Updates):
         """Of a loader that the program has left before its end."""
         if self._announced or self._after is EVAL_PASS:
             return self._begin_eval_fetch(None)
-        return self.begin_nested("data", on_device=False)
+        return self.begin_nested("data", no_stream)
 
     def _begin_fetch(self) -> None:
         if self._round:
@@ -282,7 +282,7 @@ class Loop(Updates):
 
         return end
 
-    def _begin_forward(self, model: Model, args: Any, kwargs: Any) -> End:
+    def _enter_step(self) -> None:
         if self._step is Step.OPEN and not self._after.is_outside:
             self._leave_gap()
         else:
@@ -291,6 +291,9 @@ class Loop(Updates):
             self._has_eval_batch = False
             self._return_to_training()
         self._step = Step.OPEN
+
+    def _begin_forward(self, model: Model, args: Any, kwargs: Any) -> End:
+        self._enter_step()
         self._begin("forward", self.stream())
         if self._first_model is None:
             self._first_model = model
@@ -385,16 +388,19 @@ class Loop(Updates):
         self._has_hidden_passes = self._first_model is None
         self.has_trained = True
         self._leave_gap()
-        self._step = Step.OPEN
+        self._note_training()
+        self._begin("backward", self.stream(), then)
+        self.work.begin_backward(create_graph)
+        return self._end_differentiation if create_graph else self._end_backward
+
+    def _note_training(self) -> None:
+        self.has_trained, self._step = True, Step.OPEN
         self._has_gradients, self._may_be_evaluation = True, False
         if self._loaders:
             self._program.loaders.trained_on.update(self._loaders)
             self._program.loaders.feed_training = True
             self._loaders.clear()
         self.stages.finish_paused()
-        self._begin("backward", self.stream(), then)
-        self.work.begin_backward(create_graph)
-        return self._end_differentiation if create_graph else self._end_backward
 
     def _end_differentiation(self, result: Any) -> None:
         self.work.end_backward()
@@ -411,3 +417,39 @@ class Loop(Updates):
                 self._hold_update(MANUAL_UPDATE, complete=False)
             else:
                 self.updated_unseen()
+
+    # Graphs
+
+    def begin_replay(
+        self, model: Model | None, has_grad: bool, has_backward: bool, optimizers: Sequence[int]
+    ) -> End:
+        """Of a graph that holds a pass of `model`, a backward pass and the `optimizers`' steps.
+
+        One that holds only one of these is recorded as that call would be.
+        """
+        if not (has_backward or optimizers):
+            if model is None:
+                return self.begin_nested("graph_replay")
+            return self.begin_pass(model, has_grad, (), {})
+        if has_backward and model is None and not optimizers and self._after is FORWARD:
+            return self.begin_backward(False)
+        self._enter_step()
+        if has_backward:
+            self._note_training()
+        if model is not None:
+            self._program.last_trained = model
+            self._first_model = self._first_model or model
+        self._begin("graph_replay" if has_backward or model else "optimizer", self.stream())
+        if has_backward and not (optimizers or self._program.optimizers.alive):
+            optimizers = [MANUAL_UPDATE]  # a replay does not show that it clears gradients
+
+        def end(result: Any) -> None:
+            if has_backward and result is not FAILED:
+                self.work.begin_backward(False)
+                self.work.end_backward()
+                self._after = BACKWARD
+            self._end(result)
+            for optimizer in () if result is FAILED else optimizers:
+                self._replayed_update(optimizer)
+
+        return end

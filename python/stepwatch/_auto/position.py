@@ -12,6 +12,7 @@ from stepwatch._auto.protocols import End, Streams, WorkCounter, no_stream
 from stepwatch._auto.purpose import Purpose
 
 MANUAL_UPDATE = 0  # in place of an optimizer's key
+_MAX_TIMED_SYNCS = 64  # after each pass or update
 
 
 class After:
@@ -56,6 +57,7 @@ class Position:
         self._first_model: Model | None = None  # the first model of the open step
         self._round: set[int] = set()  # the optimizers that have stepped in this step
         self._update_depth = 0
+        self._syncs = 0  # since the last pass or update
         self._steps = 0  # that have ended
         self._is_mid_round = False  # one optimizer has stepped, and another has yet to
         # The open step has only passes that no batch came before, though the last began with one.
@@ -65,6 +67,10 @@ class Position:
     @property
     def is_training(self) -> bool:
         return self.has_trained or bool(self._program.optimizers.alive)
+
+    def follow(self, streams: Streams) -> None:
+        """Before a pass."""
+        self.stream, self._syncs = streams, 0
 
     # Beside the steps
 
@@ -87,13 +93,14 @@ class Position:
     def begin_nested(
         self,
         name: str,
+        streams: Streams | None = None,
         *,
-        on_device: bool = True,
         should_cancel: Callable[[Any], bool] | None = None,
     ) -> End:
         """Of a section that can come anywhere, and leaves the loop where it is. A call is not
-        counted if `should_cancel` says so of its result."""
-        stream = self.stream() if on_device else None
+        counted if `should_cancel` says so of its result. By default it has the model's
+        `streams`."""
+        stream = (streams or self.stream)()
         after, was_busy = self._after, self.busy
         if not (was_busy or self.is_updating or self._announced):
             if after.section:
@@ -105,6 +112,26 @@ class Position:
         def end(result: Any) -> None:
             self.busy = was_busy
             self._end_or_cancel(should_cancel, result)
+
+        return end
+
+    def begin_sync(self) -> End | None:
+        """Of a call that waits for the device."""
+        if self._after is UNKNOWN_PASSES:  # whose time is claimed in one piece
+            return None
+        self._syncs += 1
+        return self.begin_nested("sync", None if self._syncs <= _MAX_TIMED_SYNCS else no_stream)
+
+    def begin_capture(self) -> End:
+        """Of a graph. No kernel runs meanwhile, and no event may go to its stream."""
+        streams, was_busy = self.stream, self.busy
+        end_section = self.begin_nested("graph_capture", no_stream)
+        self.stream, self.busy = no_stream, was_busy  # its passes are still to be seen
+        self.stages.exclude_step()
+
+        def end(result: Any) -> None:
+            self.stream = streams
+            end_section(result)
 
         return end
 

@@ -50,11 +50,24 @@ class Updates(Position):
         self._update_depth -= 1
         if self._update_depth == 0:
             self._pause_update()
-            self.has_trained = True
-            self._after = UPDATE
-            self._round.add(optimizer)
-            is_last = self._program.optimizers.completes(self._round, optimizer)
-            self._hold_update(optimizer, complete=is_last)
+            self._finish_update(optimizer)
+
+    def _replayed_update(self, optimizer: int) -> None:
+        """It ran in a graph, so it has no section."""
+        if optimizer == MANUAL_UPDATE:
+            self.updated_unseen()
+            return
+        if optimizer in self._round:
+            self._end_round()
+        self.work.end_update()
+        self._finish_update(optimizer)
+
+    def _finish_update(self, optimizer: int) -> None:
+        self.has_trained = True
+        self._after = UPDATE
+        self._round.add(optimizer)
+        is_last = self._program.optimizers.completes(self._round, optimizer)
+        self._hold_update(optimizer, complete=is_last)
 
     def begin_update_part(self, name: str) -> End | None:
         """Of something that goes with the update, such as clipping."""
@@ -110,6 +123,7 @@ class Updates(Position):
         self._step = Step.NONE
         self._round.add(optimizer)
         self.updates += 1
+        self._syncs = 0
         self._is_mid_round, self._may_be_evaluation = True, False
         if complete:
             self._count_step()

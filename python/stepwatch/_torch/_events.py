@@ -9,6 +9,9 @@ from stepwatch._core import Error
 
 _EVICTION_BYTES = 512 << 20  # twice the largest last-level cache, which torch does not report
 
+# The `id` of each event that stepwatch itself waits for now, which is no wait of the program's.
+awaited_events: set[int] = set()
+
 
 def current_stream(torch: Any, kind: str, index: int | None) -> Any:
     module: Any = getattr(torch, kind, None)
@@ -50,7 +53,11 @@ class TorchEvents(EventBackend):
     def wait(self, event: Any) -> bool:
         if self._is_capturing():
             return False
-        event.synchronize()
+        awaited_events.add(id(event))
+        try:
+            event.synchronize()
+        finally:
+            awaited_events.discard(id(event))
         return True
 
     def elapsed_s(self, start: Any, end: Any) -> float:

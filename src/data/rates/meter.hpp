@@ -31,6 +31,9 @@ class Meter : NonCopyable {
   virtual void note_metered_section() = 0;
   // The closing step's FLOPs, or some of them, are an adapter's count.
   virtual void note_found_flops() = 0;
+  // An adapter could not tell the closing step's tokens from its padding, so a formula takes both.
+  // `has_lengths` says that the step's FLOPs, if it has any, are from padded lengths.
+  virtual void count_with_padding(Work& step, bool has_lengths) = 0;
 
   // The collector's. Absent until there are FLOPs or bytes.
   virtual std::optional<ProcessBasis> basis() = 0;

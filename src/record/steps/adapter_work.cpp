@@ -42,7 +42,8 @@ void AdapterWork::fill_in(Work& step, Meter& meter) {
   Work found = held_.work;
   std::optional<double> recomputed = held_.recomputed_flops;
   if (!step.flops && found.flops) meter.note_found_flops();
-  if (!step.flops && !held_.lengths.empty()) {
+  const bool counts_lengths = !step.flops && !held_.lengths.empty();
+  if (counts_lengths) {
     const Work counted = meter.count(pass_, held_.lengths, {});
     found.bytes = counted.bytes;
     if (counted.hardware_flops)
@@ -56,6 +57,7 @@ void AdapterWork::fill_in(Work& step, Meter& meter) {
   for (const WorkField& field : kWorkFields) {
     if (!(step.*field.member)) step.*field.member = found.*field.member;
   }
+  if (found.padded_tokens && !step.tokens) meter.count_with_padding(step, counts_lengths);
 }
 
 }  // namespace stepwatch::detail

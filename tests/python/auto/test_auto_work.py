@@ -1,5 +1,7 @@
 """The tokens, samples and FLOPs that automatic recording finds."""
 
+import functools
+
 import peft
 import pytest
 import torch
@@ -12,9 +14,13 @@ from auto_doubles import (
     work,
 )
 from torch import nn
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.utils.checkpoint import checkpoint
 
 import stepwatch as sw
+from stepwatch._auto.torch.models import KnownModel, Models
+from stepwatch._auto.torch.work import settings
+from stepwatch._auto.torch.work.operators import OperatorWatch
 
 LENGTHS = [6, 3]
 IDS = torch.arange(3, 15).reshape(2, 6)
@@ -74,6 +80,35 @@ def test_a_mask_made_on_a_device_is_not_read(rec):
     assert (work(rec, "tokens"), work(rec, "padded_tokens")) == ([None] * 2, [12] * 2)
 
 
+def test_a_mask_that_has_changed_on_its_device_is_not_taken_for_its_source(rec):
+    def loss(model):
+        return model(IDS.to("meta"), MASK.to("meta").fill_(1)).sum()
+
+    train(rec, Tagger(16, 4, device="meta"), loss)
+    assert (work(rec, "tokens"), work(rec, "padded_tokens")) == ([None] * 2, [12] * 2)
+
+
+@pytest.mark.parametrize("formula", ["found", "model", "flops_per_token"])
+def test_a_mask_on_a_device_does_not_cost_the_flops(rec, clock, formula):
+    model, mask = toy_llama(), MASK.to("meta")
+    shape = sw.Model.from_config(model)
+    flops = shape.train_flops([6, 6])
+    given = {"model": {"model": shape}, "flops_per_token": {"flops_per_token": flops / 12}}
+    rec.configure(peak_flops=2 * flops, **given.get(formula, {}))
+
+    def before(_model, args, kwargs):
+        clock.advance(1)
+        return args, kwargs | {"attention_mask": MASK}
+
+    model.register_forward_pre_hook(before, with_kwargs=True)
+    train(rec, model, lambda model: model(IDS, attention_mask=mask, labels=IDS).loss)
+    assert (work(rec, "tokens"), work(rec, "flops")) == ([None] * 2, [flops] * 2)
+    snap = rec.snapshot()
+    assert snap.steps.mfu == 0.5
+    assert "with the padding" in snap.throughput.basis.convention
+    assert "real lengths" not in snap.throughput.basis.convention
+
+
 def test_a_hugging_face_model_gets_its_flops_from_its_shape(rec):
     model = toy_llama()
     train(rec, model, language_loss)
@@ -106,6 +141,84 @@ def test_mfu_is_against_the_dtype_of_the_products(
     snap = rec.snapshot()
     assert snap.throughput.basis.peak.dtype == dtype
     assert snap.steps.mfu == pytest.approx(sw.Model.from_config(model).train_flops(LENGTHS) / 1e6)
+
+
+class Casting(nn.Linear):
+    """Its weights stay in fp32, as under FSDP's mixed precision."""
+
+    def forward(self, inputs):
+        return inputs.bfloat16() @ self.weight.bfloat16()
+
+
+class Autocasting(nn.Linear):
+    """Its one product is given fp32, and the gradients that are wanted need no other."""
+
+    def forward(self, inputs):
+        with torch.autocast("cpu"):
+            return torch.mm(inputs, self.weight.detach()) + self.bias
+
+
+@pytest.mark.parametrize("kind", [Casting, Autocasting])
+@pytest.mark.parametrize("given", [{}, {"flops_per_step": 1e6}], ids=["counted", "given"])
+def test_the_dtype_is_found_where_the_model_chooses_it(rec, kind, given):
+    rec.configure(**given)
+    train(rec, kind(4, 4), lambda model: model(torch.ones(2, 4)).sum())
+    assert rec.snapshot().throughput.basis.peak.dtype == "bf16"
+
+
+@pytest.mark.parametrize("given", [{}, {"flops_per_step": 1e6}], ids=["counted", "given"])
+def test_the_dtype_is_that_of_fsdps_policy(rec, tmp_path, given):
+    rec.configure(**given)
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", world_size=1, rank=0)
+    try:
+        mesh = torch.distributed.device_mesh.init_device_mesh("cpu", (1,))
+        policy = MixedPrecisionPolicy(param_dtype=torch.bfloat16)
+        model = fully_shard(nn.Linear(4, 4), mesh=mesh, mp_policy=policy)
+        assert model.weight.dtype == torch.float32
+        assert settings.place(KnownModel(model, Models(bool)))["dtype"] == "bf16"  # with no watch
+        train(rec, model, lambda model: model(torch.ones(2, 4)).sum())
+    finally:
+        torch.distributed.destroy_process_group()
+    assert rec.snapshot().throughput.basis.peak.dtype == "bf16"
+
+
+def test_generate_finds_the_dtype_that_the_model_chooses(rec):
+    model = toy_llama()
+    model.forward = torch.autocast("cpu")(model.forward)
+    with recording(rec):
+        model.generate(IDS[:1], max_new_tokens=2)
+    assert rec.snapshot().throughput.basis.peak.dtype == "bf16"
+
+
+@pytest.mark.parametrize(
+    ("capability", "matmul", "cudnn", "flops", "dtype"),
+    [
+        ((9, 0), False, True, {False: 9, True: 1}, "fp32"),
+        ((9, 0), True, False, {False: 9, True: 1}, "tf32"),
+        ((9, 0), False, True, {False: 1, True: 9}, "tf32"),
+        ((9, 0), True, False, {False: 1, True: 9}, "fp32"),
+        ((7, 0), True, True, {False: 1, True: 9}, "fp32"),
+    ],
+)
+def test_tf32_follows_the_setting_for_the_kind_of_product(
+    request, monkeypatch, capability, matmul, cudnn, flops, dtype
+):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _device: capability)
+    monkeypatch.setattr(settings, "device_name", str)
+    for backend, allowed in ((torch.backends.cuda.matmul, matmul), (torch.backends.cudnn, cudnn)):
+        request.addfinalizer(functools.partial(setattr, backend, "allow_tf32", backend.allow_tf32))
+        backend.allow_tf32 = allowed
+    counted = {("fp32", uses_cudnn): each for uses_cudnn, each in flops.items()}
+    assert settings.place(None, counted)["dtype"] == dtype
+
+
+def test_convolutions_are_told_from_other_products():
+    watch = OperatorWatch()
+    watch.start(False)
+    nn.Conv1d(1, 1, 2)(torch.ones(1, 1, 4)) @ torch.ones(3, 5)
+    watch.stop()
+    assert watch.dtypes == {("fp32", True): 12, ("fp32", False): 30}
 
 
 def test_frozen_weights_need_no_gradient(rec):

@@ -8,7 +8,7 @@ import torch
 
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.protocols import End
+from stepwatch._auto.protocols import End, no_stream
 from stepwatch._auto.session import Session
 
 # Those of a ProcessGroup, because torch.compile knows the public functions by their identity.
@@ -35,7 +35,7 @@ def adapt(session: Session, adapter: Adapter) -> None:
         loop = session.idle_loop()
         if loop is None:
             return None
-        end = loop.begin_nested("init_process_group", on_device=False)
+        end = loop.begin_nested("init_process_group", no_stream)
 
         def end_joining(result: Any) -> None:
             learn_rank()

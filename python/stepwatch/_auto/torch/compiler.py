@@ -10,7 +10,7 @@ import torch
 
 from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
-from stepwatch._auto.protocols import End
+from stepwatch._auto.protocols import End, no_stream
 from stepwatch._auto.session import Session
 
 
@@ -29,7 +29,7 @@ def _adapt(session: Session, adapter: Adapter) -> None:
 
     def begin() -> None:
         if loop := session.loop():
-            begun.append((loop, loop.begin_nested("compile", on_device=False)))
+            begun.append((loop, loop.begin_nested("compile", no_stream)))
             loop.work.suspend()
 
     def end() -> None:

@@ -11,7 +11,8 @@ import torch
 from stepwatch import _core
 from stepwatch._auto import frameworks
 from stepwatch._auto.session import Session
-from stepwatch._auto.torch import collectives, compiler, data, optimizers, passes
+from stepwatch._auto.torch import collectives, compiler, data, optimizers, passes, transfers
+from stepwatch._auto.torch.graphs import Graphs
 from stepwatch._auto.torch.models import Models
 from stepwatch._auto.torch.work import WorkCounter, batches
 from stepwatch._auto.transformers import generate
@@ -38,10 +39,12 @@ def install(recorder: _core.Recorder) -> Session:
     session = Session(recorder, _Torch())
     known_optimizers = optimizers.KnownOptimizers(session.program.optimizers)
     models = Models(known_optimizers.hold_weights_of)
-    watched = passes.Passes(session, models)
+    graphs = Graphs(session)
+    watched = passes.Passes(session, models, graphs)
     session.adapt("forward and backward passes", watched.adapt)
-    session.adapt("data loaders", data.adapt_loaders)
-    session.adapt("transfers", data.adapt_transfers)
+    session.adapt("data loaders", data.adapt)
+    session.adapt("transfers", transfers.adapt)
+    session.adapt("graphs", graphs.adapt)
     session.adapt("optimizers", functools.partial(optimizers.adapt, known_optimizers, watched))
     session.adapt("collectives", collectives.adapt)
     frameworks.adapt_on_import(session)

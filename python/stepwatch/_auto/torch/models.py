@@ -14,19 +14,12 @@ import torch
 from torch._C import DisableTorchFunction
 
 from stepwatch._auto.protocols import Streams, no_stream
-from stepwatch._streams import resolve
+from stepwatch._auto.torch.streams import streams_of
 
 DDP = torch.nn.parallel.DistributedDataParallel
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _FRAMES_SEARCHED = 3  # from a module's call up to the `forward` that made it
 _MAX_NAMES = 16
-
-
-def streams_of(tensor: Any) -> Streams:
-    with DisableTorchFunction():  # or a subclass or mode of the program's would see the question
-        if tensor.is_cpu or tensor.is_meta:
-            return no_stream
-        return functools.partial(resolve, tensor.device)
 
 
 def unwrapped(module: Any) -> Any:

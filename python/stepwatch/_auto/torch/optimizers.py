@@ -115,6 +115,9 @@ class _Steps:
 
     def _begin_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._updates += 1
+        if captured := self._passes.graphs.capturing:
+            captured.begin_update(self._known.key_of(optimizer))
+            return None
         if self._session.in_pass:
             self._passes.updated_in_backward = True
             return None
@@ -132,5 +135,7 @@ class _Steps:
         return args, {**kwargs, "closure": closure}
 
     def _end_step(self, optimizer: Any) -> None:
-        if not self._session.in_pass:
+        if captured := self._passes.graphs.capturing:
+            captured.end_update()
+        elif not self._session.in_pass:
             self._session.thread.loop.end_update(id(optimizer))

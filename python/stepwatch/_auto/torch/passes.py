@@ -16,14 +16,18 @@ from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives
-from stepwatch._auto.torch.models import KnownModel, Models, streams_of
+from stepwatch._auto.torch.graphs import Graphs
+from stepwatch._auto.torch.models import KnownModel, Models
+from stepwatch._auto.torch.streams import streams_of
+from stepwatch._auto.torch.transfers import follow_device
 
 _HOOKED_STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _CREATE_GRAPH = 4  # its place among the arguments of the engine's `run_backward`
 
 
 class Passes:
-    def __init__(self, session: Session, models: Models) -> None:
+    def __init__(self, session: Session, models: Models, graphs: Graphs) -> None:
+        self.graphs = graphs
         # While a loop generates, its passes are reported to this instead.
         self.generations: dict[Loop, Callable[[Any, Any, dict[str, Any]], End]] = {}
         self.updated_in_backward = False
@@ -42,6 +46,9 @@ class Passes:
         model = self._models.by_id.get(id(module))
         if model is not None and not model.has_weights:
             return None
+        if (captured := self.graphs.capturing) and captured.is_idle and not is_compiling():
+            model = model or self._models.register(module)
+            return captured.begin_pass(model, args[1:], kwargs) if model.has_weights else None
         loop = session.idle_loop()
         if loop is None or session.in_pass or _is_traced_or_updating(loop):
             return None
@@ -50,7 +57,7 @@ class Passes:
             model = self._models.register(module)
             if not model.has_weights:
                 return None
-        loop.stream = model.streams()
+        follow_device(session, loop, model.streams())
         if self.generations and loop in self.generations:
             return self.generations[loop](module, args[1:], kwargs)
         has_grad = is_grad_enabled()
@@ -69,14 +76,16 @@ class Passes:
 
     def _begin_backward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
         session = self._session
+        outputs = args[1] if len(args) > 1 else kwargs["tensors"]
+        loss: Any = outputs[0] if outputs and isinstance(outputs[0], Tensor) else None
+        if (captured := self.graphs.capturing) and captured.is_idle and not is_compiling():
+            return captured.begin_backward(loss)
         loop = session.idle_loop()
         if loop is None or session.in_pass or _is_traced_or_updating(loop):
             return None
-        outputs = args[1] if len(args) > 1 else kwargs["tensors"]
-        loss: Any = outputs[0] if outputs and isinstance(outputs[0], Tensor) else None
         create_graph = args[_CREATE_GRAPH] if len(args) > _CREATE_GRAPH else kwargs["create_graph"]
         if loss is not None and session.program.last_trained is None:
-            loop.stream = streams_of(loss)
+            follow_device(session, loop, streams_of(loss))
         reduces = self._reduces and loss is not None and loss.requires_grad and not create_graph
         end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
         hook = None

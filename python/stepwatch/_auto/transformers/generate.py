@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 import torch
 
@@ -13,7 +14,9 @@ from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.models import KnownModel, Models
 from stepwatch._auto.torch.passes import Passes
-from stepwatch._auto.torch.work import batches, configure
+from stepwatch._auto.torch.transfers import follow_device
+from stepwatch._auto.torch.work import batches, configure, settings
+from stepwatch._auto.torch.work.operators import OperatorWatch
 
 
 def adapt(passes: Passes, models: Models, session: Session, adapter: Adapter) -> None:
@@ -26,13 +29,16 @@ def adapt(passes: Passes, models: Models, session: Session, adapter: Adapter) ->
         if loop is None or loop in passes.generations or session.in_pass:
             return None
         model = models.by_id.get(id(args[0])) or models.register(args[0])
-        loop.stream = model.streams()
+        follow_device(session, loop, model.streams())
         if loop.is_training:  # so steps are the optimizer's
             return loop.begin_generation(lambda output: _sequences(output).shape[-1])
-        if model not in configured:
+        is_new = model not in configured
+        if is_new:
             configured.clear()
             configured[model] = configure(session.recorder, model, False)
         generation = Generation(session.recorder, loop, configured[model], args, kwargs)
+        if is_new and configured[model]:
+            generation.wants_dtype_of = model
         passes.generations[loop] = generation.begin_pass
 
         def end(output: Any) -> None:
@@ -48,6 +54,15 @@ def _sequences(output: Any) -> Any:
     return getattr(output, "sequences", output)
 
 
+def _token_ids(given: Any) -> set[int] | None:
+    """None for those on a device, which cannot be read without a wait."""
+    if isinstance(given, torch.Tensor):
+        return set(given.flatten().tolist()) if given.is_cpu else None
+    if given is None:
+        return set()
+    return set(given) if isinstance(given, Iterable) else {given}
+
+
 class Generation:
     def __init__(
         self,
@@ -58,6 +73,8 @@ class Generation:
         kwargs: dict[str, Any],
     ) -> None:
         self._module = module = args[0]
+        self.wants_dtype_of: KnownModel | None = None
+        self._recorder = recorder
         self._loop = loop
         self._has_flops = has_flops
 
@@ -67,10 +84,15 @@ class Generation:
             return next((value for value in values if value is not None), None)
 
         self._beams = option("num_beams") or 1
-        ends = option("eos_token_id")
-        self._ends = set(torch.as_tensor(() if ends is None else ends).flatten().tolist())
+        self._ends = _token_ids(option("eos_token_id"))
+        most = option("max_new_tokens")
+        self._may_end_early = self._ends != set() and not (
+            most and option("min_new_tokens") == most
+        )
+        self._hides_padding = False  # rows that have ended stay in a batch that is on a device
         prompt = args[1:2] or [kwargs[name] for name in ("inputs",) if name in kwargs]
-        self._prompt = batches.describe(prompt, kwargs, ["input_ids"])
+        with torch._C.DisableTorchFunction():
+            self._prompt = batches.describe(prompt, kwargs, ["input_ids"])
         self._contexts: list[int] = []
         self._live: list[bool] = []
         self._passes = 0
@@ -88,12 +110,29 @@ class Generation:
         loop.stages.begin("decode" if self._passes else "prefill", loop.stream(), "")
         self._count(batches.named_inputs(["input_ids"], args, kwargs))
         self._passes += 1
+        end_watch = self._watch_dtype() if self.wants_dtype_of else None
 
         def end(output: Any) -> None:
+            if end_watch is not None:
+                end_watch()
             loop.stages.end()
             end_forward(output)
             loop.stages.begin("sample", loop.stream(), "")
             self._sampling = True
+
+        return end
+
+    def _watch_dtype(self) -> Callable[[], None]:
+        """The weights do not tell it, if the model casts them or turns autocast on itself."""
+        model, self.wants_dtype_of = self.wants_dtype_of, None
+        watch = OperatorWatch()
+        watch.start(False)
+
+        def end() -> None:
+            watch.stop()
+            if watch.dtypes:
+                with torch._C.DisableTorchFunction():
+                    self._recorder._suggest(settings.place(model, watch.dtypes))
 
         return end
 
@@ -102,20 +141,35 @@ class Generation:
         ids = next((inputs[name] for name in names if inputs.get(name) is not None), None)
         if ids is None:
             return
-        rows, stages = ids.shape[0], self._loop.stages
+        rows = ids.shape[0]
         if self._passes == 0:
-            lengths = self._prompt.lengths or ()
+            lengths = self._prompt.lengths
             copies = rows // max(len(lengths), 1) if self._has_flops else 0
             self._contexts = [length for length in lengths for _ in range(copies)]
             self._live = [True] * rows
-            stages.work("prefill", self._contexts, rows // self._beams, None, None, None)
+            is_batch = self._beams == 1 < rows
+            self._hides_padding = (
+                is_batch and self._may_end_early and not (ids.is_cpu and self._ends)
+            )
+            self._add_work("prefill", self._contexts)
             return
-        if ids.is_cpu and ids.ndim == 2 and self._beams == 1 and rows == len(self._live) > 1:
+        if (
+            self._ends
+            and ids.is_cpu
+            and ids.ndim == 2
+            and self._beams == 1
+            and rows == len(self._live) > 1
+        ):
             last = zip(self._live, ids[:, -1].tolist(), strict=True)
             self._live = [live and token not in self._ends for live, token in last]
         self._contexts = [length + 1 for length in self._contexts]
         contexts = [each for each, live in zip(self._contexts, self._live, strict=False) if live]
-        stages.work("decode", contexts, sum(self._live) // self._beams, None, None, None)
+        self._add_work("decode", contexts)
+
+    def _add_work(self, kind: Literal["prefill", "decode"], contexts: list[int]) -> None:
+        rows = sum(self._live) // self._beams
+        tokens, padded = (None, rows) if self._hides_padding else (rows, None)
+        self._loop.stages.work(kind, contexts, tokens, padded, None, None)
 
     def _end_token(self) -> None:
         if self._sampling:

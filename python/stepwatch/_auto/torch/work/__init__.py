@@ -11,8 +11,9 @@ from torch._C._autograd import _get_sequence_nr
 
 from stepwatch import _core
 from stepwatch._auto.torch.models import KnownModel
-from stepwatch._auto.torch.work import batches, huggingface, settings
+from stepwatch._auto.torch.work import batches, host_values, huggingface, settings
 from stepwatch._auto.torch.work.flops import Flops
+from stepwatch._auto.torch.work.graph_work import GraphWork
 from stepwatch._auto.torch.work.samples import Samples
 from stepwatch._auto.torch.work.signatures import signature
 from stepwatch._auto.torch.work.traits import ModelTraits
@@ -24,7 +25,7 @@ class WorkCounter:
     """Tensors are read with torch functions off, so that no mode or subclass sees it."""
 
     def __init__(self, recorder: _core.Recorder, stages: _core.Stages) -> None:
-        self._stages = stages
+        self._recorder = recorder
         self._samples = Samples()
         self._flops = Flops(recorder, stages)
         self._meter = self._flops.meter
@@ -73,10 +74,7 @@ class WorkCounter:
             traits = self._traits.get(model) or self._traits_of_new(model)
             layout, shapes = signature(args, kwargs)
             if has_grad:
-                batch = batches.describe(args, kwargs, traits.token_parameters, traits.has_decoder)
-                self._pass = traits, batch
-                if not traits.is_placed:
-                    self._flops.place(traits)
+                self._pass = traits, self._describe(traits, args, kwargs)
         self._calls += 1
         self._has_kept_graph = True
         self._begin_call((traits.number, has_grad, model.is_in_training_mode(), layout), shapes)
@@ -145,13 +143,50 @@ class WorkCounter:
     def generated(self) -> None:
         self._flops.leave_out("generation")
 
+    def begin_capture(self, graph: GraphWork) -> None:
+        host_values.forget_sources()  # a graph's masks will hold other values at each replay
+        self.suspend()
+        graph.begin()
+
+    def capture_pass(
+        self, graph: GraphWork, model: KnownModel, args: Any, kwargs: dict[str, Any]
+    ) -> None:
+        with DisableTorchFunction():
+            traits = self._traits.get(model) or self._traits_of_new(model)
+            if is_grad_enabled():
+                graph.passes.append((traits, self._describe(traits, args, kwargs)))
+
+    def end_capture(self, graph: GraphWork) -> None:
+        graph.end()
+        self.resume()
+
+    def replayed(self, graph: GraphWork, is_part: bool) -> None:
+        """It `is_part` of a call that is seen, or else it stands for passes of its own."""
+        if self._meter.watch.is_suspended or (is_part and not self._is_open):
+            return
+        if not is_part:
+            if self._has_ended:
+                self._start_over()
+            for each in graph.passes:
+                self._samples.passed(*each)
+            self._calls += 1
+            self._begin_call("graph", ())
+        self._flops.replayed(graph)
+
     def close(self) -> None:
         self._start_over()
 
     def _traits_of_new(self, model: KnownModel) -> ModelTraits:
         traits = self._traits[model] = ModelTraits(model)
         self._meter.every_thread |= traits.uses_threads
+        if used := set().union(*(each.accelerators for each in self._traits.values())):
+            self._recorder._suggest({"devices": len(used)})
         return traits
+
+    def _describe(self, traits: ModelTraits, args: Any, kwargs: dict[str, Any]) -> batches.Batch:
+        if not traits.is_placed:
+            self._flops.place(traits)
+        return batches.describe(args, kwargs, traits.token_parameters, traits.has_decoder)
 
     def _begin_call(self, kind: object, shapes: Any) -> None:
         if not self._is_open:
@@ -172,5 +207,7 @@ def configure(recorder: _core.Recorder, model: KnownModel, training: bool) -> bo
         if shape is None:
             return False
         recorder._suggest({"model": shape})
-    recorder._suggest(settings.place(model, None))
+    with DisableTorchFunction():
+        devices = len(settings.accelerators_of(model.module()))
+        recorder._suggest(settings.place(model) | {"devices": max(devices, 1)})
     return True

@@ -23,18 +23,16 @@ _MORE_TOKENS = re.compile(
 
 
 class Batch:
-    __slots__ = ("ids", "lengths", "positions", "rows", "shape")
+    __slots__ = ("ids", "lengths", "positions", "rows", "shape", "tokens")
 
     def __init__(self, rows: int | None = None, shape: Sequence[int] = ()) -> None:
         self.rows = rows
         self.shape = shape  # of its first input
         self.ids: tuple[int, ...] = ()  # the identity of each tensor of tokens
         self.positions: int | None = None  # with padding; None unless it is of tokens
-        self.lengths: list[int] | None = None  # None too when a mask is only on a device
-
-    @property
-    def tokens(self) -> int | None:
-        return None if self.lengths is None else sum(self.lengths)
+        # Where a mask is only on a device, the tokens are None and the lengths have the padding.
+        self.tokens: int | None = None
+        self.lengths: list[int] = []
 
 
 def first_tensor(value: Any, depth: int = _SEARCH_DEPTH) -> Any:
@@ -125,8 +123,10 @@ def _of_tokens(found: list[Tokens]) -> Batch:
     batch = Batch(shape[0], shape)
     batch.ids = tuple(id(ids) for ids, _lengths in found)
     batch.positions = sum(ids.shape[0] * ids.shape[1] for ids, _lengths in found)
+    for ids, lengths in found:
+        batch.lengths += [ids.shape[1]] * ids.shape[0] if lengths is None else lengths
     if all(lengths is not None for _ids, lengths in found):
-        batch.lengths = [each for _ids, lengths in found for each in lengths or ()]
+        batch.tokens = sum(batch.lengths)
     return batch
 
 

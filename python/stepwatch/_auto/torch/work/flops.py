@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,9 @@ from torch._C import DisableTorchFunction
 from stepwatch import _core
 from stepwatch._auto.torch.work import settings
 from stepwatch._auto.torch.work.batches import Batch
+from stepwatch._auto.torch.work.graph_work import GraphWork
 from stepwatch._auto.torch.work.meter import FlopsMeter
-from stepwatch._auto.torch.work.operators import NOTHING, Count, has_generated_products
+from stepwatch._auto.torch.work.operators import NOTHING, Count, Dtypes, has_generated_products
 from stepwatch._auto.torch.work.signatures import Shapes
 from stepwatch._auto.torch.work.traits import ModelTraits
 
@@ -34,28 +36,47 @@ class Flops:
         # The one that the program's own formula is taken to be of.
         self._given_model: ModelTraits | None = None
         self._placed: Callable[[], Any] = lambda: None  # the last model that was
-        self._dtype: Any = None
+        self._dtypes: Dtypes = defaultdict(
+            float
+        )  # of the updates that were watched, the later ones most
+        self._settings: dict[str, Any] = {}  # that follow from them
+        self._wants_dtypes = True
+        self._replayed: Count | None = NOTHING  # by graphs, whose operators no watch sees again
         self._ranks = 1  # that share a batch
         self._has_global_shapes = False
         self._note = ""
         self._left_out: set[str] = set()
-        self._was_absent = False
+        self._was_absent = self._has_unseen_graph = False
 
     def place(self, traits: ModelTraits) -> None:
         """At a model's first training pass, where autocast is as the model has it."""
-        traits.is_placed, self._placed, self._dtype = True, traits.model, None
+        traits.is_placed, self._placed, self._wants_dtypes = True, traits.model, True
         model: Any = traits.model()
         self._ranks = settings.ranks_to_a_batch(model.module(), model.reducer and model.reducer())
         self._has_global_shapes = settings.has_mesh(model.module())
         if self._ranks > 1:
             self._recorder._suggest({"model_parallel": self._ranks})
-        self._recorder._suggest(settings.place(model, None))
+        self._dtypes.clear()
+        self._suggest_place()
 
     def begin_call(self, kind: object, shapes: Shapes, detail: int) -> None:
         if self._is_given is None:
             self._is_given = self._recorder._has_own_flops()
         if not self._is_given:
             self.meter.begin_call(kind, shapes, detail)
+        elif self._wants_dtypes and not self.meter.watch.is_on:  # which no formula tells
+            self.meter.watch.start(self.meter.every_thread)
+
+    def replayed(self, graph: GraphWork) -> None:
+        if graph.count is None:
+            self._replayed = None
+        elif self._replayed is not None:
+            self._replayed = self._replayed.plus(graph.count)
+        if graph.watch.calls:  # its first replay
+            graph.watch.calls, self._was_absent = 0, True
+            self.meter.watch.hidden |= graph.watch.hidden
+            for kind, flops in graph.watch.dtypes.items():
+                self.meter.watch.dtypes[kind] += flops
 
     def missed_forward(self) -> None:
         self._count, self.has_missed_forward = None, True
@@ -67,11 +88,13 @@ class Flops:
 
     def start_over(self) -> None:
         self.meter.start_over()
-        self._added = NOTHING
+        self._added = self._replayed = NOTHING
 
     def add(self, passes: list[tuple[ModelTraits, Batch]], *, is_one_call: bool) -> None:
         """What has run since the last time, which ends in the backward pass of `passes`."""
+        replayed, self._replayed = self._replayed, NOTHING
         if self._is_given:
+            self.meter.watch.stop()
             self._add_for_given_model(passes)
             return
         self.meter.pause()
@@ -80,10 +103,14 @@ class Flops:
             if self._added is not NOTHING:
                 count = total.plus(self._added, -1)
             self._added = total
+        if replayed is None:
+            count, self._has_unseen_graph = None, True
+        elif count is not None and replayed is not NOTHING:
+            count = count.plus(replayed)
         if count is not None and self._ranks > 1:
             count = self._of_all_ranks(count)
         if is_one_call and len(passes) == 1 and self._suits_formula(*passes[0], count):
-            self._lengths += passes[0][1].lengths or ()
+            self._lengths += passes[0][1].lengths
         elif count is None or self._count is None:
             self._count = None
         else:
@@ -106,9 +133,11 @@ class Flops:
         if not self._is_given:
             if meter.watch.calls or count is None or self._was_absent:
                 self._explain(count, bool(lengths))
-                self._follow_dtype()
             if meter.end_update():
                 self._stages.exclude_step()
+        self._wants_dtypes = False
+        if meter.watch.dtypes:
+            self._follow_dtypes()
         self._count, self._lengths, self._is_given = NOTHING, [], None
 
     def _add_for_given_model(self, passes: list[tuple[ModelTraits, Batch]]) -> None:
@@ -116,7 +145,7 @@ class Flops:
             if batch.lengths and (self._given_model is None or self._given_model.model() is None):
                 self._given_model = traits
             if traits is self._given_model:
-                self._lengths += batch.lengths or ()
+                self._lengths += batch.lengths
 
     def _of_all_ranks(self, count: Count) -> Count:
         """A DTensor's operators have the whole's shapes, until they are compiled."""
@@ -128,7 +157,7 @@ class Flops:
     def _suits_formula(self, traits: ModelTraits, batch: Batch, count: Count | None) -> bool:
         """It leaves padding out, and sees into fused kernels. But a wrapper may call its model
         twice, or a model take images too, so it must agree with the count at the padded shape."""
-        if batch.lengths is None or len(batch.ids) != 1 or traits.has_decoder:
+        if not batch.lengths or len(batch.ids) != 1 or traits.has_decoder:
             return False
         with DisableTorchFunction():
             formula = traits.formula()
@@ -159,6 +188,8 @@ class Flops:
             note = self.meter.watch.why_unavailable or (
                 "the forward pass could not be seen"
                 if self.has_missed_forward
+                else "a graph was captured before recording began"
+                if self._has_unseen_graph
                 else "the inputs vary in too many ways to watch them all"
             )
         else:
@@ -172,9 +203,17 @@ class Flops:
             self._note = note
             self._stages.note_flops(note, bool(hidden))
 
-    def _follow_dtype(self) -> None:
-        dtype = self.meter.watch.dtype
-        if dtype is not None and dtype != self._dtype:
-            self._dtype = dtype
-            with DisableTorchFunction():
-                self._recorder._suggest(settings.place(self._placed(), dtype))
+    def _follow_dtypes(self) -> None:
+        """A watch may see only part of an update, so earlier ones still count."""
+        watch = self.meter.watch
+        for kind, flops in self._dtypes.items():
+            watch.dtypes[kind] += flops / 2
+        self._dtypes, watch.dtypes = watch.dtypes, defaultdict(float)
+        with DisableTorchFunction():
+            self._suggest_place()
+
+    def _suggest_place(self) -> None:
+        found = settings.place(self._placed(), self._dtypes)
+        if found != self._settings:
+            self._settings = found
+            self._recorder._suggest(found)

@@ -43,25 +43,34 @@ class HostValues:
         return [plane.count(0, start, start + width) for start in range(0, len(plane), width)]
 
 
-# What a tensor on a device held when it was copied there, while it lives.
-_moved: dict[int, tuple[weakref.ref[Any], HostValues]] = {}
+# What a tensor on a device held when it was copied there, and its version then, while it lives.
+_moved: dict[int, tuple[weakref.ref[Any], int, HostValues]] = {}
 
 
 def remember_source(moved: Any, source: Any) -> None:
     """Not of floats, or a loaded optimizer's state would stay in host memory too."""
     with DisableTorchFunction():
         may_be_mask = source.ndim == 2 and not source.is_floating_point() and source.is_cpu
-        values = _read(source) if may_be_mask and source.numel() <= _LARGEST_KEPT else None
+        if not may_be_mask or source.numel() > _LARGEST_KEPT or source.shape != moved.shape:
+            return
+        values, key, version = _read(source), id(moved), _version_of(moved)
     if values is not None:
-        key = id(moved)
-        _moved[key] = weakref.ref(moved, lambda _gone: _moved.pop(key, None)), values
+        _moved[key] = weakref.ref(moved, lambda _gone: _moved.pop(key, None)), version, values
+
+
+def forget_sources() -> None:
+    _moved.clear()
 
 
 def values_of(tensor: Any) -> HostValues | None:
     if tensor.is_cpu:
         return _read(tensor)
     known = _moved.get(id(tensor))
-    return None if known is None else known[1]
+    return None if known is None or known[1] != _version_of(tensor) else known[2]
+
+
+def _version_of(tensor: Any) -> int:
+    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def _read(tensor: Any) -> HostValues | None:

@@ -6,7 +6,8 @@ import functools
 import re
 import sys
 import threading
-from typing import Any, NamedTuple
+from collections import defaultdict
+from typing import NamedTuple, TypeAlias
 
 import torch
 from torch._C import _current_graph_task_id
@@ -22,7 +23,12 @@ _DOES_NOT = re.compile(
     r"|Torch-?(Dynamo|Compiled)|redistribute",
     re.I,
 )
-_DTYPES = {1: "int8", 5: "float16", 6: "float32", 7: "float64", 15: "bfloat16", 24: "float8_e4m3fn"}
+_DTYPES = {1: "int8", 5: "fp16", 6: "fp32", 7: "fp64", 15: "bf16"} | dict.fromkeys(
+    range(23, 27), "fp8"
+)
+
+# FLOPs by the name of their dtype, and by whether cuDNN would run them.
+Dtypes: TypeAlias = defaultdict[tuple[str, bool], float]
 
 _running: set[OperatorCounter] = set()
 
@@ -47,20 +53,23 @@ class OperatorWatch:
         self.is_on = False
         self.calls = 0  # that it has seen
         self.sequence_length = 0  # in the first attention or recurrent layer since it was reset
-        self.dtype: Any = None  # of most FLOPs
+        self.dtypes: Dtypes = defaultdict(float)  # since it was cleared
         self.hidden: set[str] = set()  # kernels whose products, if any, were not counted
         self._counter = OperatorCounter()
         self._thread = threading.get_ident()
         self._every_thread = False
         self._suspensions = 0
         self._count = NOTHING
-        self._most_flops = 0.0
+
+    @property
+    def is_suspended(self) -> bool:
+        return self._suspensions > 0
 
     def start(self, every_thread: bool) -> bool:
         if self.why_unavailable:
             return False
         self.is_on, self._every_thread = True, every_thread
-        self._count, self._most_flops = NOTHING, 0
+        self._count = NOTHING
         if not (self._suspensions or self._attach()):
             self.is_on = False
         return self.is_on
@@ -116,9 +125,9 @@ class OperatorWatch:
         self._count = self._count.plus(Count(model, recomputed, compiled))
         self.calls += calls
         self.sequence_length = self.sequence_length or length
-        code = self._counter.take_dtype()
-        if model > self._most_flops and code in _DTYPES:
-            self._most_flops, self.dtype = model, getattr(torch, _DTYPES[code])
+        for (code, uses_cudnn), flops in self._counter.take_dtypes().items():
+            if code in _DTYPES:
+                self.dtypes[_DTYPES[code], uses_cudnn] += flops
         for name, allocates in self._counter.take_uncounted().items():
             if _MULTIPLIES.search(name) or (allocates and not _DOES_NOT.search(name)):
                 self.hidden.add(name)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import defaultdict
 from typing import Any
 
 import torch
 
 from stepwatch._auto.torch.models import KnownModel
+from stepwatch._auto.torch.work.operators import Dtypes
 from stepwatch._peaks import device_name, dtype_name
+
+_FIRST_WITH_TF32 = (8, 0)  # compute capability
 
 
 def ranks_to_a_batch(module: Any, reducer: Any) -> int:
@@ -45,28 +49,44 @@ def _sharing(mesh: Any, shards_data: bool) -> int:
     return ranks
 
 
-def place(model: KnownModel | None, counted_dtype: Any) -> dict[str, Any]:
-    """The device and the dtype of its matrix products, as settings."""
+def place(model: KnownModel | None, counted: Dtypes | None = None) -> dict[str, Any]:
+    """The device and the dtype of most of its matrix products, as settings."""
     module = None if model is None else model.module()
     weight = None if model is None else model.weight()
     # With no model in sight, as in a compiled step, it is the device that the process has started.
     unseen = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
     device = unseen if weight is None else weight.device
-    dtype = counted_dtype or _mixed_dtype(device.type) or _weight_dtype(module)
-    if dtype == torch.float32 and device.type == "cuda" and _allows_tf32():
-        dtype = "tf32"
-    settings: dict[str, Any] = {"device": device_name(device)}
-    try:
-        settings["dtype"] = dtype_name(dtype) or None
-    except ValueError:
-        settings["device"] = f"{device.type} in {dtype}"  # for which there is no peak
-    if isinstance(module, torch.nn.DataParallel) and module.device_ids:
-        settings["devices"] = len(module.device_ids)
-    return settings
+    if not counted:
+        expected = _mixed_dtype(device.type) or _sharded_dtype(module) or _weight_dtype(module)
+        counted = defaultdict(float, {(dtype_name(expected), False): 1})
+    flops: defaultdict[str, float] = defaultdict(float)
+    for (dtype, uses_cudnn), each in counted.items():
+        flops["tf32" if dtype == "fp32" and _allows_tf32(device, uses_cudnn) else dtype] += each
+    return {"device": device_name(device), "dtype": max(flops, key=flops.__getitem__) or None}
+
+
+def accelerators_of(module: Any) -> set[Any]:
+    """Those that hold its weights, or that it is replicated on."""
+    devices = {weight.device for weight in module.parameters()}
+    for part in module.modules():
+        if isinstance(part, torch.nn.DataParallel) and part.device_ids:
+            devices |= {torch.device(part.src_device_obj.type, index) for index in part.device_ids}
+    return {each for each in devices if each.type not in ("cpu", "meta")}
+
+
+def _sharded_dtype(module: Any) -> Any:
+    """FSDP keeps its weights in one dtype, and casts them to its policy's for each pass."""
+    for part in () if module is None else module.modules():
+        state = getattr(type(part), "_get_fsdp_state", None)
+        policy = vars(part).get("mixed_precision") if state is None else state(part)._mp_policy
+        if dtype := getattr(policy, "param_dtype", None):
+            return dtype
+    return None
 
 
 def _weight_dtype(module: Any) -> Any:
-    floats = (each for each in module.parameters() if each.ndim > 1 and each.is_floating_point())
+    weights = () if module is None else module.parameters()
+    floats = (each for each in weights if each.ndim > 1 and each.is_floating_point())
     return getattr(max(floats, key=lambda each: each.numel(), default=None), "dtype", None)
 
 
@@ -82,7 +102,16 @@ def _mixed_dtype(kind: str) -> Any:
     return None
 
 
-def _allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul
-    precision = getattr(matmul, "fp32_precision", None)
-    return bool(matmul.allow_tf32) if precision is None else bool(precision == "tf32")
+def _allows_tf32(device: torch.device, uses_cudnn: bool) -> bool:
+    """cuDNN uses it unless it is told not to, and matrix products only if they are told to."""
+    if device.type != "cuda" or not torch.cuda.is_initialized():
+        return False
+    if torch.version.hip:
+        uses_cudnn = False
+    elif torch.cuda.get_device_capability(device) < _FIRST_WITH_TF32:
+        return False
+    backend: Any = torch.backends.cudnn if uses_cudnn else torch.backends.cuda.matmul
+    precision = getattr(
+        getattr(backend, "conv", None) if uses_cudnn else backend, "fp32_precision", None
+    )
+    return bool(backend.allow_tf32) if precision is None else bool(precision == "tf32")

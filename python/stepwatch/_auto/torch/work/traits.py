@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from stepwatch._auto.torch.models import KnownModel, unwrapped
-from stepwatch._auto.torch.work import huggingface
+from stepwatch._auto.torch.work import huggingface, settings
 from stepwatch._core import Model
 
 _CHECKED = 4  # of a model's layers at each backward pass, spread over all of them
@@ -32,6 +32,7 @@ class ModelTraits:
         )
         self.may_be_time_first = any(vars(part).get("batch_first") is False for part in parts)
         self.is_time_first = vars(unwrapped(module)).get("batch_first") is False
+        self.accelerators = settings.accelerators_of(module)
         self.is_placed = False  # the recorder knows its device
         self.trainable = 0  # changes when weights are frozen, freed or replaced
         self.nodes = 0  # in the last graph that it was part of

@@ -1,0 +1,22 @@
+"""The work that was captured into a graph, and that each of its replays does."""
+
+from __future__ import annotations
+
+from stepwatch._auto.torch.work.batches import Batch
+from stepwatch._auto.torch.work.operators import Count, OperatorWatch
+from stepwatch._auto.torch.work.traits import ModelTraits
+
+
+class GraphWork:
+    def __init__(self) -> None:
+        self.passes: list[tuple[ModelTraits, Batch]] = []  # those with gradients
+        self.count: Count | None = None  # until its capture has been watched
+        self.watch = OperatorWatch()
+
+    def begin(self) -> None:
+        self.watch.start(False)
+
+    def end(self) -> None:
+        if self.watch.is_on:
+            self.count = self.watch.take()
+            self.watch.stop()
