@@ -17,7 +17,7 @@ constexpr std::int64_t kRoundingOfBacklogNs = 2'000;
 constexpr double kLeastBacklogShare = 0.15;
 // How soon after the device has finished a host that waited for it goes on.
 constexpr std::int64_t kWakingNs = 300'000;
-constexpr std::int64_t kWakingParts = 50;  // or one in so many of the wait
+constexpr std::int64_t kWakingParts = 20;  // or one in so many of the wait
 
 bool is_backlog(std::int64_t backlog, std::int64_t of) {
   return backlog >= kLeastBacklogNs &&

@@ -38,7 +38,9 @@ ThreadTimeline::ThreadTimeline(ThreadTree& tree, StepRow held, MarkEnd mark_end)
       most_marks_(most_calls_),
       retimer_(paths_, shared_.catalog.path(kRootPath, kUntimedPlace, kNoLayer, PathKind::gap)
                            .value_or(kRootPath)),
-      step_(std::move(held)) {}
+      step_(std::move(held)) {
+  step_.excluded = false;
+}
 
 void ThreadTimeline::mark_end() noexcept {
   // A copy, since the back end may run code that follows another stream.
@@ -133,6 +135,8 @@ void ThreadTimeline::retime_finished() {
     waiting_.pop_front();
     ++first_waiting_;
     StepRow row = retime(finished);
+    // Its work, or the last one's, is then in another stretch's time.
+    row.excluded = std::exchange(last_lacked_end_, finished.lacks_end) || finished.lacks_end;
     if (!finished.follows_pause) pause_ = {};
     if (finished.stretch == Stretch::step) {
       row.pause = std::exchange(pause_, {});
@@ -209,8 +213,6 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
                                  .marks = passed_});
   if (waiting.lacks_marks) retimer_.forget_open_sections();
   row.timeline->cpu_ns = waiting.cpu_ns;
-  // Its work, or the last one's, is in another stretch's time.
-  row.excluded = std::exchange(last_lacked_end_, waiting.lacks_end) || waiting.lacks_end;
   return row;
 }
 

@@ -79,8 +79,9 @@ def faults_in_judging(seed):
     if "launch" not in told and waits_for_launches and launch_share > 0.3:
         faults.append("launch is missed")
     # Events cannot tell a wait from other work in the same code, and the finding then names both.
-    if "sync" in told and "takes longer than the queued work" in told["sync"].message:
-        gains["sync"] = max(gains["sync"], gains["logging"])
+    for name in {"sync", "logging"} & told.keys():
+        if "or takes longer than the queued work" in told[name].message:
+            gains[name] = job.gain_of(**CURES["sync"], **CURES["logging"])
     for name, gain in gains.items():
         if name in told and abs(told[name].ratio / gain - 1) > 0.1:
             faults.append(f"{name} gains {gain:.2f}, not {told[name].ratio:.2f}")

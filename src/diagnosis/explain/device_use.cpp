@@ -95,7 +95,11 @@ TimeByPlace DeviceUse::possible_waits() const {
         is_gap(place) || std::ranges::any_of(place, [](const std::string& name) {
           return stage_by_name(name) != Stage::other && !names_transfer(name);
         });
-    if (!is_host_work) possible.places[place] += seconds;
+    // Launches that are slower than their kernels use up a backlog too.
+    const auto launched = launching.parts.find(outermost(place));
+    const bool is_launches = !place.empty() && launched != launching.parts.end() &&
+                             launched->second.seconds > seconds / 4;
+    if (!is_host_work && !is_launches) possible.places[place] += seconds;
   }
   return possible;
 }

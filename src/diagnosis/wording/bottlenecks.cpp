@@ -18,6 +18,7 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
   const auto is = [&](const FindingType& type) { return one.type == &type; };
   const std::string of_a_step = whole_percent(one.share) + step;
   const std::string idle = "idle for " + whole_percent(one.other_share.value_or(0)) + step;
+  const std::string may_wait = "makes a synchronising call, or takes longer than the queued work";
   const std::string most = ", most of it " + where(one.place);
   if (is(kFindings.copies))
     return "Copies from the host limit the steps: the device waits for them for " + of_a_step +
@@ -27,15 +28,11 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
            " drains the device's queue, and the device is then " + idle;
   if (is(kFindings.possible_sync)) {
     return "The device's queue runs empty " + where(one.place) + ", and the device is then " +
-           idle +
-           ". That code either makes a synchronising call, or takes longer than the queued work";
+           idle + ". That code " + may_wait;
   }
   if (is(kFindings.host_work)) {
-    return "The host limits the steps: its work " + where(one.place) +
-           " keeps the device idle for " + of_a_step +
-           (one.wait ? ". The device's queue runs empty there, so that code may also make a "
-                       "synchronising call"
-                     : "");
+    return "The host limits the steps: its code " + where(one.place) + " costs the device " +
+           of_a_step + (one.wait ? ". The queue runs empty there, so that code " + may_wait : "");
   }
   if (is(kFindings.scattered_host_work))
     return "The host limits the steps: the device has no work for " + of_a_step +

@@ -207,12 +207,14 @@ void StepLog::file_retimed(RetimedStep retimed) {
   PendingStep* pending = find_pending(retimed.token);
   if (pending == nullptr) return;
   pending->step.awaits_device = false;
-  if (StepRow& row = pending->step.row; retimed.row.timeline) {
+  if (retimed.row.excluded) {
+    pending->step = as_pending(std::move(pending->step));
+  } else if (StepRow& row = pending->step.row; retimed.row.timeline) {
     if (pending->step.rollout_ns > 0) pending->step.rollout_ns = retimed.rollout_ns;
     retimed.row.index = retimed.row.slowest_index = row.index;
     retimed.row.slowest_ns = retimed.row.total_ns;
     retimed.row.work = row.work;
-    retimed.row.excluded = retimed.row.excluded || row.excluded;
+    retimed.row.excluded = row.excluded;
     retimed.row.is_warmup = row.is_warmup;
     row = std::move(retimed.row);
   }

@@ -45,7 +45,8 @@ struct ClosedStep {
   [[nodiscard]] StepRange range() const;
 };
 
-// A step's times on the device's timeline. Without one, the row is as the host saw it.
+// A step's times on the device's timeline. Without one, the row is as the host saw it. One that is
+// excluded lacks some of its events, and stays pending for good.
 struct RetimedStep {
   std::uint64_t token = 0;
   StepRow row;

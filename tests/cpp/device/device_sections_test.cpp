@@ -87,6 +87,8 @@ TEST_F(DeviceSections, DoNotCallUntimedWorkIdle) {
     device->launch(15ms);
   }
   device->launch(30ms);
+  device->run_all();
+  static_cast<void>(recorder.snapshot());
   clock.advance(99ms);
   recorder.step();
   recorder.wait_for_devices();
