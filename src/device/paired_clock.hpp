@@ -24,6 +24,10 @@ class PairedClock {
     if (!bounds_) return;
     const auto [lowest, highest] = *bounds_;
     bounds_.reset();
+    const bool has_lost_time = is_paired_ && lowest - std::min(highest, highest_ns_) >
+                                                 kLostNs + ((now_ns - renewed_at_ns_) / kLostParts);
+    if (has_lost_time || losses_ < kMostLosses) losses_ = has_lost_time ? losses_ + 1 : 0;
+    highest_ns_ = highest;
     // A backlog that drift can explain is none. The limit keeps a stream that is never idle from
     // losing its backlog in the end.
     const std::int64_t drifting_ns =
@@ -35,6 +39,8 @@ class PairedClock {
     is_paired_ = true;
   }
 
+  // False for one that keeps losing time, as when it runs only while there is work.
+  [[nodiscard]] bool keeps_time() const { return losses_ < kMostLosses; }
   [[nodiscard]] std::int64_t on_host(std::int64_t device_ns) const {
     return device_ns + offset_ns_;
   }
@@ -43,6 +49,9 @@ class PairedClock {
   // 200 parts in a million, which is twice what two common crystals may differ by.
   static constexpr std::int64_t kNsForOneOfDrift = 5000;
   static constexpr std::int64_t kLongestDriftNs = 5'000'000'000;
+  static constexpr std::int64_t kLostNs = 100'000;
+  static constexpr std::int64_t kLostParts = 20;  // and one in so many of the time
+  static constexpr std::int64_t kMostLosses = 3;  // in a row
 
   struct Bounds {
     std::int64_t lowest;
@@ -52,6 +61,8 @@ class PairedClock {
   std::optional<Bounds> bounds_;  // of the offset
   bool is_paired_ = false;
   std::int64_t offset_ns_ = 0;
+  std::int64_t highest_ns_ = 0;
+  std::int64_t losses_ = 0;
   std::int64_t idle_at_ns_ = 0;
   std::int64_t renewed_at_ns_ = 0;
 };

@@ -182,17 +182,17 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
   std::int64_t device_start = ns_of(waiting.start);
   for (StreamState& state : streams_) {
     state.clock.renew(end);
-    if (!state.computes || !state.latest) continue;
+    if (!state.times_steps() || !state.latest) continue;
     // With the clocks paired as they are now, so that a better pairing adds no time.
     device_start = std::max(device_start, std::min(state.clock.on_host(device_ns(*state.latest)),
                                                    ns_of(state.latest->seen)));
   }
-  if (std::ranges::none_of(streams_, &StreamState::computes)) return std::move(waiting.row);
+  if (std::ranges::none_of(streams_, &StreamState::times_steps)) return std::move(waiting.row);
 
   passed_.clear();
   for (const Mark& mark : waiting.marks) {
     StreamState& state = state_of(mark);
-    if (!state.computes) continue;
+    if (!state.times_steps()) continue;
     const bool has_time = mark.has_time && mark.origin == state.origin;
     if (has_time) state.latest = mark;
     passed_.push_back({.kind = mark.kind,

@@ -65,6 +65,8 @@ class ThreadTimeline : public StepTimeline {
     bool computes = false;  // else it only moves data, beside the step
     PairedClock clock;
     std::optional<Mark> latest;
+
+    [[nodiscard]] bool times_steps() const { return computes && clock.keeps_time(); }
   };
 
   // The rest are under the lock.

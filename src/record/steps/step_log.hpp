@@ -91,8 +91,9 @@ class StepLog {
   void visit_latest(std::size_t most, Visit visit) {
     const std::scoped_lock lock(mutex_);
     file_late_entries();
-    for (std::size_t left = std::min(most, recent_.size()); left > 0; --left)
-      visit(recent_[recent_.size() - left]);
+    const std::size_t count = recent_.size() + pending_.size();
+    for (std::size_t at = count - std::min(most, count); at < count; ++at)
+      visit(at < recent_.size() ? recent_[at] : pending_[at - recent_.size()].step);
   }
 
   // These two never wait: while a reader holds the log they do nothing.

@@ -1,6 +1,7 @@
 """Steps on a device's timeline, on a test double of a stream that runs behind a manual clock."""
 
 import pytest
+from doubles import ScriptedEvents
 from simulated_device import Host, Job, SimulatedStream
 
 import stepwatch as sw
@@ -192,6 +193,18 @@ def test_the_hosts_clock_as_a_device_makes_no_timeline(rec):
     assert (rec.snapshot().steps.host_s, rec.snapshot().steps.pending) == (None, 0)
 
 
+def test_a_clock_that_runs_only_during_work_leaves_steps_the_hosts_times(rec, host):
+    events = ScriptedEvents()
+    for _ in range(8):
+        with rec.section("forward", device=events):
+            events.launch(0.04)
+        events.run_all()
+        host.work(0.1)
+        rec.step()
+    step = list(rec.recent_steps())[-2]
+    assert (step.duration_s, step.host_s, step.device_split) == (0.1, None, {("forward",): 0.04})
+
+
 class TestPendingSteps:
     @pytest.fixture
     def outcome(self):
@@ -226,7 +239,7 @@ class TestPendingSteps:
         outcome.recorder.stop()
         run = sw.read_run(tmp_path)
         assert (run.snapshot.steps.count, run.snapshot.steps.pending) == (200, 49)
-        assert run.steady_step_s == pytest.approx(0.1, rel=0.01)
+        assert run.snapshot.steps.steady.mean_s == pytest.approx(0.1, rel=0.01)
         assert [each.cause for each in run.findings] == ["device"]
         assert outcome.stream.waits == 0
 
@@ -249,7 +262,7 @@ def test_a_run_file_has_the_same_steps(tmp_path):
     def figures(step):
         return step.duration_s, step.split, step.host_s, step.host_split, step.device_idle_s
 
-    saved = [figures(step) for step in sw.read_steps(run.processes[0])]
+    saved = [figures(step) for step in run.processes[0].read_steps()]
     assert saved == [figures(step) for step in outcome.recorder.recent_steps()]
     assert run.snapshot.steps.device_idle_s == pytest.approx(sum(each[-1] for each in saved))
     assert [each.message for each in run.findings] == [

@@ -41,6 +41,7 @@ def test_too_few_steps_or_no_sections_give_no_verdict(tmp_path):
 
 
 def device_steps(job, device_s, **host):
+    """Its clock stands still while it is idle, so the steps keep the host's times."""
     device = ScriptedEvents()
     for _ in range(50):
         with job.recorder.section("forward", device=device):

@@ -99,7 +99,7 @@ def test_a_slow_device_is_named_and_not_where_the_host_waits_for_it(runs):
         device.run_all()
     finding = only(job.end(), "slowdown")
     assert finding.section == ("backward",)
-    assert "on the device" in finding.message
+    assert "The device slowed" in finding.message
 
 
 def test_the_rank_that_slowed_is_named_once_for_all(runs):

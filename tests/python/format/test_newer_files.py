@@ -71,6 +71,7 @@ def statistics(sections=(), *, steps=0, work=0, shares=(), device=(), drops=(), 
         (0, 0),
         (0, NO_TALLY, [], []),
         (NO_TALLY, row(0, 0), 0, [], [], 0),
+        (0, 0, NO_TALLY, 0),
     )
 
 
@@ -101,7 +102,7 @@ def readings(sensors):
     """Two seconds in which one core was busy, with 4,096 bytes resident."""
 
     def values(cpu_us):
-        return [cpu_us + 1, *[0] * 7, 4097, *[0] * 6, 99, 99][:sensors]
+        return [cpu_us + 1, *[0] * 7, 4097, *[0] * 7, 99, 99][:sensors]
 
     return "SENS", [(SECOND, values(0)), (3 * SECOND, values(2_000_000))]
 
@@ -124,11 +125,11 @@ def shortened(*, slowdowns=(), spike_groups=()):
     """A run whose steps were merged, so that its findings come from its DIAG."""
     shares = [(1, 100 * SECOND, 100)]
     stall = (90, 30.0, 1.0, 0, ["forward"], 30.0)
-    tails = (0, 0) * len(slowdowns)
+    tails = (0, 0, 0, 0) * len(slowdowns)
     return (
         paths((0, "forward", SECTION)),
         statistics([(2, tally(SECOND, 100))], steps=100, shares=shares),
-        ("STEP", ([row(100, SECOND, shares=shares)], 0)),
+        ("STEP", ([row(100, SECOND, shares=shares)], 0, 0)),
         ("DIAG", (0, 0.0, 10.0, 29.0, 1, list(slowdowns), list(spike_groups), [stall], tails)),
     )
 
@@ -138,7 +139,7 @@ def test_fields_at_the_end_of_every_kind_of_chunk_are_skipped(read):
         *shortened(slowdowns=[slowdown(20)], spike_groups=[spikes(0)]),
         ("PEAK", ("GPU", "bf16", "table", "", "", "", "", 1 << 6, 10**12, 1, 0)),
         ("DECL", ([], 0, 0, [], [], "", 0)),
-        readings(15),
+        readings(16),
         trace((2, 0, 2, 0, SECOND)),
     )
     today = read(*chunks).to_json()
@@ -149,7 +150,7 @@ def test_fields_at_the_end_of_every_kind_of_chunk_are_skipped(read):
     assert (len(process.read_sensors()), len(process.read_traces()[0].events)) == (1, 1)
 
 
-@pytest.mark.parametrize("sensors", [9, 15, 17])
+@pytest.mark.parametrize("sensors", [9, 16, 18])
 def test_a_reading_may_have_more_sensors_or_fewer(read, sensors):
     (sample,) = read(readings(sensors)).processes[0].read_sensors()
     assert (sample.time_s, sample.values) == (3, {"cpu_cores": near(1), "resident_bytes": 4096})
@@ -256,7 +257,7 @@ def test_a_slowdown_of_a_new_scope_is_skipped_and_its_time_stays_lost(read):
 
 
 def test_the_move_of_a_new_sensor_is_skipped(read):
-    moved = [(15, 1.0, 9.0), (9, 1900.0, 900.0)]
+    moved = [(16, 1.0, 9.0), (9, 1900.0, 900.0)]
     message = only(read(*shortened(slowdowns=[slowdown(20, moved=moved)])), "slowdown").message
     assert "from 1,900 to 900 MHz" in message
     known = read(*shortened(slowdowns=[slowdown(20, moved=moved[1:])]))
