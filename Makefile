@@ -21,7 +21,7 @@ NATIVE_FILES = $(shell find bench bindings examples include src tests \
   -name '*.[ch]' -o -name '*.[ch]pp' -o -name '*.cu')
 LLAMA_FILES := bench/llama.cpp examples/llama/% tests/python/programs/llama_cases.cpp
 # The fake GPU needs torch's headers, which the linters do not install.
-TIDY_FILES = $(filter-out tests/python/fake_gpu/% \
+TIDY_FILES = $(filter-out tests/python/fake_gpu/% tests/python/programs/jax_call.cpp \
   $(if $(wildcard $(LLAMA_PREFIX)/include/llama.h),,$(LLAMA_FILES)),$(NATIVE_FILES))
 OPENCL_PACKAGES := ocl-icd-opencl-dev pocl-opencl-icd
 TEST_PACKAGES := $(OPENCL_PACKAGES) libgtest-dev libgmock-dev git
@@ -146,6 +146,7 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@build/dev/bench/bench_memory
 	@build/dev/bench/bench_background
 	@build/dev/bench/bench_device
+	@$(BIN)/python bench/jax_outputs.py
 	@$(BIN)/python bench/auto_step.py
 	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks
 	@$(BIN)/python bench/exports.py build/dev/bench/bench_write_ranks

@@ -45,7 +45,7 @@ void bind_recorder(nb::module_& module) {
 
   const nb::class_<detail::Loop> loop_type(module, "Loop");
 
-  nb::class_<RecorderBase> recorder_type(module, "Recorder");
+  nb::class_<RecorderBase> recorder_type(module, "Recorder", nb::is_weak_referenceable());
   recorder_type
       .def(
           "__init__",

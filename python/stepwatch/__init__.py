@@ -11,7 +11,7 @@ print(sw.snapshot())
 """
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
-from stepwatch import _capture, _import_hook, _own_cost, _settings
+from stepwatch import _capture, _import_hook, _own_cost, _settings, _track
 from stepwatch._auto import AutoRecording, auto
 from stepwatch._backend import EventBackend
 from stepwatch._bench import bench, compare
@@ -100,6 +100,7 @@ save_trace = _process.save_trace
 set_enabled = _process.set_enabled
 snapshot = _process.snapshot
 snapshot_and_reset = _process.snapshot_and_reset
+track = _track.track.__get__(_process)
 wait_for_devices = _process.wait_for_devices
 
 
@@ -207,6 +208,7 @@ __all__ = [
     "stop",
     "timed",
     "to_prometheus",
+    "track",
     "wait_for_devices",
     "work",
     "write_prometheus",

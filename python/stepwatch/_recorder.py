@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stepwatch import _capture, _core, _settings
+from stepwatch import _capture, _core, _settings, _track
 from stepwatch._iterate import TimedIterable
 
 TYPE_CHECKING = False
@@ -91,6 +91,7 @@ class Recorder(_core.Recorder):
         return _core.Request(waited_s=waited_s, recorder=self)
 
     configure = _settings.configure
+    track = _track.track
 
     def on_finding(self, listener: Callable[[_core.Finding], object] | None) -> None:
         """Have each new slowdown, spike and stall told to `listener`, on another thread."""

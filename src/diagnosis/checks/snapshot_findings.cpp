@@ -83,8 +83,13 @@ std::vector<Finding> over_peak(const Snapshot& snapshot) {
       highest.consider("MBU", rates.mbu());
       if (rates.mfu() <= kWholePeak) highest.consider("HFU", rates.hfu());
     }
-    if (highest.name != nullptr)
+    if (highest.name != nullptr) {
       found.push_back(highest.finding("", "the settings devices and model_parallel"));
+      if (!snapshot.steps.host) {
+        found.back().advice +=
+            " If a device runs behind the host, as with JAX, call track(loss) before each step().";
+      }
+    }
   }
   for (const auto& [path, stats] : snapshot.sections) {
     if (!stats.throughput) continue;

@@ -1,0 +1,39 @@
+"""Has steps follow the device that computes an output."""
+
+from __future__ import annotations
+
+import sys
+
+from stepwatch import _core
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def track(recorder: _core.Recorder, /, output: Any) -> None:
+    """Time steps by when their outputs are ready, and not by when the host had queued them.
+
+    `output` is a JAX array or a pytree of them, a torch tensor, or a device or stream. Hand it over
+    in each step, before `step()` and before reading it. This never waits.
+    """
+    torch = sys.modules.get("torch")
+    if (torch is not None and torch.compiler.is_compiling()) or not recorder.enabled():
+        return
+    from stepwatch._streams import resolve
+
+    if torch is not None and isinstance(output, torch.Tensor):
+        output = output.device
+    elif "jax" in sys.modules:
+        from stepwatch._jax._outputs import follow
+
+        if follow(recorder, output):
+            return
+    try:
+        stream = resolve(output)
+    except TypeError:
+        raise TypeError(
+            f"{type(output).__name__} is not on a device. Give a JAX array or a pytree of them, a "
+            "torch tensor, or a device or stream"
+        ) from None
+    recorder.track_stream(stream)
