@@ -44,7 +44,7 @@ def jax(device):
             began = time.perf_counter()
         with sw.section("train_step"):
             weights, loss = update(weights, inputs)
-        sw.track(loss)
+            sw.track(loss)
         sw.step()
     is_ahead = not loss.is_ready()
     loss.block_until_ready()

@@ -1,6 +1,7 @@
 """The tests that are marked `gpu`."""
 
 import importlib.util
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,9 @@ def device_tests(device):
 
 def other_tests(device):
     """They time nothing, and some compile for long."""
-    options = ["--numprocesses=4"] if importlib.util.find_spec("xdist") else []
+    options = (
+        ["-p", "xdist.plugin", "--numprocesses=4"] if importlib.util.find_spec("xdist") else []
+    )
     yield from _run(device, [path for path in _files() if path.parent.name != "device"], *options)
 
 
@@ -32,7 +35,9 @@ def _run(device, files, *options):
         raise CannotRun("they need CUDA")
     options += ("-m", "gpu", "--verbose", "-rA", "--durations=0", "-p", "no:cacheprovider")
     command = [sys.executable, "-m", "pytest", *options, "--junitxml=tests.xml", *files]
-    status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
+    # The machine's own plugins may be slow or broken.
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    status = subprocess.run(command, env=env, stdin=subprocess.DEVNULL).returncode
     yield from rows_of(Path("tests.xml"), status)
 
 
