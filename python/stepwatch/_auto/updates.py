@@ -80,7 +80,7 @@ class Updates(Position):
         else:
             self._leave_gap()
         self._begin("optimizer", self.stream())
-        self.stages.begin(name, None, "")
+        self.stages.begin(name, None if name == "zero_grad" else self.stream(), "")
         return self._end_update_part
 
     def _end_update_part(self, _result: object) -> None:

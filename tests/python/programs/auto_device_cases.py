@@ -4,6 +4,7 @@ import contextlib
 import gc
 import sys
 import traceback
+from unittest import mock
 
 import fake_gpu
 import torch
@@ -228,7 +229,47 @@ def a_model_on_two_devices_has_the_peak_of_both_and_its_flops_once():
     assert len(snap.streams) == 1
 
 
+@case
+def clipping_has_device_time():
+    model = nn.Linear(4, 4).to(GPU)
+    with recording() as rec:
+        train(lambda _loss: nn.utils.clip_grad_norm_(model.parameters(), 1), model)
+    assert calls(rec, "clip") == {"optimizer/clip": (3, 3)}
+
+
+@case
+def a_replayed_step_takes_the_devices_time():
+    class Graph:
+        """A test double."""
+
+        def capture_begin(self):
+            pass
+
+        def capture_end(self):
+            pass
+
+        def replay(self):
+            fake_gpu.spin(0.1)
+
+    model, batch = nn.Linear(4, 4).to(GPU), torch.ones(2, 4, device=GPU)
+    optimizer = torch.optim.SGD(model.parameters())
+    with mock.patch.object(torch.cuda, "CUDAGraph", Graph), recording() as rec:
+        graph = Graph()
+        graph.capture_begin()
+        model(batch).sum().backward()
+        optimizer.step()
+        graph.capture_end()
+        for _ in range(4):
+            graph.replay()
+    steps = rec.recent_steps()
+    assert [round(step.split["graph_replay",], 4) >= 0.1 for step in steps] == [True] * 4
+    assert [step.work.flops for step in steps] == [128] * 4
+    assert (calls(rec, "forward"), rec.snapshot().dropped.get("device_in_capture", 0)) == ({}, 0)
+
+
 if __name__ == "__main__":
+    llama()
+    gc.freeze()  # or each recording would search all of torch and transformers for optimizers
     for name in sys.argv[1:] or CASES:
         try:
             CASES[name]()
