@@ -28,6 +28,8 @@ void bind_traces(nb::module_& module) {
       .def_ro("index", &TraceStep::index)
       .def_ro("start_s", &TraceStep::start)
       .def_ro("duration_s", &TraceStep::duration)
+      .def_ro("device_start_s", &TraceStep::device_start)
+      .def_ro("device_duration_s", &TraceStep::device_duration)
       .def_ro("normal", &TraceStep::normal)
       .def_ro("partial", &TraceStep::partial);
 

@@ -20,12 +20,14 @@ void bind_comparison_parts(nb::module_& module) {
 
   nb::class_<SectionChange>(module, "SectionChange", "A section's time in a step, in two runs.")
       .def_prop_ro("path", [](const SectionChange& self) { return as_tuple(self.path); })
+      .def_ro("time", &SectionChange::time)
       .def_ro("host", &SectionChange::host)
       .def_ro("device", &SectionChange::device)
       .def_ro("aside", &SectionChange::aside);
 
   nb::class_<ComparedRun>(module, "ComparedRun", "What was compared of one run.")
       .def_ro("id", &ComparedRun::id)
+      .def_ro("on_device_timeline", &ComparedRun::on_device_timeline)
       .def_ro("steps", &ComparedRun::steps)
       .def_ro("warmup_steps", &ComparedRun::warmup_steps)
       .def_ro("world_size", &ComparedRun::world_size)

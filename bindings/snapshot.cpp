@@ -241,6 +241,7 @@ List<Dict<nb::str, Any>> rows_of(const std::vector<detail::BreakdownRow>& rows) 
     own["total_s"] = row.total;
     own["self_s"] = row.self;
     own["device_s"] = row.device;
+    own["host_s"] = row.host;
     own["calls"] = row.calls;
     own["p50_s"] = row.samples != nullptr ? row.samples->percentile(50) : std::nullopt;
     own["p99_s"] = row.samples != nullptr ? row.samples->percentile(99) : std::nullopt;

@@ -73,6 +73,9 @@ struct TraceStep {
   Seconds duration{};
   bool normal = false;   // it is there to compare with
   bool partial = false;  // its first events had been overwritten
+  // On the device's timeline, if it was. `start` and `duration` are the host's.
+  std::optional<Seconds> device_start{};
+  std::optional<Seconds> device_duration{};
 };
 
 // Every section of a few steps.

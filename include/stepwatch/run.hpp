@@ -79,6 +79,9 @@ struct Headline {
   std::optional<Seconds> steady_step;                // their mean
   std::optional<std::uint64_t> peak_resident_bytes;  // of the largest process
   std::optional<std::uint64_t> peak_gpu_bytes;       // of the fullest device, as sampled
+  // Of the steady steps, on a device's timeline: see StepStats.
+  std::optional<double> device_idle_share;
+  std::optional<double> device_launching_share;
 };
 
 struct Run {

@@ -46,10 +46,11 @@ struct TimeChange {
 // A section's time in a step, its children's included.
 struct SectionChange {
   Path path;
-  TimeChange host;
+  TimeChange host;  // by the host's clock
   std::optional<TimeChange> device;
   // Occasional evaluation, checkpoints or compilation, which the step's time leaves out.
   bool aside = false;
+  TimeChange time{};  // its part of the step: that of `host`, or of the device's timeline
 };
 
 struct ComparedRun {
@@ -61,6 +62,7 @@ struct ComparedRun {
   // As its report has them.
   std::optional<double> mfu;
   std::optional<Basis> basis;
+  bool on_device_timeline = false;
 };
 
 // Where the interval lies: within the limit, wholly above it, or across it.
@@ -77,7 +79,7 @@ struct RunComparison {
   std::optional<double> fail_above_percent;
   std::optional<Gate> gate;  // with a limit
 
-  // The top-level sections that are not aside + unattributed - overlap = per_step.
+  // The `time` of the top-level sections that are not aside + unattributed - overlap = per_step.
   std::vector<SectionChange> sections;  // as a tree, the largest changes first
   TimeChange unattributed;
   TimeChange overlap;

@@ -24,13 +24,13 @@ std::string offset_note(const RunComparison& comparison) {
   const SectionChange* furthest = nullptr;
   double offset = kNotableOffset;
   for (const SectionChange& section : comparison.sections) {
-    const double own = -(section.host.difference() / whole);
+    const double own = -(section.time.difference() / whole);
     if (section.path.size() > 1 || section.aside || own <= offset) continue;
     furthest = &section;
     offset = own;
   }
   if (furthest == nullptr) return "";
-  const TimeChange& time = furthest->host;
+  const TimeChange& time = furthest->time;
   const std::string amount = format_time(std::chrono::abs(time.difference()));
   const std::string start = " Against that, " + place_name(furthest->path);
   if (!time.baseline) return start + " is new, and takes " + amount + ".";
@@ -41,9 +41,9 @@ std::string offset_note(const RunComparison& comparison) {
 // For the one section that stands out.
 const char* arrival_note(const RunComparison& comparison, const Path& path) {
   const auto section = std::ranges::find(comparison.sections, path, &SectionChange::path);
-  if (section == comparison.sections.end() || (section->host.baseline && section->host.candidate))
+  if (section == comparison.sections.end() || (section->time.baseline && section->time.candidate))
     return "";
-  return section->host.baseline ? " It is gone." : " It is new.";
+  return section->time.baseline ? " It is gone." : " It is new.";
 }
 
 class ComparisonWarnings {

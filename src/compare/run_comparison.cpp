@@ -47,7 +47,8 @@ ComparedRun summary_of(const ComparedSide& side) {
                       .world_size = std::max<std::uint64_t>(run.ranks.size(), 1),
                       .device = {},
                       .mfu = rates.run.mfu(),
-                      .basis = rates.basis};
+                      .basis = rates.basis,
+                      .on_device_timeline = run.snapshot.steps.host.has_value()};
   std::set<std::string> devices;
   for (const Process& process : run.processes) {
     if (process.step_count == 0) continue;
@@ -74,6 +75,8 @@ std::map<Path, TimeChange> changes_by_path(const std::map<Path, MeanEstimate>& b
 std::vector<SectionChange> section_changes(const SteadySteps& before, const SteadySteps& after,
                                            const std::set<Path>& aside) {
   std::map<Path, SectionChange> by_path;
+  for (const auto& [path, change] : changes_by_path(before.split(), after.split()))
+    by_path[path].time = change;
   for (const auto& [path, change] : changes_by_path(before.host_sections(), after.host_sections()))
     by_path[path].host = change;
   for (const auto& [path, change] :
@@ -91,7 +94,7 @@ std::vector<SectionChange> section_changes(const SteadySteps& before, const Stea
       outer.push_back(name);
       section.aside = section.aside || aside.contains(outer);
       const auto found = by_path.find(outer);
-      const Seconds change = found != by_path.end() ? found->second.host.difference() : Seconds{};
+      const Seconds change = found != by_path.end() ? found->second.time.difference() : Seconds{};
       place.emplace_back(section.aside, -std::chrono::abs(change), name);
     }
     in_order.emplace(std::move(place), section);
@@ -138,6 +141,7 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
   // A new section has no noise in the run that lacks it, however short that run is.
   if (!result.per_step.margin) {
     for (SectionChange& section : result.sections) {
+      section.time.margin.reset();
       section.host.margin.reset();
       if (section.device) section.device->margin.reset();
     }

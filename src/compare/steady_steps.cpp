@@ -25,7 +25,7 @@ std::uint64_t covered_from(const std::set<std::pair<std::uint64_t, std::uint64_t
 }  // namespace
 
 SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, std::set<Path> aside)
-    : aside_paths_(std::move(aside)) {
+    : aside_paths_(std::move(aside)), is_on_timeline_(run.snapshot.steps.host.has_value()) {
   std::set<std::pair<std::uint64_t, std::uint64_t>> whole;
   std::uint64_t last = 0;
   for (const Process& process : run.processes) {
@@ -104,12 +104,14 @@ void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
     ids.push_back(known->second);
     if (!is_new) continue;
     paths_.push_back({.parent = parent, .name = entry.name});
+    if (entry.kind == PathKind::gap) gaps_.insert(known->second);
     if (aside_paths_.contains(names_of(paths_, known->second))) aside_.insert(known->second);
   }
 }
 
 void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const {
-  const double aside = add_shares(row.split, ids, block.host);
+  const double aside = add_shares(row.split, ids, block.split);
+  add_shares(row.timeline ? row.timeline->host.split : row.split, ids, block.host);
   add_shares(row.device, ids, block.device);
   const double total = to_seconds(row.total_ns).count();
   const double overlap = to_seconds(row.overlap_ns).count();
@@ -128,6 +130,7 @@ double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vect
   double aside = 0;
   for (const Share& share : shares) {
     const PathId id = ids[share.path];
+    if (gaps_.contains(id)) continue;
     const double seconds = to_seconds(share.ns).count();
     sums[id] += seconds;
     if (!aside_.contains(id)) continue;
@@ -201,9 +204,10 @@ MeanStep SteadySteps::mean_step() const {
                .total_ns = to_ns(Seconds(block.seconds)),
                .unattributed_ns = to_ns(Seconds(block.unattributed)),
                .work = block.work,
-               .split = shares_of(block.host),
+               .split = shares_of(block.split),
                .device = shares_of(block.device)});
   }
+  if (is_on_timeline_) sum.timeline.emplace().steps = sum.count;
   return {sum, paths_};
 }
 

@@ -37,6 +37,7 @@ class SteadySteps {
   // The job's time for one token or one sample.
   [[nodiscard]] std::optional<MeanEstimate> per(std::optional<double> Work::* unit) const;
   // Those that ran in these steps.
+  [[nodiscard]] std::map<Path, MeanEstimate> split() const { return sections(&Block::split); }
   [[nodiscard]] std::map<Path, MeanEstimate> host_sections() const {
     return sections(&Block::host);
   }
@@ -56,6 +57,7 @@ class SteadySteps {
     double unattributed = 0;
     double overlap = 0;
     Work work;
+    PathSeconds split;
     PathSeconds host;
     PathSeconds device;
   };
@@ -74,6 +76,7 @@ class SteadySteps {
       const std::function<Measured(const Block&)>& measure) const;
 
   std::set<Path> aside_paths_;
+  std::set<PathId> gaps_;
   PathList paths_ = PathList(1);  // of all processes, with their layers joined
   std::map<std::pair<PathId, std::string>, PathId> ids_;
   std::set<PathId> aside_;
@@ -85,6 +88,7 @@ class SteadySteps {
   std::uint64_t first_step_ = 0;
   double side_by_side_ = 1;
   bool is_all_warmup_ = false;
+  bool is_on_timeline_ = false;
 };
 
 }  // namespace stepwatch::detail

@@ -103,6 +103,9 @@ struct TracedStep {
   std::uint64_t ns = 0;
   bool normal = false;   // it is there to compare with
   bool partial = false;  // its first calls had left the ring
+  // On the device's timeline, if it was. The times above are the host's, as those of its calls are.
+  std::optional<std::uint64_t> device_start_ns{};
+  std::uint64_t device_ns = 0;
 };
 
 struct RawTrace {

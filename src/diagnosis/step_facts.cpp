@@ -78,13 +78,17 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
     facts.side_tasks += prefill;
     facts.rollout = 0;
   }
-  if (row.is_on_timeline()) return facts;
   double device_wait = 0;
   for (const Share& share : row.device) {
     if (meaning_of(share.path, paths).stage == Stage::communication)
       device_wait += seconds(share.ns);
   }
-  facts.wait = std::min(std::max(facts.wait, device_wait), facts.seconds);
+  const double longer = std::min(std::max(facts.wait, device_wait), facts.seconds);
+  if (row.is_on_timeline()) {
+    facts.collectives_beside = std::max(longer - facts.wait, 0.0);
+  } else {
+    facts.wait = longer;
+  }
   return facts;
 }
 

@@ -26,7 +26,8 @@ struct StepFacts {
   double seconds = 0;
   double side_tasks = 0;  // in evaluation, checkpoints and compilation
   double input = 0;
-  double wait = 0;  // in collectives
+  double wait = 0;                // in collectives
+  double collectives_beside = 0;  // on a side stream, and so no part of the step
   double rollout = 0;
   bool has_wait = false;
   bool has_update = false;  // so it is a step of training

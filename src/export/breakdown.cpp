@@ -4,7 +4,9 @@
 #include <functional>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/units.hpp"
+#include "data/steps/device_shares.hpp"
 #include "data/steps/step_rows.hpp"
 
 namespace stepwatch::detail {
@@ -94,28 +96,52 @@ BreakdownRow group(std::string name, const Snapshot& snapshot, Pick pick) {
   return root;
 }
 
+bool is_alike(std::optional<Seconds> time, Seconds other) {
+  return time && std::chrono::abs(*time - other) <= other / 50;
+}
+
+// Calls are timed by the host and on their streams, and the timeline may be either's or neither's.
+const Distribution* calls_on_timeline(const StepShare& steady, const SectionStats& stats) {
+  if (is_alike(steady.device, steady.time)) return &stats.device;
+  return is_alike(steady.host, steady.time) ? &stats.stepping_thread : nullptr;
+}
+
+Seconds host_unattributed(const StepStats& steps) {
+  Seconds rest = steps.host.value_or(Seconds{});
+  for (const auto& [path, share] : steps.split)
+    rest -= path.size() == 1 ? share.host.value_or(Seconds{}) : Seconds{};
+  return rest < std::chrono::nanoseconds(1) ? Seconds{} : rest;
+}
+
 BreakdownRow inside_steps(const Snapshot& snapshot) {
   const StepStats& steps = snapshot.steps;
   const StepStats& steady = steps.steady_or_all();
   BreakdownRow root = derived_row("step", steps.total(), steady.total());
+  const bool shows_device = device_time_differs(steady);
   for (const auto& [path, share] : steps.split) {
     BreakdownRow& row = row_at(root, path);
-    const SectionStats* stats = snapshot.find(path);
-    const Timing* own = stats != nullptr && share.calls > 0 ? &stats->stepping_thread : nullptr;
-    row.samples = own;
-    row.device = share.device;
+    const StepShare in_steady = value_or_zero(steady.split, path);
+    if (shows_device) row.device = share.device;
+    row.host = share.host;
     row.total = share.time;
-    row.weight = value_or_zero(steady.split, path).time;
+    row.weight = in_steady.time;
     row.calls = share.calls;
-    const bool whole = own != nullptr && own->count() == share.calls &&
-                       std::chrono::abs(own->total() - share.time) <= share.time * 1e-6;
-    if (whole) row.self = own->self();
+    const SectionStats* stats = snapshot.find(path);
+    if (stats == nullptr || share.calls == 0) continue;
+    const Timing& own = stats->stepping_thread;
+    row.samples =
+        steps.host ? calls_on_timeline(in_steady.calls > 0 ? in_steady : share, *stats) : &own;
+    const bool whole = !steps.host && own.count() == share.calls &&
+                       std::chrono::abs(own.total() - share.time) <= share.time * 1e-6;
+    if (whole) row.self = own.self();
   }
   arrange(root);
   root.children.push_back(derived_row("unattributed", steps.unattributed, steady.unattributed));
   add_gap_rows(root.children.back(), steps.gaps, steady.gaps);
+  if (steps.host) root.children.back().host = host_unattributed(steps);
   if (steps.overlap > Seconds{})
     root.children.push_back(derived_row("overlap", -steps.overlap, Seconds{} - steady.overlap));
+  root.host = steps.host;
   root.calls = steps.count();
   root.samples = &steps;
   return root;
@@ -129,9 +155,10 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
     const StepShare inside = found == snapshot.steps.split.end() ? StepShare{} : found->second;
     // Overflow inside another section is missing from the split, and may well be inside a step.
     if (timing.count() <= inside.calls || path.front() == kOverflowName) continue;
+    const Seconds outside = timing.total() - inside.host.value_or(inside.time);
     // Such as the zero_grad after the last step.
-    const bool is_leftover = found != snapshot.steps.split.end() &&
-                             timing.total() - inside.time < snapshot.steps.total() / 1000;
+    const bool is_leftover =
+        found != snapshot.steps.split.end() && outside < snapshot.steps.total() / 1000;
     if (is_leftover) continue;
     BreakdownRow& row = row_at(root, path);
     if (found == snapshot.steps.split.end()) {
@@ -139,7 +166,7 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
       if (stats.device.count() > 0 && timing.count() == stats.count())
         row.device = stats.device.total();
     } else {
-      row.total = row.weight = std::max(timing.total() - inside.time, Seconds{});
+      row.total = row.weight = std::max(outside, Seconds{});
       row.calls = timing.count() - inside.calls;
     }
   }
@@ -171,9 +198,18 @@ std::vector<BreakdownRow> break_down(const Snapshot& snapshot) {
 
 std::string breakdown_note(const Snapshot& snapshot) {
   const StepStats& steps = snapshot.steps;
-  if (steps.steady_or_all().count() == steps.count()) return "";
-  return "Shares are of the " + counted(steps.steady->count(), "steady step") +
-         ", and the other columns of all " + format_count(steps.count()) + ".";
+  std::vector<std::string> notes;
+  if (steps.steady_or_all().count() < steps.count()) {
+    notes.push_back("Shares are of the " + counted(steps.steady->count(), "steady step") +
+                    ", and the other columns of all " + format_count(steps.count()) + ".");
+  }
+  if (steps.host)
+    notes.emplace_back("Under step, all but the host column is of the device's timeline.");
+  if (steps.pending > 0) {
+    notes.push_back("The host's times stand in for " + counted(steps.pending, "step") +
+                    " that the device has not finished.");
+  }
+  return join(notes, " ");
 }
 
 }  // namespace stepwatch::detail

@@ -21,6 +21,7 @@ struct BreakdownRow {
   std::optional<Seconds> self;
   std::optional<std::uint64_t> calls;
   std::optional<Seconds> device;
+  std::optional<Seconds> host;            // where the other times are of a device's timeline
   const Distribution* samples = nullptr;  // for percentiles, where they describe this row
   std::vector<BreakdownRow> children;     // the largest share first
 };
@@ -29,7 +30,7 @@ struct BreakdownRow {
 // "all sections". Empty ones are left out. The rows point into `snapshot`.
 STEPWATCH_API std::vector<BreakdownRow> break_down(const Snapshot& snapshot);
 
-// Which steps the columns under "step" are of. Empty when they are all of the same.
+// Which steps and which clock the columns under "step" are of. Empty when they are all of the same.
 STEPWATCH_API std::string breakdown_note(const Snapshot& snapshot);
 
 }  // namespace stepwatch::detail

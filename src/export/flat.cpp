@@ -3,6 +3,7 @@
 #include <stepwatch/snapshot.hpp>
 
 #include "data/figures.hpp"
+#include "data/steps/device_shares.hpp"
 #include "data/steps/step_rows.hpp"
 #include "export/spelling.hpp"
 #include "export/step_figures.hpp"
@@ -31,6 +32,10 @@ void add_steps(std::map<std::string, double>& flat, const StepStats& steps) {
   add_time("p50_s", steps.percentile(50));
   add_time("p99_s", steps.percentile(99));
   add_time("unattributed_s", steps.unattributed);
+  add_time("host_s", steps.host);
+  for (const auto& [figure, value] :
+       measured(detail::kRunFigures, detail::device_shares_of(steps), detail::Figures::summary))
+    add(figure.key, value);
   add_rates(flat, "step/", steps.rates());
   for (const detail::WorkField& field : detail::kWorkFields)
     add(field.key, steps.work.*field.member);
@@ -104,15 +109,18 @@ std::pair<std::uint64_t, std::map<std::string, double>> detail::step_figures(
     const Step step = recent.at(left - 1);
     if (step.index < first) break;
     if (step.pending) continue;
+    if (step.pending) continue;  // the newest are given once the device has finished them
     if (rates.steps++ == 0) next = step.index + 1;
     rates.wall += step.duration;
     merge(rates.work, step.work);
     figures["step_time_s"] += step.duration.count();
     figures["time_s/unattributed"] += step.unattributed.count();
+    if (step.device_idle) figures["device_idle_s"] += step.device_idle->count();
     for (const auto& [path, share] : step.split) {
       if (path.size() > 1) continue;
       figures["time_s/" + path.front()] += share.time.count();
       if (share.device) figures["device_s/" + path.front()] += share.device->count();
+      if (share.host) figures["host_s/" + path.front()] += share.host->count();
     }
   }
   for (auto& [name, sum] : figures) sum /= static_cast<double>(rates.steps);

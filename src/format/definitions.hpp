@@ -40,7 +40,12 @@ inline constexpr Definition kAutoSamples{
 inline constexpr Definition kAutoFlops{
     .name = "auto_flops", .figure = "flops", .meaning = "FLOPs, and so MFU, are counted anew"};
 
-inline constexpr std::array kDefinitions{kAutoStep,   kAutoForward, kAutoEval, kAutoData,
-                                         kAutoTokens, kAutoSamples, kAutoFlops};
+inline constexpr Definition kDeviceTimeline{
+    .name = "device_timeline",
+    .figure = "step",
+    .meaning = "steps and their sections are timed by the device, and not by the host"};
+
+inline constexpr std::array kDefinitions{kDeviceTimeline, kAutoStep,   kAutoForward, kAutoEval,
+                                         kAutoData,       kAutoTokens, kAutoSamples, kAutoFlops};
 
 }  // namespace stepwatch::detail

@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/sums.hpp"
+#include "data/steps/device_shares.hpp"
+#include "run/stepping_times.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -18,16 +20,27 @@ bool is_eval_or_checkpoint(Stage stage) {
   return stage == Stage::eval || stage == Stage::checkpoint;
 }
 
+// A rank's host does not wait in such a collective, but it lasts until the last rank has come.
+Seconds side_stream_collectives(const RunFile& file) {
+  if (!file.recorded.steps.sum.timeline) return {};
+  StepStats steps;
+  add_to_steps(steps, file.recorded, file.paths);
+  return collectives_beside(steps);
+}
+
 RankTimes rank_times_of(const RunFile& file) {
-  RankTimes times;
-  for (const auto& [key, stats] : file.recorded.sections) {
-    if (key.group != kSteppingThreads) continue;
-    const Stage stage = stage_of(names_of(file.paths, key.path));
-    const double seconds = to_seconds(stats.total_ns).count();
+  RankTimes times{.side_tasks = {}, .waiting = side_stream_collectives(file).count()};
+  for (const Share& time : stepping_times(file)) {
+    const Stage stage = stage_of(names_of(file.paths, time.path));
+    const double seconds = to_seconds(time.ns).count();
     if (stage == Stage::communication) times.waiting += seconds;
     if (!is_eval_or_checkpoint(stage)) continue;
     (stage == Stage::eval ? times.side_tasks.evaluation : times.side_tasks.checkpoints) += seconds;
-    times.longest = std::max(times.longest, to_seconds(stats.max_ns).count());
+  }
+  for (const auto& [key, stats] : file.recorded.sections) {
+    if (key.group == kSteppingThreads &&
+        is_eval_or_checkpoint(stage_of(names_of(file.paths, key.path))))
+      times.longest = std::max(times.longest, to_seconds(stats.max_ns).count());
   }
   for (const OpenSpans& open : file.status.value_or(Status()).open) {
     if (is_eval_or_checkpoint(stage_of(names_of(file.paths, open.path))))
@@ -51,7 +64,8 @@ RankSteps rank_steps_of(const RunFile& file) {
   const StepRow& all = file.recorded.steps.sum;
   RankSteps own{.steps = static_cast<double>(file.recorded.rate_windows.run.steps),
                 .steady_ns = static_cast<double>(file.recorded.rate_windows.run.wall_ns),
-                .paused_ns = static_cast<double>(all.pause.ns)};
+                .paused_ns = static_cast<double>(all.pause.ns),
+                .waiting_ns = side_stream_collectives(file).count() * 1e9};
   for (const Share& share : all.split) {
     if (stage_of(names_of(file.paths, share.path)) == Stage::communication)
       own.waiting_ns += static_cast<double>(share.ns);

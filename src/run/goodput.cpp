@@ -6,6 +6,7 @@
 #include "base/sums.hpp"
 #include "diagnosis/diagnosed_process.hpp"
 #include "format/run_file.hpp"
+#include "run/stepping_times.hpp"
 
 namespace stepwatch::detail {
 
@@ -33,7 +34,10 @@ Seconds time_with_own_part(std::span<const Share> shares, const PathList& paths)
 
 void TimeOutsideSteps::add(const RunFile& file) {
   const StepTotals& steps = file.recorded.steps;
-  if (steps.durations.count == 0 || !file.identity) return;
+  if (steps.durations.count == 0) return;
+  const std::vector<Share> all = stepping_times(file);
+  for (const Share& time : all) with_steps[names_of(file.paths, time.path)] += to_seconds(time.ns);
+  if (!file.identity) return;
   const auto rest = [](std::uint64_t ns, Seconds counted) {
     return std::max(to_seconds(ns) - counted, Seconds{});
   };
@@ -42,10 +46,6 @@ void TimeOutsideSteps::add(const RunFile& file) {
   before += rest(minus_or_zero(steps.sum.start_ns, file.identity->start_ns), in_setup);
   between += rest(steps.sum.pause.ns, in_pauses);
   if (!file.status) return;
-  std::vector<Share> all;
-  for (const auto& [key, stats] : file.recorded.sections) {
-    if (key.group == kSteppingThreads) all.push_back({.path = key.path, .ns = stats.total_ns});
-  }
   const Seconds later = time_with_own_part(all, file.paths) -
                         time_with_own_part(steps.sum.split, file.paths) - in_setup - in_pauses;
   const bool is_over =
@@ -59,13 +59,13 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
   // Everything is first added up over the ranks.
   const StepStats& steps = snapshot.steps;
   Goodput sum{.productive = steps.total()};
-  for (const auto& [path, stats] : snapshot.sections) {
+  for (const auto& [path, with_steps] : outside_steps.with_steps) {
     const GoodputMember part = goodput_part_of(stage_of(path));
     const GoodputMember round = goodput_part_of(stage_round_compilation(path));
     if (part == nullptr && round == nullptr) continue;
     const auto inside = steps.split.find(path);
     const Seconds in_steps = inside == steps.split.end() ? Seconds{} : inside->second.time;
-    const Seconds time = std::max(stats.stepping_thread.total(), in_steps);
+    const Seconds time = std::max(with_steps, in_steps);
     if (round != nullptr) {
       sum.*round -= time;
       sum.startup += time;

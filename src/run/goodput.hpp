@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <stepwatch/run.hpp>
 
@@ -9,8 +10,10 @@ struct DiagnosedProcess;
 
 struct RunFile;
 
-// The time outside steps that is no evaluation, checkpoint or compilation, added up over processes.
+// What a snapshot does not say of the time outside steps, added up over processes.
 struct TimeOutsideSteps {
+  std::map<Path, Seconds> with_steps;  // the stepping threads' time in each section
+  // These are no evaluation, checkpoint or compilation.
   Seconds before{};
   Seconds between{};
   Seconds after{};

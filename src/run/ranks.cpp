@@ -8,6 +8,7 @@
 #include "base/lists.hpp"
 #include "base/units.hpp"
 #include "data/finding_catalogue.hpp"
+#include "data/steps/device_shares.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -26,6 +27,11 @@ int world_size_of(const Run& run) {
   return size;
 }
 
+// Without a timeline, the host's time of a device section is only that of its launches.
+Seconds time_of(const StepShare& share) {
+  return share.host ? share.time : share.device.value_or(share.time);
+}
+
 void find_spread(Run& run) {
   std::vector<const Rank*> stepping;
   for (const Rank& rank : run.ranks) {
@@ -36,8 +42,7 @@ void find_spread(Run& run) {
     auto means = to_vector(stepping, [&](const Rank* rank) {
       const StepStats& steps = rank->steps.steady_or_all();
       const auto own = steps.split.find(entry.first);
-      const Seconds time =
-          own == steps.split.end() ? Seconds{} : own->second.device.value_or(own->second.time);
+      const Seconds time = own == steps.split.end() ? Seconds{} : time_of(own->second);
       return std::pair(time / static_cast<double>(steps.count()), -rank->rank);
     });
     std::ranges::sort(means);
@@ -68,6 +73,27 @@ void sort_into_ranks(Run& run, bool whole_folder,
   }
   for (auto& [number, rank] : ranks) run.ranks.push_back(std::move(rank));
   find_spread(run);
+}
+
+StepSums StepSums::of(const StepStats& steps) {
+  return {.count = steps.count(),
+          .total = steps.total(),
+          .unattributed = steps.unattributed,
+          .waiting = steps.communication(),
+          .beside = collectives_beside(steps),
+          .work = steps.work};
+}
+
+void add_waits_for_last_rank(std::map<int, StepSums>& ranks) {
+  Seconds least = Seconds::max();
+  for (const auto& [rank, sums] : ranks) {
+    if (sums.count > 0) least = std::min(least, sums.beside / static_cast<double>(sums.count));
+  }
+  for (auto& [rank, sums] : ranks) {
+    if (sums.count == 0 || !sums.waiting) continue;
+    const Seconds longer = sums.beside - (least * static_cast<double>(sums.count));
+    sums.waiting = std::min(*sums.waiting + std::max(longer, Seconds{}), sums.total);
+  }
 }
 
 bool was_restarted(const Run& run, std::size_t place) {

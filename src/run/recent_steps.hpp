@@ -4,18 +4,11 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <optional>
 #include <stepwatch/run.hpp>
 
-namespace stepwatch::detail {
+#include "run/ranks.hpp"
 
-struct StepSums {
-  std::uint64_t count = 0;
-  Seconds total{};
-  Seconds unattributed{};
-  std::optional<Seconds> waiting;  // in collectives
-  Work work;
-};
+namespace stepwatch::detail {
 
 struct RecentSums {
   StepSums all;

@@ -46,6 +46,32 @@ class ScriptedEvents(sw.EventBackend):
         return end["time"] - start["time"]
 
 
+class PromptEvents(sw.EventBackend):
+    """A device that never falls behind its host. It stands in for the host's manual clock too."""
+
+    label = "prompt"
+
+    def __init__(self, clock):
+        self._clock = clock
+        self._now_s = 0.0
+
+    def advance(self, seconds):
+        self._clock.advance(seconds)
+        self._now_s += seconds
+
+    def record(self, spare):
+        return self._now_s
+
+    def is_done(self, event):
+        return True
+
+    def wait(self, event):
+        pass
+
+    def elapsed_s(self, start, end):
+        return end - start
+
+
 def cuda_toolkit():
     """The toolkit's folder. Only outside CI may it be missing."""
     nvcc = shutil.which("nvcc")

@@ -4,7 +4,7 @@ import collections
 import json
 
 from click.testing import CliRunner
-from doubles import ScriptedEvents
+from doubles import PromptEvents
 from prometheus_client.parser import text_string_to_metric_families
 from simulated import Job
 
@@ -33,12 +33,13 @@ def export(folder, form, output, *options, status=0):
 
 
 def write_training(folder, steps=200):
-    """Two ranks with layers, counters and a device whose time comes a flush late.
+    """Two ranks with layers, counters and a device.
 
     Step 60 is very long, and rank 1 slows at step 120.
     """
     for rank in (0, 1):
-        job, device = Job(folder, rank=rank, world_size=2), ScriptedEvents()
+        job = Job(folder, rank=rank, world_size=2)
+        job.clock = device = PromptEvents(job.clock)
         job.recorder.configure(peak_flops=1e12)
         for step in range(steps):
             job.spend("data", 5 if step == 60 else 0.01)
@@ -46,9 +47,6 @@ def write_training(folder, steps=200):
                 for layer in range(4):
                     with job.recorder.section("attention", layer=layer):
                         job.clock.advance(0.004 * (layer + 1))
-                device.launch(0.03)
-            if step % 50 != 40:
-                device.run_all()
             job.recorder.bump("cache_hit", 3)
             job.recorder.gauge("loss", 1 / (step + 1))
             late_s = 0.03 if step >= 120 else 0
@@ -71,9 +69,6 @@ def record_every_sort(job):
             job.clock.advance(0.01)
             request.chunk()
         getattr(request, finish)()
-    with job.recorder.section("forward", device=(device := ScriptedEvents())):
-        device.launch(0.01)
-    device.run_all()
     for name in AWKWARD:
         job.spend(name, 0.001)
         job.recorder.bump(name)
@@ -81,9 +76,11 @@ def record_every_sort(job):
     work = dict.fromkeys(
         ["tokens", "padded_tokens", "samples", "flops", "hardware_flops", "bytes"], 8
     )
-    job.steps(100, work, data=0.05, communication=0.05).steps(
-        100, work, data=0.25, communication=0.05
-    )
+    job.clock = device = PromptEvents(job.clock)
+    for step in range(200):
+        with job.recorder.section("forward", device=device):
+            job.clock.advance(0.001)
+        job.steps(1, work, data=0.05 if step < 100 else 0.25, communication=0.049)
     job.clock.advance(3600)
     job.recorder.flush()
     return job

@@ -10,7 +10,8 @@ from stepwatch._report import text
 from stepwatch._report.palette import NEUTRAL, Palette
 
 _Node = dict[str, Any]
-_FIGURES = ("share", "total_s", "self_s", "device_s", "calls", "p50_s", "p99_s")
+_FIGURES = ("share", "total_s", "self_s", "host_s", "device_s", "calls", "p50_s", "p99_s")
+_WEIGHTS = ("weight", "host_weight", "device_weight")
 
 
 def call_trees(snapshot: Snapshot, palette: Palette, most: int) -> dict[str, Any]:
@@ -20,6 +21,7 @@ def call_trees(snapshot: Snapshot, palette: Palette, most: int) -> dict[str, Any
     return {
         "trees": [list(_rows(root, kept, palette)) for root in roots],
         "note": snapshot._tree_note(),
+        "has_host": any(root["host_s"] is not None for root in roots),
         "has_device": any(root["device_weight"] for root in roots),
         "cap": text.cap_note(len(kept), nodes, "rows: the longest"),
     }
@@ -29,9 +31,10 @@ def _weigh(node: _Node) -> int:
     """Give a width to the nodes that have no time of their own, and count the nodes."""
     children = node["children"]
     nodes = 1 + sum(_weigh(child) for child in children)
-    node["host_weight"] = max(node["weight_s"], 0)
-    inside = sum(child["device_weight"] for child in children)
-    node["device_weight"] = inside if node["device_s"] is None else node["device_s"]
+    node["weight"] = max(node["weight_s"], 0)
+    for weight, time in (("host_weight", "host_s"), ("device_weight", "device_s")):
+        inside = sum(child[weight] for child in children)
+        node[weight] = inside if node[time] is None else node[time]
     return nodes
 
 
@@ -44,7 +47,7 @@ def _heaviest(roots: list[_Node], most: int) -> set[int]:
         node = heapq.heappop(waiting)[2]
         kept.add(id(node))
         for child in node["children"]:
-            weight = max(child["host_weight"], child["device_weight"])
+            weight = max(child[key] for key in _WEIGHTS)
             priority = -float("inf") if child["derived"] else -weight
             heapq.heappush(waiting, (priority, next(order), child))
     return kept
@@ -63,7 +66,7 @@ def _rows(root: _Node, kept: set[int], palette: Palette) -> Iterator[_Node]:
             "colour": colour,
             "derived": node["derived"],
             "leaf": not children,
-            **{key: node[key] for key in (*_FIGURES, "host_weight", "device_weight")},
+            **{key: node[key] for key in (*_FIGURES, *_WEIGHTS)},
         }
         for child in children:
             own = colour if depth or child["derived"] else palette[child["name"]]

@@ -3,7 +3,7 @@
 import heapq
 from typing import Any
 
-from stepwatch._core import Distribution, Snapshot
+from stepwatch._core import Distribution, SectionStats, Snapshot
 from stepwatch._report import text
 from stepwatch._report.figures import FIGURES
 from stepwatch._report.palette import NEUTRAL, Palette
@@ -14,10 +14,11 @@ _PERCENTS = (25, 50, 75, 90, 99)
 
 def distributions(snapshot: Snapshot, palette: Palette) -> dict[str, Any] | None:
     repeated = [(path, stats) for path, stats in snapshot.sections.items() if _has_spread(stats)]
-    longest = heapq.nlargest(_MOST_SECTIONS, repeated, key=lambda entry: entry[1].total_s)
+    longest = heapq.nlargest(_MOST_SECTIONS, repeated, key=lambda entry: _total_s(entry[1]))
     figures: list[tuple[str, str, Distribution]] = [("step", NEUTRAL, snapshot.steps)]
+    on_host = "" if snapshot.steps.host_s is None else " (host)"
     for path, stats in longest:
-        figures.append((text.path_label(path), palette[path[0]], stats))
+        figures.append((text.path_label(path) + on_host, palette[path[0]], stats))
         if stats.device is not None:
             figures.append((f"{text.path_label(path)} (device)", palette[path[0]], stats.device))
     for latency in FIGURES["requests"]:
@@ -36,6 +37,10 @@ def distributions(snapshot: Snapshot, palette: Palette) -> dict[str, Any] | None
     ]
     cap = text.cap_note(len(longest), len(repeated), "sections: the longest")
     return {"rows": rows, "cap": cap} if rows else None
+
+
+def _total_s(stats: SectionStats) -> float:
+    return max(stats.total_s, stats.device.total_s if stats.device else 0)
 
 
 def _has_spread(figure: Distribution) -> bool:

@@ -66,9 +66,9 @@ def rank_map(run: Run) -> dict[str, Any] | None:
 
 
 def _split(rank: Rank) -> dict[tuple[str, ...], float]:
-    """Device time where there is some, as in the run's spread."""
+    """As in the run's spread: without a device's timeline, device time where there is some."""
     steps = _steady(rank.steps)
-    return steps.split | steps.device_split
+    return steps.split if steps.host_s is not None else steps.split | steps.device_split
 
 
 def _steady(steps: StepStats) -> StepStats:

@@ -1,7 +1,7 @@
 """The saved steps as timelines, the slow ones beside a normal one."""
 
 import heapq
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepwatch._core import Process, Run, Trace, TraceEvent, TraceStep
 from stepwatch._report import text
@@ -16,6 +16,35 @@ _LONGEST_NAME = 36
 _ROUNDING_S = 1e-9
 # What is not listed is the user's own reason, and comes first.
 _ORDER = {"stall": 1, "slowdown": 2, "spike": 3, "end": 4}
+
+
+class _Span(NamedTuple):
+    """A step on the host, and on the device's timeline. Without one, the two are the same."""
+
+    title: str
+    host: tuple[float, float]  # a start and a duration
+    device: tuple[float, float]
+
+    @classmethod
+    def of(cls, step: TraceStep) -> "_Span":
+        host = device = step.start_s, step.duration_s
+        if step.device_start_s is not None and step.device_duration_s is not None:
+            device = step.device_start_s, step.device_duration_s
+        return cls(_step_title(step), host, device)
+
+    @property
+    def took_s(self) -> float:
+        return self.device[1]
+
+    def window_of(self, event: TraceEvent) -> tuple[float, float]:
+        return self.device if event.stream else self.host
+
+    def holds(self, event: TraceEvent) -> bool:
+        start_s, duration_s = self.window_of(event)
+        return (
+            event.start_s < start_s + duration_s - _ROUNDING_S
+            and event.start_s + event.duration_s > start_s + _ROUNDING_S
+        )
 
 
 def traces(run: Run, processes: list[Process], palette: Palette) -> dict[str, Any] | None:
@@ -39,7 +68,7 @@ def traces(run: Run, processes: list[Process], palette: Palette) -> dict[str, An
 
 
 def _longest_s(trace: Trace) -> float:
-    return max((step.duration_s for step in trace.steps), default=0)
+    return max((_Span.of(step).took_s for step in trace.steps), default=0)
 
 
 def _title(trace: Trace, process: Process | None) -> str:
@@ -54,16 +83,17 @@ def _steps(trace: Trace, palette: Palette) -> list[dict[str, Any]]:
     others = [step for step in steps if not step.normal]
     if trace.reason == "end":
         others = others[-_MOST_STEPS:]
-    slowest = heapq.nlargest(_MOST_STEPS, others, key=lambda step: step.duration_s)
+    slowest = heapq.nlargest(_MOST_STEPS, others, key=lambda step: _Span.of(step).took_s)
     chosen = [step for step in steps if step.normal][:1] + sorted(slowest, key=lambda s: s.index)
-    spans = [(_step_title(step), step.start_s, step.duration_s) for step in chosen]
+    spans = [_Span.of(step) for step in chosen]
 
     last_end_s = max((step.start_s + step.duration_s for step in steps), default=None)
     if events and (last_end_s is None or any(event.open for event in events)):
         start_s = events[0].start_s if last_end_s is None else last_end_s
         duration_s = max(event.start_s + event.duration_s for event in events) - start_s
-        spans.append(("Unfinished step" if steps else "Latest sections", start_s, duration_s))
-    drawn = [_drawn_step(*span, events, palette) for span in spans]
+        window = start_s, duration_s
+        spans.append(_Span("Unfinished step" if steps else "Latest sections", window, window))
+    drawn = [_drawn_step(span, events, palette) for span in spans]
     return drawn if any(step["events"] for step in drawn) else []
 
 
@@ -76,21 +106,14 @@ def _row_of(event: TraceEvent) -> tuple[str, int, int]:
     return event.stream or "", event.thread or 0, len(event.path)
 
 
-def _drawn_step(
-    title: str, start_s: float, duration_s: float, events: list[TraceEvent], palette: Palette
-) -> dict[str, Any]:
-    inside = [
-        event
-        for event in events
-        if event.start_s < start_s + duration_s - _ROUNDING_S
-        and event.start_s + event.duration_s > start_s + _ROUNDING_S
-    ]
+def _drawn_step(span: _Span, events: list[TraceEvent], palette: Palette) -> dict[str, Any]:
+    inside = [event for event in events if span.holds(event)]
     longest = heapq.nlargest(_MOST_EVENTS, inside, key=lambda event: event.duration_s)
     rows = sorted(list(dict.fromkeys(map(_row_of, longest)))[:_MOST_ROWS])
     shown = [event for event in longest if _row_of(event) in rows]
     return {
-        "title": title,
-        "duration_s": duration_s,
+        "title": span.title,
+        "duration_s": span.took_s,
         "left_out": len(inside) - len(shown),
         "rows": [text.label(stream, _LONGEST_NAME) or f"thread {tid}" for stream, tid, _ in rows],
         "events": [
@@ -100,7 +123,7 @@ def _drawn_step(
                 "row": rows.index(_row_of(event)),
                 "depth": len(event.path),
                 "layer": event.layer,
-                "at_s": round(event.start_s - start_s, 9),
+                "at_s": round(event.start_s - span.window_of(event)[0], 9),
                 "for_s": round(event.duration_s, 9),
                 "open": event.open,
             }

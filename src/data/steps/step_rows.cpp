@@ -29,6 +29,7 @@ DeviceTimeline DeviceTimeline::of_host(const StepRow& row) {
   timeline.host_start_ns = row.start_ns;
   timeline.host = {.ns = row.total_ns, .split = row.split};
   merge_shares(timeline.host.split, row.gaps);
+  timeline.host_pause = row.pause;
   return timeline;
 }
 

@@ -53,14 +53,15 @@ struct DeviceTimeline {
   // share.
   TimeSplit waits;                     // and it went on just then, as after a synchronising call
   TimeSplit drains;                    // and it went on later
+  TimeSplit host_pause;                // the row's pause, as the host's clock saw it
   std::uint64_t maybe_waiting_ns = 0;  // of `launching`: not even the last kernel was left
   std::uint64_t behind_ns = 0;         // the device worked on what the host had left behind
   std::uint64_t cpu_ns = 0;            // of the stepping thread; 0 on a manual clock
 
   // In the run file's order.
-  static constexpr std::array kSplits{&DeviceTimeline::host, &DeviceTimeline::idle,
+  static constexpr std::array kSplits{&DeviceTimeline::host,      &DeviceTimeline::idle,
                                       &DeviceTimeline::launching, &DeviceTimeline::waits,
-                                      &DeviceTimeline::drains};
+                                      &DeviceTimeline::drains,    &DeviceTimeline::host_pause};
   static constexpr std::array kAmounts{&DeviceTimeline::steps, &DeviceTimeline::maybe_waiting_ns,
                                        &DeviceTimeline::behind_ns, &DeviceTimeline::cpu_ns};
 

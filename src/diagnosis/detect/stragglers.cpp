@@ -37,8 +37,9 @@ struct WaitsForRank {
   void add(const StepOfAllRanks& step, double position, std::uint64_t index) {
     const double others = step.ranks - 1;
     steps += 1;
-    busy += step.busiest_busy;
-    others_busy += (step.busy - step.busiest_busy) / others;
+    // So much of a side stream's collectives was a wait on no rank.
+    busy += step.busiest_busy + step.busiest_beside;
+    others_busy += ((step.busy - step.busiest_busy) / others) + step.busiest_beside;
     work += step.busiest_work;
     others_work += (step.work - step.busiest_work) / others;
     score -= position - std::exchange(last_position, position) - 1;
@@ -129,15 +130,18 @@ void StragglerDetector::add(int rank, std::size_t attempt, std::uint64_t first_s
     block->second.first_step = first_step + (key.second * kBlockSteps);
   }
   StepOfAllRanks& step = block->second.steps[facts.index % kBlockSteps];
+  // On a side stream too, a collective lasts until the last rank has come.
+  const double in_collectives = facts.wait + facts.collectives_beside;
   // One rank's checkpoint holds the others up too, but does not make it a straggler.
-  const auto busy = static_cast<float>(std::max(facts.own_seconds() - facts.wait, 0.0));
-  const auto wait = static_cast<float>(facts.wait);
+  const auto busy = static_cast<float>(std::max(facts.own_seconds() - in_collectives, 0.0));
+  const auto wait = static_cast<float>(in_collectives);
   const auto work = static_cast<float>(facts.work.measure == Measure::none ? 0 : facts.work.amount);
   if (step.ranks++ == 0 || busy > step.busiest_busy) {
     step.busiest = rank;
     step.busiest_busy = busy;
     step.busiest_wait = wait;
     step.busiest_work = work;
+    step.busiest_beside = static_cast<float>(facts.collectives_beside);
   }
   step.busy += busy;
   step.wait += wait;

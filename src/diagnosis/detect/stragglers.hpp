@@ -44,6 +44,7 @@ class StragglerDetector {
     float busiest_busy = 0;
     float busiest_wait = 0;
     float busiest_work = 0;
+    float busiest_beside = 0;
     float busy = 0;
     float wait = 0;
     float work = 0;

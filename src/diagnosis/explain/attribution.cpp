@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "base/sums.hpp"
 #include "diagnosis/step_facts.hpp"
@@ -11,6 +12,8 @@ namespace {
 
 // A child with this much of its parent's rise is named in its place.
 constexpr double kChildShare = 0.7;
+// Collectives beside a step are named when they rose by this much of its rise.
+constexpr double kCollectivesShare = 0.8;
 
 MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
                              double steps) {
@@ -150,7 +153,15 @@ MeanStep::MeanStep(const StepRow& sum, const PathList& paths) {
     const Path path = gap_path(paths.at(gap.path).name);
     parts[path] = {.seconds = to_seconds(gap.ns).count() / steps, .section = path};
   }
-  if (!sum.is_on_timeline()) device = lifted_parts(sum.device, paths, steps);
+  device = lifted_parts(sum.device, paths, steps);
+  if (!sum.is_on_timeline()) return;
+  for (auto& [key, part] : std::exchange(device, {})) {
+    if (key.size() > 1 || part.stage != Stage::communication) continue;
+    const auto in_step = parts.find(key);
+    if (in_step != parts.end())
+      part.seconds = std::max(part.seconds - in_step->second.seconds, 0.0);
+    beside[key] = part;
+  }
 }
 
 void MeanStep::add(const MeanStep& other, double weight) {
@@ -158,6 +169,7 @@ void MeanStep::add(const MeanStep& other, double weight) {
   work += weight * other.work;
   add_parts(parts, other.parts, weight);
   add_parts(device, other.device, weight);
+  add_parts(beside, other.beside, weight);
 }
 
 void MeanStep::shorten_wait(double by) {
@@ -180,6 +192,12 @@ double MeanStep::seconds_in(Stage stage) const {
     return total;
   };
   return stage == Stage::communication ? std::max(sum(parts), sum(device)) : sum(parts);
+}
+
+double MeanStep::seconds_beside() const {
+  double sum = 0;
+  for (const auto& [key, part] : beside) sum += part.seconds;
+  return sum;
 }
 
 double MeanStep::own_seconds() const {
@@ -212,6 +230,10 @@ std::optional<Path> Attribution::section() const {
 Attribution attribute(const MeanStep& before, const MeanStep& after,
                       const AttributionOptions& options) {
   const Attribution on_host = PartChanges(before.parts, after.parts, options).result();
+  // The wait for a side stream's collective is in whichever section needs its result.
+  Attribution beside = PartChanges(before.beside, after.beside, options).result();
+  beside.on_device = true;
+  if (on_host.rise > 0 && beside.rise > kCollectivesShare * on_host.rise) return beside;
   // A host shows a slow device wherever it next waits for it.
   Attribution on_device = PartChanges(before.device, after.device, options).result();
   on_device.on_device = true;

@@ -46,6 +46,7 @@ class MeanStep {
   // Takes up to that many seconds out of the wait in collectives, and out of the step.
   void shorten_wait(double by);
   [[nodiscard]] double seconds_in(Stage stage) const;
+  [[nodiscard]] double seconds_beside() const;
   [[nodiscard]] double unattributed() const { return parts.at({}).seconds; }
   // Without the side tasks.
   [[nodiscard]] double own_seconds() const;
@@ -56,6 +57,7 @@ class MeanStep {
   double work = 0;
   Parts parts;
   Parts device;  // only for steps that are not on its timeline, whose parts say little of it
+  Parts beside;  // on its timeline: the collectives on a side stream, which are no part of a step
 };
 
 struct Attribution {

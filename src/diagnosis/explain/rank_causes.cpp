@@ -1,25 +1,45 @@
 // What a straggler does differently, and whose memory grows most.
+#include <algorithm>
 #include <array>
+#include <optional>
 
 #include "diagnosis/explain/explanations.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
-Attribution against_the_others(int rank, DiagnosedProcesses processes) {
+// Of the time that the others' collectives lasted longer, a straggler's sections must show so much.
+// A slow device's `forward` shows a third.
+constexpr double kLeastShareShown = 0.2;
+
+// Absent when it only runs a little behind the others, by time that their side streams hide.
+std::optional<Attribution> against_the_others(const Straggler& one, DiagnosedProcesses processes) {
+  const int rank = one.rank;
   MeanStep own;
   MeanStep others;
   std::array<double, 2> steps{};
   for (const DiagnosedProcess& process : processes)
     steps[process.rank == rank ? 1 : 0] += static_cast<double>(process.steady().count);
-  if (steps[0] == 0 || steps[1] == 0) return {};
+  if (steps[0] == 0 || steps[1] == 0) return Attribution();
   for (const DiagnosedProcess& process : processes) {
     const bool is_it = process.rank == rank;
     (is_it ? own : others)
         .add(MeanStep(process.steady(), *process.paths),
              static_cast<double>(process.steady().count) / steps[is_it ? 1 : 0]);
   }
-  return attribute(others, own, {.with_communication = false});
+  const double longer_beside = others.seconds_beside() - own.seconds_beside();
+  const double longer_wait =
+      others.seconds_in(Stage::communication) - own.seconds_in(Stage::communication);
+  if (longer_beside <= std::max(longer_wait, 0.0))
+    return attribute(others, own, {.with_communication = false});
+  // The others' wait is in their own sections, and would cancel what this rank's have more.
+  for (auto& [key, part] : others.parts) {
+    const auto same = own.parts.find(key);
+    part.seconds = std::min(part.seconds, same != own.parts.end() ? same->second.seconds : 0);
+  }
+  const Attribution cause = attribute(others, own, {.with_communication = false});
+  const bool shows = cause.rise * steps[1] >= kLeastShareShown * one.lost_s;
+  return shows ? std::optional(cause) : std::nullopt;
 }
 
 }  // namespace
@@ -28,9 +48,10 @@ std::vector<ExplainedStraggler> explain_stragglers(DiagnosedProcesses processes,
                                                    Stragglers stragglers) {
   std::vector<ExplainedStraggler> found;
   for (const Straggler& one : stragglers) {
+    const std::optional<Attribution> difference = against_the_others(one, processes);
+    if (!difference) continue;
     // The sections' means are of the whole run, and say little about its end.
-    const Attribution cause =
-        one.since || one.has_more_work() ? Attribution() : against_the_others(one.rank, processes);
+    const Attribution cause = one.since || one.has_more_work() ? Attribution() : *difference;
     found.push_back({.blame = {cause.section(), one.rank}, .straggler = one, .cause = cause});
   }
   return found;

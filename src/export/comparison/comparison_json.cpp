@@ -27,6 +27,7 @@ void write_compared_run(JsonWriter& json, std::string_view key, const ComparedRu
     json.field("warmup_steps", run.warmup_steps);
     json.field("world_size", run.world_size);
     json.text_or_null("device", run.device);
+    json.field("on_device_timeline", run.on_device_timeline);
     json.field("mfu", run.mfu);
     write_basis(json, run.basis);
   });
@@ -52,6 +53,7 @@ std::string to_json(const RunComparison& comparison) {
     json.key("sections").objects(comparison.sections, [&](const SectionChange& section) {
       json.field("path", section.path);
       json.field("aside", section.aside);
+      detail::write_time_change(json, "time", section.time);
       detail::write_time_change(json, "host", section.host);
       detail::write_time_change(json, "device", section.device);
     });

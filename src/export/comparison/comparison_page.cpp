@@ -84,11 +84,11 @@ class ChangeTables {
     return table;
   }
 
-  [[nodiscard]] Grid on_host() const {
+  [[nodiscard]] Grid in_a_step() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
-      if (!section.aside && (section.host.baseline || section.host.candidate))
-        changes.emplace_back(&section.path, &section.host);
+      if (!section.aside && (section.time.baseline || section.time.candidate))
+        changes.emplace_back(&section.path, &section.time);
     }
     Grid table = table_of("in a step", changes, true);
     if (changes.empty()) return table;
@@ -102,10 +102,27 @@ class ChangeTables {
     return table;
   }
 
-  [[nodiscard]] Grid on_device() const {
+  // Without a device's timeline it would repeat the step's table.
+  [[nodiscard]] Grid on_host() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
-      if (!section.aside && section.device) changes.emplace_back(&section.path, &*section.device);
+      if (has_timeline() && !section.aside && (section.host.baseline || section.host.candidate))
+        changes.emplace_back(&section.path, &section.host);
+    }
+    return table_of("on the host", changes, true);
+  }
+
+  // With a device's timeline, only a side stream's time is news.
+  [[nodiscard]] Grid on_device() const {
+    const auto differs = [&](std::optional<Seconds> device, std::optional<Seconds> time) {
+      return device && std::chrono::abs(*device - time.value_or(Seconds{})) > least_;
+    };
+    Changes changes;
+    for (const SectionChange& section : comparison_.sections) {
+      if (section.aside || !section.device) continue;
+      if (!has_timeline() || differs(section.device->baseline, section.time.baseline) ||
+          differs(section.device->candidate, section.time.candidate))
+        changes.emplace_back(&section.path, &*section.device);
     }
     std::ranges::stable_sort(changes, std::greater(), size_of);
     return table_of("on the device", changes, false);
@@ -114,7 +131,7 @@ class ChangeTables {
   [[nodiscard]] Grid aside() const {
     Changes changes;
     for (const SectionChange& section : comparison_.sections) {
-      if (section.aside) changes.emplace_back(&section.path, &section.host);
+      if (section.aside) changes.emplace_back(&section.path, &section.time);
     }
     return table_of("aside, not counted", changes, false);
   }
@@ -123,6 +140,9 @@ class ChangeTables {
   using PathChange = std::pair<const Path*, const TimeChange*>;
   using Changes = std::vector<PathChange>;
 
+  [[nodiscard]] bool has_timeline() const {
+    return comparison_.baseline.on_device_timeline || comparison_.candidate.on_device_timeline;
+  }
   static Seconds size_of(const PathChange& change) {
     return std::chrono::abs(change.second->difference());
   }
@@ -207,12 +227,12 @@ std::vector<std::string> basis_notes(const RunComparison& comparison, bool unico
 
 ComparisonPage page_of(const RunComparison& comparison, bool unicode, const SectionNamer& name_of) {
   const ChangeTables tables(comparison, unicode, name_of);
-  ComparisonPage page{
-      .runs = {"baseline: " + run_sentence(comparison.baseline),
-               "candidate: " + run_sentence(comparison.candidate)},
-      .verdict = verdict_sentence(comparison),
-      .tables = {tables.summary(), tables.on_host(), tables.on_device(), tables.aside()},
-      .notes = basis_notes(comparison, unicode)};
+  ComparisonPage page{.runs = {"baseline: " + run_sentence(comparison.baseline),
+                               "candidate: " + run_sentence(comparison.candidate)},
+                      .verdict = verdict_sentence(comparison),
+                      .tables = {tables.summary(), tables.in_a_step(), tables.on_host(),
+                                 tables.on_device(), tables.aside()},
+                      .notes = basis_notes(comparison, unicode)};
   std::erase_if(page.tables, [](const Grid& table) { return table.rows().empty(); });
   return page;
 }
@@ -230,8 +250,9 @@ std::string gate_sentence(const RunComparison& comparison) {
       return "Gate inconclusive, and so not failed: noise leaves open whether " + time +
              " is over the limit of " + limit + ". Run more steps.";
     case Gate::not_comparable:
-      return "Gate not applied: the runs define a step's time differently. Record both again with "
-             "one version.";
+      return "Gate not applied: the runs define a step's time differently. Record both again in "
+             "the "
+             "same way, with one version.";
     case Gate::too_few_steps:
       break;
   }

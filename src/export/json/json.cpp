@@ -95,14 +95,22 @@ void write_step_sums(JsonWriter& json, const StepStats& steps) {
   write_gaps("gaps", steps.gaps);
   write_gaps("gaps_outside", steps.gaps_outside);
   json.field("overlap_s", if_stepped(steps.overlap));
+  json.field("host_s", steps.host);
+  json.field("device_idle_s", steps.device_idle);
+  json.field("device_launching_s", steps.device_launching);
+  json.field("pending", steps.pending);
   json.field("data_wait_s", steps.data_wait());
   json.field("communication_s", steps.communication());
-  write_rates(json, steps.rates());
+  // The work is of pending steps too, and the rates are not.
+  for (const detail::WorkField& field : detail::kWorkFields)
+    json.field(field.key, steps.work.*field.member);
+  write_figures(json, detail::kRateFigures, steps.rates());
   json.key("split").objects(steps.split, [&](const auto& entry) {
     json.field("path", entry.first);
     json.field("count", entry.second.calls);
     json.field("total_s", entry.second.time);
     json.field("device_s", entry.second.device);
+    json.field("host_s", entry.second.host);
   });
 }
 

@@ -1,6 +1,9 @@
 #include "export/page/page_figures.hpp"
 
+#include <algorithm>
+
 #include "data/figures.hpp"
+#include "data/steps/device_shares.hpp"
 #include "export/json/json_writer.hpp"
 #include "export/prometheus/prometheus.hpp"
 #include "export/text/report_parts.hpp"
@@ -50,6 +53,7 @@ Tiles tiles_of(const Snapshot& snapshot) {
               beside_median(steady) + (steady.count() < steps.count() ? ", after warm-up" : ""));
     tiles.add(is_steady ? stats.run : steps.rates(), is_steady ? "after warm-up" : "all steps",
               stats.basis);
+    tiles.add(measured(kRunFigures, device_shares_of(steps), Figures::summary), "");
   } else if (const std::optional<Profile>& profile = snapshot.profile) {
     tiles.add(kProfiledTime, profile->total,
               time_cell(profile->covered(), kPageStyle) + " in operations");
@@ -156,7 +160,10 @@ std::string page_figures(const Snapshot& snapshot) {
 
 std::string page_figures(const Run& run) {
   Tiles tiles = tiles_of(run.snapshot);
-  if (run.headline.steps > 0) tiles.add(measured(kRunFigures, run.headline, Figures::summary), "");
+  for (const FigureValue& each : measured(kRunFigures, run.headline, Figures::summary)) {
+    const auto is_same = [&](const Tile& tile) { return &tile.figure == &each.figure; };
+    if (run.headline.steps > 0 && std::ranges::none_of(tiles.all, is_same)) tiles.add({each}, "");
+  }
   const std::vector<FigureValue> parts = goodput_parts(run);
   if (run.goodput && !parts.empty()) {
     tiles.add({{find_figure(kGoodputFigures, "share"), run.goodput->share()}},

@@ -67,6 +67,11 @@ void add_step_metrics(MetricSet& set, const StepStats& steps) {
               steps.unattributed);
   set.counter({"step_overlap_seconds_total", "Time in steps that sections counted twice."},
               steps.overlap);
+  set.counter({"step_device_idle_seconds_total", "Time in steps in which the device had no work."},
+              steps.device_idle);
+  set.counter({"step_device_launching_seconds_total",
+               "Time in steps in which the device ran work as fast as the host launched it."},
+              steps.device_launching);
   for (const WorkField& field : kWorkFields)
     set.counter(metric_of(field), steps.work.*field.member);
 }
@@ -103,9 +108,8 @@ void add_section_metrics(MetricSet& set, const Snapshot& snapshot, std::size_t m
     const Path& path = entry->first;
     const MetricLabels labels{{"section", slashed(path)}, {"depth", std::to_string(path.size())}};
     if (const auto share = snapshot.steps.split.find(path); share != snapshot.steps.split.end()) {
-      set.counter(
-          {"step_section_seconds_total", "The stepping threads' time in a section, in steps."},
-          share->second.time, labels);
+      set.counter({"step_section_seconds_total", "A section's part of the steps."},
+                  share->second.time, labels);
     }
     if (const auto& steady = snapshot.steps.steady; steady && steady->split.contains(path)) {
       set.gauge({"step_section_ratio", "A section's share of the steady steps."},

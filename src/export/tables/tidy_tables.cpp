@@ -105,9 +105,13 @@ void process_row(ProcessRows& rows) {
 
 void step_rows(ProcessRows& rows) {
   stream_steps(rows.process, false, [&](const StepRow& row, const PathList& /*paths*/) {
+    const auto on_timeline = [&](TimeSplit DeviceTimeline::* part) {
+      return row.timeline ? std::optional(to_seconds(((*row.timeline).*part).ns)) : std::nullopt;
+    };
     rows.add(row.index, row.count, rows.moment(row.start_ns), to_seconds(row.total_ns),
              to_seconds(row.slowest_ns), to_seconds(row.unattributed_ns),
-             to_seconds(row.overlap_ns), row.work);
+             to_seconds(row.overlap_ns), row.work, on_timeline(&DeviceTimeline::host),
+             on_timeline(&DeviceTimeline::idle), std::uint64_t{row.is_pending ? 1U : 0U});
   });
 }
 
@@ -120,14 +124,12 @@ class StepSections {
       accumulate(sum.ns, share.ns);
       accumulate(sum.calls, share.calls);
     }
-    for (const Share& share : row.device) {
-      std::optional<Seconds>& device = sum_of(share.path, paths).device;
-      device = device.value_or(Seconds{}) + to_seconds(share.ns);
-    }
+    add(row.device, &Sum::device, paths);
+    if (row.timeline) add(row.timeline->host.split, &Sum::host, paths);
     for (Section* section : used_) {
       const Sum sum = std::exchange(section->sum, {});
       rows.add(row.index, row.count, section->label, section->depth, sum.calls, to_seconds(sum.ns),
-               sum.device);
+               sum.device, sum.host);
     }
     used_.clear();
   }
@@ -138,6 +140,7 @@ class StepSections {
     std::uint64_t ns = 0;
     std::uint64_t calls = 0;
     std::optional<Seconds> device;
+    std::optional<Seconds> host;
   };
 
   struct Section {
@@ -145,6 +148,15 @@ class StepSections {
     std::uint64_t depth = 0;
     Sum sum;
   };
+
+  void add(std::span<const Share> shares, std::optional<Seconds> Sum::* member,
+           const PathList& paths) {
+    for (const Share& share : shares) {
+      if (paths[share.path].kind == PathKind::gap) continue;
+      std::optional<Seconds>& time = sum_of(share.path, paths).*member;
+      time = time.value_or(Seconds{}) + to_seconds(share.ns);
+    }
+  }
 
   Sum& sum_of(PathId id, const PathList& paths) {
     if (id >= by_id_.size()) by_id_.resize(paths.size());
@@ -246,7 +258,8 @@ std::vector<TidyTable> tidy_tables() {
   TidyColumns work;
   for (const WorkField& field : kWorkFields) work.push_back({field.key});
   const TidyColumns section{{"section", CellType::text}, {"depth", CellType::whole}};
-  const TidyColumns share{{"calls", CellType::whole}, {"total_s"}, {"device_s"}};
+  const TidyColumns share{{"calls", CellType::whole}, {"total_s"}, {"device_s"}, {"host_s"}};
+  const TidyColumns timeline{{"host_s"}, {"device_idle_s"}, {"pending", CellType::whole}};
   const TidyColumns calls{{"calls", CellType::whole},
                           {"total_s"},
                           {"self_s"},
@@ -273,7 +286,7 @@ std::vector<TidyTable> tidy_tables() {
                             {"peak_flops"},
                             {"convention", CellType::text}};
   return {
-      {"steps", after_process_columns({step, times, work}), for_each_process<step_rows>},
+      {"steps", after_process_columns({step, times, work, timeline}), for_each_process<step_rows>},
       {"step_sections", after_process_columns({step, section, share}),
        for_each_process<step_section_rows>},
       {"sections", after_process_columns({section, calls}), for_each_process<section_rows>},

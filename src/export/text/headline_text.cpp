@@ -3,6 +3,7 @@
 
 #include "base/units.hpp"
 #include "data/figures.hpp"
+#include "data/steps/device_shares.hpp"
 #include "diagnosis/explain/explanations.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/report_parts.hpp"
@@ -10,11 +11,15 @@
 namespace stepwatch::detail {
 namespace {
 
-// These two start each figure with a comma.
+// These start each figure with a comma.
 std::string phrases(const std::vector<FigureValue>& figures, const TableStyle& style) {
   std::string text;
   for (const auto& [figure, value] : figures) text += ", " + figure.phrase(value, style.unicode);
   return text;
+}
+
+std::string device_figures(const Snapshot& snapshot, const TableStyle& style) {
+  return phrases(measured(kRunFigures, device_shares_of(snapshot.steps), Figures::summary), style);
 }
 
 std::string input_figures(const Snapshot& snapshot, const TableStyle& style) {
@@ -44,12 +49,14 @@ std::string format_headline(const Snapshot& snapshot, const TableStyle& style) {
       rates.push_back({figure, *value});
   }
   return wrapped(counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode) +
-                     phrases(rates, style) + input_figures(snapshot, style),
+                     phrases(rates, style) + input_figures(snapshot, style) +
+                     device_figures(snapshot, style),
                  style.width);
 }
 
 std::string format_headline(const Run& run, const TableStyle& style) {
-  const Headline& headline = run.headline;
+  Headline headline = run.headline;
+  headline.device_idle_share = headline.device_launching_share = std::nullopt;  // on the first line
   const Snapshot& snapshot = run.snapshot;
   const std::string of_run = phrases(measured(kRunFigures, headline, Figures::summary), style);
   if (headline.steps == 0 && of_run.empty()) return "";
@@ -62,6 +69,7 @@ std::string format_headline(const Run& run, const TableStyle& style) {
   }
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
   first_line += phrases(measured(kRateFigures, rates, Figures::summary), style);
+  first_line += device_figures(snapshot, style);
   if (!headline.steady_step) first_line += "; none is past the warm-up";
   if (headline.steady_steps < kFewestForAllClear)
     first_line += ". For a full diagnosis, run for longer or lower `warmup`.";

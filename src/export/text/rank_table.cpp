@@ -1,12 +1,14 @@
 // A run's ranks and its goodput as text.
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <stepwatch/run.hpp>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/figures.hpp"
 #include "export/text/report_parts.hpp"
+#include "run/ranks.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -14,22 +16,25 @@ namespace {
 constexpr std::size_t kMostRankRows = 8;
 constexpr std::size_t kMostSpreadRows = 12;
 
-Seconds in_a_step(const StepStats& steps, Seconds total) {
-  return total / static_cast<double>(steps.count());
-}
-
-Seconds busy_time(const Rank* rank) {
-  const StepStats& steps = rank->steps.steady_or_all();
-  return in_a_step(steps, steps.total() - steps.communication().value_or(Seconds{}));
-}
-
 }  // namespace
 
 Grid rank_grid(const Run& run, const TableStyle& style) {
   std::vector<const Rank*> ranks;
+  std::map<int, StepSums> sums;
   for (const Rank& rank : run.ranks) {
-    if (rank.steps.count() > 0) ranks.push_back(&rank);
+    if (rank.steps.count() == 0) continue;
+    ranks.push_back(&rank);
+    sums[rank.rank] = StepSums::of(rank.steps.steady_or_all());
   }
+  add_waits_for_last_rank(sums);
+  const auto wait_time = [&](const Rank* rank) {
+    const StepSums& own = sums.at(rank->rank);
+    return own.waiting.value_or(Seconds{}) / static_cast<double>(own.count);
+  };
+  const auto busy_time = [&](const Rank* rank) {
+    const StepSums& own = sums.at(rank->rank);
+    return (own.total - own.waiting.value_or(Seconds{})) / static_cast<double>(own.count);
+  };
   if (ranks.size() < 2) ranks.clear();
   const std::size_t left_out = ranks.size() - std::min(ranks.size(), kMostRankRows);
   if (left_out > 0) {
@@ -49,12 +54,12 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
     if (left_out > 0 && rank == ranks[kMostRankRows - 2])
       grid.add_row({format_count(left_out) + " more"}, Ink::faint);
     const StepStats& steps = rank->steps.steady_or_all();
-    const std::optional<Seconds> wait = steps.communication();
+    const bool waits = steps.communication().has_value();
     grid.add_row(row_with_rates(
         {std::to_string(rank->rank), run.processes[rank->attempts.back()].host,
          format_count(rank->steps.count()), time_cell(steps.percentile(50), style),
-         time_cell(steps.percentile(99), style), wait ? time_cell(busy_time(rank), style) : "",
-         wait ? time_cell(in_a_step(steps, *wait), style) : ""},
+         time_cell(steps.percentile(99), style), waits ? time_cell(busy_time(rank), style) : "",
+         waits ? time_cell(wait_time(rank), style) : ""},
         steps.rates(), {rank->workers.empty() ? "" : format_count(rank->workers.size())},
         Figures::summary));
   }

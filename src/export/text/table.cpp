@@ -56,7 +56,7 @@ class SectionTable {
     grid_.add_row(
         {indent + shown_name(row.name, style_), row.share ? format_percent(*row.share) : absent,
          root ? "" : bar(row.share.value_or(0), style_.unicode), time(row.total),
-         row.device ? time(row.device) : "", time(row.self),
+         row.host ? time(row.host) : "", row.device ? time(row.device) : "", time(row.self),
          row.calls ? format_count(*row.calls) : absent, time(mean), percentile(50), percentile(99),
          percentile(100)},
         root ? Ink::bold : Ink::plain);
@@ -71,6 +71,7 @@ class SectionTable {
               {.heading = "share"},
               {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
               {.heading = "total"},
+              {.heading = "host", .drop_order = 6},
               {.heading = "device"},
               {.heading = "self", .drop_order = 3},
               {.heading = "calls"},

@@ -4,6 +4,7 @@
 
 #include "base/units.hpp"
 #include "data/paths.hpp"
+#include "data/steps/device_shares.hpp"
 #include "export/text/grid.hpp"
 #include "export/text/report_parts.hpp"
 #include "export/top/live_view.hpp"
@@ -15,7 +16,8 @@ constexpr std::size_t kMostSplitRows = 24;
 
 class RecentSplit {
  public:
-  RecentSplit(const JobStatus& job, const TableStyle& style) : job_(job), style_(style) {
+  RecentSplit(const JobStatus& job, const TableStyle& style)
+      : job_(job), style_(style), shows_device_(device_time_differs(whole())) {
     for (const auto& [path, share] : job.recent.split) {
       if (share.calls > 0 || share.time > Seconds{}) by_importance_.push_back(path);
     }
@@ -39,6 +41,7 @@ class RecentSplit {
                {.heading = "share"},
                {.heading = "", .left = true, .drop_order = 2, .ink = Ink::accent},
                {.heading = "a step"},
+               {.heading = "host", .drop_order = 3},
                {.heading = "device"},
                {.heading = "whole run", .drop_order = 1, .ink = Ink::faint}});
     add_children({}, shown, grid);
@@ -71,22 +74,24 @@ class RecentSplit {
 
   [[nodiscard]] std::vector<std::string> cells(const std::string& name, const StepShare& recent,
                                                Seconds in_whole_run) const {
-    constexpr unsigned kForFigures = 46;
+    const unsigned for_figures = whole().host ? 55 : 46;
     const StepSums& all = job_.recent.all;
     const auto each = [&](Seconds time, std::uint64_t steps) {
       return format_time(std::max(time, Seconds{}) / static_cast<double>(steps), style_.unicode);
     };
     const double share = all.total > Seconds{} ? std::max(recent.time / all.total, 0.0) : 0;
-    return {shortened(name, std::max(style_.width, kForFigures + 14) - kForFigures),
+    return {shortened(name, std::max(style_.width, for_figures + 14) - for_figures),
             all.total > Seconds{} ? format_percent(share) : "-",
             bar(share, style_.unicode),
             each(recent.time, all.count),
-            recent.device ? each(*recent.device, all.count) : "",
+            recent.host ? each(*recent.host, all.count) : "",
+            recent.device && shows_device_ ? each(*recent.device, all.count) : "",
             is_whole() ? "" : each(in_whole_run, whole().count())};
   }
 
   const JobStatus& job_;
   TableStyle style_;
+  bool shows_device_;
   std::vector<Path> by_importance_;  // a section comes after those round it
 };
 

@@ -46,6 +46,11 @@ void write_step_arguments(JsonWriter& json, const StepRow& row) {
     json.field("slowest_step", row.slowest_index);
     json.field("slowest_s", to_seconds(row.slowest_ns));
   }
+  if (row.is_pending) json.field("pending", true);
+  if (row.timeline) {
+    json.field("host_s", to_seconds(row.timeline->host.ns));
+    json.field("device_idle_s", to_seconds(row.timeline->idle.ns));
+  }
   for (const WorkField& field : kWorkFields) {
     if (const auto amount = row.work.*field.member) json.field(field.key, *amount);
   }
@@ -63,7 +68,10 @@ class StepTrack {
 
   void add(const StepRow& row, const PathList& paths) {
     const auto next_alone = alone_.lower_bound(row.index);
-    if (next_alone != alone_.end() && *next_alone - row.index < row.count) {
+    const bool is_alone = next_alone != alone_.end() && *next_alone - row.index < row.count;
+    if (slowest_.count > 0 && slowest_.is_pending != row.is_pending) write_group(paths);
+    if (is_alone) {
+      if (row.timeline) write_on_host(row.index, *row.timeline);
       write_group(paths);
       write_row(row, paths);
       return;
@@ -90,16 +98,34 @@ class StepTrack {
   }
 
  private:
+  // The host may be many steps ahead of `track_`, and its calls are where it was.
+  void write_on_host(std::uint64_t index, const DeviceTimeline& timeline) {
+    if (!host_track_) host_track_ = writer_.add_track(traced_.number, "steps on the host");
+    const TraceNs start = traced_.zero + trace_ns(to_seconds(timeline.host_start_ns));
+    TraceSlice slice{.name = "step",
+                     .category = "host step",
+                     .start = std::max(start, host_free_from_),
+                     .arguments = [&](JsonWriter& json) { json.field("step", index); }};
+    host_free_from_ = slice.end =
+        std::max(start + trace_ns(to_seconds(timeline.host.ns)), slice.start);
+    writer_.slice(*host_track_, slice);
+  }
+
   void write_row(const StepRow& row, const PathList& paths) {
     if (!track_) track_ = writer_.add_track(traced_.number, "steps");
     const std::map<std::string, Seconds> split = top_level_split(row, paths);
-    const TraceNs start = traced_.zero + trace_ns(to_seconds(row.start_ns));
+    TraceNs start = traced_.zero + trace_ns(to_seconds(row.start_ns));
+    // It has the host's times, and the device cannot have begun it before the last one ended.
+    if (row.is_pending) start = std::max(start, free_from_);
     TraceSlice slice{.name = row.count == 1 ? "step" : "steps",
                      .category = "step",
                      .start = start,
                      .end = start + trace_ns(to_seconds(row.total_ns)),
                      .arguments = [&](JsonWriter& json) { write_step_arguments(json, row); }};
-    if (slice.start + rounding_ >= free_from_ && slice.end >= free_from_) {
+    // A device's clock is paired with the host's anew at each step, which shifts its start a
+    // little.
+    const TraceNs shift = row.timeline ? static_cast<TraceNs>(mean_step_ns(row) / 2) : 0;
+    if (slice.start + rounding_ + shift >= free_from_ && slice.end >= free_from_) {
       slice.start = std::max(slice.start, free_from_);
       free_from_ = slice.end;
       rounding_ =
@@ -110,7 +136,7 @@ class StepTrack {
       writer_.begin_async(*track_, id, slice);
       writer_.end_async(*track_, id, slice);
     }
-    write_counters(row, split, slice.start);
+    if (!row.is_pending) write_counters(row, split, slice.start);
   }
 
   void write_counters(const StepRow& row, const std::map<std::string, Seconds>& split,
@@ -122,6 +148,10 @@ class StepTrack {
     writer_.counter(traced_.number, "step", "time (ms)", start, milliseconds_a_step(duration));
     if (const auto rate = ratio(row.work.tokens, duration.count()))
       writer_.counter(traced_.number, "step", "tokens a second", start, *rate);
+    if (row.timeline) {
+      writer_.counter(traced_.number, "step", "device idle (ms)", start,
+                      milliseconds_a_step(to_seconds(row.timeline->idle.ns)));
+    }
     for (const std::string& name : counted_) {
       const auto own = split.find(name);
       const double mean = own == split.end() ? 0 : milliseconds_a_step(own->second);
@@ -137,7 +167,9 @@ class StepTrack {
   const std::set<std::uint64_t>& alone_;
   std::vector<std::string> counted_;  // the sections that have a counter
   std::optional<TraceTrack> track_;
+  std::optional<TraceTrack> host_track_;
   TraceNs free_from_ = 0;
+  TraceNs host_free_from_ = 0;
   TraceNs rounding_ = 0;  // by which the last slice may overrun the next
   std::map<std::string, double> last_counted_;
 

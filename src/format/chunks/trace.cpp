@@ -26,6 +26,8 @@ constexpr auto kTraceFields = [](auto& io, auto& trace) {
                "a stream is out of range");
     before = call;
   });
+  if (io.at_end()) return;
+  for (auto& step : trace.steps) io(step.device_start_ns, step.device_ns);
 };
 
 Payloads write_traces(const Flush& flush, WriteHistory& /*history*/) {

@@ -214,6 +214,8 @@ void StepLog::file_retimed(RetimedStep retimed) {
     retimed.row.index = retimed.row.slowest_index = row.index;
     retimed.row.slowest_ns = retimed.row.total_ns;
     retimed.row.work = row.work;
+    retimed.row.timeline->host_pause = row.pause;
+    has_retimed_.store(true, std::memory_order_relaxed);
     retimed.row.excluded = row.excluded;
     retimed.row.is_warmup = row.is_warmup;
     row = std::move(retimed.row);

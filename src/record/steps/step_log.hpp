@@ -81,6 +81,8 @@ class StepLog {
   [[nodiscard]] std::uint64_t last_end_ns() const noexcept { return last_end_ns_.load(); }
   [[nodiscard]] std::uint64_t pending_count() const noexcept { return pending_count_.load(); }
   void keep_rows(bool keep);
+  // Whether any step was put on a device's timeline.
+  [[nodiscard]] bool has_retimed() const { return has_retimed_.load(std::memory_order_relaxed); }
   void set_averaging(std::uint64_t window, std::uint64_t warmup);
   // The next steps are a warm-up again.
   void begin_run();
@@ -128,6 +130,7 @@ class StepLog {
   void set_latest_ranges();
 
   Mailbox<Entry> late_;
+  std::atomic<bool> has_retimed_{false};
   std::mutex mutex_;
   std::uint64_t next_index_ = 0;
   std::atomic<std::uint64_t> last_end_ns_{0};

@@ -45,6 +45,9 @@ Trace named_trace(const detail::RawTrace& raw, const detail::PathList& paths,
                            .duration = to_seconds(step.ns),
                            .normal = step.normal,
                            .partial = step.partial});
+    if (!step.device_start_ns) continue;
+    trace.steps.back().device_start = to_seconds(*step.device_start_ns);
+    trace.steps.back().device_duration = to_seconds(step.device_ns);
   }
   for (const RecentCall& event : raw.calls) {
     const bool on_device = event.kind == RecentCall::Kind::device;

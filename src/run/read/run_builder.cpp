@@ -12,6 +12,7 @@
 #include "base/sums.hpp"
 #include "data/profile/profile_sums.hpp"
 #include "data/rates/rate_sums.hpp"
+#include "data/steps/device_shares.hpp"
 #include "run/cross_rank_waits.hpp"
 #include "run/goodput.hpp"
 #include "run/ranks.hpp"
@@ -128,7 +129,7 @@ Headline headline_of(const Run& run, const Readers& readers) {
   }
   for (const std::uint64_t wait_ns : waits_for_pauses_ns(readers))
     steady.wall_ns = minus_or_zero(steady.wall_ns, wait_ns);
-  Headline headline;
+  Headline headline = device_shares_of(run.snapshot.steps);
   for (const auto& [rank, own] : by_rank) {
     headline.steps = std::max(headline.steps, own.steps);
     headline.steady_steps = std::max(headline.steady_steps, own.steady_steps);

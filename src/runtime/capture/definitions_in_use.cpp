@@ -31,11 +31,12 @@ void note_own_counts(const Work& work, bool with_lengths) noexcept {
 
 std::vector<std::string> definitions_in_use(const SharedState& shared) {
   const bool steps_are_found = shared.has_steps.load() && !shared.program_steps.load();
-  if (!steps_are_found && automatic_serial.load() != shared.serial) return {};
   std::vector<std::string> names;
   const auto add = [&](const Definition& definition, bool holds = true) {
     if (holds) names.emplace_back(definition.name);
   };
+  add(kDeviceTimeline, shared.steps.has_retimed());
+  if (!steps_are_found && automatic_serial.load() != shared.serial) return names;
   add(kAutoStep, steps_are_found);
   add(kAutoForward);
   add(kAutoEval);

@@ -47,6 +47,7 @@ class DevicePlacer {
   void add(const TracedStep& step, const std::vector<DeviceSample>& samples) {
     std::map<PathId, std::deque<const DeviceSample*>> by_path;
     for (const DeviceSample& sample : samples) by_path[sample.path].push_back(&sample);
+    if (step.device_start_ns && !samples.empty()) begin_behind(*step.device_start_ns, samples);
     const std::size_t on_host = trace_.calls.size();
     for (std::size_t at = 0; at < on_host && !samples.empty(); ++at) {
       const RecentCall launch = trace_.calls[at];
@@ -65,6 +66,17 @@ class DevicePlacer {
     std::uint64_t launched_until_ns = 0;
     std::uint64_t free_from_ns = 0;
   };
+
+  // The earlier work is mostly not in the trace. A side stream need not wait for it.
+  void begin_behind(std::uint64_t start_ns, const std::vector<DeviceSample>& samples) {
+    std::map<std::string, std::uint64_t> timed_ns;
+    for (const DeviceSample& sample : samples) timed_ns[*sample.stream] += sample.covered_ns;
+    const auto busiest =
+        std::ranges::max_element(timed_ns, {}, [](const auto& each) { return each.second; });
+    std::vector<Level>& levels = streams_[place_of_stream(trace_, busiest->first)];
+    levels.resize(1);
+    levels.front().free_from_ns = std::max(levels.front().free_from_ns, start_ns);
+  }
 
   void place(const RecentCall& launch, const DeviceSample& sample) {
     const std::uint64_t stream = place_of_stream(trace_, *sample.stream);
@@ -120,8 +132,11 @@ void add_normal_step(RawTrace& trace, const RawTrace& normal) {
 // By the host's clock, as its calls are.
 TracedStep traced(const StepRow& row) {
   if (row.timeline)
-    return {
-        .index = row.index, .start_ns = row.timeline->host_start_ns, .ns = row.timeline->host.ns};
+    return {.index = row.index,
+            .start_ns = row.timeline->host_start_ns,
+            .ns = row.timeline->host.ns,
+            .device_start_ns = row.start_ns,
+            .device_ns = row.total_ns};
   return {.index = row.index, .start_ns = row.start_ns, .ns = row.total_ns};
 }
 

@@ -71,6 +71,7 @@ def test_device_work_says_that_its_start_is_an_estimate_and_is_written_once(runs
         device.run_all()
         job.steps(1)
     assert job.recorder.save_trace()
+    device.run_all()  # the last step's end
     job.end()
     file = trace()
     on_device = [each for each in events_of(file, cat="device") if each["ph"] != "e"]
@@ -221,7 +222,8 @@ def test_perfetto_imports_every_track_slice_and_counter(runs, trace, monkeypatch
             select distinct substr(process.name, 1, 6), thread.name from slice
             join thread_track on track_id = thread_track.id
             join thread using (utid) join process using (upid)""")
-        own = {"steps", "saved traces", "main thread", "scripted (starts estimated)"}
+        own = {"steps", "steps on the host", "saved traces", "main thread"}
+        own.add("prompt (starts estimated)")
         for rank in ("rank 0", "rank 1"):
             assert {track for process, track in tracks if process == rank} == own
         assert len([track for _, track in tracks if track.startswith("thread ")]) == 1

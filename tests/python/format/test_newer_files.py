@@ -108,7 +108,7 @@ def readings(sensors):
 
 
 def trace(*events):
-    return "TRAC", ("asked", 4, [(3, 0, SECOND, 0b101)], ["stream"], list(events))
+    return "TRAC", ("asked", 4, [(3, 0, SECOND, 0b101)], ["stream"], list(events), 0, 0)
 
 
 def slowdown(onset, *, scope=0, moved=()):

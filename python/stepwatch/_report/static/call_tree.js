@@ -3,14 +3,18 @@
 function showCallTrees(trees) {
   const MOST_LEVELS = 8;
   const views = trees.flatMap((rows) => {
-    const host = { rows, weight: "host_weight", title: rows[0].name };
-    if (!rows[0].device_weight) return [host];
-    return [
-      { ...host, title: `${host.title}, host time` },
-      { rows, weight: "device_weight", title: `${host.title}, device time` },
-    ];
+    const [root] = rows;
+    const clocks = [
+      ["weight", root.host_weight ? "device's timeline" : "host time"],
+      ["host_weight", "host time"],
+      ["device_weight", "device time"],
+    ].filter(([weight]) => weight === "weight" || root[weight]);
+    return clocks.map(([weight, clock]) => (
+      {rows, weight, title: clocks.length > 1 ? `${root.name}, ${clock}` : root.name}
+    ));
   });
   let view = views[0];
+  const formatShare = (share) => `${(100 * share).toFixed(1)}%`;
 
   function figure() {
     const {rows, weight} = view;
@@ -18,12 +22,15 @@ function showCallTrees(trees) {
     const own = rows.map((row) => row[weight]);
     for (const row of rows.slice(1)) own[row.parent] -= row[weight];
     const levels = Math.min(largest(rows.map((row) => row.depth)) + 1, MOST_LEVELS);
+    // A share's time is that of the steady steps, which no column of the table has.
+    const size = (row) => (
+      weight === "weight" && row.share !== null ? formatShare(row.share) : formatTime(row[weight])
+    );
     const trace = {
       type: "icicle",
       ids: rows.map((_, at) => `row ${at}`),
       parents: rows.map((row) => (row.parent === null ? "" : `row ${row.parent}`)),
-      labels:
-        rows.map((row) => `${literal(shortened(row.name, 32))}<br>${formatTime(row[weight])}`),
+      labels: rows.map((row) => `${literal(shortened(row.name, 32))}<br>${size(row)}`),
       values: own.map((seconds) => Math.max(seconds, 0)),
       branchvalues: "remainder",
       maxdepth: MOST_LEVELS,
@@ -49,8 +56,9 @@ function showCallTrees(trees) {
   function describe(point) {
     const row = view.rows[point.pointNumber];
     const lines = [
-      ["share", row.share === null ? DASH : `${(100 * row.share).toFixed(1)}%`],
-      ["host", formatTime(row.total_s)],
+      ["share", row.share === null ? DASH : formatShare(row.share)],
+      ["total", formatTime(row.total_s)],
+      ["host", formatTime(row.host_s)],
       ["device", formatTime(row.device_s)],
       ["self", formatTime(row.self_s)],
       ["calls", formatNumber(row.calls)],
