@@ -75,6 +75,7 @@ _SENSORS = (
     ("gpu_memory_clock_mhz", "clocks.mem", "MHz", 0.01),
     ("gpu_temperature_c", "temperature.gpu", "°C", 0.1),
     ("gpu_power_w", "power.draw", "W", 0.15),
+    ("gpu_busy_share", "utilization.gpu", "%", 0.05),
 )
 
 
@@ -85,15 +86,19 @@ def nvml(device):
     device.spin(1.5)  # for the power to settle
     device.module.synchronize()
 
-    recorder, answers = sw.Recorder(), []
+    recorder, answers, before = sw.Recorder(), [], None
     recorder.start("run")
     try:
-        for _ in range(7):
+        for _ in range(8):
             with recorder.section("spin", device=device.name):
                 device.spin(0.5)
-            answers.append(device.ask_nvidia_smi(*fields))
-            device.module.synchronize()
+            end = device.event()
             recorder.step()
+            if before is not None:  # the GPU has the next step meanwhile, so it is never idle
+                before.synchronize()
+                answers.append(device.ask_nvidia_smi(*fields))
+            before = end
+        device.module.synchronize()
     finally:
         recorder.stop()
     samples = read("run").processes[0].read_sensors()
@@ -101,7 +106,7 @@ def nvml(device):
 
     def ours(sensor):
         values = [sample.values[sensor] for sample in samples if sensor in sample.values]
-        return median(values) if values else None
+        return median(values) * (100 if sensor.endswith("_share") else 1) if values else None
 
     def theirs(field):
         texts = (answer[fields.index(field)] for answer in answers)

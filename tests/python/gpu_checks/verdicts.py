@@ -73,7 +73,10 @@ def launch(gpu):
         optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
         return train(gpu, lambda inputs: model(inputs).mean(), optimizer, loader(batch, steps))
 
-    run, steps = record(lambda: job(60))
+    # On a GPU it lasts for a few readings of NVML. Without those, the verdict rests on the stepping
+    # thread's CPU time, of which a busy machine leaves too little unless it runs backward too.
+    with torch.autograd.set_multithreading_enabled(gpu.is_real):
+        run, steps = record(lambda: job(800 if gpu.is_real else 60))
     # Its steps are as steady as the host's cores, and no more.
     yield verdict(run, "bottleneck: launch", ignored=("spike", "slowdown"))
     finding = first(run, "bottleneck")
