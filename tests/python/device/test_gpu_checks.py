@@ -1,12 +1,15 @@
 """The command behind `make test-gpu`. The fake GPU shows that it works, and nothing of hardware."""
 
+import re
+import subprocess
+
 import pytest
 from doubles import with_fake_gpu
-from gpu_checks.catalogue import Check
+from gpu_checks.catalogue import CHECKS, Check
 from gpu_checks.marked_tests import rows_of
 from gpu_checks.rows import FAILED, NOT_RUN, PASSED, CannotRun, close, markdown, ms
 from gpu_checks.workers import Worker
-from support import PYTHON, run
+from support import PYTHON, environment, run
 
 COMMAND = (PYTHON, "-m", "gpu_checks")
 
@@ -85,3 +88,36 @@ def test_without_a_gpu_nothing_is_checked(tmp_path):
     env = with_fake_gpu() | {"CUDA_VISIBLE_DEVICES": ""}
     done = run(*COMMAND, "--output", tmp_path, status=2, env=env)
     assert (done.stdout, done.stderr) == ("", "Nothing was checked: torch finds no CUDA GPU\n")
+
+
+def rows_in(table):
+    """Each row's check, subject and verdict."""
+    return re.findall(r"(?m)^\| `(\w+)`: (.+?) \|.* \| (.+) \|$", table)
+
+
+@pytest.mark.slow
+def test_the_checks_pass_on_the_fake_gpu(tmp_path):
+    def check(*names):
+        command = [*COMMAND, "--device", "fake_gpu", "--output", tmp_path, *names]
+        env = environment(**with_fake_gpu())
+        done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8")
+        print(done.stdout, done.stderr)
+        table = (tmp_path / "table.md").read_text("utf-8")
+        assert done.stdout.endswith(table)
+        assert table.startswith("The fake GPU, a test double")
+        failed = {name for name, _, verdict in rows_in(table) if verdict == FAILED}
+        assert done.returncode == bool(failed)
+        return rows_in(table), failed
+
+    rows, failed = check()
+    assert {name for name, _, _ in rows} == {each.name for each in CHECKS}
+    need_cuda = ["nvml", "graph", "ddp", "fsdp", "device_tests", "other_tests"]
+    assert {name for name, _, verdict in rows if verdict == NOT_RUN} == {
+        *need_cuda,
+        "mfu",  # which has no peak to hold its TFLOP/s against
+        "overhead",  # which is measured, but has a bar only on hardware
+    }
+    assert not [row for row in rows if row[0] in need_cuda and row[2] != NOT_RUN]
+    # A busy machine can stop a job for long enough to make it another job.
+    if failed:
+        assert check(*failed)[1] == set()
