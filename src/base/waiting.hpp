@@ -21,7 +21,8 @@ template <class Call>
 auto run_blocking(Call call) {
   std::optional<std::invoke_result_t<Call>> result;
   run_wait([&] { result.emplace(call()); });
-  return std::move(result).value();
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the call has run, or else thrown
+  return *std::move(result);
 }
 
 }  // namespace stepwatch::detail

@@ -19,6 +19,7 @@ from stepwatch._auto.torch.streams import streams_of, streams_towards
 from stepwatch._auto.torch.work.host_values import remember_source
 from stepwatch._torch._events import awaited_events
 
+_HOST = (torch.device("cpu"), torch.device("cpu", 0))
 _PLACES = (str, int, torch.device, Tensor)
 _READS = ("item", "tolist", "cpu", "__bool__", "__float__", "__int__", "__index__")
 # These are in `torch._C`. What programs call leads here, and torch.compile knows it by identity.
@@ -43,13 +44,11 @@ def adapt(session: Session, adapter: Adapter) -> None:
         may_be_input = type(tensor) is Tensor and not loop.busy
         if type(target) is torch.dtype or not (may_be_input or loop.stream is not no_stream):
             return None
-        with DisableTorchFunction():
-            if _is_host(target):
-                waits = not tensor.is_cpu and _blocks(args, kwargs)
-                return _begin_sync(session) if waits else None
-            if not (may_be_input and tensor.is_cpu and isinstance(target, _PLACES)):
-                return None
-        return _begin_transfer(session, tensor, target)
+        if _is_host(target):
+            waits = not _is_host(tensor) and _blocks(args, kwargs)
+            return _begin_sync(session) if waits else None
+        is_input = may_be_input and isinstance(target, _PLACES) and _is_host(tensor)
+        return _begin_transfer(session, tensor, target) if is_input else None
 
     def begin_cuda(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
         target = args[1] if len(args) > 1 else kwargs.get("device")
@@ -134,9 +133,10 @@ def _blocks(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return next(flags, kwargs.get("non_blocking")) is not True
 
 
-def _is_host(target: Any) -> bool:
-    if isinstance(target, str):
-        return target.partition(":")[0] == "cpu"
-    if isinstance(target, torch.device):
-        return bool(target.type == "cpu")
-    return isinstance(target, Tensor) and target.is_cpu
+def _is_host(place: Any) -> bool:
+    if type(place) is torch.device:
+        return place in _HOST
+    if isinstance(place, str):
+        return place.partition(":")[0] == "cpu"
+    with DisableTorchFunction():
+        return isinstance(place, Tensor) and place.is_cpu
