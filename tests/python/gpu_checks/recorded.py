@@ -38,16 +38,19 @@ def _label(finding):
     return f"{label} in {'/'.join(finding.section)}" if finding.cause == "input" else label
 
 
-def verdict(run, expected, ignored=()):
-    """It must be the one thing that the report warns of, or its all-clear."""
+def verdict(run, expected, may_have=()):
+    """It must be the one thing that the report warns of, or its all-clear.
+
+    `may_have` has the findings, or their kinds, that can be true of the job as well.
+    """
     said = [
         _label(finding)
         for finding in run.findings
-        if (finding.severity != "info" or finding.kind == "all_clear")
-        and finding.kind not in ignored
+        if finding.severity != "info" or finding.kind == "all_clear"
     ]
-    return holds("verdict", "; ".join(said) or "none", expected, said == [expected])
+    judged = [label for label in said if not label.startswith(may_have)]
+    return holds("verdict", "; ".join(said) or "none", expected, judged == [expected])
 
 
-def first(run, kind):
-    return next((finding for finding in run.findings if finding.kind == kind), None)
+def finding_of(run, label):
+    return next((finding for finding in run.findings if _label(finding) == label), None)

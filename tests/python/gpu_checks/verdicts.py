@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from gpu_checks.jobs import FORWARD_SHARE, WIDTH, Job, loader, train
-from gpu_checks.recorded import WARMUP, first, record, step_time, verdict
+from gpu_checks.recorded import WARMUP, finding_of, record, step_time, verdict
 from gpu_checks.rows import close, equal, holds, ms, share, times
 
 DEVICE_IS_THE_LIMIT = "all_clear: device"
@@ -38,7 +38,7 @@ def _true_gain(gpu, steps, job, cure):
 def _bottleneck(gpu, job, expected, **cure):
     run, steps = record(lambda: job.run(gpu))
     yield verdict(run, f"bottleneck: {expected}")
-    finding = first(run, "bottleneck")
+    finding = finding_of(run, f"bottleneck: {expected}")
     yield close("gain", finding and finding.ratio, _true_gain(gpu, steps, job, cure), 0.1, times)
 
 
@@ -77,9 +77,9 @@ def launch(gpu):
     # thread's CPU time, of which a busy machine leaves too little unless it runs backward too.
     with torch.autograd.set_multithreading_enabled(gpu.is_real):
         run, steps = record(lambda: job(800 if gpu.is_real else 60))
-    # Its steps are as steady as the host's cores, and no more.
-    yield verdict(run, "bottleneck: launch", ignored=("spike", "slowdown"))
-    finding = first(run, "bottleneck")
+    # Its steps are only as steady as the host's cores, and the device is idle between its phases.
+    yield verdict(run, "bottleneck: launch", may_have=("spike", "slowdown", "bottleneck: host"))
+    finding = finding_of(run, "bottleneck: launch")
     yield equal("gain", finding.ratio if finding else "no finding", None)
     # Behind a long kernel, a step's launches are all queued before the device starts on them.
     gpu.spin(0.1 + 10 * median(steps))
