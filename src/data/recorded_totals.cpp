@@ -67,7 +67,8 @@ void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathL
   merge(steps.work, recorded.steps.sum.work);
   add_split(steps.split, recorded.steps.sum.split, recorded.device.in_steps.shares, paths);
   add_host_split(steps.split, recorded.steps.sum, paths);
-  if (const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline) {
+  if (const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline;
+      timeline && timeline->steps > 0) {
     const auto add = [](std::optional<Seconds>& sum, const TimeSplit& time) {
       sum = sum.value_or(Seconds{}) + to_seconds(time.ns);
     };

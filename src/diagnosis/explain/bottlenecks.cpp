@@ -79,7 +79,9 @@ class BottleneckFinder {
     }
     for (const auto& [label, stream] : snapshot.streams) {
       if (is_on_timeline || label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
-      untimed_ = std::min(untimed_.value_or(1), stream.outside() / stream.wall);
+      const double timed = stream.steady_wall > Seconds{} ? stream.steady_timed / stream.steady_wall
+                                                          : stream.timed / stream.wall;
+      untimed_ = std::min(untimed_.value_or(1), std::max(1 - timed, 0.0));
     }
   }
 

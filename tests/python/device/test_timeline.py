@@ -240,7 +240,7 @@ class TestPendingSteps:
         run = sw.read_run(tmp_path)
         assert (run.snapshot.steps.count, run.snapshot.steps.pending) == (200, 49)
         assert run.snapshot.steps.steady.mean_s == pytest.approx(0.1, rel=0.01)
-        assert [each.cause for each in run.findings] == ["device"]
+        assert [each.kind for each in run.findings] == ["device_pending", "all_clear"]
         assert outcome.stream.waits == 0
 
     def test_are_bounded_when_the_device_hangs(self, rec, stream):
