@@ -21,7 +21,8 @@ class ThreadTimeline;
 struct OpenDevicePart {
   MarkQueue* queue = nullptr;
   ThreadTimeline* timeline = nullptr;
-  std::uint64_t section = 0;
+  EventBackend::Event spare = nullptr;  // for its end
+  std::uint32_t section = 0;
   std::uint32_t path = 0;
   bool moves_data = false;
 };

@@ -143,13 +143,15 @@ Clock::Clock(std::optional<ManualClock> manual)
   if (counter_) calibration();
 }
 
-Ticks Clock::now() const noexcept {
-  if (counter_) return read_counter();
+Ticks Clock::now_slowly() const noexcept {
   return manual_ ? static_cast<Ticks>(manual_->now().count()) : kernel_ns(CLOCK_MONOTONIC);
 }
 
-std::uint64_t Clock::scale() const noexcept {
-  return counter_ ? calibration().scale() : kUnitScale;
+std::uint64_t Clock::scale_slowly() const noexcept {
+  const bool is_final = !counter_ || calibration().is_final();
+  const std::uint64_t scale = counter_ ? calibration().scale() : kUnitScale;
+  if (is_final) final_scale_.store(scale, std::memory_order_relaxed);
+  return scale;
 }
 
 bool Clock::allows_fast_path() const noexcept { return counter_ && calibration().is_final(); }

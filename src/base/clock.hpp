@@ -1,6 +1,7 @@
 // A recorder's clock: the CPU's counter where it can be trusted, else the kernel's.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stepwatch/detail/cpu.hpp>
@@ -27,8 +28,11 @@ class Clock {
  public:
   explicit Clock(std::optional<ManualClock> manual = std::nullopt);
 
-  [[nodiscard]] Ticks now() const noexcept;
-  [[nodiscard]] std::uint64_t scale() const noexcept;
+  [[nodiscard]] Ticks now() const noexcept { return counter_ ? read_counter() : now_slowly(); }
+  [[nodiscard]] std::uint64_t scale() const noexcept {
+    const std::uint64_t known = final_scale_.load(std::memory_order_relaxed);
+    return known != 0 ? known : scale_slowly();
+  }
   // Whether inline code may read the counter itself and keep scale(), which no longer changes.
   [[nodiscard]] bool allows_fast_path() const noexcept;
 
@@ -47,6 +51,10 @@ class Clock {
   }
 
  private:
+  [[nodiscard]] Ticks now_slowly() const noexcept;
+  [[nodiscard]] std::uint64_t scale_slowly() const noexcept;
+
+  mutable std::atomic<std::uint64_t> final_scale_{0};
   std::optional<ManualClock> manual_;
   bool counter_;
   Ticks origin_;

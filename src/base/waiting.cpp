@@ -1,19 +1,9 @@
 #include "base/waiting.hpp"
 
-#include <atomic>
-
 namespace stepwatch::detail {
-namespace {
 
-std::atomic<WaitWrapper> wait_wrapper{nullptr};
-
-}  // namespace
+constinit std::atomic<WaitWrapper> wait_wrapper{nullptr};
 
 void set_wait_wrapper(WaitWrapper wrapper) noexcept { wait_wrapper.store(wrapper); }
-
-void run_wait(const std::function<void()>& wait) {
-  const WaitWrapper wrapper = wait_wrapper.load();
-  wrapper != nullptr ? wrapper(wait) : wait();
-}
 
 }  // namespace stepwatch::detail

@@ -4,6 +4,7 @@
 
 #include <stepwatch/detail/api.h>
 
+#include <atomic>
 #include <functional>
 #include <optional>
 #include <type_traits>
@@ -14,7 +15,13 @@ namespace stepwatch::detail {
 using WaitWrapper = void (*)(const std::function<void()>& wait);
 
 STEPWATCH_API void set_wait_wrapper(WaitWrapper wrapper) noexcept;
-void run_wait(const std::function<void()>& wait);
+extern std::atomic<WaitWrapper> wait_wrapper;
+
+template <class Wait>
+void run_wait(Wait wait) {
+  const WaitWrapper wrapper = wait_wrapper.load();
+  wrapper != nullptr ? wrapper(std::ref(wait)) : static_cast<void>(wait());
+}
 
 // The same for a call that gives a result.
 template <class Call>

@@ -1,5 +1,7 @@
 #include "data/device_totals.hpp"
 
+#include <algorithm>
+
 #include "base/sums.hpp"
 
 namespace stepwatch::detail {
@@ -10,12 +12,23 @@ void merge_by_stream(std::map<std::string, std::uint64_t>& into,
   for (const auto& [stream, ns] : from) accumulate(into[stream], ns);
 }
 
+void add_covered(std::map<std::string, std::uint64_t>& into,
+                 std::span<const DeviceSample> samples) {
+  std::uint64_t& ns = into[*samples.front().stream];
+  for (const DeviceSample& sample : samples) accumulate(ns, sample.covered_ns);
+}
+
 }  // namespace
 
-void DeviceSplit::add(const DeviceSample& sample) {
-  const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
-  merge_shares(shares, {&share, 1});
-  accumulate(timed_ns[*sample.stream], sample.covered_ns);
+void DeviceSplit::add(std::span<const DeviceSample> samples) {
+  for (const DeviceSample& sample : samples) {
+    auto own = std::ranges::lower_bound(shares, sample.path, {}, &Share::path);
+    if (own == shares.end() || own->path != sample.path)
+      own = shares.insert(own, {.path = sample.path});
+    accumulate(own->ns, sample.ns);
+    ++own->calls;
+  }
+  add_covered(timed_ns, samples);
 }
 
 void DeviceSplit::merge(const DeviceSplit& other) {
@@ -23,9 +36,9 @@ void DeviceSplit::merge(const DeviceSplit& other) {
   merge_by_stream(timed_ns, other.timed_ns);
 }
 
-void DeviceTotals::add(const DeviceSample& sample) {
-  sections[sample.path].add(sample.ns, 0);
-  accumulate(timed_ns[*sample.stream], sample.covered_ns);
+void DeviceTotals::add(std::span<const DeviceSample> samples) {
+  for (const DeviceSample& sample : samples) sections[sample.path].add(sample.ns, 0);
+  add_covered(timed_ns, samples);
 }
 
 void DeviceTotals::merge(const DeviceTotals& later) {

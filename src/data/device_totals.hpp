@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <stepwatch/detail/duration_stats.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <string>
@@ -27,7 +28,8 @@ struct DeviceSplit {
   std::vector<Share> shares;
   std::map<std::string, std::uint64_t> timed_ns;  // by stream
 
-  void add(const DeviceSample& sample);
+  // All are of one stream.
+  void add(std::span<const DeviceSample> samples);
   void merge(const DeviceSplit& other);
 };
 
@@ -42,7 +44,8 @@ struct DeviceTotals {
   [[nodiscard]] bool empty() const {
     return sections.empty() && in_steps.shares.empty() && !pending;
   }
-  void add(const DeviceSample& sample);
+  // All are of one stream.
+  void add(std::span<const DeviceSample> samples);
   void merge(const DeviceTotals& later);
 };
 

@@ -30,36 +30,31 @@ class DeviceSections : public DeviceSource {
 
   OpenDevicePart begin(const Span& span, const Stream& stream, const Cost* cost) {
     const TreeNode& node = TreeNode::of(*span.node);
-    std::unique_ptr<LaunchDetails> details;
-    if (cost != nullptr || node.tag.slot != 0) {
-      details =
-          std::make_unique<LaunchDetails>(LaunchDetails{.cost = cost != nullptr ? *cost : Cost(),
-                                                        .slot = node.tag.slot,
-                                                        .epoch = shared_.profiles.epoch()});
-    }
-    MarkQueue* queue = use_queue(stream);
-    if (queue == nullptr) return {};
-    return queue->begin({.kind = Mark::Kind::section_begin,
-                         .moves_data = node.moves_data,
-                         .path = node.path_id(),
-                         .recorded = span.start},
-                        timeline_for(ThreadTree::of(*span.thread), *queue, !node.moves_data),
-                        std::move(details));
+    const MarkQueue::Use use = use_queue(stream);
+    if (use.queue == nullptr) return {};
+    const Mark mark{.kind = Mark::Kind::section_begin,
+                    .moves_data = node.moves_data,
+                    .path = node.path_id(),
+                    .recorded = span.start};
+    ThreadTimeline* timeline =
+        timeline_for(ThreadTree::of(*span.thread), *use.queue, !node.moves_data);
+    if (cost == nullptr && node.tag.slot == 0)
+      return use.queue->begin(use, mark, timeline, nullptr);
+    const LaunchDetails details{.cost = cost != nullptr ? *cost : Cost(),
+                                .slot = node.tag.slot,
+                                .epoch = shared_.profiles.epoch()};
+    return use.queue->begin(use, mark, timeline, &details);
   }
 
   // False when there is no room.
   bool mark(ThreadTree& tree, const Stream& stream, Mark::Kind kind) {
-    MarkQueue* queue = use_queue(stream);
-    if (queue == nullptr) return true;
-    ThreadTimeline* timeline = timeline_for(tree, *queue, true);
-    if (timeline == nullptr) {
-      queue->end_use();
-      return true;
-    }
-    return queue->add({.kind = kind,
-                       .path = TreeNode::of(*tree.current.load()).path_id(),
-                       .recorded = shared_.clock.now()},
-                      timeline);
+    const MarkQueue::Use use = use_queue(stream);
+    if (use.queue == nullptr) return true;
+    ThreadTimeline* timeline = timeline_for(tree, *use.queue, true);
+    const Mark mark{.kind = kind,
+                    .path = TreeNode::of(*tree.current.load()).path_id(),
+                    .recorded = shared_.clock.now()};
+    return use.queue->add(use, mark, timeline);
   }
 
   void deliver(bool wait) noexcept override {
@@ -70,7 +65,9 @@ class DeviceSections : public DeviceSource {
   }
 
   void collect(Dropped& dropped, DeviceTotals& totals) noexcept override {
-    const TimerCounts now = results_.counts();
+    TimerCounts now = results_.counts();
+    const std::scoped_lock lock(mutex_);
+    for (const auto& queue : queues_) now.pending += queue->pending_sections();
     dropped.device_queue_full += now.dropped - seen_.dropped;
     dropped.device_in_capture += now.skipped - seen_.skipped;
     dropped.device_errors += now.failed - seen_.failed;
@@ -90,14 +87,14 @@ class DeviceSections : public DeviceSource {
 
   // Null for the host's clock, whose time the steps have already.
   ThreadTimeline* timeline_for(ThreadTree& tree, const MarkQueue& queue, bool computes) noexcept {
-    if (queue.is_of_host()) return nullptr;
+    if (queue.traits().is_host) return nullptr;
     ThreadSteps& steps = tree.steps();
     if (tree.is_mine()) {
       shared_.guarded([&] {
         if (steps.timeline() == nullptr) steps.set_timeline(new_timeline(tree));
         auto& timeline = static_cast<ThreadTimeline&>(*steps.timeline());
         timeline.copy_calls();
-        if (computes) timeline.follow(queue.may_be_destroyed() ? nullptr : &queue.stream());
+        if (computes) timeline.follow(queue.traits().may_be_destroyed ? nullptr : &queue.stream());
       });
     }
     return static_cast<ThreadTimeline*>(steps.timeline());
@@ -120,31 +117,29 @@ class DeviceSections : public DeviceSource {
   }
 
   // Under the lock.
-  MarkQueue* use_known(const Stream& stream) {
+  MarkQueue::Use use_known(const Stream& stream) {
     const auto found = std::ranges::find(queues_, stream, &MarkQueue::stream);
-    if (found == queues_.end()) return nullptr;
-    (*found)->use();
-    return found->get();
+    return found != queues_.end() ? (*found)->use() : MarkQueue::Use();
   }
 
-  // Null, and counted, for a stream that cannot be used.
-  MarkQueue* use_queue(const Stream& stream) {
-    MarkQueue* queue = nullptr;
+  // With no queue, and counted, for a stream that cannot be used.
+  MarkQueue::Use use_queue(const Stream& stream) {
+    MarkQueue::Use use;
     results_.attempt("a device", [&] {
       usable_backend(stream);
-      if (const std::scoped_lock lock(mutex_); (queue = use_known(stream)) != nullptr) return;
-      queue = use_new(stream);
+      if (const std::scoped_lock lock(mutex_); (use = use_known(stream)).queue != nullptr) return;
+      use = use_new(stream);
     });
-    return queue;
+    return use;
   }
 
   // Queues are made and destroyed outside the lock, because both call their back end.
-  MarkQueue* use_new(const Stream& stream) {
+  MarkQueue::Use use_new(const Stream& stream) {
     if (all_queues().size() >= kStreamsKept) deliver(false);
-    Queues released{
-        std::make_shared<MarkQueue>(stream, ++streams_, name_of(stream), shared_, results_)};
+    Queues released{std::make_shared<MarkQueue>(stream, ++streams_, name_of(stream), shared_,
+                                                results_, mutex_)};
     const std::scoped_lock lock(mutex_);
-    if (MarkQueue* known = use_known(stream)) return known;
+    if (const MarkQueue::Use known = use_known(stream); known.queue != nullptr) return known;
     for (auto old = queues_.begin(); queues_.size() >= kStreamsKept && old != queues_.end();) {
       if (old->use_count() == 1 && (*old)->is_unused()) {
         released.push_back(std::move(*old));

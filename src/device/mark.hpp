@@ -13,10 +13,9 @@ struct Mark {
 
   Kind kind = Kind::section_begin;
   bool moves_data = false;  // its section is of input or communication
-  bool has_time = false;    // the device gave one
   PathId path = kRootPath;  // its section; or else the one that was open
   std::uint32_t stream = 0;
-  std::uint32_t origin = 0;  // changes when the stream's clock has to start again
+  std::uint32_t origin = 0;  // 0 without a time; it changes when the stream's clock starts again
   std::uint64_t serial = 0;  // on its thread: the stretch in the high half, and its place in that
 
   // The device passed it between `not_before` and `seen`, which are of the host's clock.

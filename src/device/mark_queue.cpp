@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/sums.hpp"
-#include "device/stream.hpp"
 #include "device/thread_timeline.hpp"
 
 namespace stepwatch::detail {
@@ -33,129 +32,136 @@ bool succeeds(std::string& cause, Action action) {
 }  // namespace
 
 MarkQueue::MarkQueue(Stream stream, std::uint32_t number, const std::string* name,
-                     SharedState& shared, TimerResults& results)
+                     SharedState& shared, TimerResults& results, SpinLock& mutex)
     : stream_(std::move(stream)),
       backend_(stream_.backend()),
+      known_(dynamic_cast<KnownBackend*>(&backend_)),
+      traits_(known_ != nullptr ? known_->traits() : StreamTraits()),
       number_(number),
       name_(name),
-      is_of_host_(traits_of(stream_).is_host),
-      may_be_destroyed_(traits_of(stream_).may_be_destroyed),
       shared_(shared),
-      results_(results) {}
+      results_(results),
+      mutex_(mutex) {}
 
 MarkQueue::~MarkQueue() {
-  for (const Queued& queued : oldest_) spare_.push_back(queued.event);
-  for (const Queued& queued : queued_) spare_.push_back(queued.event);
-  spare_.push_back(latest_);
-  for (Event event : spare_) {
+  const auto destroy = [this](Event event) {
     if (event != nullptr) backend_.destroy(event);
-  }
+  };
+  for (std::size_t at = oldest_; at < taken_.size(); ++at) destroy(taken_[at].event);
+  for (const Queued& queued : queued_) destroy(queued.event);
+  std::ranges::for_each(spare_, destroy);
+  destroy(latest_);
 }
 
-void MarkQueue::end_use() noexcept {
-  const std::scoped_lock lock(mutex_);
-  ++ended_uses_;
+MarkQueue::Event MarkQueue::take_spare() noexcept {
+  if (spare_.empty()) return nullptr;
+  Event spare = spare_.back();
+  spare_.pop_back();
+  return spare;
 }
 
-bool MarkQueue::is_unused() noexcept {
-  const std::scoped_lock lock(mutex_);
-  return pending_.load() == 0 && uses_.load() == ended_uses_ && !turn_.is_taken();
+// Kept and not destroyed: no call of the driver is known to be safe inside a graph capture.
+void MarkQueue::keep_spare(Event spare) noexcept {
+  if (spare != nullptr) results_.attempt(*name_, [&] { spare_.push_back(spare); });
 }
 
-MarkQueue::Event MarkQueue::record(bool for_section) noexcept {
-  Event spare = nullptr;
-  if (const std::scoped_lock lock(mutex_); !spare_.empty()) {
-    spare = spare_.back();
-    spare_.pop_back();
-  }
+MarkQueue::Event MarkQueue::record(Event spare, bool for_section) noexcept {
   Event recorded = nullptr;
   const bool answered = results_.attempt(*name_, [&] { recorded = backend_.record(spare); });
-  if (recorded != nullptr) return recorded;
-  if (answered && for_section) results_.count_skipped();
-  // Kept and not destroyed: no call of the driver is known to be safe inside a graph capture.
-  const std::scoped_lock lock(mutex_);
-  if (spare != nullptr) results_.attempt(*name_, [&] { spare_.push_back(spare); });
-  return nullptr;
+  if (recorded == nullptr && answered && for_section) results_.count_skipped();
+  return recorded;
 }
 
-bool MarkQueue::push(Queued queued) noexcept {
-  queued.mark.stream = number_;
-  queued.mark.not_before = queued.mark.recorded;
-  queued.thread = thread_identity();
-  return results_.attempt(*name_, [&] {
-    Queued& added = queued_.emplace_back(std::move(queued));
-    if (added.timeline != nullptr) added.mark.serial = added.timeline->next_serial();
-    pending_.store(pending_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  });
+MarkQueue::Queued* MarkQueue::push(const Mark& mark, Event event,
+                                   ThreadTimeline* timeline) noexcept {
+  Queued* added = nullptr;
+  if (!results_.attempt(*name_, [&] { added = &queued_.emplace_back(); })) return nullptr;
+  added->mark = mark;
+  added->mark.stream = number_;
+  added->mark.not_before = mark.recorded;
+  if (timeline != nullptr) added->mark.serial = timeline->next_serial();
+  added->event = event;
+  added->timeline = timeline;
+  // Threads' identities are addresses that lie far apart.
+  added->thread = static_cast<std::uint32_t>(thread_identity() >> 8U);
+  pending_.store(pending_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  return added;
 }
 
-OpenDevicePart MarkQueue::begin(const Mark& mark, ThreadTimeline* timeline,
-                                std::unique_ptr<LaunchDetails> details) noexcept {
+OpenDevicePart MarkQueue::begin(const Use& use, const Mark& mark, ThreadTimeline* timeline,
+                                const LaunchDetails* details) noexcept {
   const auto has_room = [this] { return pending_.load() < 2 * results_.max_pending(); };
   if (!has_room()) deliver(false);
   Event event = nullptr;
   if (has_room()) {
-    event = record(true);
+    event = record(use.spare, true);
   } else {
     results_.count_dropped(*name_);
   }
-  OpenDevicePart part;
   const std::scoped_lock lock(mutex_);
-  if (event != nullptr && push({.mark = mark,
-                                .event = event,
-                                .timeline = timeline,
-                                .section = ++sections_,
-                                .step_token = shared_.step_token.load(),
-                                .details = std::move(details)})) {
-    part.queue = this;
-    part.timeline = timeline;
-    part.section = sections_;
-    part.path = mark.path;
-    part.moves_data = mark.moves_data;
-  } else {
-    ++ended_uses_;
+  Queued* added = event != nullptr ? push(mark, event, timeline) : nullptr;
+  if (added == nullptr) {
+    if (event == nullptr) keep_spare(use.spare);
+    --uses_;
+    return {};
   }
-  return part;
+  added->section = ++sections_;
+  added->step_token = shared_.step_token.load();
+  added->has_details =
+      details != nullptr && results_.attempt(*name_, [&] { details_.push_back(*details); });
+  return {.queue = this,
+          .timeline = timeline,
+          .spare = take_spare(),
+          .section = sections_,
+          .path = mark.path,
+          .moves_data = mark.moves_data};
 }
 
 void MarkQueue::end(const OpenDevicePart& part, bool cancelled) noexcept {
   const Ticks now = shared_.clock.now();
-  Event event = cancelled ? nullptr : record(true);
+  Event event = cancelled ? nullptr : record(part.spare, true);
   const Ticks busy_at = found_busy_at_.load(std::memory_order_relaxed);
   // Also for itself, since the process may end with no further call.
   const bool polls = event != nullptr &&
                      (busy_at == 0 || shared_.clock.ns_between(busy_at, now) > kPollIntervalNs);
   std::unique_lock lock(mutex_);
-  const bool is_queued = push({.mark = {.kind = Mark::Kind::section_end,
-                                        .moves_data = part.moves_data,
-                                        .path = part.path,
-                                        .recorded = now},
-                               .event = event,
-                               .timeline = part.timeline,
-                               .section = part.section});
-  if (is_queued && event != nullptr) results_.count_queued();
+  if (event == nullptr) keep_spare(part.spare);
+  const Mark mark{.kind = Mark::Kind::section_end,
+                  .moves_data = part.moves_data,
+                  .path = part.path,
+                  .recorded = now};
+  if (Queued* added = push(mark, event, part.timeline)) {
+    added->section = part.section;
+    added->is_pending_section = event != nullptr;
+    pending_sections_ += event != nullptr ? 1 : 0;
+  }
   if (polls) {
     lock.unlock();
     deliver(false);
     lock.lock();
   }
-  ++ended_uses_;
+  --uses_;
 }
 
-bool MarkQueue::add(const Mark& mark, ThreadTimeline* timeline) noexcept {
+bool MarkQueue::add(const Use& use, const Mark& mark, ThreadTimeline* timeline) noexcept {
   // Sections never take all of it.
   const bool has_room = pending_.load() < 4 * results_.max_pending();
-  Event event = has_room ? record(false) : nullptr;
+  Event event = has_room && timeline != nullptr ? record(use.spare, false) : nullptr;
   const std::scoped_lock lock(mutex_);
-  if (event != nullptr) push({.mark = mark, .event = event, .timeline = timeline});
-  ++ended_uses_;
+  event != nullptr ? static_cast<void>(push(mark, event, timeline)) : keep_spare(use.spare);
+  --uses_;
   return has_room;
 }
 
 void MarkQueue::take_queued() {
-  if (const std::scoped_lock lock(mutex_); !queued_.empty()) queued_.swap(arriving_);
-  for (Queued& queued : arriving_) oldest_.push_back(std::move(queued));
-  arriving_.clear();
+  if (2 * oldest_ >= taken_.size()) {
+    taken_.erase(taken_.begin(), taken_.begin() + static_cast<std::ptrdiff_t>(oldest_));
+    oldest_ = 0;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (taken_.empty()) taken_.swap(queued_);
+  taken_.insert(taken_.end(), queued_.begin(), queued_.end());
+  queued_.clear();
 }
 
 bool MarkQueue::is_passed(Queued& queued, bool wait, Ticks asked_at) {
@@ -165,130 +171,146 @@ bool MarkQueue::is_passed(Queued& queued, bool wait, Ticks asked_at) {
     if (!done) queued.mark.not_before = std::max(queued.mark.not_before, asked_at);
     if (!done && wait) run_wait([&] { done = backend_.wait(queued.event); });
   });
-  if (!answered) lose(queued, fault_.c_str());
-  return done;
+  if (answered) return done;
+  backend_.destroy(std::exchange(queued.event, nullptr));
+  // A section's is counted at its end.
+  if (queued.mark.kind != Mark::Kind::section_begin) results_.count_failed(*name_, fault_.c_str());
+  return false;
 }
 
 // A stream keeps its order, so one answer also serves for the earlier marks of the same thread.
 // Marks of different threads may have been queued in another order than they were recorded in.
-std::size_t MarkQueue::count_passed(bool wait) {
+std::size_t MarkQueue::first_not_passed(bool wait) {
+  constexpr std::size_t kLongestRun = 6;
   const Ticks asked_at = shared_.clock.now();
-  std::size_t passed = 0;
+  std::size_t first = oldest_;
   std::size_t in_a_row = 0;
-  while (passed < oldest_.size()) {
-    if (oldest_[passed].event == nullptr) {
-      ++passed;
+  while (first < taken_.size()) {
+    if (taken_[first].event == nullptr) {
+      ++first;
       continue;
     }
     // The next section's end; and after a few, ever further on.
-    const std::size_t least =
-        passed + (in_a_row < 2 ? 0 : std::size_t{1} << std::min<std::size_t>(in_a_row, 16));
-    std::size_t asked = passed;
-    for (std::size_t at = passed + 1; at < oldest_.size(); ++at) {
+    const std::size_t least = first + (in_a_row < 2 ? 0 : std::size_t{1} << (2 * in_a_row));
+    std::size_t asked = first;
+    for (std::size_t at = first + 1; at < taken_.size(); ++at) {
       const bool is_far_enough =
-          asked >= least && oldest_[asked].mark.kind != Mark::Kind::section_begin;
-      if (is_far_enough || oldest_[at].thread != oldest_[passed].thread) break;
-      if (oldest_[at].event != nullptr) asked = at;
+          asked >= least && taken_[asked].mark.kind != Mark::Kind::section_begin;
+      if (is_far_enough || taken_[at].thread != taken_[first].thread) break;
+      if (taken_[at].event != nullptr) asked = at;
     }
-    if (is_passed(oldest_[asked], wait, asked_at)) {
-      passed = asked + 1;
-      ++in_a_row;
-    } else if (oldest_[asked].event != nullptr && std::exchange(in_a_row, 0) < 2) {
+    if (is_passed(taken_[asked], wait, asked_at)) {
+      first = asked + 1;
+      in_a_row = std::min(in_a_row + 1, kLongestRun);
+    } else if (taken_[asked].event != nullptr && std::exchange(in_a_row, 0) < 2) {
       break;
     }
   }
-  found_busy_at_.store(passed < oldest_.size() ? asked_at : 0, std::memory_order_relaxed);
-  return passed;
-}
-
-void MarkQueue::lose(Queued& queued, const char* cause) noexcept {
-  backend_.destroy(std::exchange(queued.event, nullptr));
-  if (queued.mark.kind == Mark::Kind::section_end) results_.count_unqueued();
-  if (queued.mark.kind != Mark::Kind::section_begin) results_.count_failed(*name_, cause);
+  found_busy_at_.store(first < taken_.size() ? asked_at : 0, std::memory_order_relaxed);
+  return first;
 }
 
 void MarkQueue::read_time(Queued& queued) {
-  Seconds since_latest{};
-  const bool follows = latest_ != nullptr && succeeds(fault_, [&] {
-                         since_latest = backend_.elapsed(latest_, queued.event);
-                         if (!std::isfinite(since_latest.count())) throw Error(kImpossibleTime);
-                       });
+  double since_latest_s = 0;
+  const bool is_read = succeeds(fault_, [&] {
+    if (const auto ns = known_ != nullptr ? known_->timestamp_ns(queued.event) : std::nullopt) {
+      const auto difference =
+          static_cast<std::int64_t>(*ns - std::exchange(latest_timestamp_ns_, *ns));
+      since_latest_s = static_cast<double>(difference) * 1e-9;
+    } else if (latest_ != nullptr) {
+      since_latest_s = backend_.elapsed(latest_, queued.event).count();
+      if (!std::isfinite(since_latest_s)) throw Error(kImpossibleTime);
+    }
+  });
+  const bool follows = is_read && latest_ != nullptr;
   if (!follows) ++origin_;
-  latest_s_ = follows ? latest_s_ + since_latest.count() : 0;
+  latest_s_ = follows ? latest_s_ + since_latest_s : 0;
   // Only finished events: to record an unfinished one again is undefined on some devices.
   if (Event earlier = std::exchange(latest_, queued.event)) finished_.push_back(earlier);
-  queued.mark.has_time = true;
   queued.mark.origin = origin_;
   queued.mark.device_s = latest_s_;
 }
 
-void MarkQueue::begin_section(Queued& queued) {
+void MarkQueue::begin_section(const Queued& queued) {
   if (open_.empty()) covered_since_s_ = latest_s_;
-  open_.push_back(std::move(queued));
+  OpenSection& begun = open_.emplace_back();
+  begun.section = queued.section;
+  begun.origin = queued.mark.origin;
+  begun.device_s = latest_s_;
+  begun.step_token = queued.step_token;
+  if (!queued.has_details) return;
+  begun.details = std::make_unique<LaunchDetails>();
+  const std::scoped_lock lock(mutex_);
+  *begun.details = details_.front();
+  details_.pop_front();
 }
 
 void MarkQueue::end_section(const Queued& queued) {
-  const auto own = std::ranges::find(open_, queued.section, &Queued::section);
-  const Queued begun = std::move(*own);
-  open_.erase(own);
-  if (!queued.mark.has_time) return;
-  const bool has_both = begun.mark.has_time && begun.mark.origin == origin_;
-  if (!has_both || latest_s_ < begun.mark.device_s) {
-    results_.count_unqueued();
-    results_.count_failed(*name_, has_both ? kImpossibleTime : fault_.c_str());
+  std::swap(*std::ranges::find(open_, queued.section, &OpenSection::section), open_.back());
+  const OpenSection begun = std::move(open_.back());
+  open_.pop_back();
+  ended_sections_ += queued.is_pending_section ? 1 : 0;
+  if (queued.event == nullptr) return;
+  if (begun.origin != origin_ || latest_s_ < begun.device_s) {
+    results_.count_failed(*name_, begun.origin == origin_ ? kImpossibleTime : fault_.c_str());
     return;
   }
+  const auto ns_since = [this](double start_s) {
+    return static_cast<std::uint64_t>(std::lrint(std::max(latest_s_ - start_s, 0.0) * 1e9));
+  };
+  DeviceSample& sample = samples_.emplace_back();
+  sample.path = queued.mark.path;
+  sample.step_token = begun.step_token;
+  sample.ns = ns_since(begun.device_s);
   // Sections that overlap cover the stream once, from the first's start to the last's end.
-  const double covered_s = open_.empty() ? std::max(latest_s_ - covered_since_s_, 0.0) : 0;
-  const DeviceSample& sample =
-      samples_.emplace_back(DeviceSample{.path = begun.mark.path,
-                                         .step_token = begun.step_token,
-                                         .ns = to_ns(Seconds(latest_s_ - begun.mark.device_s)),
-                                         .covered_ns = to_ns(Seconds(covered_s)),
-                                         .stream = name_});
+  sample.covered_ns = open_.empty() ? ns_since(covered_since_s_) : 0;
+  sample.stream = name_;
   if (!begun.details) return;
   shared_.add_metered_call({.path = sample.path, .cost = begun.details->cost, .ns = sample.ns});
   if (begun.details->slot != 0)
     shared_.profiles.add_device_time(begun.details->slot, begun.details->epoch, sample);
 }
 
+// Device times go first, so that a step is whole when its timeline reports it.
+void MarkQueue::hand_over(ThreadTimeline* timeline) {
+  if (!samples_.empty()) shared_.steps.add(samples_);
+  samples_.clear();
+  if (timeline != nullptr) timeline->take(marks_);
+  marks_.clear();
+}
+
+void MarkQueue::read_times(std::size_t until) {
+  const Ticks seen = shared_.clock.now();
+  ThreadTimeline* timeline = nullptr;
+  while (oldest_ < until) {
+    Queued& queued = taken_[oldest_++];
+    if (queued.timeline != timeline) hand_over(std::exchange(timeline, queued.timeline));
+    queued.mark.seen = seen;
+    if (queued.event != nullptr) read_time(queued);
+    marks_.push_back(queued.mark);
+    if (queued.mark.kind == Mark::Kind::section_end) end_section(queued);
+    if (queued.mark.kind == Mark::Kind::section_begin) begin_section(queued);
+  }
+  hand_over(timeline);
+}
+
 void MarkQueue::deliver(bool wait) noexcept {
   const bool has_work = pending_.load(std::memory_order_relaxed) > 0 || (wait && turn_.is_taken());
   if (!has_work || !turn_.take(wait)) return;
-  std::size_t taken = 0;
-  ThreadTimeline* timeline = nullptr;
-  // Device times go first, so that a step is whole when its timeline reports it.
-  const auto hand_over = [&] {
-    results_.count_delivered(samples_.size());
-    if (!samples_.empty()) shared_.steps.add(samples_);
-    samples_.clear();
-    if (timeline != nullptr) timeline->take(marks_);
-    marks_.clear();
-  };
-  shared_.guarded([&] {
+  std::size_t before = oldest_;
+  const auto take_in = [&] {
     take_queued();
-    const std::size_t passed = count_passed(wait);
-    if (passed == 0) return;
-    const Ticks seen = shared_.clock.now();
-    while (taken < passed) {
-      Queued queued = std::move(oldest_.front());
-      oldest_.pop_front();
-      ++taken;
-      if (queued.timeline != timeline) hand_over();
-      timeline = queued.timeline;
-      queued.mark.seen = seen;
-      if (queued.event != nullptr) read_time(queued);
-      marks_.push_back(queued.mark);
-      if (queued.mark.kind == Mark::Kind::section_end) end_section(queued);
-      if (queued.mark.kind == Mark::Kind::section_begin) begin_section(queued);
-    }
-    hand_over();
-  });
-  if (taken > 0) {
+    before = oldest_;
+    if (const std::size_t until = first_not_passed(wait); until > oldest_) read_times(until);
+  };
+  // A driver's calls then need not each let go of the GIL.
+  shared_.guarded([&] { known_ != nullptr && !traits_.is_host ? run_wait(take_in) : take_in(); });
+  if (oldest_ > before) {
     const std::scoped_lock lock(mutex_);
-    pending_.store(pending_.load(std::memory_order_relaxed) - taken, std::memory_order_relaxed);
-    results_.attempt(*name_,
-                     [&] { spare_.insert(spare_.end(), finished_.begin(), finished_.end()); });
+    pending_.store(pending_.load(std::memory_order_relaxed) - (oldest_ - before),
+                   std::memory_order_relaxed);
+    pending_sections_ -= std::exchange(ended_sections_, 0);
+    for (Event event : finished_) keep_spare(event);
     finished_.clear();
   }
   turn_.give_up();

@@ -12,6 +12,7 @@
 #include "base/containers/spin_lock.hpp"
 #include "device/delivery_turn.hpp"
 #include "device/mark.hpp"
+#include "device/stream.hpp"
 #include "device/timer_results.hpp"
 #include "record/shared_state.hpp"
 
@@ -26,86 +27,111 @@ struct LaunchDetails {
   std::uint64_t epoch = 0;
 };
 
-// The lock is never held across a call of the back end, which may run Python and hand the GIL to a
-// thread that then wants the lock.
+// All the queues of a recorder share one lock. It is never held across a call of a back end, which
+// may run Python and hand the GIL to a thread that then wants the lock.
 class MarkQueue : NonCopyable {
  public:
-  // `name` is the stream's in reports, and outlives this.
+  using Event = EventBackend::Event;
+
+  // The right to record one mark. A queue is not let go while it has given one out.
+  struct Use {
+    MarkQueue* queue = nullptr;
+    Event spare = nullptr;
+  };
+
+  // `name` is the stream's in reports. It, `results` and `mutex` outlive this.
   MarkQueue(Stream stream, std::uint32_t number, const std::string* name, SharedState& shared,
-            TimerResults& results);
+            TimerResults& results, SpinLock& mutex);
   ~MarkQueue();
 
   [[nodiscard]] const Stream& stream() const noexcept { return stream_; }
-  [[nodiscard]] bool is_of_host() const noexcept { return is_of_host_; }
-  [[nodiscard]] bool may_be_destroyed() const noexcept { return may_be_destroyed_; }
+  [[nodiscard]] const StreamTraits& traits() const noexcept { return traits_; }
   [[nodiscard]] bool is_inherited() const noexcept { return results_.is_inherited(); }
 
-  // A queue that is in use is not let go. The caller of `use` holds its owner's lock.
-  void use() noexcept { uses_.store(uses_.load(std::memory_order_relaxed) + 1); }
-  void end_use() noexcept;
-  [[nodiscard]] bool is_unused() noexcept;
+  // These three are under the lock.
+  Use use() noexcept {
+    ++uses_;
+    return {.queue = this, .spare = take_spare()};
+  }
+  [[nodiscard]] bool is_unused() const noexcept {
+    return pending_.load() == 0 && uses_ == 0 && !turn_.is_taken();
+  }
+  // Those that have ended and have no time yet.
+  [[nodiscard]] std::uint64_t pending_sections() const noexcept { return pending_sections_; }
 
-  // These end a use: `begin` when it gives a part with no queue, and the others always.
-  OpenDevicePart begin(const Mark& mark, ThreadTimeline* timeline,
-                       std::unique_ptr<LaunchDetails> details) noexcept;
+  // The use goes on until `end`, unless the part has no queue.
+  OpenDevicePart begin(const Use& use, const Mark& mark, ThreadTimeline* timeline,
+                       const LaunchDetails* details) noexcept;
   void end(const OpenDevicePart& part, bool cancelled) noexcept;
-  // False when there is no room.
-  bool add(const Mark& mark, ThreadTimeline* timeline) noexcept;
+  // A mark of no section. Without a timeline it only ends the use. False when there is no room.
+  bool add(const Use& use, const Mark& mark, ThreadTimeline* timeline) noexcept;
 
   void deliver(bool wait) noexcept;
 
  private:
-  using Event = EventBackend::Event;
-
   struct Queued {
     Mark mark;
     Event event = nullptr;  // null at the end of a section that gets no time
     ThreadTimeline* timeline = nullptr;
-    std::uint64_t section = 0;  // the same for its two marks
     std::uint64_t step_token = 0;
-    std::uintptr_t thread = 0;
-    std::unique_ptr<LaunchDetails> details{};
+    std::uint32_t section = 0;  // the same for its two marks
+    std::uint32_t thread = 0;
+    bool has_details = false;
+    bool is_pending_section = false;
+  };
+  struct OpenSection {
+    std::uint32_t section = 0;
+    std::uint32_t origin = 0;  // 0 when it has no time
+    double device_s = 0;
+    std::uint64_t step_token = 0;
+    std::unique_ptr<LaunchDetails> details;
   };
 
-  // Null, and counted if it is for a section, when nothing was recorded.
-  Event record(bool for_section) noexcept;
-  // Under the lock.
-  bool push(Queued queued) noexcept;
+  // Null, and counted if it is for a section, when nothing was recorded. `spare` is then unused.
+  Event record(Event spare, bool for_section) noexcept;
+  // These three are under the lock.
+  Event take_spare() noexcept;
+  void keep_spare(Event spare) noexcept;
+  Queued* push(const Mark& mark, Event event, ThreadTimeline* timeline) noexcept;
 
   // The rest are of the thread that has the turn.
   void take_queued();
-  // How many of the oldest marks the device has passed.
-  std::size_t count_passed(bool wait);
+  // The place of the first mark that the device has not passed.
+  std::size_t first_not_passed(bool wait);
   bool is_passed(Queued& queued, bool wait, Ticks asked_at);
+  void read_times(std::size_t until);
   void read_time(Queued& queued);
-  void begin_section(Queued& queued);
+  void begin_section(const Queued& queued);
   void end_section(const Queued& queued);
-  void lose(Queued& queued, const char* cause) noexcept;
+  void hand_over(ThreadTimeline* timeline);
 
   const Stream stream_;
   EventBackend& backend_;
+  KnownBackend* const known_;  // null for one of the program's own
+  const StreamTraits traits_;
   const std::uint32_t number_;
   const std::string* const name_;
-  const bool is_of_host_;
-  const bool may_be_destroyed_;
   SharedState& shared_;
   TimerResults& results_;
-  std::atomic<std::uint64_t> uses_{0};
   std::atomic<std::size_t> pending_{0};  // marks; written under the lock
   std::atomic<Ticks> found_busy_at_{0};
 
-  SpinLock mutex_;
+  SpinLock& mutex_;
   std::vector<Queued> queued_;
+  std::deque<LaunchDetails> details_;  // of the beginnings that have some, in order
   std::vector<Event> spare_;
-  std::uint64_t sections_ = 0;
-  std::uint64_t ended_uses_ = 0;
+  std::uint32_t sections_ = 0;
+  std::uint64_t uses_ = 0;
+  std::uint64_t pending_sections_ = 0;
 
   DeliveryTurn turn_;
-  std::vector<Queued> arriving_;
-  std::deque<Queued> oldest_;  // those that were taken from `queued_`
-  std::vector<Queued> open_;   // the beginnings of sections
-  Event latest_ = nullptr;     // that has a time
+  std::vector<Queued> taken_;  // from `queued_`
+  std::size_t oldest_ = 0;     // of those that are still pending
+  std::uint64_t ended_sections_ = 0;
+  std::vector<OpenSection> open_;
+  Event latest_ = nullptr;  // that has a time
   double latest_s_ = 0;
+  std::uint64_t latest_timestamp_ns_ = 0;
   std::uint32_t origin_ = 0;
   double covered_since_s_ = 0;
   std::string fault_;  // the latest of the back end

@@ -36,13 +36,16 @@ void add_share(TimeSplit& into, PathId path, std::int64_t ns) {
 
 }  // namespace
 
-void Retimer::Exposure::add(const Exposure& other, double factor) {
-  for (const auto part : {&Exposure::all, &Exposure::idle, &Exposure::launching})
-    this->*part += static_cast<std::int64_t>(static_cast<double>(other.*part) * factor);
+Retimer::Exposure Retimer::Exposure::times(double factor) const {
+  const auto scaled = [factor](std::int64_t ns) {
+    return static_cast<std::int64_t>(static_cast<double>(ns) * factor);
+  };
+  return {.all = scaled(all), .idle = scaled(idle), .launching = scaled(launching)};
 }
 
-Retimer::Meaning Retimer::meaning_of(PathId path) {
-  while (meanings_.size() <= path) {
+void Retimer::learn_new_paths() {
+  sums_.resize(paths_.size());
+  while (meanings_.size() < paths_.size()) {
     const Path names = names_of(paths_, static_cast<PathId>(meanings_.size()));
     const bool is_forward = !names.empty() && without_sampling(names.back()) == "forward";
     meanings_.push_back({.is_input = stage_of(names) == Stage::input,
@@ -50,12 +53,11 @@ Retimer::Meaning Retimer::meaning_of(PathId path) {
                          .is_rollout = loop_role_of(names) == LoopRole::rollout,
                          .computes = is_forward || loop_role_of(names) == LoopRole::update});
   }
-  return meanings_[path];
 }
 
-std::uint64_t Retimer::rollout_ns(const StepRow& row) {
+std::uint64_t Retimer::rollout_ns(const StepRow& row) const {
   std::uint64_t ns = 0;
-  for (const Share& share : row.split) ns += meaning_of(share.path).is_rollout ? share.ns : 0;
+  for (const Share& share : row.split) ns += meanings_[share.path].is_rollout ? share.ns : 0;
   return ns;
 }
 
@@ -66,30 +68,35 @@ Retimer::Sums& Retimer::sums_of(PathId path) {
   return sums;
 }
 
-std::vector<Retimer::Segment>::iterator Retimer::segment_at(std::int64_t moment) {
-  return std::ranges::lower_bound(segments_.begin(), segments_.end() - 1, moment, {},
-                                  &Segment::end);
+// Calls come nearly in order, so it is mostly just after the last one found.
+std::size_t Retimer::segment_at(std::int64_t moment) {
+  for (int tries = 0; tries < 3 && last_found_ < segments_.size(); ++tries, ++last_found_) {
+    const Segment& segment = segments_[last_found_];
+    if (moment < segment.start) break;
+    if (moment <= segment.end) return last_found_;
+  }
+  const auto found =
+      std::ranges::lower_bound(segments_.begin(), segments_.end() - 1, moment, {}, &Segment::end);
+  return last_found_ = static_cast<std::size_t>(found - segments_.begin());
 }
 
 Retimer::Exposure Retimer::exposure_until(std::int64_t moment) {
-  const Segment& segment = *segment_at(moment);
-  const std::int64_t ns = std::max<std::int64_t>(moment - segment.exposed_from(), 0);
-  return {.all = segment.before.all + ns,
-          .idle = segment.before.idle + (ns * segment.rate.idle),
-          .launching = segment.before.launching + (ns * segment.rate.launching)};
+  return segments_[segment_at(moment)].exposure_until(moment);
 }
 
 void Retimer::cut_into_segments(const TimedStretch& stretch) {
   segments_.clear();
-  Segment next{.start = stretch.start, .device_start = stretch.device_start};
+  std::int64_t start = stretch.start;
+  std::int64_t device_start = stretch.device_start;
   const auto end_at = [&](std::int64_t recorded, std::int64_t passed, PathId launched_in) {
-    next.end = std::clamp(recorded, next.start, stretch.end);
-    next.device_end = std::max({passed, next.end, next.device_start});
-    next.timed_in = open_.empty() ? kRootPath : open_.back();
-    next.launched_in = launched_in;
-    next.launches = !open_.empty();
-    segments_.push_back(next);
-    next = {.start = next.end, .device_start = next.device_end};
+    Segment& segment = segments_.emplace_back();
+    segment.start = start;
+    segment.device_start = device_start;
+    segment.end = start = std::clamp(recorded, start, stretch.end);
+    segment.device_end = device_start = std::max({passed, start, device_start});
+    segment.launched_in = launched_in;
+    segment.launches = !open_.empty();
+    segment.moves_data = !open_.empty() && meanings_[open_.back()].moves_data;
   };
   bool has_sections = !open_.empty();
   for (const PassedMark& mark : stretch.marks) {
@@ -101,7 +108,8 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
       segments_.back().launches = true;
     } else if (begins) {
       open_.push_back(mark.path);
-      for (PathId path = mark.path; path != kRootPath; path = paths_[path].parent)
+      for (PathId path = mark.path; path != kRootPath && !sums_[path].is_timed;
+           path = paths_[path].parent)
         sums_of(path).is_timed = true;
     } else if (const auto own = std::ranges::find(open_, mark.path); own != open_.end()) {
       open_.erase(own);
@@ -109,14 +117,16 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
   }
   end_at(stretch.end, 0, kRootPath);
   // With nothing to say where work is launched, it may be anywhere.
-  for (Segment& segment : segments_) segment.launches = segment.launches || !has_sections;
+  for (std::size_t at = 0; !has_sections && at < segments_.size(); ++at)
+    segments_[at].launches = true;
 }
 
 void Retimer::classify_segments(const TimedStretch& stretch, DeviceTimeline& timeline) {
   for (const HostCall& call : stretch.calls) {
-    if (!meaning_of(call.path).computes || sums_[call.path].is_timed) continue;
-    for (auto each = segment_at(call.start); each <= segment_at(call.end); ++each)
-      each->launches = true;
+    if (!meanings_[call.path].computes || sums_[call.path].is_timed) continue;
+    const std::size_t first = segment_at(call.start);
+    for (std::size_t at = segment_at(call.end) + 1; at > first; --at)
+      segments_[at - 1].launches = true;
   }
   Exposure sum;
   for (Segment& segment : segments_) {
@@ -124,13 +134,12 @@ void Retimer::classify_segments(const TimedStretch& stretch, DeviceTimeline& tim
     const std::int64_t backlog = segment.backlog_at_end();
     const bool is_busy = is_backlog(backlog, std::max(segment.device_end - segment.device_start,
                                                       segment.end - segment.start)) ||
-                         meaning_of(segment.timed_in).moves_data;
+                         segment.moves_data;
     segment.before = sum;
-    segment.rate = {.all = 1,
-                    .idle = !is_busy && !segment.launches ? 1 : 0,
-                    .launching = !is_busy && segment.launches ? 1 : 0};
-    sum.add(segment.rate, static_cast<double>(exposed));
-    if (segment.rate.launching != 0 && backlog <= kRoundingOfBacklogNs)
+    segment.is_idle = !is_busy && !segment.launches;
+    segment.is_launching = !is_busy && segment.launches;
+    sum = segment.exposure_until(segment.end);
+    if (segment.is_launching && backlog <= kRoundingOfBacklogNs)
       timeline.maybe_waiting_ns += not_negative(exposed);
   }
   sums_of(kRootPath).exposure = sum;
@@ -146,8 +155,8 @@ void Retimer::place_calls(const TimedStretch& stretch) {
     const std::int64_t end = std::min(call.end, stretch.end);
     if (sums.host.ns == 0 || end <= start) continue;
     sums.placed += end - start;
-    sums.exposure.add(exposure_until(end));
-    sums.exposure.add(exposure_until(start), -1);
+    sums.exposure -= exposure_until(start);
+    sums.exposure += exposure_until(end);
   }
 }
 
@@ -164,11 +173,11 @@ void Retimer::share_out_unplaced_time() {
     // A gap's call also spans the program's own sections in it.
     if (unplaced(sums) < 0) {
       const double excess = static_cast<double>(unplaced(sums)) / static_cast<double>(sums.placed);
-      sums.exposure.add(Exposure(sums.exposure), excess);
+      sums.exposure += sums.exposure.times(excess);
       sums.placed += unplaced(sums);
     }
     Sums& parent = sums_[paths_[path].parent];
-    parent.of_children.add(sums.exposure);
+    parent.of_children += sums.exposure;
     parent.unplaced_in_children += unplaced(sums);
   }
   for (const PathId path : used_) {
@@ -176,22 +185,22 @@ void Retimer::share_out_unplaced_time() {
     if (path == kRootPath || unplaced(sums) == 0) continue;
     const Sums& parent = sums_[paths_[path].parent];
     Exposure spare = parent.exposure;
-    spare.add(parent.of_children, -1);
+    spare -= parent.of_children;
     if (spare.all <= 0) continue;
-    sums.exposure.add(spare,
-                      static_cast<double>(unplaced(sums)) /
-                          static_cast<double>(std::max(spare.all, parent.unplaced_in_children)));
+    sums.exposure +=
+        spare.times(static_cast<double>(unplaced(sums)) /
+                    static_cast<double>(std::max(spare.all, parent.unplaced_in_children)));
   }
 }
 
 // Whatever else happens between the same two marks, a wait for input launches nothing.
 void Retimer::count_input_as_idle() {
   for (const PathId input : used_) {
-    if (!meaning_of(input).is_input || sums_[input].is_timed) continue;
+    if (!meanings_[input].is_input || sums_[input].is_timed) continue;
     const Exposure own = sums_[input].exposure;
     const Exposure change{.all = 0, .idle = own.all - own.idle, .launching = -own.launching};
     for (PathId path = input;; path = paths_[path].parent) {
-      sums_[path].exposure.add(change);
+      sums_[path].exposure += change;
       if (path == kRootPath) break;
     }
   }
@@ -286,7 +295,7 @@ void Retimer::fill(StepRow& row) {
 }
 
 StepRow Retimer::retime(const TimedStretch& stretch) {
-  sums_.resize(paths_.size());
+  learn_new_paths();
   StepRow row;
   row.count = 1;
   DeviceTimeline& timeline = row.timeline.emplace() = DeviceTimeline::of_host(stretch.row);

@@ -5,6 +5,7 @@
 // which the device reaches the second mark after that counts for the section that launched it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -44,7 +45,7 @@ class Retimer {
 
   // For each stretch in turn.
   StepRow retime(const TimedStretch& stretch);
-  [[nodiscard]] std::uint64_t rollout_ns(const StepRow& row);
+  [[nodiscard]] std::uint64_t rollout_ns(const StepRow& row) const;
   // Some marks were left out, so a section that began may never be seen to end.
   void forget_open_sections() { open_.clear(); }
 
@@ -55,7 +56,13 @@ class Retimer {
     std::int64_t idle = 0;
     std::int64_t launching = 0;
 
-    void add(const Exposure& other, double factor = 1);
+    void operator+=(const Exposure& other) {
+      all += other.all;
+      idle += other.idle;
+      launching += other.launching;
+    }
+    void operator-=(const Exposure& other) { *this += {-other.all, -other.idle, -other.launching}; }
+    [[nodiscard]] Exposure times(double factor) const;
   };
   // From one mark to the next.
   struct Segment {
@@ -63,12 +70,19 @@ class Retimer {
     std::int64_t end = 0;
     std::int64_t device_start = 0;
     std::int64_t device_end = 0;
-    PathId timed_in = kRootPath;  // the innermost device section
+    Exposure before;
     PathId launched_in = kRootPath;
     bool launches = false;
-    Exposure before{};
-    Exposure rate{};  // 0 or 1 each
+    bool moves_data = false;
+    bool is_idle = false;
+    bool is_launching = false;
 
+    [[nodiscard]] Exposure exposure_until(std::int64_t moment) const {
+      const std::int64_t ns = std::max<std::int64_t>(moment - exposed_from(), 0);
+      return {.all = before.all + ns,
+              .idle = before.idle + (is_idle ? ns : 0),
+              .launching = before.launching + (is_launching ? ns : 0)};
+    }
     [[nodiscard]] std::int64_t exposed_from() const { return std::min(device_start, end); }
     [[nodiscard]] std::int64_t backlog_at_end() const { return device_end - end; }
     [[nodiscard]] std::int64_t behind() const { return device_end - std::max(device_start, end); }
@@ -99,17 +113,18 @@ class Retimer {
   void note_drain(const Segment& segment, const TimedStretch& stretch, DeviceTimeline& timeline);
   void fill(StepRow& row);
 
-  [[nodiscard]] std::vector<Segment>::iterator segment_at(std::int64_t moment);
+  [[nodiscard]] std::size_t segment_at(std::int64_t moment);
   [[nodiscard]] Exposure exposure_until(std::int64_t moment);
   [[nodiscard]] bool is_gap(PathId path) const { return paths_[path].kind == PathKind::gap; }
   Sums& sums_of(PathId path);
-  Meaning meaning_of(PathId path);
+  void learn_new_paths();
 
   const PathList& paths_;
   PathId untimed_;
   std::vector<PathId> open_;  // device sections, which may go on into the next stretch
   std::vector<Meaning> meanings_;
   std::vector<Segment> segments_;
+  std::size_t last_found_ = 0;
   std::vector<Sums> sums_;  // by path
   std::vector<PathId> used_;
 };

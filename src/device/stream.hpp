@@ -12,13 +12,10 @@ struct StreamTraits {
 // One of stepwatch's own, of which more is known than its interface says.
 class KnownBackend : public EventBackend {
  public:
-  [[nodiscard]] virtual StreamTraits traits() const = 0;
+  [[nodiscard]] virtual StreamTraits traits() const { return {}; }
+  // Of an event that is done, where the device has such a clock. It saves half of the calls.
+  virtual std::optional<std::uint64_t> timestamp_ns(Event /*event*/) { return std::nullopt; }
 };
-
-inline StreamTraits traits_of(const Stream& stream) {
-  const auto* known = dynamic_cast<const KnownBackend*>(&stream.backend());
-  return known != nullptr ? known->traits() : StreamTraits();
-}
 
 // Throws Error for a stream that was inherited through a fork.
 EventBackend& usable_backend(const Stream& stream);

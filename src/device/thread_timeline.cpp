@@ -79,10 +79,11 @@ void ThreadTimeline::end_stretch(Stretch stretch, const StepRow& row, Ticks star
   const std::scoped_lock lock(mutex_);
   Waiting& ended = waiting_.back();
   ended.row = row;
-  ended.calls = calls_;
-  calls_.clear();
+  ended.calls.swap(calls_);
   const auto next = static_cast<std::uint32_t>(first_waiting_ + waiting_.size());
-  waiting_.emplace_back();
+  Waiting& begun = waiting_.emplace_back();
+  begun.marks.swap(spare_marks_);
+  calls_.swap(spare_calls_);
   ended.expected =
       static_cast<std::uint32_t>(serial_.exchange(std::uint64_t{next} << kStretchShift));
   ended.stretch = stretch;
@@ -145,6 +146,8 @@ void ThreadTimeline::retime_finished() {
       pause_.merge(as_pause(std::move(row), finished.stretch == Stretch::pause_after_loop));
     }
     for (const std::uint64_t token : finished.then_steps) report(token);
+    (spare_marks_ = std::move(finished.marks)).clear();
+    (spare_calls_ = std::move(finished.calls)).clear();
   }
 }
 
@@ -156,7 +159,8 @@ void ThreadTimeline::report(std::uint64_t token) {
 
 ThreadTimeline::StreamState& ThreadTimeline::state_of(const Mark& mark) {
   const auto known = std::ranges::find(streams_, mark.stream, &StreamState::stream);
-  if (known != streams_.end()) return *known;
+  if (known != streams_.end()) [[likely]]
+    return *known;
   if (streams_.size() == kMostPairedStreams) streams_.erase(streams_.begin());
   StreamState& added = streams_.emplace_back();
   added.stream = mark.stream;
@@ -169,7 +173,7 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
   PathId highest = kRootPath;
   for (const Mark& mark : waiting.marks) {
     highest = std::max(highest, mark.path);
-    if (!mark.has_time) continue;
+    if (mark.origin == 0) continue;
     StreamState& state = state_of(mark);
     if (std::exchange(state.origin, mark.origin) != mark.origin) {
       state.clock = {};
@@ -193,7 +197,7 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
   for (const Mark& mark : waiting.marks) {
     StreamState& state = state_of(mark);
     if (!state.times_steps()) continue;
-    const bool has_time = mark.has_time && mark.origin == state.origin;
+    const bool has_time = mark.origin != 0 && mark.origin == state.origin;
     if (has_time) state.latest = mark;
     passed_.push_back({.kind = mark.kind,
                        .path = mark.path,

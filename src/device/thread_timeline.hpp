@@ -100,6 +100,8 @@ class ThreadTimeline : public StepTimeline {
   PathList paths_;
   Retimer retimer_;
   std::vector<PassedMark> passed_;
+  std::vector<Mark> spare_marks_;  // for their memory
+  std::vector<HostCall> spare_calls_;
   StepRow step_;
   TimeSplit pause_;
 };

@@ -33,7 +33,6 @@ class TimerResults : NonCopyable {
   void count_dropped(std::string_view stream) noexcept;
   void count_skipped() noexcept { skipped_.fetch_add(1); }
   void count_failed(std::string_view stream, const char* cause) noexcept;
-  void count_delivered(std::uint64_t intervals) noexcept { delivered_.fetch_add(intervals); }
   void count_queued() noexcept { queued_.fetch_add(1); }
   // It leaves its queue without being delivered.
   void count_unqueued() noexcept { queued_.fetch_sub(1); }

@@ -67,7 +67,7 @@ void ProfilerLog::add_device_time(Slot slot, std::uint64_t launch_epoch,
                                   const DeviceSample& sample) {
   const std::scoped_lock lock(mutex_);
   SinceClear& logged = by_slot_[slot];
-  if (launch_epoch >= logged.cleared_in) logged.device.add(sample);
+  if (launch_epoch >= logged.cleared_in) logged.device.add({&sample, 1});
 }
 
 void ProfilerLog::declare(const Declarations& declared) {

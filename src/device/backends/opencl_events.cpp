@@ -10,6 +10,7 @@
 #include "base/shared_library.hpp"
 #include "base/waiting.hpp"
 #include "device/backends/backend_cache.hpp"
+#include "device/stream.hpp"
 
 namespace stepwatch {
 namespace {
@@ -77,7 +78,7 @@ struct OpenCl {
                         std::uint32_t, const Handle*, Handle*) = nullptr;
 };
 
-class OpenClEvents : public EventBackend {
+class OpenClEvents : public detail::KnownBackend {
  public:
   OpenClEvents(const OpenCl& cl, void* queue) : cl_(cl), queue_(queue) {
     const auto properties = ask_queue<std::uint64_t>(OpenCl::kQueueProperties);
@@ -136,6 +137,10 @@ class OpenClEvents : public EventBackend {
   Seconds elapsed(Event start, Event end) override {
     const std::uint64_t ns = detail::run_blocking([&] { return end_ns(end) - end_ns(start); });
     return std::chrono::nanoseconds(static_cast<std::int64_t>(ns));
+  }
+
+  std::optional<std::uint64_t> timestamp_ns(Event event) override {
+    return detail::run_blocking([&] { return end_ns(event); });
   }
 
   void destroy(Event event) noexcept override {

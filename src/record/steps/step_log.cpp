@@ -79,7 +79,7 @@ void StepLog::add(const std::vector<DeviceSample>& samples) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock.owns_lock()) {
     file_late_entries();
-    for (const DeviceSample& sample : samples) file_device_time(sample);
+    file_device_times(samples);
   } else {
     late_.post(samples);
   }
@@ -178,7 +178,7 @@ void StepLog::file(Entry entry) {
   } else if (const auto* outside = std::get_if<OutsideSteps>(&entry)) {
     recorded.steps.outside.merge(*outside);
   } else {
-    for (const auto& sample : std::get<std::vector<DeviceSample>>(entry)) file_device_time(sample);
+    file_device_times(std::get<std::vector<DeviceSample>>(entry));
   }
 }
 
@@ -258,32 +258,44 @@ void StepLog::file_step(ClosedStep step, DeviceSplit device) {
   }
 }
 
-void StepLog::file_device_time(const DeviceSample& sample) {
-  DeviceTotals& device = filed_.latest.recorded.device;
-  device.add(sample);
-  if (recent_device_.size() < kRecentDeviceSamples) recent_device_.emplace_back();
-  recent_device_[device_samples_++ % kRecentDeviceSamples] = sample;
-  if (sample.step_token >= first_open_token_) {
+void StepLog::file_device_times(std::span<const DeviceSample> samples) {
+  filed_.latest.recorded.device.add(samples);
+  recent_device_.resize(std::min(recent_device_.size() + samples.size(), kRecentDeviceSamples));
+  for (const DeviceSample& sample : samples)
+    recent_device_[device_samples_++ % kRecentDeviceSamples] = sample;
+  while (!samples.empty()) {
+    const std::uint64_t token = samples.front().step_token;
+    const auto other = std::ranges::find_if(
+        samples, [token](const DeviceSample& each) { return each.step_token != token; });
+    credit_step(token, {samples.begin(), other});
+    samples = {other, samples.end()};
+  }
+}
+
+void StepLog::credit_step(std::uint64_t token, std::span<const DeviceSample> samples) {
+  if (token >= first_open_token_) {
     // A step that was started over never closes, and its entry is pushed out here.
     constexpr std::size_t kMostOpenSteps = 4;
-    for_open_steps_[sample.step_token].add(sample);
+    for_open_steps_[token].add(samples);
     if (for_open_steps_.size() > kMostOpenSteps) for_open_steps_.erase(for_open_steps_.begin());
     return;
   }
-  if (PendingStep* pending = find_pending(sample.step_token)) {
-    pending->device.add(sample);
+  if (PendingStep* pending = find_pending(token)) {
+    pending->device.add(samples);
     return;
   }
-  // Of another thread than the one that steps.
-  const auto step = std::ranges::lower_bound(recent_, sample.step_token, {}, &ClosedStep::token);
-  if (step == recent_.end() || step->token != sample.step_token) return;
-  device.in_steps.add(sample);
-  if (!step->row.is_steady(step->has_compiled)) device.in_unsteady_steps.add(sample);
-  const Share share{.path = sample.path, .ns = sample.ns, .calls = 1};
+  // They are of another thread than the one that steps.
+  const auto step = std::ranges::lower_bound(recent_, token, {}, &ClosedStep::token);
+  if (step == recent_.end() || step->token != token) return;
+  DeviceSplit late;
+  late.add(samples);
+  DeviceTotals& device = filed_.latest.recorded.device;
+  device.in_steps.merge(late);
+  if (!step->row.is_steady(step->has_compiled)) device.in_unsteady_steps.merge(late);
   recent_bytes_ -= step->row.bytes();
-  merge_shares(step->row.device, {&share, 1});
+  merge_shares(step->row.device, late.shares);
   recent_bytes_ += step->row.bytes();
-  if (keep_rows_) filed_.latest.rows.credit(step->row.index, {&share, 1});
+  if (keep_rows_) filed_.latest.rows.credit(step->row.index, late.shares);
 }
 
 }  // namespace stepwatch::detail

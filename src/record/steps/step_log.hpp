@@ -125,7 +125,8 @@ class StepLog {
   // Those at the front that wait no longer, and more if over `most` would remain.
   void file_finished(std::size_t most);
   void file_step(ClosedStep step, DeviceSplit device);
-  void file_device_time(const DeviceSample& sample);
+  void file_device_times(std::span<const DeviceSample> samples);
+  void credit_step(std::uint64_t token, std::span<const DeviceSample> samples);
   [[nodiscard]] PendingStep* find_pending(std::uint64_t token);
   void set_latest_ranges();
 
