@@ -69,7 +69,7 @@ void bind_recorder(nb::module_& module) {
       .def("flush", &RecorderBase::flush, "Write the run file now. False when the disk refused.")
       .def("wait_for_devices", &RecorderBase::wait_for_devices,
            "Wait until the time of every device section has arrived.")
-      .def("track_stream",
+      .def("_track_stream",
            [](RecorderBase& self, const Stream& stream) {
              detail::track_stream(RecorderAccess::thread(&self), stream);
            })

@@ -34,6 +34,7 @@ STEPWATCH_API OpenDevicePart begin_device_part(const Span& span, const Stream& s
 STEPWATCH_API void end_device_part(OpenDevicePart& part) noexcept;
 STEPWATCH_API void cancel_device_part(OpenDevicePart& part) noexcept;
 
+// Puts an event on `stream`, which steps then follow. One before a launch and one after it time it.
 STEPWATCH_API void track_stream(ThreadState* thread, const Stream& stream) noexcept;
 
 }  // namespace detail
@@ -73,11 +74,6 @@ class [[nodiscard]] DeviceSection {
   detail::Span span_;
   detail::OpenDevicePart block_;
 };
-
-// Says that work was just queued on `stream`, so that steps are timed by it with no device section.
-inline void track(const Stream& stream) noexcept {
-  if constexpr (kCompiledIn) detail::track_stream(detail::this_thread(), stream);
-}
 
 }  // namespace STEPWATCH_SWITCHED
 }  // namespace stepwatch

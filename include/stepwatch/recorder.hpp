@@ -128,7 +128,6 @@ class Recorder : public detail::RecorderBase {
  public:
   using RecorderBase::RecorderBase;
 
-  void track(const Stream& stream) noexcept { detail::track_stream(thread(), stream); }
   Section section(const Name& name, int layer = kNoLayer) noexcept {
     return {thread(), name, layer};
   }

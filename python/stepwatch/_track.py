@@ -1,4 +1,4 @@
-"""Has steps follow the device that computes an output."""
+"""Has steps follow the device that computes an output of JAX."""
 
 from __future__ import annotations
 
@@ -14,26 +14,18 @@ if TYPE_CHECKING:
 def track(recorder: _core.Recorder, /, output: Any) -> None:
     """Time steps by when their outputs are ready, and not by when the host had queued them.
 
-    `output` is a JAX array or a pytree of them, a torch tensor, or a device or stream. Hand it over
-    in each step, before `step()` and before reading it. This never waits.
+    `output` is a JAX array or a pytree of them. Hand it over in each step, before `step()` and
+    before reading it. This never waits.
     """
     torch = sys.modules.get("torch")
     if (torch is not None and torch.compiler.is_compiling()) or not recorder.enabled():
         return
-    from stepwatch._streams import resolve
-
-    if torch is not None and isinstance(output, torch.Tensor):
-        output = output.device
-    elif "jax" in sys.modules:
+    if "jax" in sys.modules:
         from stepwatch._jax._outputs import follow
 
         if follow(recorder, output):
             return
-    try:
-        stream = resolve(output)
-    except TypeError:
-        raise TypeError(
-            f"{type(output).__name__} is not on a device. Give a JAX array or a pytree of them, a "
-            "torch tensor, or a device or stream"
-        ) from None
-    recorder.track_stream(stream)
+    raise TypeError(
+        f"{type(output).__name__} holds no JAX array. For torch and other devices, give the "
+        "section that launches the work a `device`"
+    )

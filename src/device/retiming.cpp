@@ -47,11 +47,10 @@ void Retimer::learn_new_paths() {
   sums_.resize(paths_.size());
   while (meanings_.size() < paths_.size()) {
     const Path names = names_of(paths_, static_cast<PathId>(meanings_.size()));
-    const bool is_forward = !names.empty() && without_sampling(names.back()) == "forward";
     meanings_.push_back({.is_input = stage_of(names) == Stage::input,
                          .moves_data = moves_data(names),
                          .is_rollout = loop_role_of(names) == LoopRole::rollout,
-                         .computes = is_forward || loop_role_of(names) == LoopRole::update});
+                         .computes = names_computation(names)});
   }
 }
 
@@ -95,7 +94,7 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
     segment.end = start = std::clamp(recorded, start, stretch.end);
     segment.device_end = device_start = std::max({passed, start, device_start});
     segment.launched_in = launched_in;
-    segment.launches = !open_.empty();
+    segment.launches_from = open_.empty() ? segment.end : segment.start;
     segment.moves_data = !open_.empty() && meanings_[open_.back()].moves_data;
   };
   bool has_sections = !open_.empty();
@@ -104,9 +103,8 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
     end_at(mark.recorded, mark.passed, begins ? paths_[mark.path].parent : mark.path);
     if (mark.kind == Mark::Kind::stretch_end) continue;
     has_sections = true;
-    if (mark.kind == Mark::Kind::tracked) {
-      segments_.back().launches = true;
-    } else if (begins) {
+    if (mark.kind == Mark::Kind::tracked) continue;
+    if (begins) {
       open_.push_back(mark.path);
       for (PathId path = mark.path; path != kRootPath && !sums_[path].is_timed;
            path = paths_[path].parent)
@@ -118,29 +116,32 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
   end_at(stretch.end, 0, kRootPath);
   // With nothing to say where work is launched, it may be anywhere.
   for (std::size_t at = 0; !has_sections && at < segments_.size(); ++at)
-    segments_[at].launches = true;
+    segments_[at].launches_from = stretch.start;
 }
 
 void Retimer::classify_segments(const TimedStretch& stretch, DeviceTimeline& timeline) {
   for (const HostCall& call : stretch.calls) {
     if (!meanings_[call.path].computes || sums_[call.path].is_timed) continue;
     const std::size_t first = segment_at(call.start);
-    for (std::size_t at = segment_at(call.end) + 1; at > first; --at)
-      segments_[at - 1].launches = true;
+    for (std::size_t at = segment_at(call.end) + 1; at > first; --at) {
+      std::int64_t& from = segments_[at - 1].launches_from;
+      from = std::min(from, call.start);
+    }
   }
   Exposure sum;
   for (Segment& segment : segments_) {
-    const std::int64_t exposed = segment.end - segment.exposed_from();
     const std::int64_t backlog = segment.backlog_at_end();
-    const bool is_busy = is_backlog(backlog, std::max(segment.device_end - segment.device_start,
-                                                      segment.end - segment.start)) ||
-                         segment.moves_data;
+    const std::int64_t length =
+        std::max(segment.device_end - segment.device_start, segment.end - segment.start);
+    const bool is_busy = segment.moves_data || is_backlog(backlog, length);
+    // Work that nothing was known to launch may have been launched anywhere.
+    if (is_busy && segment.launches_from >= segment.end) segment.launches_from = segment.start;
+    segment.launches_from = std::clamp(segment.launches_from, segment.exposed_from(), segment.end);
+    segment.is_launching = !is_busy;
     segment.before = sum;
-    segment.is_idle = !is_busy && !segment.launches;
-    segment.is_launching = !is_busy && segment.launches;
     sum = segment.exposure_until(segment.end);
     if (segment.is_launching && backlog <= kRoundingOfBacklogNs)
-      timeline.maybe_waiting_ns += not_negative(exposed);
+      timeline.maybe_waiting_ns += not_negative(segment.end - segment.launches_from);
   }
   sums_of(kRootPath).exposure = sum;
 }

@@ -70,18 +70,18 @@ class Retimer {
     std::int64_t end = 0;
     std::int64_t device_start = 0;
     std::int64_t device_end = 0;
+    std::int64_t launches_from = 0;  // before it the host launches nothing
     Exposure before;
     PathId launched_in = kRootPath;
-    bool launches = false;
     bool moves_data = false;
-    bool is_idle = false;
     bool is_launching = false;
 
     [[nodiscard]] Exposure exposure_until(std::int64_t moment) const {
       const std::int64_t ns = std::max<std::int64_t>(moment - exposed_from(), 0);
+      const std::int64_t idle = std::min(ns, launches_from - exposed_from());
       return {.all = before.all + ns,
-              .idle = before.idle + (is_idle ? ns : 0),
-              .launching = before.launching + (is_launching ? ns : 0)};
+              .idle = before.idle + idle,
+              .launching = before.launching + (is_launching ? ns - idle : 0)};
     }
     [[nodiscard]] std::int64_t exposed_from() const { return std::min(device_start, end); }
     [[nodiscard]] std::int64_t backlog_at_end() const { return device_end - end; }

@@ -32,10 +32,10 @@ def follow(recorder: _core.Recorder, output: Any) -> bool:
     # While each output is ready at once the host's times are true, and the device's unknown.
     if events.has_run_behind:
         # The work is taken to be queued now. This event shows whether the device was idle before.
-        recorder.track_stream(resolve(events))
+        recorder._track_stream(resolve(events))
     events.hand_over(arrays)
     if events.has_run_behind:
-        recorder.track_stream(resolve(events))
+        recorder._track_stream(resolve(events))
     return True
 
 

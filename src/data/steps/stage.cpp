@@ -75,6 +75,11 @@ Stage stage_of(const Path& path) {
   return own;
 }
 
+bool names_computation(const Path& path) {
+  return !path.empty() &&
+         (without_sampling(path.back()) == "forward" || loop_role_of(path) == LoopRole::update);
+}
+
 bool moves_data(const Path& path) {
   return std::ranges::any_of(path, [](const std::string& name) {
     const Stage stage = stage_by_name(name);

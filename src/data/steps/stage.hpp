@@ -33,6 +33,8 @@ std::string_view without_sampling(std::string_view name);
 Stage stage_by_name(std::string_view name);
 // That of its last name, unless its time is already that of a stage round it.
 Stage stage_of(const Path& path);
+// By its name it launches work on a device, if there is one.
+bool names_computation(const Path& path);
 // It is input or communication, or inside either.
 bool moves_data(const Path& path);
 

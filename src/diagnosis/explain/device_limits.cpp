@@ -65,10 +65,12 @@ class DeviceLimits {
   [[nodiscard]] bool matters(double seconds) const { return seconds >= kLimit * step_s_; }
 
   Bottleneck& add(const FindingType& type, double seconds, const Path& place) {
-    return found_.found.emplace_back(Bottleneck{.blame = {if_section(place), std::nullopt},
-                                                .type = &type,
-                                                .share = seconds / step_s_,
-                                                .place = place});
+    Bottleneck& added = found_.found.emplace_back();
+    added.blame.section = if_section(place);
+    added.type = &type;
+    added.share = seconds / step_s_;
+    added.place = place;
+    return added;
   }
 
   [[nodiscard]] double all_waits() const {
@@ -165,12 +167,17 @@ class DeviceLimits {
                            launching.seconds_in(Stage::prefill) + launching.unattributed();
     if (seconds < kLaunchingLimit * step_s_ || evidence_.highest_share_of_peak >= kBusyShareOfPeak)
       return;
-    const bool is_certain = evidence_.gpu_busy || use_.is_launching(step_s_);
-    const MeanStep::Part* phase = launching.largest(Stage::other);
-    const bool has_phase = phase != nullptr && phase->seconds > launching.unattributed();
-    add(is_certain ? kFindings.launches : kFindings.launches_or_wait, seconds,
-        has_phase ? phase->section : Path())
-        .other_share = evidence_.gpu_busy;
+    const MeanStep::Part* part = launching.largest(Stage::other);
+    const bool has_phase = part != nullptr && part->seconds > launching.unattributed();
+    const Path phase = has_phase ? part->section : Path();
+    // As where the loss is read, after a pass that has no device section.
+    const auto drained = use_.drains.places.find(phase);
+    const bool looks_like_a_wait = !names_computation(phase) &&
+                                   drained != use_.drains.places.end() && matters(drained->second);
+    const bool is_certain =
+        evidence_.gpu_busy || (use_.is_launching(step_s_) && !looks_like_a_wait);
+    add(is_certain ? kFindings.launches : kFindings.launches_or_wait, seconds, phase).other_share =
+        evidence_.gpu_busy;
   }
 
   const DeviceEvidence& evidence_;

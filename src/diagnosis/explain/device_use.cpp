@@ -71,9 +71,9 @@ void DeviceUse::add(const DeviceUse& other, double weight) {
 }
 
 bool DeviceUse::is_launching(double step_s) const {
-  if (cpu == 0) return maybe_waiting < launching.seconds / 2;
-  return cpu >= kLeastCpuShare * launching.seconds &&
-         launching.seconds >= (step_s - idle.seconds) / 2;
+  const bool is_most = launching.seconds >= (step_s - idle.seconds) / 2;
+  if (cpu == 0) return is_most || maybe_waiting < launching.seconds / 2;
+  return is_most && cpu >= kLeastCpuShare * launching.seconds;
 }
 
 TimeByPlace DeviceUse::idle_elsewhere() const { return outside_stages(idle); }

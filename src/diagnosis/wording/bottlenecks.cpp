@@ -38,11 +38,13 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
     return "The host limits the steps: the device has no work for " + of_a_step +
            ", the largest part of it " + where(one.place);
   if (is(kFindings.launches)) {
-    return "Launches limit the steps: the device waits for the host to launch each kernel in " +
+    return "Launches limit the steps: the device finishes its work as soon as the host has "
+           "launched it for " +
            of_a_step + most +
            (one.other_share ? ". NVML shows the GPU busy for " + whole_percent(*one.other_share) +
                                   " of the time"
-                            : ". Events cannot tell how idle the device is meanwhile");
+                            : ". Events cannot tell how idle it is meanwhile, and a synchronising "
+                              "call at that section's end would look the same");
   }
   if (!is(kFindings.launches_or_wait)) return std::nullopt;
   return "The device has no work queued after " + of_a_step + most +

@@ -95,15 +95,16 @@ def test_work_in_no_device_section_is_in_its_own_step_and_is_not_idle(rec, strea
     assert step.gaps == pytest.approx({"on the device": 0.03})
 
 
-def test_tracking_a_stream_needs_no_device_section(rec, host, stream):
+def test_host_work_before_an_untimed_pass_is_idle_time(rec, host, stream):
     for _ in range(3):
-        with rec.section("data"):
-            host.work(0.01)
-        with rec.section("train"):
-            stream.launch(0.1, 0.001)
-            rec.track(stream)
+        with rec.section("augment"):
+            host.work(0.02)
+        with rec.section("forward"):
+            stream.launch(0.03, 0.001)
+        compute(rec, stream, 0.06, "backward")
+        stream.synchronize()
         rec.step()
-    assert last_step(rec, stream).split == pytest.approx({("data",): 0, ("train",): 0.1})
+    assert last_step(rec, stream).device_idle_s == pytest.approx(0.02)
 
 
 def test_added_time_has_what_nothing_else_accounts_for(rec, host, stream):

@@ -170,7 +170,7 @@ def test_tracers_and_outputs_that_are_ready_leave_steps_on_the_hosts_clock(rec, 
         clock.advance(0.5)
         rec.step()
     assert rec.snapshot().steps.host_s is None
-    with pytest.raises(TypeError, match="float is not on a device"):
+    with pytest.raises(TypeError, match="float holds no JAX array"):
         rec.track(1.5)
 
 

@@ -79,11 +79,13 @@ def test_a_wait_at_a_sections_end_is_neither_launches_nor_all_clear():
     host = Host()
     stream, rec = SimulatedStream(host), sw.Recorder(clock=host.clock)
     for _ in range(30):
-        with rec.section("train", device=stream):
-            stream.launch(0.1, 0.001, 10)
+        with rec.section("forward", device=stream):
+            stream.launch(0.03, 0.001, 10)
             stream.synchronize()
+        with rec.section("backward", device=stream):
+            stream.launch(0.07, 0.001, 10)
         rec.step()
-    assert verdicts(rec) == [("unclear_limit", None)]
+    assert [each.kind for each in rec.diagnose()] == ["unclear_limit"]
 
 
 def test_a_backward_pass_with_no_device_is_not_taken_for_idle_time():
@@ -96,7 +98,7 @@ def test_a_backward_pass_with_no_device_is_not_taken_for_idle_time():
             stream.launch(0.07, 0.001, 10)
         stream.synchronize()
         rec.step()
-    assert [each.severity for each in rec.diagnose()] == ["info"]
+    assert [each.kind for each in rec.diagnose()] == ["unclear_limit"]
 
 
 @pytest.mark.parametrize(
