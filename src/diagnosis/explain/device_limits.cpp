@@ -57,8 +57,8 @@ class DeviceLimits {
         0.0, 1.0);
     const bool has_input = add_input();
     if (is_busy_after_all) return;
-    add_host_work(add_sync(has_input));
-    add_launches();
+    const double saved_by_sync = add_sync(has_input);
+    add_host_work(saved_by_sync, add_launches());
   }
 
  private:
@@ -134,7 +134,7 @@ class DeviceLimits {
     return saved;
   }
 
-  void add_host_work(double saved_by_sync) {
+  void add_host_work(double saved_by_sync, bool has_launches) {
     TimeByPlace idle = use_.idle_elsewhere();
     if (const TimeByPlace trimmed = evidence_.trimmed.idle_elsewhere();
         idle.seconds() > 2 * trimmed.seconds() && matters(idle.seconds()))
@@ -155,18 +155,19 @@ class DeviceLimits {
     const Path place = saved.largest();
     const bool is_alone = matters(saved.places[place]);
     const double seconds = is_alone ? saved.places[place] : idle.seconds();
-    if (!matters(seconds - saved_by_sync)) return;
+    // A little Python between each two phases has the same cure as slow launches.
+    if (!matters(seconds - saved_by_sync) || (has_launches && !is_alone)) return;
     Bottleneck& work = add(is_alone ? kFindings.host_work : kFindings.scattered_host_work, seconds,
                            is_alone ? place : idle.largest());
     if (is_alone && matters(drained.places[place])) work.wait = place;
   }
 
-  void add_launches() {
+  bool add_launches() {
     const MeanStep& launching = use_.launching;
     const double seconds = launching.seconds_in(Stage::other) +
                            launching.seconds_in(Stage::prefill) + launching.unattributed();
     if (seconds < kLaunchingLimit * step_s_ || evidence_.highest_share_of_peak >= kBusyShareOfPeak)
-      return;
+      return false;
     const MeanStep::Part* part = launching.largest(Stage::other);
     const bool has_phase = part != nullptr && part->seconds > launching.unattributed();
     const Path phase = has_phase ? part->section : Path();
@@ -178,6 +179,7 @@ class DeviceLimits {
         evidence_.gpu_busy || (use_.is_launching(step_s_) && !looks_like_a_wait);
     add(is_certain ? kFindings.launches : kFindings.launches_or_wait, seconds, phase).other_share =
         evidence_.gpu_busy;
+    return is_certain;
   }
 
   const DeviceEvidence& evidence_;

@@ -75,4 +75,9 @@ nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t /*device*/,
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t /*device*/, nvmlMemory_t* memory) {
   return give(memory, nvmlMemory_t{.total = 80, .free = 50, .used = 30});
 }
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t /*device*/,
+                                           nvmlUtilization_t* utilization) {
+  return give(utilization, nvmlUtilization_t{.gpu = 75, .memory = 20});
+}
 // NOLINTEND(readability-identifier-naming)

@@ -126,6 +126,32 @@ TEST_F(CudaOnTheDouble, DeliversAfterItsStreamIsDestroyed) {
   EXPECT_THAT(reports, ElementsAre(Pair("last", 3)));
 }
 
+TEST_F(CudaOnTheDouble, AStepsEndNeverTouchesAStreamThatMayBeDestroyed) {
+  Recorder recorder;
+  recorder.section("forward", cuda_stream(stream)).end();
+  cuStreamDestroy(stream);
+  recorder.step();
+  double_finish_work();
+  const Snapshot snapshot = recorder.snapshot();
+  EXPECT_EQ(snapshot.steps.pending, 0);
+  EXPECT_EQ(snapshot.dropped.device_errors, 0);
+}
+
+TEST_F(CudaOnTheDouble, SectionsAreTimedAgainAfterAFaultOfAnotherDevice) {
+  Recorder recorder;
+  recorder.section("faults", cuda_stream(stream)).end();
+  double_fault();
+  recorder.section("healthy", cuda_stream(stream_on(1))).end();
+  recorder.step();
+  double_finish_work();
+  ::testing::internal::CaptureStderr();
+  const Snapshot snapshot = recorder.snapshot();
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS"));
+  EXPECT_EQ(snapshot.dropped.device_errors, 1);
+  EXPECT_EQ(snapshot.at({"healthy"}).device.count(), 1);
+  EXPECT_EQ(snapshot.device_pending + snapshot.steps.pending, 0);
+}
+
 TEST_F(CudaOnTheDouble, KeepsTheOtherDeviceAfterAFault) {
   run_block("faults", stream, 1);
   double_fault();

@@ -31,6 +31,7 @@ TEST(NvmlOnTheDouble, ReadsTheGpuThatCudaUsesWhateverItsIndex) {
   EXPECT_EQ(reading.get(Sensor::gpu_temperature), 61);
   EXPECT_EQ(reading.get(Sensor::gpu_power), 350.5);
   EXPECT_EQ(reading.get(Sensor::gpu_memory), 30);
+  EXPECT_EQ(reading.get(Sensor::gpu_busy), 0.75);
   EXPECT_EQ(reading.get(Sensor::gpu_energy), std::nullopt);
   EXPECT_FALSE(detail::GpuSensors::open("GPU-unknown"));
 }
