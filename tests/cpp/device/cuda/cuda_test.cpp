@@ -137,14 +137,14 @@ TEST_F(CudaOnTheDouble, AStepsEndNeverTouchesAStreamThatMayBeDestroyed) {
   EXPECT_EQ(snapshot.dropped.device_errors, 0);
 }
 
-TEST_F(CudaOnTheDouble, SectionsAreTimedAgainAfterAFaultOfAnotherDevice) {
+TEST_F(CudaOnTheDouble, StepsAreStillTimedAfterAFaultOfAnotherDevice) {
   Recorder recorder;
   recorder.section("faults", cuda_stream(stream)).end();
   double_fault();
   recorder.section("healthy", cuda_stream(stream_on(1))).end();
+  ::testing::internal::CaptureStderr();
   recorder.step();
   double_finish_work();
-  ::testing::internal::CaptureStderr();
   const Snapshot snapshot = recorder.snapshot();
   EXPECT_THAT(::testing::internal::GetCapturedStderr(), HasSubstr("CUDA_ERROR_ILLEGAL_ADDRESS"));
   EXPECT_EQ(snapshot.dropped.device_errors, 1);
