@@ -50,7 +50,8 @@ void Retimer::learn_new_paths() {
     meanings_.push_back({.is_input = stage_of(names) == Stage::input,
                          .moves_data = moves_data(names),
                          .is_rollout = loop_role_of(names) == LoopRole::rollout,
-                         .computes = names_computation(names)});
+                         .computes = names_computation(names),
+                         .is_evaluation = stage_of(names) == Stage::eval});
   }
 }
 
@@ -208,12 +209,19 @@ void Retimer::count_input_as_idle() {
 }
 
 void Retimer::credit_backlogs(const TimedStretch& stretch, DeviceTimeline& timeline) {
-  const auto gap_of = [&](const Segment& segment) {
+  // Automatic recording gives some phases the time between its sections only afterwards.
+  const auto launches_through = [&](PathId path, std::int64_t ns, const Segment& segment) {
+    const Meaning& meaning = meanings_[path];
+    return (meaning.computes || meaning.is_rollout || meaning.is_evaluation) &&
+           paths_[path].parent == kRootPath && 4 * ns > segment.end - segment.start;
+  };
+  const auto place_of = [&](const Segment& segment) {
     PathId longest = untimed_;
     std::int64_t most = -1;
     for (const HostCall& call : stretch.calls) {
       const std::int64_t ns = std::min(call.end, segment.end) - std::max(call.start, segment.start);
-      if (is_gap(call.path) && ns > std::max<std::int64_t>(most, 0)) {
+      if (ns > std::max<std::int64_t>(most, 0) &&
+          (is_gap(call.path) || launches_through(call.path, ns, segment))) {
         longest = call.path;
         most = ns;
       }
@@ -232,7 +240,7 @@ void Retimer::credit_backlogs(const TimedStretch& stretch, DeviceTimeline& timel
     if (behind <= 0) continue;
     timeline.behind_ns += not_negative(behind);
     PathId path = segment.launched_in;
-    if (path == kRootPath && behind >= kLeastBacklogNs) path = gap_of(segment);
+    if (path == kRootPath && behind >= kLeastBacklogNs) path = place_of(segment);
     for (; path != kRootPath; path = paths_[path].parent) sums_of(path).behind += behind;
   }
 }

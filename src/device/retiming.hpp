@@ -92,6 +92,7 @@ class Retimer {
     bool moves_data = false;
     bool is_rollout = false;
     bool computes = false;  // by its name it launches work, whether or not that is timed
+    bool is_evaluation = false;
   };
   struct Sums {
     bool is_used = false;

@@ -79,7 +79,7 @@ class Updates(Position):
             self.stages.claim("forward")
         else:
             self._leave_gap()
-        self._begin("optimizer", self.stream())
+        self._begin("optimizer", None)  # so that its device percentiles are those of the update
         self.stages.begin(name, None if name == "zero_grad" else self.stream(), "")
         return self._end_update_part
 

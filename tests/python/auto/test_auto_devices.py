@@ -79,8 +79,9 @@ class Job:
         {"read_every": 20, "queue_depth": 64},
         {"accumulate": 3, "operator_s": 0.001},
         {"load_s": 0.015},
+        {"hides_model": True},
     ],
-    ids=["loss read each step", "queue full", "accumulation", "hidden loader"],
+    ids=["loss read each step", "queue full", "accumulation", "hidden loader", "no module"],
 )
 def test_a_healthy_loop(tmp_path, options):
     job = Job(tmp_path, "loop", **options)
@@ -105,8 +106,9 @@ def test_a_model_on_two_devices_has_each_moment_once(tmp_path):
 def test_evaluations_take_their_own_time_and_none_of_the_steps(tmp_path):
     job = Job(tmp_path, "loop", evaluate_every=7)
     job.check_shares()
-    job.check_healthy()
-    assert job.run.snapshot["eval"].count == 4
+    assert "evaluation" in [finding.cause for finding in job.verdicts()]  # a fifth of the time
+    evaluation_s = sum(step.get("then_evaluation_s", 0) for step in job.truth)
+    assert job.run.goodput.evaluation_s == pytest.approx(evaluation_s, rel=0.2)
 
 
 def test_a_device_that_waits_for_launches(tmp_path):

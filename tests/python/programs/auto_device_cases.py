@@ -235,6 +235,7 @@ def clipping_has_device_time():
     with recording() as rec:
         train(lambda _loss: nn.utils.clip_grad_norm_(model.parameters(), 1), model)
     assert calls(rec, "clip") == {"optimizer/clip": (3, 3)}
+    assert calls(rec, "optimizer")["optimizer"][1] == 3
 
 
 @case

@@ -54,6 +54,12 @@ class Spread(nn.Sequential):
         return inputs
 
 
+def products_of(model, inputs):
+    for layer in model:
+        inputs = nn.functional.linear(inputs, layer.weight, layer.bias)
+    return inputs
+
+
 def loop(
     operator_s=0.002,
     read_every=None,
@@ -66,6 +72,7 @@ def loop(
     evaluate_every=None,
     copies_aside=False,
     devices=1,
+    hides_model=False,
 ):
     places = (f"{GPU}:{devices * layer // layers}" for layer in range(layers))
     model = Spread(*(nn.Linear(8, 8, device=place) for place in places))
@@ -89,8 +96,9 @@ def loop(
         if copies_aside:
             torch.accelerator.current_stream().wait_stream(copier)
         with truth.phase("forward"):
-            output = model(batch)
-        loss = output.mean()
+            # As from a compiled function, in which no module is called.
+            output = products_of(model, batch).mean() if hides_model else model(batch)
+        loss = output if hides_model else output.mean()
         with truth.phase("backward"):
             loss.backward(seed)
         if number % accumulate:
