@@ -61,6 +61,18 @@ void add_requests(std::map<std::string, double>& flat, const RequestStats& reque
   }
 }
 
+void add_step_times(std::map<std::string, double>& figures, const Step& step) {
+  figures["step_time_s"] += step.duration.count();
+  figures["time_s/unattributed"] += step.unattributed.count();
+  if (step.device_idle) figures["device_idle_s"] += step.device_idle->count();
+  for (const auto& [path, share] : step.split) {
+    if (path.size() > 1) continue;
+    figures["time_s/" + path.front()] += share.time.count();
+    if (share.device) figures["device_s/" + path.front()] += share.device->count();
+    if (share.host) figures["host_s/" + path.front()] += share.host->count();
+  }
+}
+
 }  // namespace
 
 std::map<std::string, double> as_dict(const Profile& profile) {
@@ -113,15 +125,7 @@ std::pair<std::uint64_t, std::map<std::string, double>> detail::step_figures(
     if (rates.steps++ == 0) next = step.index + 1;
     rates.wall += step.duration;
     merge(rates.work, step.work);
-    figures["step_time_s"] += step.duration.count();
-    figures["time_s/unattributed"] += step.unattributed.count();
-    if (step.device_idle) figures["device_idle_s"] += step.device_idle->count();
-    for (const auto& [path, share] : step.split) {
-      if (path.size() > 1) continue;
-      figures["time_s/" + path.front()] += share.time.count();
-      if (share.device) figures["device_s/" + path.front()] += share.device->count();
-      if (share.host) figures["host_s/" + path.front()] += share.host->count();
-    }
+    add_step_times(figures, step);
   }
   for (auto& [name, sum] : figures) sum /= static_cast<double>(rates.steps);
   if (basis) {

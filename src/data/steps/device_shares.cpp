@@ -11,9 +11,9 @@ Headline device_shares_of(const StepStats& steps) {
   Headline headline;
   const Seconds finished =
       steady.mean().value_or(Seconds{}) * static_cast<double>(steady.count() - steady.pending);
-  if (finished <= Seconds{} || !steady.device_idle || !steady.device_launching) return headline;
-  headline.device_idle_share = *steady.device_idle / finished;
-  headline.device_launching_share = *steady.device_launching / finished;
+  if (finished <= Seconds{} || !steady.host) return headline;
+  headline.device_idle_share = steady.device_idle.value_or(Seconds{}) / finished;
+  headline.device_launching_share = steady.device_launching.value_or(Seconds{}) / finished;
   return headline;
 }
 

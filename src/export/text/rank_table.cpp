@@ -66,7 +66,7 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
   return grid;
 }
 
-std::string rank_note(const Run& run) {
+std::string_view rank_note(const Run& run) {
   const StepStats& steps = run.snapshot.steps;
   const bool is_part = steps.steady_or_all().count() < steps.count();
   return is_part ? "The ranks' times and rates are of their steady steps." : "";

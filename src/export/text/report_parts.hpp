@@ -72,7 +72,7 @@ std::string flops_note_text(const FlopsNote& note, bool unicode);
 Grid rank_grid(const Run& run, const TableStyle& style);
 Grid spread_grid(const Run& run, const TableStyle& style);
 // Which steps those two are of. Empty when it is all of them.
-std::string rank_note(const Run& run);
+std::string_view rank_note(const Run& run);
 
 // They add up to the wall time. None without steps.
 std::vector<FigureValue> goodput_parts(const Run& run);

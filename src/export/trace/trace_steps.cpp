@@ -124,7 +124,7 @@ class StepTrack {
                      .arguments = [&](JsonWriter& json) { write_step_arguments(json, row); }};
     // A device's clock is paired with the host's anew at each step, which shifts its start a
     // little.
-    const TraceNs shift = row.timeline ? static_cast<TraceNs>(mean_step_ns(row) / 2) : 0;
+    const TraceNs shift = row.timeline ? trace_ns(Seconds(mean_step_ns(row) / 2e9)) : 0;
     if (slice.start + rounding_ + shift >= free_from_ && slice.end >= free_from_) {
       slice.start = std::max(slice.start, free_from_);
       free_from_ = slice.end;

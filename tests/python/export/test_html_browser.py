@@ -70,6 +70,7 @@ def training(tmp_path_factory):
             late_s = 0.03 if step >= 120 else 0
             waits = {"backward": 0.05 + late_s * rank, "communication": 0.01 + late_s * (1 - rank)}
             job.steps(1, {"tokens": 512}, **waits)
+        device.run_all()  # the last step's end
         job.end()
     return folder
 
@@ -161,7 +162,7 @@ def test_the_call_tree_hovers_zooms_folds_and_shows_device_time(show, training):
 def test_the_other_charts_hover_and_saved_steps_zoom(show, training):
     with show(training) as page:
         expect_tooltip(page, "attentionlayer 36.40 s", "#layers .nsewdrag", 0.9)
-        expect_tooltip(page, "backwardrank 162.0 ms", "#ranks .nsewdrag", 0.75, 0.1)
+        expect_tooltip(page, "backwardrank 162.6 ms", "#ranks .nsewdrag", 0.75, 0.1)
         expect_tooltip(page, "forwardrank 030.0 msmedian rank30.0 ms", "#ranks .nsewdrag", 0.2, 0.7)
         expect_tooltip(page, "stepcount400", "#distributions .nsewdrag", 0.5, 0.05)
         page.get_by_label("Trace").select_option("slowdown at 120, rank 1")
