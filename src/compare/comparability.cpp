@@ -19,6 +19,7 @@ std::set<std::string> definitions_of(const Run& run) {
 }
 
 bool bears_on(const Definition& definition, const Run& run) {
+  if (definition.name == kDeviceTimeline.name) return run.snapshot.steps.host.has_value();
   const Work& work = run.snapshot.steps.work;
   if (definition.figure == "tokens") return work.tokens.has_value();
   if (definition.figure == "samples") return work.samples.has_value();

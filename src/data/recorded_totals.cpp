@@ -66,9 +66,12 @@ void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathL
   add_gaps(steps.gaps_outside, recorded.steps.outside.gaps, paths);
   merge(steps.work, recorded.steps.sum.work);
   add_split(steps.split, recorded.steps.sum.split, recorded.device.in_steps.shares, paths);
-  add_host_split(steps.split, recorded.steps.sum, paths);
-  if (const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline;
-      timeline && timeline->steps > 0) {
+  // A few steps on a timeline say nothing of the device's idle time in all the others.
+  const std::uint64_t finished =
+      minus_or_zero(recorded.steps.sum.count, recorded.steps.pending.count);
+  const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline;
+  if (timeline && timeline->steps > finished / 2) {
+    add_host_split(steps.split, recorded.steps.sum, paths);
     const auto add = [](std::optional<Seconds>& sum, const TimeSplit& time) {
       sum = sum.value_or(Seconds{}) + to_seconds(time.ns);
     };

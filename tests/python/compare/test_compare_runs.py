@@ -224,11 +224,8 @@ def test_device_time_explains_what_the_host_only_waits_for(base, new):
     assert (attention.device.baseline_s, attention.device.candidate_s) == near((0.03, 0.05))
     assert attention.host.difference_s == near(0)
     assert by_path(result)["sync",].device is None
-    assert (attention.time.difference_s, by_path(result)["sync",].time.difference_s) == near(
-        (0.02, 0)
-    )
-    assert "`attention` accounts for 100%" in result.cause.message
-    assert "on the host  " in result.format_report()
+    assert "`attention`, on the device, accounts for 100%" in result.cause.message
+    assert "on the device  " in result.format_report()
 
 
 @pytest.mark.parametrize(

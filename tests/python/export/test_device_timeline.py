@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 import simulated
+from doubles import ScriptedEvents
 from exported import export, samples_of
 from simulated import of_kind, only
 from simulated_device import Host, Job, SimulatedStream
@@ -185,6 +186,18 @@ def test_every_output_has_the_devices_idle_share(starved):
 def test_a_job_that_launches_limit_is_not_shown_as_busy(runs):
     run = saved(Job(launch_s=0.1, device_s=0.04, kernels=30, steps=30), runs)
     assert json.loads(run.to_json())["headline"]["device_launching_share"] > 0.9
+
+
+def test_a_timeline_of_only_a_few_steps_gives_no_idle_share(runs):
+    job, device = simulated.Job(runs), ScriptedEvents()  # its clock stands still while it is idle
+    for _ in range(50):
+        with job.recorder.section("forward", device=device):
+            device.launch(0.01)
+        device.run_all()
+        job.steps(1, data=0.1)
+    report = job.end().format_report()
+    assert "idle" not in report
+    assert "timeline" not in report
 
 
 def test_top_has_both_clocks(ahead):

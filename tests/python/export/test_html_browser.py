@@ -59,6 +59,11 @@ def training(tmp_path_factory):
     folder = tmp_path_factory.mktemp("training") / "runs"
     for rank in (0, 1):
         job, device = Job(folder, rank=rank, world_size=2), ScriptedEvents()
+        for _ in range(6):  # its clock stands still while it is idle, which takes a while to show
+            with job.recorder.section("setup", device=device):
+                job.clock.advance(0.001)
+            device.run_all()
+            job.recorder.begin_step()
         for step in range(200):
             job.spend("data", 5 if step == 60 else 0.01)
             with job.recorder.section("forward", device=device):

@@ -102,7 +102,7 @@ def test_mfu_has_its_basis_and_a_device_its_time(runs, view):
     job.end()
     text = view(width=200)
     assert re.search(r"50.0% MFU .*\nbasis: .* peak 20 TFLOP/s .* FLOPs 6N\n", text)
-    assert re.search(r"80.0% .* 80.0 ms +0 ns$", row(text, "forward"))
+    assert re.search(r"0 ns +80.0 ms", row(text, "forward"))
     assert "\nloss 2.5\n" in text
 
 

@@ -57,7 +57,7 @@ function showCallTrees(trees) {
     const row = view.rows[point.pointNumber];
     const lines = [
       ["share", row.share === null ? DASH : formatShare(row.share)],
-      ["total", formatTime(row.total_s)],
+      [row.device_s !== null && row.host_s === null ? "host" : "total", formatTime(row.total_s)],
       ["host", formatTime(row.host_s)],
       ["device", formatTime(row.device_s)],
       ["self", formatTime(row.self_s)],
