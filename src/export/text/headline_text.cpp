@@ -22,18 +22,18 @@ std::string device_figures(const Snapshot& snapshot, const TableStyle& style) {
   return phrases(measured(kRunFigures, device_shares_of(snapshot.steps), Figures::summary), style);
 }
 
-std::string input_figures(const Snapshot& snapshot, const TableStyle& style) {
-  const Work& work = snapshot.steps.work;
-  std::string text;
-  if (work.tokens && work.padded_tokens && *work.padded_tokens > *work.tokens)
-    text += ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
-  if (snapshot.steps.data_wait()) {
-    const StepStats& steps = snapshot.steps.steady_or_all();
-    const Seconds wait = steps.data_wait().value_or(Seconds{}) / static_cast<double>(steps.count());
-    return text + ", data wait " + format_time(wait, style.unicode) +
-           (steps.count() < snapshot.steps.count() ? " a steady step" : " a step");
-  }
-  return snapshot.profile ? text : text + ", data wait not measured";
+std::string padding_figure(const Work& work) {
+  if (!work.tokens || !work.padded_tokens || *work.padded_tokens <= *work.tokens) return "";
+  return ", " + format_percent(1 - (*work.tokens / *work.padded_tokens)) + " padding";
+}
+
+// `in_what` follows the time.
+std::string data_wait_figure(const Snapshot& snapshot, const char* in_what,
+                             const TableStyle& style) {
+  if (!snapshot.steps.data_wait()) return snapshot.profile ? "" : ", data wait not measured";
+  const StepStats& steps = snapshot.steps.steady_or_all();
+  const Seconds wait = steps.data_wait().value_or(Seconds{}) / static_cast<double>(steps.count());
+  return ", data wait " + format_time(wait, style.unicode) + in_what;
 }
 
 }  // namespace
@@ -48,8 +48,10 @@ std::string format_headline(const Snapshot& snapshot, const TableStyle& style) {
     if (value && figure.summary.shown && &figure.unit == &Unit::kPerSecond)
       rates.push_back({figure, *value});
   }
+  const bool is_part = steps.steady_or_all().count() < steps.count();
   return wrapped(counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode) +
-                     phrases(rates, style) + input_figures(snapshot, style) +
+                     phrases(rates, style) + padding_figure(steps.work) +
+                     data_wait_figure(snapshot, is_part ? " a steady step" : " a step", style) +
                      device_figures(snapshot, style),
                  style.width);
 }
@@ -69,11 +71,14 @@ std::string format_headline(const Run& run, const TableStyle& style) {
   }
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
   first_line += phrases(measured(kRateFigures, rates, Figures::summary), style);
-  first_line += device_figures(snapshot, style);
+  const bool has_steady_wait = snapshot.steps.steady && snapshot.steps.data_wait();
+  const std::string data_wait = data_wait_figure(snapshot, " a step", style);
+  first_line += (has_steady_wait ? data_wait : "") + device_figures(snapshot, style);
   if (!headline.steady_step) first_line += "; none is past the warm-up";
   if (headline.steady_steps < kFewestForAllClear)
     first_line += ". For a full diagnosis, run for longer or lower `warmup`.";
-  const std::string rest = input_figures(snapshot, style) + of_run;
+  const std::string rest =
+      padding_figure(snapshot.steps.work) + (has_steady_wait ? "" : data_wait) + of_run;
   return wrapped(first_line, style.width) +
          (rest.empty() ? "" : wrapped("Over the whole run:" + rest.substr(1), style.width));
 }
