@@ -48,6 +48,7 @@ struct STEPWATCH_API StepStats : Distribution {
   std::optional<Seconds> host;              // total(), by the host's clock
   std::optional<Seconds> device_idle;       // the device had no work
   std::optional<Seconds> device_launching;  // it had no more work than the host had just launched
+  std::map<Path, StepShare> paused;  // the sections between steps, where steps are on a timeline
   // The device has not finished these. They count, with the host's times, and stay out of the mean,
   // the percentiles and the rates.
   std::uint64_t pending = 0;
@@ -59,6 +60,9 @@ struct STEPWATCH_API StepStats : Distribution {
   // The steps that shares are of.
   [[nodiscard]] const StepStats& steady_or_all() const noexcept { return steady ? *steady : *this; }
 
+  // A section's total by the host's clock, with its part in and between these steps put on their
+  // timeline.
+  [[nodiscard]] Seconds on_timeline(const Path& path, Seconds on_host) const;
   // The time in input sections, such as "data". Absent, not zero, when there is none.
   [[nodiscard]] std::optional<Seconds> data_wait() const;
   // The same for the wait in collectives.

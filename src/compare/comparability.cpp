@@ -31,6 +31,12 @@ bool bears_on(const Definition& definition, const Run& run) {
          });
 }
 
+// The host's times are true of a run on a CPU.
+bool needs_no_timeline(const Run& run, const Run& on_device) {
+  return run.snapshot.streams.empty() && !run.processes.empty() &&
+         run.processes.front().device != on_device.processes.front().device;
+}
+
 // Notes what only `run` defines anew, and gives the sentence that says so.
 std::string redefined_in(const char* side, const Run& run, const Run& other,
                          std::set<std::string>& figures) {
@@ -40,6 +46,7 @@ std::string redefined_in(const char* side, const Run& run, const Run& other,
     if (shared.contains(name)) continue;
     const auto* known = std::ranges::find(kDefinitions, name, &Definition::name);
     const bool is_known = known != kDefinitions.end();
+    if (name == kDeviceTimeline.name && needs_no_timeline(other, run)) continue;
     if (is_known && !bears_on(*known, run) && !bears_on(*known, other)) continue;
     figures.emplace(is_known ? known->figure : "step");  // an unknown one may change anything
     clauses += clauses.empty() ? "" : "; ";

@@ -71,7 +71,12 @@ void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathL
       minus_or_zero(recorded.steps.sum.count, recorded.steps.pending.count);
   const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline;
   if (timeline && timeline->steps > finished / 2) {
-    add_host_split(steps.split, recorded.steps.sum, paths);
+    add_host_split(steps.split, timeline->host, paths);
+    std::vector<Share> paused = recorded.steps.sum.pause.split;
+    std::erase_if(paused,
+                  [&](const Share& share) { return paths.at(share.path).kind == PathKind::gap; });
+    add_split(steps.paused, paused, {}, paths);
+    add_host_split(steps.paused, timeline->host_pause, paths);
     const auto add = [](std::optional<Seconds>& sum, const TimeSplit& time) {
       sum = sum.value_or(Seconds{}) + to_seconds(time.ns);
     };

@@ -24,8 +24,8 @@ class PairedClock {
     if (!bounds_) return;
     const auto [lowest, highest] = *bounds_;
     bounds_.reset();
-    const bool has_lost_time = is_paired_ && lowest - std::min(highest, highest_ns_) >
-                                                 kLostNs + ((now_ns - renewed_at_ns_) / kLostParts);
+    const bool has_lost_time = lowest - std::min(highest, is_paired_ ? highest_ns_ : highest) >
+                               kLostNs + ((now_ns - renewed_at_ns_) / kLostParts);
     if (has_lost_time || losses_ < kMostLosses) losses_ = has_lost_time ? losses_ + 1 : 0;
     highest_ns_ = highest;
     // A backlog that drift can explain is none. The limit keeps a stream that is never idle from
@@ -39,8 +39,9 @@ class PairedClock {
     is_paired_ = true;
   }
 
-  // False for one that keeps losing time, as when it runs only while there is work.
-  [[nodiscard]] bool keeps_time() const { return losses_ < kMostLosses; }
+  // False just after it has lost time, and for good if it keeps doing so, as one does that runs
+  // only while there is work.
+  [[nodiscard]] bool keeps_time() const { return losses_ == 0; }
   [[nodiscard]] std::int64_t on_host(std::int64_t device_ns) const {
     return device_ns + offset_ns_;
   }

@@ -169,6 +169,13 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
       row.total = row.weight = std::max(outside, Seconds{});
       row.calls = timing.count() - inside.calls;
     }
+    if (!snapshot.steps.host) continue;
+    row.host = row.total;
+    row.total = row.weight =
+        std::max(snapshot.steps.on_timeline(path, timing.total()) - inside.time, Seconds{});
+    row.self.reset();
+    if (is_alike(row.device, row.weight)) row.device.reset();
+    if (!is_alike(row.host, row.weight)) row.samples = nullptr;
   }
   arrange(root);
   if (const Gaps& gaps = snapshot.steps.gaps_outside; !gaps.empty()) {
@@ -204,7 +211,8 @@ std::string breakdown_note(const Snapshot& snapshot) {
                     ", and the other columns of all " + format_count(steps.count()) + ".");
   }
   if (steps.host)
-    notes.emplace_back("Under step, all but the host column is of the device's timeline.");
+    notes.emplace_back(
+        "From the first step to the last, all but the host column is of the device's timeline.");
   if (steps.pending > 0) {
     notes.push_back("The host's times stand in for " + counted(steps.pending, "step") +
                     " that the device has not finished.");

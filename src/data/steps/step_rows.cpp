@@ -170,9 +170,8 @@ void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
   }
 }
 
-void add_host_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths) {
-  if (!row.timeline || row.timeline->steps == 0) return;
-  for (const Share& share : row.timeline->host.split) {
+void add_host_split(std::map<Path, StepShare>& into, const TimeSplit& host, const PathList& paths) {
+  for (const Share& share : host.split) {
     if (paths.at(share.path).kind == PathKind::gap) continue;
     std::optional<Seconds>& time = into[names_of(paths, share.path)].host;
     time = time.value_or(Seconds{}) + to_seconds(share.ns);

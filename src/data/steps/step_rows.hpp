@@ -179,8 +179,7 @@ struct StepTable {
 // Adds shares under the names of their paths, which joins the layers of each.
 void add_split(std::map<Path, StepShare>& into, std::span<const Share> host,
                std::span<const Share> device, const PathList& paths);
-// The host's own times, where the row has them.
-void add_host_split(std::map<Path, StepShare>& into, const StepRow& row, const PathList& paths);
+void add_host_split(std::map<Path, StepShare>& into, const TimeSplit& host, const PathList& paths);
 Seconds total_of(const Gaps& gaps);
 void add_gaps(Gaps& into, std::span<const Share> gaps, const PathList& paths);
 

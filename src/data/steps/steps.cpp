@@ -9,6 +9,15 @@
 
 namespace stepwatch {
 
+Seconds StepStats::on_timeline(const Path& path, Seconds on_host) const {
+  for (const auto* shares : {&split, &paused}) {
+    const auto own = shares->find(path);
+    if (host && own != shares->end())
+      on_host += own->second.time - own->second.host.value_or(Seconds{});
+  }
+  return std::max(on_host, Seconds{});
+}
+
 std::optional<Seconds> StepStats::data_wait() const {
   std::optional<Seconds> wait;
   for (const auto& [path, share] : split) {
@@ -64,9 +73,9 @@ Step StepSeries::at(std::size_t position) const {
             .pending = row.is_pending};
   if (row.timeline) {
     step.host = detail::to_seconds(row.timeline->host.ns);
+    detail::add_host_split(step.split, row.timeline->host, table_->paths);
     step.device_idle = detail::to_seconds(row.timeline->idle.ns);
   }
-  detail::add_host_split(step.split, row, table_->paths);
   detail::add_split(step.split, row.split, row.device, table_->paths);
   detail::add_gaps(step.gaps, row.gaps, table_->paths);
   return step;

@@ -92,7 +92,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProc
     const Timing& calls = stats.stepping_thread;
     const bool is_only_at_the_end = calls.count() < 2 && !paused.contains(path);
     if (stage_of(path) == Stage::checkpoint && !is_only_at_the_end)
-      checkpoints.places[path] = calls.total().count() / steps;
+      checkpoints.places[path] = snapshot.steps.on_timeline(path, calls.total()).count() / steps;
   }
   if (!trains) return;
 

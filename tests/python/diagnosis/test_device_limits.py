@@ -1,5 +1,7 @@
 """Verdicts on jobs whose device runs behind the host, a test double, against their real cures."""
 
+import re
+
 import pytest
 from device_trials import faults_in_judging
 from simulated_device import Host, Job, SimulatedStream, changing_at
@@ -135,6 +137,23 @@ def test_a_spike_is_in_the_step_that_caused_it(part, section):
     job = Job(**{part: lambda step: 1.0 if step == 100 else usual}, sync_every=4)
     (spike,) = (each for each in job.run().recorder.diagnose() if each.kind == "spike")
     assert (spike.onset_step, spike.section) == (100, section)
+
+
+def test_a_checkpoint_is_not_charged_for_the_backlog_that_it_waits_for():
+    host = Host()
+    stream, rec = SimulatedStream(host), sw.Recorder(clock=host.clock)
+    for step in range(100):
+        if step % 20 == 19:
+            with rec.section("checkpoint"):
+                stream.synchronize()
+                host.work(0.05)
+            rec.begin_step()
+        with rec.section("backward", device=stream):
+            stream.launch(0.1, 0.001)
+        rec.step()
+    stream.synchronize()
+    assert verdicts(rec) == [("all_clear", "device")]
+    assert re.search(r"checkpoint .* 250 ms +9\.\d+ s", rec.snapshot().format_table(width=140))
 
 
 class TestAHostThatWaits:
