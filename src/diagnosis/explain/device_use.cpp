@@ -73,7 +73,10 @@ void DeviceUse::add(const DeviceUse& other, double weight) {
 bool DeviceUse::is_launching(double step_s) const {
   const bool is_most = launching.seconds >= (step_s - idle.seconds) / 2;
   if (cpu == 0) return is_most || maybe_waiting < launching.seconds / 2;
-  return is_most && cpu >= kLeastCpuShare * launching.seconds;
+  // Automatic recording, which alone has gaps, puts a section round each wait that it sees.
+  const bool sees_waits =
+      std::ranges::any_of(host.parts, [](const auto& part) { return is_gap(part.first); });
+  return is_most && (sees_waits || cpu >= kLeastCpuShare * launching.seconds);
 }
 
 TimeByPlace DeviceUse::idle_elsewhere() const { return outside_stages(idle); }
@@ -90,7 +93,7 @@ TimeByPlace DeviceUse::host_work() const {
 TimeByPlace DeviceUse::possible_waits() const {
   TimeByPlace possible;
   for (const auto& [place, seconds] : drains.places) {
-    // Automatic recording, which alone has gaps, puts a section round each wait that it sees.
+    // A wait in a gap would have had its own section.
     const bool is_host_work =
         is_gap(place) || std::ranges::any_of(place, [](const std::string& name) {
           return stage_by_name(name) != Stage::other && !names_transfer(name);
