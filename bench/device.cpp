@@ -87,6 +87,18 @@ int main() {  // NOLINT(bugprone-exception-escape): a benchmark may just end
        {"device section, with its host part",
         in_batches(
             rig, [&] { STEPWATCH_DEVICE_SECTION("kernel", stream); }, [] { stepwatch::step(); }),
+        1.2},
+       // The section between them keeps them from sharing an event.
+       {"the same, not back to back",
+        in_batches(
+            rig,
+            [&] {
+              {
+                STEPWATCH_DEVICE_SECTION("kernel", stream);
+              }
+              STEPWATCH_SECTION("host");
+            },
+            [] { stepwatch::step(); }),
         1.2}},
       false);
 

@@ -22,9 +22,8 @@ struct OpenDevicePart {
   MarkQueue* queue = nullptr;
   ThreadTimeline* timeline = nullptr;
   EventBackend::Event spare = nullptr;  // for its end
-  std::uint32_t section = 0;
-  std::uint32_t path = 0;
-  bool moves_data = false;
+  Node* node = nullptr;
+  std::uint64_t section = 0;
 };
 
 // `span` is the section's host part, just begun.

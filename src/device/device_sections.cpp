@@ -30,31 +30,22 @@ class DeviceSections : public DeviceSource {
 
   OpenDevicePart begin(const Span& span, const Stream& stream, const Cost* cost) {
     const TreeNode& node = TreeNode::of(*span.node);
-    const MarkQueue::Use use = use_queue(stream);
-    if (use.queue == nullptr) return {};
-    const Mark mark{.kind = Mark::Kind::section_begin,
-                    .moves_data = node.moves_data,
-                    .path = node.path_id(),
-                    .recorded = span.start};
-    ThreadTimeline* timeline =
-        timeline_for(ThreadTree::of(*span.thread), *use.queue, !node.moves_data);
-    if (cost == nullptr && node.tag.slot == 0)
-      return use.queue->begin(use, mark, timeline, nullptr);
+    MarkQueue* queue = use_queue(stream);
+    if (queue == nullptr) return {};
+    ThreadTimeline* timeline = timeline_for(ThreadTree::of(*span.thread), *queue, !node.moves_data);
+    if (cost == nullptr && node.tag.slot == 0) return queue->begin(span, timeline, nullptr);
     const LaunchDetails details{.cost = cost != nullptr ? *cost : Cost(),
                                 .slot = node.tag.slot,
                                 .epoch = shared_.profiles.epoch()};
-    return use.queue->begin(use, mark, timeline, &details);
+    return queue->begin(span, timeline, &details);
   }
 
   // False when there is no room.
   bool mark(ThreadTree& tree, const Stream& stream, Mark::Kind kind) {
-    const MarkQueue::Use use = use_queue(stream);
-    if (use.queue == nullptr) return true;
-    ThreadTimeline* timeline = timeline_for(tree, *use.queue, true);
-    const Mark mark{.kind = kind,
-                    .path = TreeNode::of(*tree.current.load()).path_id(),
-                    .recorded = shared_.clock.now()};
-    return use.queue->add(use, mark, timeline);
+    MarkQueue* queue = use_queue(stream);
+    if (queue == nullptr) return true;
+    ThreadTimeline* timeline = timeline_for(tree, *queue, true);
+    return queue->add(kind, TreeNode::of(*tree.current.load()), timeline);
   }
 
   void deliver(bool wait) noexcept override {
@@ -101,7 +92,7 @@ class DeviceSections : public DeviceSource {
   }
 
   std::shared_ptr<ThreadTimeline> new_timeline(ThreadTree& tree) {
-    auto made = std::make_shared<ThreadTimeline>(tree, tree.steps().held(), mark_end);
+    auto made = std::make_shared<ThreadTimeline>(tree, tree.steps().held(), mark_end, mutex_);
     std::vector<std::shared_ptr<ThreadTimeline>> released;  // after the lock, as each has a stream
     const std::scoped_lock lock(names_mutex_);
     for (auto& old : timelines_) {
@@ -117,29 +108,33 @@ class DeviceSections : public DeviceSource {
   }
 
   // Under the lock.
-  MarkQueue::Use use_known(const Stream& stream) {
+  MarkQueue* use_known(const Stream& stream) {
     const auto found = std::ranges::find(queues_, stream, &MarkQueue::stream);
-    return found != queues_.end() ? (*found)->use() : MarkQueue::Use();
+    if (found == queues_.end()) return nullptr;
+    (*found)->use();
+    return found->get();
   }
 
-  // With no queue, and counted, for a stream that cannot be used.
-  MarkQueue::Use use_queue(const Stream& stream) {
-    MarkQueue::Use use;
+  // Null, and counted, for a stream that cannot be used.
+  MarkQueue* use_queue(const Stream& stream) {
+    MarkQueue* queue = nullptr;
     results_.attempt("a device", [&] {
       usable_backend(stream);
-      if (const std::scoped_lock lock(mutex_); (use = use_known(stream)).queue != nullptr) return;
-      use = use_new(stream);
+      std::unique_lock lock(mutex_);
+      queue = use_known(stream);
+      lock.unlock();
+      if (queue == nullptr) queue = use_new(stream);
     });
-    return use;
+    return queue;
   }
 
   // Queues are made and destroyed outside the lock, because both call their back end.
-  MarkQueue::Use use_new(const Stream& stream) {
+  MarkQueue* use_new(const Stream& stream) {
     if (all_queues().size() >= kStreamsKept) deliver(false);
     Queues released{std::make_shared<MarkQueue>(stream, ++streams_, name_of(stream), shared_,
                                                 results_, mutex_)};
     const std::scoped_lock lock(mutex_);
-    if (const MarkQueue::Use known = use_known(stream); known.queue != nullptr) return known;
+    if (MarkQueue* known = use_known(stream)) return known;
     for (auto old = queues_.begin(); queues_.size() >= kStreamsKept && old != queues_.end();) {
       if (old->use_count() == 1 && (*old)->is_unused()) {
         released.push_back(std::move(*old));
@@ -179,11 +174,14 @@ void close_device_part(OpenDevicePart& part, bool cancelled) noexcept {
 
 OpenDevicePart begin_device_part(const Span& span, const Stream& stream,
                                  const Cost* cost) noexcept {
-  OpenDevicePart part;
-  if (span.node == nullptr) return part;
+  if (span.node == nullptr) return {};
   SharedState& shared = *ThreadTree::of(*span.thread).shared();
-  shared.guarded([&] { part = DeviceSections::of(shared).begin(span, stream, cost); });
-  return part;
+  try {
+    return DeviceSections::of(shared).begin(span, stream, cost);
+  } catch (const std::exception& error) {
+    shared.drops.internal_error(error.what());
+    return {};
+  }
 }
 
 void end_device_part(OpenDevicePart& part) noexcept { close_device_part(part, false); }

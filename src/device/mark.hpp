@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <stepwatch/detail/cpu.hpp>
+#include <stepwatch/stream.hpp>
 
 #include "data/paths.hpp"
 
@@ -23,6 +24,21 @@ struct Mark {
   Ticks not_before = 0;
   Ticks seen = 0;
   double device_s = 0;  // since the origin
+};
+
+class ThreadTimeline;
+
+// With what its queue needs to know.
+struct QueuedMark {
+  Mark mark;
+  EventBackend::Event event = nullptr;  // null at the end of a section that gets no time
+  ThreadTimeline* timeline = nullptr;
+  std::uint64_t step_token = 0;
+  std::uint32_t section = 0;  // the same for its two marks
+  std::uint32_t thread = 0;
+  bool shares_event = false;  // with the mark before it, and so has none
+  bool has_details = false;
+  bool is_pending_section = false;
 };
 
 }  // namespace stepwatch::detail

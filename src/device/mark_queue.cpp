@@ -13,7 +13,14 @@ namespace {
 
 // A section's end does not ask again so soon after the device was found to be busy.
 constexpr std::uint64_t kPollIntervalNs = 200'000;
+// No launch fits in this, so sections that are so close can have one event between them.
+constexpr std::uint64_t kBackToBackNs = 200;
 constexpr const char* kImpossibleTime = "its events gave an impossible time";
+
+// Threads' identities are addresses that lie far apart.
+std::uint32_t short_thread_identity() {
+  return static_cast<std::uint32_t>(thread_identity() >> 8U);
+}
 
 // Runs calls of a back end. When one throws, this gives false and keeps the cause.
 template <class Action>
@@ -72,39 +79,64 @@ MarkQueue::Event MarkQueue::record(Event spare, bool for_section) noexcept {
   return recorded;
 }
 
-MarkQueue::Queued* MarkQueue::push(const Mark& mark, Event event,
-                                   ThreadTimeline* timeline) noexcept {
+inline MarkQueue::Queued* MarkQueue::push(Mark::Kind kind, const TreeNode& node, Ticks recorded,
+                                          Event event, ThreadTimeline* timeline) noexcept {
   Queued* added = nullptr;
   if (!results_.attempt(*name_, [&] { added = &queued_.emplace_back(); })) return nullptr;
-  added->mark = mark;
+  added->mark.kind = kind;
+  added->mark.moves_data = node.moves_data && kind <= Mark::Kind::section_end;
+  added->mark.path = node.path_id();
   added->mark.stream = number_;
-  added->mark.not_before = mark.recorded;
+  added->mark.not_before = added->mark.recorded = recorded;
   if (timeline != nullptr) added->mark.serial = timeline->next_serial();
   added->event = event;
   added->timeline = timeline;
-  // Threads' identities are addresses that lie far apart.
-  added->thread = static_cast<std::uint32_t>(thread_identity() >> 8U);
+  added->thread = short_thread_identity();
   pending_.store(pending_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   return added;
 }
 
-OpenDevicePart MarkQueue::begin(const Use& use, const Mark& mark, ThreadTimeline* timeline,
+bool MarkQueue::follows_at_once(const Span& span) const noexcept {
+  // A back end of the program's own may launch in no time at all.
+  if (known_ == nullptr || traits_.is_host || shared_.clock.is_manual() || queued_.empty())
+    return false;
+  const Queued& last = queued_.back();
+  if (!last.is_pending_section || last.thread != short_thread_identity()) return false;
+  const FinishedCall& call = span.thread->ring[(span.thread->calls() - 1) % kRingSize];
+  const std::uint64_t packed = peek(call.ns_and_path);
+  return (packed & ((1U << kCallPathBits) - 1)) == last.mark.path &&
+         peek(call.start) <= last.mark.recorded &&
+         shared_.clock.ns_between(peek(call.start), span.start) <=
+             (packed >> kCallPathBits) + kBackToBackNs;
+}
+
+OpenDevicePart MarkQueue::begin(const Span& span, ThreadTimeline* timeline,
                                 const LaunchDetails* details) noexcept {
   const auto has_room = [this] { return pending_.load() < 2 * results_.max_pending(); };
   if (!has_room()) deliver(false);
+  const bool is_timed = has_room();
+  if (!is_timed) results_.count_dropped(*name_);
+  std::unique_lock lock(mutex_);
+  const bool shares_event = is_timed && follows_at_once(span);
+  const Ticks shared_at = shares_event ? queued_.back().mark.recorded : 0;
+  Event spare = take_spare();
   Event event = nullptr;
-  if (has_room()) {
-    event = record(use.spare, true);
-  } else {
-    results_.count_dropped(*name_);
+  if (is_timed && !shares_event) {
+    lock.unlock();
+    event = record(spare, true);
+    lock.lock();
   }
-  const std::scoped_lock lock(mutex_);
-  Queued* added = event != nullptr ? push(mark, event, timeline) : nullptr;
+  if (event == nullptr) keep_spare(spare);
+  Queued* added =
+      event != nullptr || shares_event
+          ? push(Mark::Kind::section_begin, TreeNode::of(*span.node), span.start, event, timeline)
+          : nullptr;
   if (added == nullptr) {
-    if (event == nullptr) keep_spare(use.spare);
     --uses_;
     return {};
   }
+  added->shares_event = shares_event;
+  if (shares_event) added->mark.not_before = shared_at;
   added->section = ++sections_;
   added->step_token = shared_.step_token.load();
   added->has_details =
@@ -112,9 +144,8 @@ OpenDevicePart MarkQueue::begin(const Use& use, const Mark& mark, ThreadTimeline
   return {.queue = this,
           .timeline = timeline,
           .spare = take_spare(),
-          .section = sections_,
-          .path = mark.path,
-          .moves_data = mark.moves_data};
+          .node = span.node,
+          .section = sections_};
 }
 
 void MarkQueue::end(const OpenDevicePart& part, bool cancelled) noexcept {
@@ -126,12 +157,9 @@ void MarkQueue::end(const OpenDevicePart& part, bool cancelled) noexcept {
                      (busy_at == 0 || shared_.clock.ns_between(busy_at, now) > kPollIntervalNs);
   std::unique_lock lock(mutex_);
   if (event == nullptr) keep_spare(part.spare);
-  const Mark mark{.kind = Mark::Kind::section_end,
-                  .moves_data = part.moves_data,
-                  .path = part.path,
-                  .recorded = now};
-  if (Queued* added = push(mark, event, part.timeline)) {
-    added->section = part.section;
+  if (Queued* added =
+          push(Mark::Kind::section_end, TreeNode::of(*part.node), now, event, part.timeline)) {
+    added->section = static_cast<std::uint32_t>(part.section);
     added->is_pending_section = event != nullptr;
     pending_sections_ += event != nullptr ? 1 : 0;
   }
@@ -143,12 +171,16 @@ void MarkQueue::end(const OpenDevicePart& part, bool cancelled) noexcept {
   --uses_;
 }
 
-bool MarkQueue::add(const Use& use, const Mark& mark, ThreadTimeline* timeline) noexcept {
+bool MarkQueue::add(Mark::Kind kind, const TreeNode& open, ThreadTimeline* timeline) noexcept {
+  const Ticks now = shared_.clock.now();
   // Sections never take all of it.
   const bool has_room = pending_.load() < 4 * results_.max_pending();
-  Event event = has_room && timeline != nullptr ? record(use.spare, false) : nullptr;
-  const std::scoped_lock lock(mutex_);
-  event != nullptr ? static_cast<void>(push(mark, event, timeline)) : keep_spare(use.spare);
+  std::unique_lock lock(mutex_);
+  Event spare = take_spare();
+  lock.unlock();
+  Event event = has_room && timeline != nullptr ? record(spare, false) : nullptr;
+  lock.lock();
+  event != nullptr ? static_cast<void>(push(kind, open, now, event, timeline)) : keep_spare(spare);
   --uses_;
   return has_room;
 }
@@ -210,7 +242,7 @@ std::size_t MarkQueue::first_not_passed(bool wait) {
   return first;
 }
 
-void MarkQueue::read_time(Queued& queued) {
+void MarkQueue::read_time(const Queued& queued) {
   double since_latest_s = 0;
   const bool is_read = succeeds(fault_, [&] {
     if (const auto ns = known_ != nullptr ? known_->timestamp_ns(queued.event) : std::nullopt) {
@@ -227,8 +259,6 @@ void MarkQueue::read_time(Queued& queued) {
   latest_s_ = follows ? latest_s_ + since_latest_s : 0;
   // Only finished events: to record an unfinished one again is undefined on some devices.
   if (Event earlier = std::exchange(latest_, queued.event)) finished_.push_back(earlier);
-  queued.mark.origin = origin_;
-  queued.mark.device_s = latest_s_;
 }
 
 void MarkQueue::begin_section(const Queued& queued) {
@@ -246,9 +276,13 @@ void MarkQueue::begin_section(const Queued& queued) {
 }
 
 void MarkQueue::end_section(const Queued& queued) {
-  std::swap(*std::ranges::find(open_, queued.section, &OpenSection::section), open_.back());
-  const OpenSection begun = std::move(open_.back());
+  if (open_.back().section != queued.section)
+    std::swap(*std::ranges::find(open_, queued.section, &OpenSection::section), open_.back());
+  measure_section(open_.back(), queued);
   open_.pop_back();
+}
+
+void MarkQueue::measure_section(const OpenSection& begun, const Queued& queued) {
   ended_sections_ += queued.is_pending_section ? 1 : 0;
   if (queued.event == nullptr) return;
   if (begun.origin != origin_ || latest_s_ < begun.device_s) {
@@ -256,14 +290,14 @@ void MarkQueue::end_section(const Queued& queued) {
     return;
   }
   const auto ns_since = [this](double start_s) {
-    return static_cast<std::uint64_t>(std::lrint(std::max(latest_s_ - start_s, 0.0) * 1e9));
+    return to_ns(Seconds(std::max(latest_s_ - start_s, 0.0)));
   };
   DeviceSample& sample = samples_.emplace_back();
   sample.path = queued.mark.path;
   sample.step_token = begun.step_token;
   sample.ns = ns_since(begun.device_s);
   // Sections that overlap cover the stream once, from the first's start to the last's end.
-  sample.covered_ns = open_.empty() ? ns_since(covered_since_s_) : 0;
+  sample.covered_ns = open_.size() == 1 ? ns_since(covered_since_s_) : 0;
   sample.stream = name_;
   if (!begun.details) return;
   shared_.add_metered_call({.path = sample.path, .cost = begun.details->cost, .ns = sample.ns});
@@ -271,27 +305,26 @@ void MarkQueue::end_section(const Queued& queued) {
     shared_.profiles.add_device_time(begun.details->slot, begun.details->epoch, sample);
 }
 
-// Device times go first, so that a step is whole when its timeline reports it.
-void MarkQueue::hand_over(ThreadTimeline* timeline) {
-  if (!samples_.empty()) shared_.steps.add(samples_);
-  samples_.clear();
-  if (timeline != nullptr) timeline->take(marks_);
-  marks_.clear();
-}
-
 void MarkQueue::read_times(std::size_t until) {
   const Ticks seen = shared_.clock.now();
-  ThreadTimeline* timeline = nullptr;
   while (oldest_ < until) {
-    Queued& queued = taken_[oldest_++];
-    if (queued.timeline != timeline) hand_over(std::exchange(timeline, queued.timeline));
-    queued.mark.seen = seen;
-    if (queued.event != nullptr) read_time(queued);
-    marks_.push_back(queued.mark);
-    if (queued.mark.kind == Mark::Kind::section_end) end_section(queued);
-    if (queued.mark.kind == Mark::Kind::section_begin) begin_section(queued);
+    const std::size_t first = oldest_;
+    ThreadTimeline* timeline = taken_[first].timeline;
+    while (oldest_ < until && taken_[oldest_].timeline == timeline) {
+      Queued& queued = taken_[oldest_++];
+      queued.mark.seen = seen;
+      if (queued.event != nullptr) read_time(queued);
+      if (!queued.shares_event) last_has_time_ = queued.event != nullptr;
+      queued.mark.origin = last_has_time_ ? origin_ : 0;
+      queued.mark.device_s = latest_s_;
+      if (queued.mark.kind == Mark::Kind::section_end) end_section(queued);
+      if (queued.mark.kind == Mark::Kind::section_begin) begin_section(queued);
+    }
+    // Device times go first, so that a step is whole when its timeline reports it.
+    if (!samples_.empty()) shared_.steps.add(samples_);
+    samples_.clear();
+    if (timeline != nullptr) timeline->take(std::span(taken_).subspan(first, oldest_ - first));
   }
-  hand_over(timeline);
 }
 
 void MarkQueue::deliver(bool wait) noexcept {
@@ -310,7 +343,8 @@ void MarkQueue::deliver(bool wait) noexcept {
     pending_.store(pending_.load(std::memory_order_relaxed) - (oldest_ - before),
                    std::memory_order_relaxed);
     pending_sections_ -= std::exchange(ended_sections_, 0);
-    for (Event event : finished_) keep_spare(event);
+    results_.attempt(*name_,
+                     [&] { spare_.insert(spare_.end(), finished_.begin(), finished_.end()); });
     finished_.clear();
   }
   turn_.give_up();

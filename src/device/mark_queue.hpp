@@ -15,10 +15,9 @@
 #include "device/stream.hpp"
 #include "device/timer_results.hpp"
 #include "record/shared_state.hpp"
+#include "record/tree_node.hpp"
 
 namespace stepwatch::detail {
-
-class ThreadTimeline;
 
 // Of a section with a cost, or of a profiler's operation.
 struct LaunchDetails {
@@ -33,12 +32,6 @@ class MarkQueue : NonCopyable {
  public:
   using Event = EventBackend::Event;
 
-  // The right to record one mark. A queue is not let go while it has given one out.
-  struct Use {
-    MarkQueue* queue = nullptr;
-    Event spare = nullptr;
-  };
-
   // `name` is the stream's in reports. It, `results` and `mutex` outlive this.
   MarkQueue(Stream stream, std::uint32_t number, const std::string* name, SharedState& shared,
             TimerResults& results, SpinLock& mutex);
@@ -48,11 +41,8 @@ class MarkQueue : NonCopyable {
   [[nodiscard]] const StreamTraits& traits() const noexcept { return traits_; }
   [[nodiscard]] bool is_inherited() const noexcept { return results_.is_inherited(); }
 
-  // These three are under the lock.
-  Use use() noexcept {
-    ++uses_;
-    return {.queue = this, .spare = take_spare()};
-  }
+  // These three are under the lock. A queue is not let go while it is in use.
+  void use() noexcept { ++uses_; }
   [[nodiscard]] bool is_unused() const noexcept {
     return pending_.load() == 0 && uses_ == 0 && !turn_.is_taken();
   }
@@ -60,25 +50,16 @@ class MarkQueue : NonCopyable {
   [[nodiscard]] std::uint64_t pending_sections() const noexcept { return pending_sections_; }
 
   // The use goes on until `end`, unless the part has no queue.
-  OpenDevicePart begin(const Use& use, const Mark& mark, ThreadTimeline* timeline,
+  OpenDevicePart begin(const Span& span, ThreadTimeline* timeline,
                        const LaunchDetails* details) noexcept;
   void end(const OpenDevicePart& part, bool cancelled) noexcept;
   // A mark of no section. Without a timeline it only ends the use. False when there is no room.
-  bool add(const Use& use, const Mark& mark, ThreadTimeline* timeline) noexcept;
+  bool add(Mark::Kind kind, const TreeNode& open, ThreadTimeline* timeline) noexcept;
 
   void deliver(bool wait) noexcept;
 
  private:
-  struct Queued {
-    Mark mark;
-    Event event = nullptr;  // null at the end of a section that gets no time
-    ThreadTimeline* timeline = nullptr;
-    std::uint64_t step_token = 0;
-    std::uint32_t section = 0;  // the same for its two marks
-    std::uint32_t thread = 0;
-    bool has_details = false;
-    bool is_pending_section = false;
-  };
+  using Queued = QueuedMark;
   struct OpenSection {
     std::uint32_t section = 0;
     std::uint32_t origin = 0;  // 0 when it has no time
@@ -89,10 +70,13 @@ class MarkQueue : NonCopyable {
 
   // Null, and counted if it is for a section, when nothing was recorded. `spare` is then unused.
   Event record(Event spare, bool for_section) noexcept;
-  // These three are under the lock.
+  // These four are under the lock.
+  // Whether the last mark ended a section of this thread just before `span` began.
+  [[nodiscard]] bool follows_at_once(const Span& span) const noexcept;
   Event take_spare() noexcept;
   void keep_spare(Event spare) noexcept;
-  Queued* push(const Mark& mark, Event event, ThreadTimeline* timeline) noexcept;
+  Queued* push(Mark::Kind kind, const TreeNode& node, Ticks recorded, Event event,
+               ThreadTimeline* timeline) noexcept;
 
   // The rest are of the thread that has the turn.
   void take_queued();
@@ -100,10 +84,10 @@ class MarkQueue : NonCopyable {
   std::size_t first_not_passed(bool wait);
   bool is_passed(Queued& queued, bool wait, Ticks asked_at);
   void read_times(std::size_t until);
-  void read_time(Queued& queued);
+  void read_time(const Queued& queued);
   void begin_section(const Queued& queued);
   void end_section(const Queued& queued);
-  void hand_over(ThreadTimeline* timeline);
+  void measure_section(const OpenSection& begun, const Queued& queued);
 
   const Stream stream_;
   EventBackend& backend_;
@@ -131,12 +115,12 @@ class MarkQueue : NonCopyable {
   std::vector<OpenSection> open_;
   Event latest_ = nullptr;  // that has a time
   double latest_s_ = 0;
+  bool last_has_time_ = false;
   std::uint64_t latest_timestamp_ns_ = 0;
   std::uint32_t origin_ = 0;
   double covered_since_s_ = 0;
   std::string fault_;  // the latest of the back end
   std::vector<DeviceSample> samples_;
-  std::vector<Mark> marks_;
   std::vector<Event> finished_;
 };
 

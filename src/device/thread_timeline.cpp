@@ -28,8 +28,10 @@ std::int64_t device_ns(const Mark& mark) { return static_cast<std::int64_t>(mark
 
 }  // namespace
 
-ThreadTimeline::ThreadTimeline(ThreadTree& tree, StepRow held, MarkEnd mark_end)
+ThreadTimeline::ThreadTimeline(ThreadTree& tree, StepRow held, MarkEnd mark_end,
+                               SpinLock& queues_mutex)
     : shared_(*tree.shared()),
+      queues_mutex_(queues_mutex),
       tree_(tree),
       mark_end_(mark_end),
       most_calls_(tree.steps().has_stepped() ? kMostKept : kFewestKept),
@@ -54,10 +56,10 @@ void ThreadTimeline::copy_calls() {
   for (; next < calls && calls_.size() < most_calls_; ++next) {
     const FinishedCall& call = tree_.ring[next % kRingSize];
     const std::uint64_t packed = peek(call.ns_and_path);
-    const std::int64_t start = ns_of(peek(call.start));
-    calls_.push_back({.path = static_cast<PathId>(packed & ((1U << kCallPathBits) - 1)),
-                      .start = start,
-                      .end = start + static_cast<std::int64_t>(packed >> kCallPathBits)});
+    HostCall& copy = calls_.emplace_back();
+    copy.path = static_cast<PathId>(packed & ((1U << kCallPathBits) - 1));
+    copy.start = ns_of(peek(call.start));
+    copy.end = copy.start + static_cast<std::int64_t>(packed >> kCallPathBits);
   }
 }
 
@@ -84,8 +86,11 @@ void ThreadTimeline::end_stretch(Stretch stretch, const StepRow& row, Ticks star
   Waiting& begun = waiting_.emplace_back();
   begun.marks.swap(spare_marks_);
   calls_.swap(spare_calls_);
-  ended.expected =
-      static_cast<std::uint32_t>(serial_.exchange(std::uint64_t{next} << kStretchShift));
+  {
+    const std::scoped_lock serials(queues_mutex_);
+    ended.expected =
+        static_cast<std::uint32_t>(std::exchange(serial_, std::uint64_t{next} << kStretchShift));
+  }
   ended.stretch = stretch;
   ended.follows_pause = follows_pause;
   ended.lacks_end = std::exchange(lacks_end_, false);
@@ -107,9 +112,10 @@ void ThreadTimeline::end_step(std::uint64_t token) {
   waiting_.size() > 1 ? waiting_[waiting_.size() - 2].then_steps.push_back(token) : report(token);
 }
 
-void ThreadTimeline::take(std::span<const Mark> marks) {
+void ThreadTimeline::take(std::span<const QueuedMark> marks) {
   const std::scoped_lock lock(mutex_);
-  for (const Mark& mark : marks) {
+  for (const QueuedMark& queued : marks) {
+    const Mark& mark = queued.mark;
     const std::uint32_t place =
         static_cast<std::uint32_t>(mark.serial >> kStretchShift) - first_waiting_;
     if (place >= waiting_.size()) continue;
@@ -126,8 +132,8 @@ void ThreadTimeline::take(std::span<const Mark> marks) {
 
 bool ThreadTimeline::has_marks_under_way() {
   const std::scoped_lock lock(mutex_);
-  return waiting_.size() > 1 ||
-         waiting_.back().arrived != static_cast<std::uint32_t>(serial_.load());
+  const std::scoped_lock serials(queues_mutex_);
+  return waiting_.size() > 1 || waiting_.back().arrived != static_cast<std::uint32_t>(serial_);
 }
 
 void ThreadTimeline::retime_finished() {
@@ -188,7 +194,7 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
     state.clock.renew(end);
     if (!state.times_steps() || !state.latest) continue;
     // With the clocks paired as they are now, so that a better pairing adds no time.
-    device_start = std::max(device_start, std::min(state.clock.on_host(device_ns(*state.latest)),
+    device_start = std::max(device_start, std::min(state.clock.on_host(state.latest->device_ns),
                                                    ns_of(state.latest->seen)));
   }
   if (std::ranges::none_of(streams_, &StreamState::times_steps)) return std::move(waiting.row);
@@ -198,11 +204,12 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
     StreamState& state = state_of(mark);
     if (!state.times_steps()) continue;
     const bool has_time = mark.origin != 0 && mark.origin == state.origin;
-    if (has_time) state.latest = mark;
-    passed_.push_back({.kind = mark.kind,
-                       .path = mark.path,
-                       .recorded = ns_of(mark.recorded),
-                       .passed = has_time ? state.clock.on_host(device_ns(mark)) : 0});
+    if (has_time) state.latest = {.device_ns = device_ns(mark), .seen = mark.seen};
+    PassedMark& passed = passed_.emplace_back();
+    passed.kind = mark.kind;
+    passed.path = mark.path;
+    passed.recorded = ns_of(mark.recorded);
+    passed.passed = has_time ? state.clock.on_host(device_ns(mark)) : 0;
   }
   for (const HostCall& call : waiting.calls) highest = std::max(highest, call.path);
   for (const auto* shares : {&waiting.row.split, &waiting.row.gaps})

@@ -1,7 +1,6 @@
 // One thread's steps, from their end on the host until the device has passed their last mark.
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <stepwatch/stream.hpp>
 #include <vector>
 
+#include "base/containers/spin_lock.hpp"
 #include "device/paired_clock.hpp"
 #include "device/retiming.hpp"
 #include "record/shared_state.hpp"
@@ -22,7 +22,7 @@ class ThreadTimeline : public StepTimeline {
   using MarkEnd = bool (*)(ThreadTree& tree, const Stream& stream);
 
   // `held` is what the open step has from before, if anything.
-  ThreadTimeline(ThreadTree& tree, StepRow held, MarkEnd mark_end);
+  ThreadTimeline(ThreadTree& tree, StepRow held, MarkEnd mark_end, SpinLock& queues_mutex);
 
   // The owner's calls.
   void mark_end() noexcept override;
@@ -38,9 +38,10 @@ class ThreadTimeline : public StepTimeline {
     if (stream != nullptr && stream_ != *stream) stream_ = *stream;
   }
 
-  // Any thread's calls. Each serial must come back in a mark.
-  std::uint64_t next_serial() noexcept { return serial_.fetch_add(1, std::memory_order_relaxed); }
-  void take(std::span<const Mark> marks);
+  // Any thread's calls. The first is under the queues' lock, and each serial must come back in a
+  // mark.
+  std::uint64_t next_serial() noexcept { return serial_++; }
+  void take(std::span<const QueuedMark> marks);
   [[nodiscard]] bool has_marks_under_way();
 
  private:
@@ -59,12 +60,16 @@ class ThreadTimeline : public StepTimeline {
     std::optional<std::uint64_t> expected;  // once it has ended
     std::vector<std::uint64_t> then_steps;  // the tokens of those that end after it
   };
+  struct Reached {
+    std::int64_t device_ns = 0;
+    Ticks seen = 0;
+  };
   struct StreamState {
     std::uint32_t stream = 0;
     std::uint32_t origin = 0;
     bool computes = false;  // else it only moves data, beside the step
     PairedClock clock;
-    std::optional<Mark> latest;
+    std::optional<Reached> latest;
 
     [[nodiscard]] bool times_steps() const { return computes && clock.keeps_time(); }
   };
@@ -79,7 +84,8 @@ class ThreadTimeline : public StepTimeline {
   }
 
   SharedState& shared_;
-  std::atomic<std::uint64_t> serial_{0};
+  SpinLock& queues_mutex_;
+  std::uint64_t serial_ = 0;
 
   // The owner's.
   ThreadTree& tree_;

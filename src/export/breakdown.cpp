@@ -155,7 +155,7 @@ BreakdownRow outside_steps(const Snapshot& snapshot) {
     const StepShare inside = found == snapshot.steps.split.end() ? StepShare{} : found->second;
     // Overflow inside another section is missing from the split, and may well be inside a step.
     if (timing.count() <= inside.calls || path.front() == kOverflowName) continue;
-    const Seconds outside = timing.total() - inside.host.value_or(inside.time);
+    const Seconds outside = timing.total() - (inside.host ? *inside.host : inside.time);
     // Such as the zero_grad after the last step.
     const bool is_leftover =
         found != snapshot.steps.split.end() && outside < snapshot.steps.total() / 1000;

@@ -121,11 +121,9 @@ class BottleneckFinder {
   Bottleneck& add(const FindingType& type, double share, const Path& place = {},
                   std::optional<double> other_share = std::nullopt) {
     explained_ += share;
-    return found_.emplace_back(Bottleneck{.blame = {if_section(place), std::nullopt},
-                                          .type = &type,
-                                          .share = share,
-                                          .place = place,
-                                          .other_share = other_share});
+    Bottleneck& added = add_bottleneck(found_, type, share, place);
+    added.other_share = other_share;
+    return added;
   }
 
   void add_stage(const FindingType& type, Stage stage, double limit) {

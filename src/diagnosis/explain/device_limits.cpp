@@ -65,12 +65,7 @@ class DeviceLimits {
   [[nodiscard]] bool matters(double seconds) const { return seconds >= kLimit * step_s_; }
 
   Bottleneck& add(const FindingType& type, double seconds, const Path& place) {
-    Bottleneck& added = found_.found.emplace_back();
-    added.blame.section = if_section(place);
-    added.type = &type;
-    added.share = seconds / step_s_;
-    added.place = place;
-    return added;
+    return add_bottleneck(found_.found, type, seconds / step_s_, place);
   }
 
   [[nodiscard]] double all_waits() const {

@@ -86,6 +86,16 @@ struct Bottleneck {
   std::optional<Path> wait{};
 };
 
+inline Bottleneck& add_bottleneck(std::vector<Bottleneck>& found, const FindingType& type,
+                                  double share, const Path& place) {
+  Bottleneck& added = found.emplace_back();
+  added.blame.section = if_section(place);
+  added.type = &type;
+  added.share = share;
+  added.place = place;
+  return added;
+}
+
 inline constexpr std::uint64_t kFewestForAllClear = 10;  // steady steps
 
 struct Bottlenecks {

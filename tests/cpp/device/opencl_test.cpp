@@ -33,6 +33,32 @@ TEST(OpenCl, AgreesWithTheKernelsOwnProfilingWithinTwoPercent) {
   EXPECT_NEAR(ratios[4], 1, 0.02);
 }
 
+TEST(OpenCl, SectionsThatAreBackToBackKeepTheirOwnWork) {
+  OpenClRig rig;
+  clReleaseEvent(rig.launch(1));
+  const Stream stream = opencl_queue(rig.queue);
+  Recorder recorder;
+  wait_for_calibration();
+  cl_event gate = rig.hold();
+  for (int round = 0; round < 21; ++round) {
+    {
+      const DeviceSection section = recorder.section("kernel", stream);
+      clReleaseEvent(rig.launch(1'000'000));
+    }
+    recorder.section("just after it", stream).end();
+    clReleaseEvent(rig.launch(1'000'000));
+    recorder.section("after an untimed one", stream).end();
+  }
+  OpenClRig::release(gate);
+  recorder.wait_for_devices();
+  const Snapshot snapshot = recorder.snapshot();
+  const double kernel_ms = ms(snapshot.at({"kernel"}).device.percentile(50));
+  for (const char* empty : {"just after it", "after an untimed one"}) {
+    EXPECT_EQ(snapshot.at({empty}).device.count(), 21);
+    EXPECT_LT(ms(snapshot.at({empty}).device.percentile(50)), kernel_ms / 10);
+  }
+}
+
 TEST(OpenCl, TimersReturnWhileTheQueueIsHeld) {
   OpenClRig rig;
   const Stream stream = opencl_queue(rig.queue);
