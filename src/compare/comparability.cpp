@@ -32,9 +32,9 @@ bool bears_on(const Definition& definition, const Run& run) {
 }
 
 // The host's times are true of a run on a CPU.
-bool needs_no_timeline(const Run& run, const Run& on_device) {
-  return run.snapshot.streams.empty() && !run.processes.empty() &&
-         run.processes.front().device != on_device.processes.front().device;
+bool needs_no_timeline(const Run& other, const Run& run) {
+  return other.snapshot.streams.empty() && !other.processes.empty() &&
+         other.processes.front().device != run.processes.front().device;
 }
 
 // Notes what only `run` defines anew, and gives the sentence that says so.

@@ -111,7 +111,8 @@ void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
 
 void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const {
   const double aside = add_shares(row.split, ids, block.split);
-  add_shares(row.timeline ? row.timeline->host.split : row.split, ids, block.host);
+  const DeviceTimeline* timeline = row.timeline.get();
+  add_shares(timeline != nullptr ? timeline->host.split : row.split, ids, block.host);
   add_shares(row.device, ids, block.device);
   const double total = to_seconds(row.total_ns).count();
   const double overlap = to_seconds(row.overlap_ns).count();

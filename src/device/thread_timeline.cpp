@@ -132,8 +132,9 @@ void ThreadTimeline::take(std::span<const QueuedMark> marks) {
 
 bool ThreadTimeline::has_marks_under_way() {
   const std::scoped_lock lock(mutex_);
+  if (waiting_.size() > 1) return true;
   const std::scoped_lock serials(queues_mutex_);
-  return waiting_.size() > 1 || waiting_.back().arrived != static_cast<std::uint32_t>(serial_);
+  return waiting_.back().arrived != static_cast<std::uint32_t>(serial_);
 }
 
 void ThreadTimeline::retime_finished() {
@@ -173,12 +174,8 @@ ThreadTimeline::StreamState& ThreadTimeline::state_of(const Mark& mark) {
   return added;
 }
 
-StepRow ThreadTimeline::retime(Waiting& waiting) {
-  if (!std::ranges::is_sorted(waiting.marks, {}, &Mark::serial))
-    std::ranges::sort(waiting.marks, {}, &Mark::serial);
-  PathId highest = kRootPath;
+std::int64_t ThreadTimeline::pair_clocks(const Waiting& waiting) {
   for (const Mark& mark : waiting.marks) {
-    highest = std::max(highest, mark.path);
     if (mark.origin == 0) continue;
     StreamState& state = state_of(mark);
     if (std::exchange(state.origin, mark.origin) != mark.origin) {
@@ -188,15 +185,30 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
     state.computes = state.computes || !mark.moves_data;
     state.clock.add(device_ns(mark), ns_of(mark.not_before), ns_of(mark.seen));
   }
-  const std::int64_t end = ns_of(waiting.end);
   std::int64_t device_start = ns_of(waiting.start);
   for (StreamState& state : streams_) {
-    state.clock.renew(end);
+    state.clock.renew(ns_of(waiting.end));
     if (!state.times_steps() || !state.latest) continue;
     // With the clocks paired as they are now, so that a better pairing adds no time.
     device_start = std::max(device_start, std::min(state.clock.on_host(state.latest->device_ns),
                                                    ns_of(state.latest->seen)));
   }
+  return device_start;
+}
+
+void ThreadTimeline::learn_paths(const Waiting& waiting) {
+  PathId highest = kRootPath;
+  for (const Mark& mark : waiting.marks) highest = std::max(highest, mark.path);
+  for (const HostCall& call : waiting.calls) highest = std::max(highest, call.path);
+  for (const auto* shares : {&waiting.row.split, &waiting.row.gaps})
+    highest = std::max(highest, shares->empty() ? kRootPath : shares->back().path);
+  if (highest >= paths_.size()) shared_.catalog.update(paths_);
+}
+
+StepRow ThreadTimeline::retime(Waiting& waiting) {
+  if (!std::ranges::is_sorted(waiting.marks, {}, &Mark::serial))
+    std::ranges::sort(waiting.marks, {}, &Mark::serial);
+  const std::int64_t device_start = pair_clocks(waiting);
   if (std::ranges::none_of(streams_, &StreamState::times_steps)) return std::move(waiting.row);
 
   passed_.clear();
@@ -211,14 +223,10 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
     passed.recorded = ns_of(mark.recorded);
     passed.passed = has_time ? state.clock.on_host(device_ns(mark)) : 0;
   }
-  for (const HostCall& call : waiting.calls) highest = std::max(highest, call.path);
-  for (const auto* shares : {&waiting.row.split, &waiting.row.gaps})
-    highest = std::max(highest, shares->empty() ? kRootPath : shares->back().path);
-  if (highest >= paths_.size()) shared_.catalog.update(paths_);
-
+  learn_paths(waiting);
   StepRow row = retimer_.retime({.row = waiting.row,
                                  .start = ns_of(waiting.start),
-                                 .end = end,
+                                 .end = ns_of(waiting.end),
                                  .device_start = device_start,
                                  .calls = waiting.calls,
                                  .marks = passed_});

@@ -77,6 +77,9 @@ class ThreadTimeline : public StepTimeline {
   // The rest are under the lock.
   void retime_finished();
   StepRow retime(Waiting& waiting);
+  // Gives the time at which the device had finished all earlier work.
+  std::int64_t pair_clocks(const Waiting& waiting);
+  void learn_paths(const Waiting& waiting);
   StreamState& state_of(const Mark& mark);
   void report(std::uint64_t token);
   [[nodiscard]] std::int64_t ns_of(Ticks moment) const {

@@ -50,6 +50,13 @@ StepRow StageTable::without_rollouts(StepRow row, const PathList& paths) {
   return row;
 }
 
+std::uint64_t StageTable::communication_ns(std::span<const Share> shares, const PathList& paths) {
+  std::uint64_t ns = 0;
+  for (const Share& share : shares)
+    accumulate(ns, meaning_of(share.path, paths).stage == Stage::communication ? share.ns : 0);
+  return ns;
+}
+
 StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
   const double each = 1 / static_cast<double>(row.count);
   const auto seconds = [each](std::uint64_t ns) { return static_cast<double>(ns) * 1e-9 * each; };
@@ -78,11 +85,7 @@ StepFacts StageTable::facts_of(const StepRow& row, const PathList& paths) {
     facts.side_tasks += prefill;
     facts.rollout = 0;
   }
-  double device_wait = 0;
-  for (const Share& share : row.device) {
-    if (meaning_of(share.path, paths).stage == Stage::communication)
-      device_wait += seconds(share.ns);
-  }
+  const double device_wait = seconds(communication_ns(row.device, paths));
   const double longer = std::min(std::max(facts.wait, device_wait), facts.seconds);
   if (row.is_on_timeline()) {
     facts.collectives_beside = std::max(longer - facts.wait, 0.0);

@@ -56,6 +56,7 @@ class StageTable {
   };
 
   Meaning meaning_of(PathId path, const PathList& paths);
+  std::uint64_t communication_ns(std::span<const Share> shares, const PathList& paths);
 
   std::vector<std::optional<Meaning>> meanings_;
 };

@@ -20,6 +20,7 @@ class Boxed {
 
   Value& emplace() { return *(value_ = std::make_unique<Value>()); }
   explicit operator bool() const noexcept { return value_ != nullptr; }
+  [[nodiscard]] const Value* get() const noexcept { return value_.get(); }
   const Value& operator*() const noexcept { return *value_; }
   Value& operator*() noexcept { return *value_; }
   const Value* operator->() const noexcept { return value_.get(); }

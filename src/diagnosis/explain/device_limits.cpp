@@ -110,7 +110,7 @@ class DeviceLimits {
     const double sum = only_together ? loading + copying : 0;
     if (matters(copying) || (only_together && copying > loading))
       add(kFindings.copies, std::max(copying, sum), copies_of(evidence_.step).largest());
-    if (!matters(loading) && !(only_together && loading >= copying)) return false;
+    if (!matters(loading) && (!only_together || copying > loading)) return false;
     Bottleneck& input = add(kFindings.input, std::max(loading, sum), loader());
     if (use_.waits.seconds() >= loading / 2) input.wait = use_.waits.largest();
     return true;

@@ -33,10 +33,11 @@ Finding describe(const ExplainedSlowdown& slowdown) {
   Finding finding = blaming(slowdown.blame, describe(shift, process.first_step));
   const std::string whose = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
   const bool is_device = slowdown.device_share >= 0.75;
-  if (slowdown.device_share) {
-    finding.message += is_device                       ? " The device slowed."
-                       : slowdown.device_share <= 0.25 ? " The host slowed."
-                                                       : " Both the device and the host slowed.";
+  if (is_device) {
+    finding.message += " The device slowed.";
+  } else if (slowdown.device_share) {
+    finding.message += slowdown.device_share <= 0.25 ? " The host slowed."
+                                                     : " Both the device and the host slowed.";
   }
   finding.message += " " + describe(cause, slowdown.stands_apart ? on_process(process) : whose);
   if (!slowdown.moved.empty())

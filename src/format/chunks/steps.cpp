@@ -20,7 +20,8 @@ Payloads encode_rows(std::span<const StepRow> rows, Payloads payloads = {}) {
     const StepRow* before = &zeros;
     for (const StepRow& row : part) write_row(out, row, *std::exchange(before, &row));
     for (const StepRow& row : part) write_row_tail(out, row);
-    if (std::ranges::any_of(part, [](const StepRow& row) { return bool(row.timeline); })) {
+    if (std::ranges::any_of(part,
+                            [](const StepRow& row) { return row.timeline.get() != nullptr; })) {
       for (const StepRow& row : part) write_row_timeline(out, row);
     }
     payloads.push_back(out.bytes());

@@ -187,7 +187,8 @@ void StepLog::file_closed(ClosedStep step) {
   step.row.is_warmup = run_steps_++ < warmup_;
   first_open_token_ = std::max(first_open_token_, step.token + 1);
   DeviceSplit device;
-  if (auto arrived = for_open_steps_.extract(step.token)) device = std::move(arrived.mapped());
+  if (const auto arrived = for_open_steps_.extract(step.token))
+    device = std::move(arrived.mapped());
   if (!step.awaits_device && pending_.empty()) {
     file_step(std::move(step), std::move(device));
     return;
