@@ -17,8 +17,7 @@ def track(recorder: _core.Recorder, /, output: Any) -> None:
     `output` is a JAX array or a pytree of them. Hand it over in each step, before `step()` and
     before reading it. This never waits.
     """
-    torch = sys.modules.get("torch")
-    if (torch is not None and torch.compiler.is_compiling()) or not recorder.enabled():
+    if not recorder.enabled():
         return
     if "jax" in sys.modules:
         from stepwatch._jax._outputs import follow

@@ -167,7 +167,8 @@ def test_the_dtype_is_found_where_the_model_chooses_it(rec, kind, given):
 
 
 @pytest.mark.parametrize("given", [{}, {"flops_per_step": 1e6}], ids=["counted", "given"])
-def test_the_dtype_is_that_of_fsdps_policy(rec, tmp_path, given):
+def test_the_dtype_is_that_of_fsdps_policy(rec, tmp_path, given, monkeypatch):
+    monkeypatch.setattr("stepwatch._core.set_rank", lambda *_: None)  # it would outlast this test
     rec.configure(**given)
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", world_size=1, rank=0)
     try:

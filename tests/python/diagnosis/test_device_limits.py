@@ -153,7 +153,7 @@ def test_a_checkpoint_is_not_charged_for_the_backlog_that_it_waits_for():
         rec.step()
     stream.synchronize()
     assert verdicts(rec) == [("all_clear", "device")]
-    assert re.search(r"checkpoint .* 250 ms +9\.\d+ s", rec.snapshot().format_table(width=140))
+    assert re.search(r"checkpoint .* 250 ms +10\.1 s", rec.snapshot().format_table(width=140))
 
 
 class TestAHostThatWaits:

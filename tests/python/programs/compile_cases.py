@@ -73,7 +73,6 @@ def values_and_steps(x):
     sw.add("elsewhere", 0.5)
     sw.gauge("sum", x.sum())
     sw.work(tokens=x.numel())
-    sw.track(x)
     sw.step()
     return x * 2 + 1
 
@@ -85,7 +84,6 @@ def recorder_methods(x):
         own.add("elsewhere", 0.5)
         own.gauge("sum", x.sum())
         own.work(tokens=x.numel())
-    own.track(x)
     own.step()
     return x * 2 + 1
 
