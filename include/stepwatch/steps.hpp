@@ -60,6 +60,8 @@ struct STEPWATCH_API StepStats : Distribution {
   // The steps that shares are of.
   [[nodiscard]] const StepStats& steady_or_all() const noexcept { return steady ? *steady : *this; }
 
+  // Without the pending steps, as `wall` is.
+  [[nodiscard]] Seconds finished_total() const noexcept;
   // A section's total by the host's clock, with its part in and between these steps put on their
   // timeline.
   [[nodiscard]] Seconds on_timeline(const Path& path, Seconds on_host) const;

@@ -48,7 +48,7 @@ SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, st
   const bool is_numbered =
       !run.spread.empty() || std::ranges::any_of(run.processes, &Process::first_step);
   const StepStats& all = run.snapshot.steps;
-  side_by_side_ = (!is_numbered ? ratio(all.total().count(), all.wall.count())
+  side_by_side_ = (!is_numbered ? ratio(all.finished_total().count(), all.wall.count())
                                 : ratio(of_all_ranks, static_cast<double>(steps())))
                       .value_or(1);
 }

@@ -132,11 +132,14 @@ struct FindingCatalogue {
                 "work, give it a device section."};
   Row scattered_host_work{kBottleneck, "host", warning, host_work.advice};
   Row launches{kBottleneck, "launch", warning, "Use larger batches, torch.compile or CUDA graphs."};
+  Row unseen_idle{kBottleneck, "launch", warning, launches.advice};
   Row launches_or_wait{{"unclear_limit"},
                        "",
                        info,
                        "Give each synchronising call, such as .item(), a device section of its "
                        "own. torch.cuda.set_sync_debug_mode(1) finds those that are hidden."};
+  Row wait_in_pass{launches_or_wait.kind, "", info,
+                   "Take the synchronising calls out of that pass, and compare the two runs."};
 
   // About a run's files.
   Row damaged_file{

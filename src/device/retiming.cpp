@@ -121,8 +121,11 @@ void Retimer::cut_into_segments(const TimedStretch& stretch) {
 }
 
 void Retimer::classify_segments(const TimedStretch& stretch, DeviceTimeline& timeline) {
+  // Tracked work is taken to be launched at its marks, and nowhere else.
+  const bool is_tracked =
+      std::ranges::count(stretch.marks, Mark::Kind::tracked, &PassedMark::kind) > 0;
   for (const HostCall& call : stretch.calls) {
-    if (!meanings_[call.path].computes || sums_[call.path].is_timed) continue;
+    if (is_tracked || !meanings_[call.path].computes || sums_[call.path].is_timed) continue;
     const std::size_t first = segment_at(call.start);
     for (std::size_t at = segment_at(call.end) + 1; at > first; --at) {
       std::int64_t& from = segments_[at - 1].launches_from;
@@ -216,6 +219,12 @@ void Retimer::credit_backlogs(const TimedStretch& stretch, DeviceTimeline& timel
            paths_[path].parent == kRootPath && 4 * ns > segment.end - segment.start;
   };
   const auto place_of = [&](const Segment& segment) {
+    // A stream that goes on just as a copy or a collective beside it ends has waited for that.
+    for (const PassedMark& moved : stretch.moved_beside) {
+      if (std::abs(moved.passed - segment.device_end) <=
+          std::max(kLeastBacklogNs, segment.behind() / kWakingParts))
+        return moved.path;
+    }
     PathId longest = untimed_;
     std::int64_t most = -1;
     for (const HostCall& call : stretch.calls) {
@@ -301,6 +310,14 @@ void Retimer::fill(StepRow& row) {
   row.unattributed_ns = minus_or_zero(row.total_ns, covered_ns);
   row.overlap_ns = minus_or_zero(covered_ns, row.total_ns);
   timeline.maybe_waiting_ns = std::min(timeline.maybe_waiting_ns, timeline.launching.ns);
+}
+
+bool Retimer::shows_device_work(const TimedStretch& stretch) const {
+  return !open_.empty() || stretch.device_start - stretch.start >= kLeastBacklogNs ||
+         std::ranges::any_of(stretch.marks, [](const PassedMark& mark) {
+           return mark.kind != Mark::Kind::stretch_end ||
+                  mark.passed - mark.recorded >= kLeastBacklogNs;
+         });
 }
 
 StepRow Retimer::retime(const TimedStretch& stretch) {

@@ -36,6 +36,7 @@ struct TimedStretch {
   std::int64_t device_start = 0;  // when the device had finished all earlier work
   std::span<const HostCall> calls;
   std::span<const PassedMark> marks;
+  std::span<const PassedMark> moved_beside;  // the latest ends of sections on the other streams
 };
 
 class Retimer {
@@ -43,7 +44,9 @@ class Retimer {
   // `untimed` is the gap for device work that no section is round.
   Retimer(const PathList& paths, PathId untimed) : paths_(paths), untimed_(untimed) {}
 
-  // For each stretch in turn.
+  // Without a section or a backlog, the device may have no part in it at all.
+  [[nodiscard]] bool shows_device_work(const TimedStretch& stretch) const;
+  // For each such stretch in turn.
   StepRow retime(const TimedStretch& stretch);
   [[nodiscard]] std::uint64_t rollout_ns(const StepRow& row) const;
   // Some marks were left out, so a section that began may never be seen to end.

@@ -17,6 +17,7 @@ constexpr std::size_t kMostKept = std::size_t{1} << 16U;
 constexpr std::size_t kFewestKept = 1024;
 constexpr std::size_t kFarAhead = 16;  // stretches
 constexpr std::size_t kMostPairedStreams = 64;
+constexpr std::size_t kMostMovedBeside = 32;
 
 std::uint64_t thread_cpu_ns(const Clock& clock) {
   timespec time{};
@@ -214,8 +215,13 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
   passed_.clear();
   for (const Mark& mark : waiting.marks) {
     StreamState& state = state_of(mark);
-    if (!state.times_steps()) continue;
     const bool has_time = mark.origin != 0 && mark.origin == state.origin;
+    if (!state.computes && has_time && mark.kind == Mark::Kind::section_end) {
+      if (moved_beside_.size() == kMostMovedBeside) moved_beside_.erase(moved_beside_.begin());
+      moved_beside_.push_back(
+          {.kind = mark.kind, .path = mark.path, .passed = state.clock.on_host(device_ns(mark))});
+    }
+    if (!state.times_steps()) continue;
     if (has_time) state.latest = {.device_ns = device_ns(mark), .seen = mark.seen};
     PassedMark& passed = passed_.emplace_back();
     passed.kind = mark.kind;
@@ -223,13 +229,16 @@ StepRow ThreadTimeline::retime(Waiting& waiting) {
     passed.recorded = ns_of(mark.recorded);
     passed.passed = has_time ? state.clock.on_host(device_ns(mark)) : 0;
   }
+  const TimedStretch stretch{.row = waiting.row,
+                             .start = ns_of(waiting.start),
+                             .end = ns_of(waiting.end),
+                             .device_start = device_start,
+                             .calls = waiting.calls,
+                             .marks = passed_,
+                             .moved_beside = moved_beside_};
+  if (!retimer_.shows_device_work(stretch)) return std::move(waiting.row);
   learn_paths(waiting);
-  StepRow row = retimer_.retime({.row = waiting.row,
-                                 .start = ns_of(waiting.start),
-                                 .end = ns_of(waiting.end),
-                                 .device_start = device_start,
-                                 .calls = waiting.calls,
-                                 .marks = passed_});
+  StepRow row = retimer_.retime(stretch);
   if (waiting.lacks_marks) retimer_.forget_open_sections();
   row.timeline->cpu_ns = waiting.cpu_ns;
   return row;

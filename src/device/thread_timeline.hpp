@@ -109,6 +109,7 @@ class ThreadTimeline : public StepTimeline {
   PathList paths_;
   Retimer retimer_;
   std::vector<PassedMark> passed_;
+  std::vector<PassedMark> moved_beside_;
   std::vector<Mark> spare_marks_;  // for their memory
   std::vector<HostCall> spare_calls_;
   StepRow step_;

@@ -58,7 +58,7 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
                    const TimeOutsideSteps& outside_steps) {
   // Everything is first added up over the ranks.
   const StepStats& steps = snapshot.steps;
-  Goodput sum{.productive = steps.total()};
+  Goodput sum{.productive = steps.finished_total()};
   for (const auto& [path, with_steps] : outside_steps.with_steps) {
     const GoodputMember part = goodput_part_of(stage_of(path));
     const GoodputMember round = goodput_part_of(stage_round_compilation(path));
@@ -102,8 +102,9 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
   }
 
   // Ranks run side by side even where one starts late. Other processes may also take turns.
-  const double at_once = std::max(ratio(steps.total().count(), steps.wall.count()).value_or(1),
-                                  static_cast<double>(ranks.size()));
+  const double at_once =
+      std::max(ratio(steps.finished_total().count(), steps.wall.count()).value_or(1),
+               static_cast<double>(ranks.size()));
   Goodput mean{.wall = std::max(snapshot.elapsed, steps.wall)};
   Seconds left = mean.wall;
   // The time before the first step comes last, because an older file does not say what is in it.

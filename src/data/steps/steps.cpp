@@ -9,6 +9,11 @@
 
 namespace stepwatch {
 
+Seconds StepStats::finished_total() const noexcept {
+  return pending == 0 ? total()
+                      : mean().value_or(Seconds{}) * static_cast<double>(count() - pending);
+}
+
 Seconds StepStats::on_timeline(const Path& path, Seconds on_host) const {
   for (const auto* shares : {&split, &paused}) {
     const auto own = shares->find(path);

@@ -81,7 +81,7 @@ class BottleneckFinder {
       if (is_on_timeline || label.starts_with("cpu ") || stream.wall <= Seconds{}) continue;
       const double timed = stream.steady_wall > Seconds{} ? stream.steady_timed / stream.steady_wall
                                                           : stream.timed / stream.wall;
-      untimed_ = std::min(untimed_.value_or(1), std::max(1 - timed, 0.0));
+      if (timed > 0) untimed_ = std::min(untimed_.value_or(1), std::max(1 - timed, 0.0));
     }
   }
 

@@ -41,7 +41,10 @@ class DeviceLimits {
         found_(found),
         step_s_(evidence.step.own_seconds()),
         idle_s_(lasting(use_.idle.own_seconds(), evidence.trimmed.idle.own_seconds())),
-        possible_waits_(use_.possible_waits()) {}
+        possible_waits_(use_.possible_waits()),
+        unseen_s_(std::max(
+            evidence.step.seconds - use_.behind - use_.idle.seconds - use_.launching.seconds,
+            0.0)) {}
 
   void find() {
     const double doubted =
@@ -56,9 +59,15 @@ class DeviceLimits {
                           : supplied,
         0.0, 1.0);
     const bool has_input = add_input();
+    if (!evidence_.gpu_busy) found_.device_unseen = unseen_s_ / step_s_;
     if (is_busy_after_all) return;
-    const double saved_by_sync = add_sync(has_input);
-    add_host_work(saved_by_sync, add_launches());
+    // What NVML shows beyond all that events do is in the time that they cannot see into.
+    const double unseen_idle_s =
+        evidence_.gpu_busy ? std::clamp((unused - doubted) * step_s_, 0.0, unseen_s_) : 0;
+    const double saved_by_sync = add_sync(has_input, matters(unseen_idle_s) ? unseen_idle_s : 0);
+    const bool has_launches = add_launches();
+    add_host_work(saved_by_sync, has_launches);
+    if (saved_by_sync == 0 && !has_launches) add_unseen(unseen_idle_s);
   }
 
  private:
@@ -117,15 +126,17 @@ class DeviceLimits {
   }
 
   // Without the wait, the host would work while the device does, for as long as it now waits.
-  double add_sync(bool has_input) {
+  double add_sync(bool has_input, double unseen_idle_s) {
+    const double idle_s = idle_s_ + unseen_idle_s;
     const bool is_seen = use_.waits.seconds() > possible_waits_.seconds();
-    const double saved = std::min(idle_s_, all_waits());
+    const double saved = std::min(idle_s, all_waits());
     // One that was not seen is named only if its code would gain as much were there none.
-    if (!matters(saved) || (!is_seen && saved < (1 - kLimit) * idle_s_)) return 0;
-    if (has_input && is_seen && !matters(2 * use_.idle_elsewhere().seconds())) return saved;
+    if (!matters(saved) || (!is_seen && saved < (1 - kLimit) * idle_s)) return 0;
+    if (has_input && is_seen && !matters(2 * (use_.idle_elsewhere().seconds() + unseen_idle_s)))
+      return saved;
     const TimeByPlace& waits = is_seen ? use_.waits : possible_waits_;
     add(is_seen ? kFindings.sync : kFindings.possible_sync, saved, waits.largest()).other_share =
-        idle_s_ / step_s_;
+        idle_s / step_s_;
     return saved;
   }
 
@@ -157,6 +168,20 @@ class DeviceLimits {
     if (is_alone && matters(drained.places[place])) work.wait = place;
   }
 
+  // After a wait inside a pass, the rest of the pass may begin with anything.
+  void add_unseen(double unseen_idle_s) {
+    TimeByPlace in_passes = use_.waits;
+    std::erase_if(in_passes.places, [](const auto& wait) {
+      return wait.first.size() < 2 || !names_computation(outermost(wait.first));
+    });
+    if (matters(unseen_idle_s)) {
+      add(kFindings.unseen_idle, unseen_idle_s, {});
+    } else if (!evidence_.gpu_busy && matters(in_passes.seconds()) &&
+               unseen_s_ >= kLaunchingLimit * step_s_) {
+      add(kFindings.wait_in_pass, unseen_s_, outermost(in_passes.largest()));
+    }
+  }
+
   bool add_launches() {
     const MeanStep& launching = use_.launching;
     const double seconds = launching.seconds_in(Stage::other) +
@@ -183,6 +208,8 @@ class DeviceLimits {
   const double step_s_;
   const double idle_s_;
   const TimeByPlace possible_waits_;
+  // The host was launching with no backlog known, and had made one by the next event.
+  const double unseen_s_;
 };
 
 }  // namespace

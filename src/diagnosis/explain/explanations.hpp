@@ -103,6 +103,7 @@ struct Bottlenecks {
   double step_s = 0;
   bool is_conclusive = false;           // there are enough steps for none to mean health
   std::optional<double> device_busy{};  // its share of steps that are on its timeline
+  double device_unseen = 0;  // of that share, what it may have been idle for all the same
   bool has_ranks = false;
 };
 

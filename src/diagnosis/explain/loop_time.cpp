@@ -34,6 +34,16 @@ SecondsByPath own_times(SecondsByPath times) {
   return times;
 }
 
+// What follows the last step is on no timeline, and holds the wait for the steps before it.
+Seconds time_in_loop(const StepStats& steps, const Path& path, Seconds on_host) {
+  if (!steps.host) return on_host;
+  Seconds time{};
+  for (const auto* shares : {&steps.split, &steps.paused}) {
+    if (const auto own = shares->find(path); own != shares->end()) time += own->second.time;
+  }
+  return time;
+}
+
 bool is_rollout(const Path& path) { return loop_role_of(path) == LoopRole::rollout; }
 bool is_evaluation(const Path& path) { return stage_of(path) == Stage::eval; }
 bool is_outermost(const Path& path) { return path.size() == 1 || is_gap(path); }
@@ -92,7 +102,7 @@ LoopTime::LoopTime(const MeanStep& step, const Snapshot& snapshot, DiagnosedProc
     const Timing& calls = stats.stepping_thread;
     const bool is_only_at_the_end = calls.count() < 2 && !paused.contains(path);
     if (stage_of(path) == Stage::checkpoint && !is_only_at_the_end)
-      checkpoints.places[path] = snapshot.steps.on_timeline(path, calls.total()).count() / steps;
+      checkpoints.places[path] = time_in_loop(snapshot.steps, path, calls.total()).count() / steps;
   }
   if (!trains) return;
 

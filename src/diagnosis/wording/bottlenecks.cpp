@@ -13,6 +13,13 @@ std::string where(const Path& place) {
   return place.empty() ? "outside any section" : "in " + place_name(place);
 }
 
+// Automatic recording's section round a wait says nothing by its own name.
+std::string a_synchronising_call(Path place) {
+  if (place.empty() || place.back() != "sync") return "synchronising call " + where(place);
+  place.pop_back();
+  return "synchronising call" + (place.empty() ? ", such as .item()," : " " + where(place));
+}
+
 // Absent for what needs no timeline to be found.
 std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const std::string& step) {
   const auto is = [&](const FindingType& type) { return one.type == &type; };
@@ -24,7 +31,7 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
     return "Copies from the host limit the steps: the device waits for them for " + of_a_step +
            most;
   if (is(kFindings.sync))
-    return "A synchronising call " + where(one.place) +
+    return "A " + a_synchronising_call(one.place) +
            " drains the device's queue, and the device is then " + idle;
   if (is(kFindings.possible_sync)) {
     return "The device's queue runs empty " + where(one.place) + ", and the device is then " +
@@ -46,6 +53,15 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
                             : ". Events cannot tell how idle it is meanwhile, and a synchronising "
                               "call at that section's end would look the same");
   }
+  if (is(kFindings.unseen_idle))
+    return "Launches limit the steps: NVML shows the GPU idle for " + of_a_step +
+           ", inside sections that end with work queued";
+  if (is(kFindings.wait_in_pass)) {
+    return "The host waits for the device " + where(one.place) +
+           ". Events cannot tell how soon the device then has work again, so it may be idle for up "
+           "to " +
+           of_a_step;
+  }
   if (!is(kFindings.launches_or_wait)) return std::nullopt;
   return "The device has no work queued after " + of_a_step + most +
          ". Either it waits for launches there or the host waits for it, and events cannot tell "
@@ -58,9 +74,13 @@ Finding all_clear(const Bottlenecks& bottlenecks) {
       make_finding(kFindings.all_clear, "All clear: nothing but its own work limits " + step +
                                             ", and it has not slowed.");
   if (bottlenecks.device_busy) {
+    constexpr double kLeastDoubt = 0.1;
+    const double least = std::max(*bottlenecks.device_busy - bottlenecks.device_unseen, 0.0);
+    const std::string from =
+        bottlenecks.device_unseen >= kLeastDoubt ? whole_percent(least) + " to " : "";
     finding = make_finding(
         kFindings.device_bound,
-        "All clear: the device is the limit. It has work for " +
+        "All clear: the device is the limit. It has work for " + from +
             whole_percent(*bottlenecks.device_busy) + " of " + step + ", and has not slowed." +
             (bottlenecks.has_ranks ? " A kernel that waits for another rank counts as work." : ""));
     finding.evidence["device_busy"] = *bottlenecks.device_busy;
@@ -80,8 +100,8 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
   const auto is = [&](const FindingType& type) { return one.type == &type; };
   if (is(kFindings.input)) {
     return "Input limits the steps: waiting for it takes " + of_a_step + most +
-           (one.wait ? ". The device cannot work meanwhile, because a synchronising call " +
-                           where(*one.wait) + " has drained its queue"
+           (one.wait ? ". The device cannot work meanwhile, because a " +
+                           a_synchronising_call(*one.wait) + " has drained its queue"
                      : "");
   }
   if (is(kFindings.gc)) return "Garbage collection takes " + of_a_step + most;
@@ -114,8 +134,8 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     const double gain = 1 / std::max(1 - one.share, 0.01);
     const std::string most =
         gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
-    const bool has_gain =
-        one.type != &kFindings.launches && one.type != &kFindings.launches_or_wait;
+    const bool has_gain = one.type->severity != Severity::info && one.type != &kFindings.launches &&
+                          one.type != &kFindings.unseen_idle;
     const std::string message =
         evidence_of(one, bottlenecks.step_s) +
         (has_gain ? ". Fixing that would make the job at most " + most + "." : ".");

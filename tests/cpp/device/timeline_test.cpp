@@ -41,21 +41,23 @@ class LateStream : public EventBackend {
 
 class Timeline : public OnManualClock {
  public:
+  void end_step_with_gpu_busy_for(double share) {
+    recorder.step();
+    detail::SensorReading reading;
+    reading.now_ns = static_cast<std::uint64_t>(clock.now().count());
+    reading.set(detail::Sensor::gpu_busy, share);
+    detail::RecorderAccess::session(recorder).watchdog().diagnosis().add_reading(reading);
+  }
+
   // The host waits at the end of the only section, which events cannot tell from slow launches.
   Finding verdict_with_gpu_busy_for(double share) {
-    detail::LiveDiagnosis& diagnosis =
-        detail::RecorderAccess::session(recorder).watchdog().diagnosis();
     for (int step = 0; step < 50; ++step) {
       {
         const DeviceSection section = recorder.section("forward", stream);
         device->launch(100ms);
         device->synchronize();
       }
-      recorder.step();
-      detail::SensorReading reading;
-      reading.now_ns = static_cast<std::uint64_t>(clock.now().count());
-      reading.set(detail::Sensor::gpu_busy, share);
-      diagnosis.add_reading(reading);
+      end_step_with_gpu_busy_for(share);
     }
     return recorder.diagnose().at(0);
   }
@@ -74,6 +76,22 @@ TEST_F(Timeline, AGpuThatNvmlShowsIdleWaitsForLaunches) {
   const Finding verdict = verdict_with_gpu_busy_for(0.3);
   EXPECT_EQ(verdict.cause, "launch");
   EXPECT_THAT(verdict.message, HasSubstr("busy for 30%"));
+}
+
+TEST_F(Timeline, NvmlShowsTheIdleTimeAfterAWaitInsideAPass) {
+  for (int step = 0; step < 50; ++step) {
+    {
+      const DeviceSection pass = recorder.section("forward", stream);
+      clock.advance(40ms);
+      device->launch(60ms);
+      const DeviceSection wait = recorder.section("sync", stream);
+      device->synchronize();
+    }
+    end_step_with_gpu_busy_for(0.6);
+  }
+  const Finding verdict = recorder.diagnose().at(0);
+  EXPECT_EQ(verdict.cause, "sync");
+  EXPECT_NEAR(verdict.ratio.value_or(0), 1 / 0.6, 0.01);
 }
 
 TEST_F(Timeline, KeepsEveryStepWhileOtherThreadsPollAndRecordOnItsStream) {

@@ -171,6 +171,30 @@ def test_what_a_side_stream_moves_beside_the_step_is_not_counted(rec, host, stre
     assert [each.cause for each in rec.diagnose()] == ["device"]
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"), [("transfer", "input"), ("all_reduce", "communication")]
+)
+def test_the_wait_for_a_side_stream_is_its_sections_time(rec, host, stream, name, cause):
+    side = SimulatedStream(host, "side")
+    for _ in range(30):
+        stream.wait_for(side)
+        compute(rec, side, 0.1, name, host_s=1e-5)
+        compute(rec, stream, 0.06)
+        rec.step()
+    assert last_step(rec, stream, side).split[name,] == pytest.approx(0.04, rel=0.02)
+    (finding,) = rec.diagnose()
+    assert (finding.cause, finding.ratio) == (cause, pytest.approx(0.1 / 0.06, rel=0.02))
+
+
+def test_steps_that_leave_the_device_alone_are_not_judged_by_it(rec, host, stream):
+    compute(rec, stream, 0.01, "setup")
+    for _ in range(30):
+        with rec.section("forward"):
+            host.work(0.1)
+        rec.step()
+    assert [(each.kind, each.cause) for each in rec.diagnose()] == [("all_clear", None)]
+
+
 @pytest.mark.parametrize(("in_turn", "step_s"), [(False, 0.1), (True, 0.16)])
 def test_two_devices_count_once(rec, host, stream, in_turn, step_s):
     second = SimulatedStream(host, "second")
@@ -243,6 +267,16 @@ class TestPendingSteps:
         assert run.snapshot.steps.steady.mean_s == pytest.approx(0.1, rel=0.01)
         assert [each.kind for each in run.findings] == ["device_pending", "all_clear"]
         assert outcome.stream.waits == 0
+
+    def test_change_no_comparison_and_no_goodput(self, tmp_path):
+        runs = []
+        for finish in (True, False):
+            folder = tmp_path / str(finish)
+            Job(sync_every=150, launch_s=0.03).run(folder=folder, finish=finish).recorder.stop()
+            runs.append(sw.read_run(folder))
+        assert runs[1].snapshot.steps.pending > 20
+        assert sw.compare_runs(*runs).per_token.ratio == pytest.approx(1, abs=0.002)
+        assert runs[1].goodput.share > 0.99
 
     def test_are_bounded_when_the_device_hangs(self, rec, stream):
         stream.depth = None

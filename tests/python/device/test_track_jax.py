@@ -44,7 +44,7 @@ def start():
     return jnp.zeros((64, 64)).block_until_ready()
 
 
-def train(step_s, data_s, *, reads_loss=False, tracks=True):
+def train(step_s, data_s, *, reads_loss=False, tracks=True, metrics_s=0):
     """Give the recorder, and the true start and end of each step on the device."""
     spans = []
 
@@ -65,6 +65,9 @@ def train(step_s, data_s, *, reads_loss=False, tracks=True):
             rec.track({"loss": loss, "weights": weights})
         if reads_loss:
             float(loss)
+        if metrics_s:
+            with rec.section("metrics"):
+                time.sleep(metrics_s)
         rec.work(tokens=100)
         rec.step()
     loss.block_until_ready()
@@ -111,6 +114,11 @@ def test_input_that_the_device_waits_for_is_found_with_its_gain(loop):
     assert (found.kind, found.cause, found.section) == ("bottleneck", "input", ("data",))
     true_gain = numpy.diff(spans[4:, 1]).sum() / (spans[5:, 1] - spans[5:, 0]).sum()
     assert found.ratio == pytest.approx(true_gain, rel=0.15)
+
+
+def test_host_code_that_outlasts_the_device_is_named():
+    found = verdict(train(step_s=0.03, data_s=0, metrics_s=0.1)[0])
+    assert (found.cause, found.section) == ("host", ("metrics",))
 
 
 def test_without_it_the_warning_leads_to_it():

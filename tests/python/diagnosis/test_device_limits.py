@@ -139,6 +139,27 @@ def test_a_spike_is_in_the_step_that_caused_it(part, section):
     assert (spike.onset_step, spike.section) == (100, section)
 
 
+def test_waits_inside_a_pass_with_host_code_after_them_are_not_all_clear():
+    host = Host()
+    stream, rec = SimulatedStream(host), sw.Recorder(clock=host.clock)
+    for _ in range(30):
+        with rec.section("forward", device=stream):
+            for _layer in range(8):
+                host.work(0.004)
+                stream.launch(0.006, 1e-5)
+                with rec.section("sync", device=stream):
+                    stream.synchronize()
+        rec.step()
+    (finding,) = rec.diagnose()
+    assert (finding.kind, finding.section) == ("unclear_limit", ("forward",))
+    assert finding.evidence["share"] == pytest.approx(0.4, abs=0.01)
+
+
+def test_the_all_clear_gives_a_range_where_events_cannot_see():
+    (finding,) = Job(launch_s=0.07, kernels=100).run().recorder.diagnose()
+    assert re.search(r"It has work for 4\d% to 99%", finding.message)
+
+
 def test_a_checkpoint_is_not_charged_for_the_backlog_that_it_waits_for():
     host = Host()
     stream, rec = SimulatedStream(host), sw.Recorder(clock=host.clock)
@@ -152,8 +173,11 @@ def test_a_checkpoint_is_not_charged_for_the_backlog_that_it_waits_for():
             stream.launch(0.1, 0.001)
         rec.step()
     stream.synchronize()
-    assert verdicts(rec) == [("all_clear", "device")]
     assert re.search(r"checkpoint .* 250 ms +10\.1 s", rec.snapshot().format_table(width=140))
+    stream.launch(2.0)
+    with rec.section("checkpoint"):
+        stream.synchronize()
+    assert verdicts(rec) == [("all_clear", "device")]
 
 
 class TestAHostThatWaits:
