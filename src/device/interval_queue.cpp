@@ -113,17 +113,14 @@ void IntervalQueue::end_block(OpenBlock& block, bool cancelled) noexcept {
   Interval interval{.start = block.start,
                     .end = cancelled ? nullptr : record(),
                     .metadata = std::move(block.metadata)};
+  const bool recorded = interval.end != nullptr;
   std::unique_lock lock(mutex_);
   --open_blocks_;
-  if (interval.end == nullptr) {
-    // Behind the others, so that nothing is destroyed inside a graph capture.
-    enqueue(std::move(interval), lock);
-    return;
-  }
   // Its own end was recorded a moment ago, so asking about it would usually waste a call.
   const std::size_t worth_asking = pending_.size();
+  // Also one with no end, so that its start is not destroyed inside a graph capture.
   enqueue(std::move(interval), lock);
-  if (worth_asking > 0) deliver_oldest(worth_asking, false);
+  if (recorded && worth_asking > 0) deliver_oldest(worth_asking, false);
 }
 
 // Leaves the lock released.

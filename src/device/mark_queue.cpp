@@ -7,6 +7,7 @@
 
 #include "base/sums.hpp"
 #include "device/thread_timeline.hpp"
+#include "record/finished_call.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -102,12 +103,9 @@ bool MarkQueue::follows_at_once(const Span& span) const noexcept {
     return false;
   const Queued& last = queued_.back();
   if (!last.is_pending_section || last.thread != short_thread_identity()) return false;
-  const FinishedCall& call = span.thread->ring[(span.thread->calls() - 1) % kRingSize];
-  const std::uint64_t packed = peek(call.ns_and_path);
-  return (packed & ((1U << kCallPathBits) - 1)) == last.mark.path &&
-         peek(call.start) <= last.mark.recorded &&
-         shared_.clock.ns_between(peek(call.start), span.start) <=
-             (packed >> kCallPathBits) + kBackToBackNs;
+  const UnpackedCall call = unpack(span.thread->ring[(span.thread->calls() - 1) % kRingSize]);
+  return call.path == last.mark.path && call.start <= last.mark.recorded &&
+         shared_.clock.ns_between(call.start, span.start) <= call.ns + kBackToBackNs;
 }
 
 OpenDevicePart MarkQueue::begin(const Span& span, ThreadTimeline* timeline,

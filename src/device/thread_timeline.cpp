@@ -4,6 +4,7 @@
 #include <ctime>
 #include <utility>
 
+#include "record/finished_call.hpp"
 #include "record/thread_tree.hpp"
 
 namespace stepwatch::detail {
@@ -55,12 +56,11 @@ void ThreadTimeline::copy_calls() {
   std::uint64_t next =
       std::max(std::exchange(calls_copied_, calls), minus_or_zero(calls, kRingSize));
   for (; next < calls && calls_.size() < most_calls_; ++next) {
-    const FinishedCall& call = tree_.ring[next % kRingSize];
-    const std::uint64_t packed = peek(call.ns_and_path);
+    const UnpackedCall call = unpack(tree_.ring[next % kRingSize]);
     HostCall& copy = calls_.emplace_back();
-    copy.path = static_cast<PathId>(packed & ((1U << kCallPathBits) - 1));
-    copy.start = ns_of(peek(call.start));
-    copy.end = copy.start + static_cast<std::int64_t>(packed >> kCallPathBits);
+    copy.path = call.path;
+    copy.start = ns_of(call.start);
+    copy.end = copy.start + static_cast<std::int64_t>(call.ns);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/sums.hpp"
 #include "record/collect/own_cost.hpp"
+#include "record/finished_call.hpp"
 
 namespace stepwatch::detail {
 
@@ -121,15 +122,13 @@ std::uint64_t ThreadReader::list_recent_calls(std::uint64_t since_ns,
   const Clock& clock = tree_->shared()->clock;
   std::uint64_t whole_from_ns = clock.since_origin_ns(clock.now());
   for (std::uint64_t left = tree_->calls(); left > 0; --left) {
-    const FinishedCall& call = tree_->ring[(left - 1) % kRingSize];
-    const Ticks start = call.start.load();
-    const std::uint64_t packed = call.ns_and_path.load();
+    const UnpackedCall call = unpack(tree_->ring[(left - 1) % kRingSize]);
     const bool may_be_overwritten = tree_->calls() >= left - 1 + kRingSize;
     if (may_be_overwritten) return whole_from_ns;
-    const RecentCall found{.path = static_cast<PathId>(packed & ((1U << kCallPathBits) - 1)),
+    const RecentCall found{.path = call.path,
                            .thread = tree_->kernel_id(),
-                           .start_ns = clock.since_origin_ns(start),
-                           .ns = packed >> kCallPathBits};
+                           .start_ns = clock.since_origin_ns(call.start),
+                           .ns = call.ns};
     whole_from_ns = found.start_ns + found.ns;
     if (whole_from_ns < since_ns) break;
     into.push_back(found);
