@@ -37,6 +37,18 @@ void set_finding_listener(detail::RecorderBase& recorder, const FindingListener&
 }
 
 void bind_findings(nb::module_& module) {
+  nb::class_<Frame>(module, "Frame", "A line of code, and its share of the time in question.")
+      .def_ro("function", &Frame::function)
+      .def_ro("file", &Frame::file, "Empty for native code.")
+      .def_ro("line", &Frame::line)
+      .def_ro("share", &Frame::share)
+      .def("__repr__", [](const Frame& self) {
+        return "<" + self.function + " at " + self.file + ":" + std::to_string(self.line) + ">";
+      });
+
+  nb::class_<SectionCode, Frame>(module, "SectionCode", "A line of the program in one section.")
+      .def_prop_ro("section", [](const SectionCode& self) { return as_tuple(self.section); });
+
   nb::class_<Finding>(module, "Finding", "Something worth knowing about a job or its measurement.")
       .def_ro("kind", &Finding::kind)
       .def_ro("severity", &Finding::severity)
@@ -52,6 +64,7 @@ void bind_findings(nb::module_& module) {
       .def_ro("ratio", &Finding::ratio)
       .def_prop_ro("cause", [](const Finding& self) { return if_not_empty(self.cause); })
       .def_ro("evidence", &Finding::evidence)
+      .def_ro("frames", &Finding::frames)
       .def("__repr__", [](const Finding& self) {
         return "<" + self.kind + ": " + detail::with_advice(self) + ">";
       });

@@ -61,6 +61,9 @@ void bind_run(nb::module_& module) {
       .def_ro("missing_ranks", &Run::missing_ranks)
       .def_ro("_timeline", &Run::timeline)
       .def_prop_ro("_short_command", &detail::short_command)
+      .def_ro("code", &Run::code)
+      .def_prop_ro("why_no_stacks",
+                   [](const Run& self) { return if_not_empty(self.why_no_stacks); })
       .def_ro("goodput", &Run::goodput)
       .def_prop_ro("spread",
                    [](const Run& self) {

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <stepwatch/code.hpp>
 #include <stepwatch/timing.hpp>
 #include <string>
 #include <string_view>
@@ -33,6 +34,9 @@ struct Finding {
   std::string cause{};                       // a word for what sort it is, where there are sorts
   std::map<std::string, double> evidence{};  // the message's figures, with times in seconds
   std::string advice{};                      // what to do; empty when there is nothing
+  // The code to look at, the most important first. A line of the user's is followed by the
+  // library's functions that it calls.
+  std::vector<Frame> frames{};
 };
 
 STEPWATCH_API std::string_view to_string(Severity severity) noexcept;

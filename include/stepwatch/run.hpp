@@ -97,6 +97,8 @@ struct Run {
   std::vector<Damage> damage;
   std::vector<std::string> other_runs;  // in the same folder, oldest first
   Headline headline;
+  std::vector<SectionCode> code;  // the hottest lines, the largest first
+  std::string why_no_stacks;      // when they were asked for and could not be sampled
 
   // Every process ended, and every byte was read.
   [[nodiscard]] STEPWATCH_API bool complete() const noexcept;

@@ -85,6 +85,7 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
   if (steps_seen_++ == 0) first_seconds_ = own_seconds;
   if (seconds_after_warmup_ == 0) learn_from_warmup(checked, facts);
   if (row.is_warmup || row.excluded) {
+    if (seconds_after_warmup_ == 0) first_after_warmup_ = next_index_;
     accumulate(warmup_steps_, row.count);
     warmup_seconds_ += own_seconds;
     return std::nullopt;
@@ -168,6 +169,7 @@ std::optional<Alarm> Detectors::group_spikes(const PathList& paths) {
     // What that costs is a bottleneck's to tell.
     if (only_lacked_backlog(usual_row(), row, paths, cause)) continue;
     const std::uint64_t count = spikes_.add(facts, usual_, cause);
+    stacks_.mark_spike(row.index);
     if (!alarm)
       alarm = {.kind = FindingCatalogue::kSpike.name, .step = row.index, .is_news = false};
     alarm->is_news = alarm->is_news || std::has_single_bit(count);

@@ -11,6 +11,7 @@
 #include "diagnosis/detect/input_slowdowns.hpp"
 #include "diagnosis/detect/spikes.hpp"
 #include "diagnosis/detect/stalls.hpp"
+#include "diagnosis/stack_log.hpp"
 #include "diagnosis/steady_sum.hpp"
 
 namespace stepwatch::detail {
@@ -31,12 +32,18 @@ class Detectors {
   }
   std::optional<Alarm> add_status(const Status& status, const PathList& paths);
   void add_reading(const SensorReading& reading);
+  void add_stacks(const StackSamples& stacks) { stacks_.add(stacks); }
   void add_trace(std::uint64_t step);
   // No step will follow, so outliers that wait for one are spikes.
   void finish(const PathList& paths) { group_spikes(paths); }
 
   [[nodiscard]] Incidents incidents(const PathList& paths) const;
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
+  [[nodiscard]] const StackSamples& stacks() const { return stacks_.kept(); }
+  // Whether it is in a step that has closed, after the warm-up.
+  [[nodiscard]] bool is_after_warmup(const StackSample& sample) const {
+    return sample.step && *sample.step >= first_after_warmup_ && *sample.step < next_index_;
+  }
   // Both are without stalls.
   [[nodiscard]] const SteadySum& steady() const { return steady_; }
   [[nodiscard]] double seconds_after_warmup() const { return seconds_after_warmup_; }
@@ -69,8 +76,10 @@ class Detectors {
   SpikeGroups spikes_;
   StallDetector stalls_;
   SensorLog sensors_;
+  StackLog stacks_;
 
   std::uint64_t next_index_ = 0;
+  std::uint64_t first_after_warmup_ = 0;
   std::uint64_t warmup_steps_ = 0;
   double warmup_seconds_ = 0;
   std::deque<std::pair<StepRow, StepFacts>> end_of_warmup_;

@@ -12,6 +12,7 @@
 #include "data/incidents.hpp"
 #include "data/rates/meter.hpp"
 #include "data/recorded_totals.hpp"
+#include "data/stacks/stack_samples.hpp"
 #include "format/encoding/framing.hpp"
 
 namespace stepwatch::detail {
@@ -46,6 +47,7 @@ struct RunVisitor {
   std::function<void(const RawTrace& reason_and_step)> trace_heading = nullptr;
   std::function<void(Incidents incidents)> incidents = nullptr;
   std::function<void(const Status& status)> status = nullptr;
+  std::function<void(const StackSamples& stacks)> stacks = nullptr;
   // Each chunk once it has been read, those of unknown kinds too. It may throw Malformed.
   std::function<void(const Chunk& chunk)> chunk = nullptr;
 };

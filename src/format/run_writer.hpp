@@ -27,6 +27,7 @@ struct Flush {
   Declarations declared;
   Status status;
   std::optional<Incidents> incidents{};
+  const StackSamples* stacks = nullptr;
 };
 
 using Payloads = std::vector<std::string>;

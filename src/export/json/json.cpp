@@ -185,6 +185,11 @@ std::string to_json(const Run& run) {
       write_spread(json, run, entry.first);
     });
     write_ranks(json, run);
+    json.key("code").objects(run.code, [&](const SectionCode& code) {
+      json.field("section", code.section);
+      detail::write_frame(json, code);
+    });
+    json.text_or_null("why_no_stacks", run.why_no_stacks);
     json.object_or_null("goodput", run.goodput, [&](const Goodput& goodput) {
       write_figures(json, detail::kGoodputFigures, goodput);
     });

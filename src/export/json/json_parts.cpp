@@ -59,6 +59,13 @@ void write_basis(JsonWriter& json, const std::optional<Basis>& basis) {
   });
 }
 
+void write_frame(JsonWriter& json, const Frame& frame) {
+  json.field("function", frame.function);
+  json.field("file", frame.file);
+  json.field("line", frame.line);
+  json.field("share", frame.share);
+}
+
 void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("kind", finding.kind);
   json.field("severity", finding.severity);
@@ -71,6 +78,7 @@ void write_finding(JsonWriter& json, const Finding& finding) {
   json.field("ratio", finding.ratio);
   json.text_or_null("cause", finding.cause);
   json.field("evidence", finding.evidence);
+  json.key("frames").objects(finding.frames, [&](const Frame& frame) { write_frame(json, frame); });
 }
 
 }  // namespace stepwatch::detail

@@ -17,6 +17,7 @@ void write_distribution(JsonWriter& json, const Distribution& timing);
 void write_calls(JsonWriter& json, const CallStats& stats);
 void write_rates(JsonWriter& json, const Rates& rates);
 void write_basis(JsonWriter& json, const std::optional<Basis>& basis);
+void write_frame(JsonWriter& json, const Frame& frame);
 void write_finding(JsonWriter& json, const Finding& finding);
 void write_profile(JsonWriter& json, const ProfileReport& report);
 

@@ -19,6 +19,7 @@ void ProcessReader::read_more(const std::function<void()>& after_chunk) {
       .trace_heading = [this](const RawTrace& heading) { take_trace(heading); },
       .incidents = [this](Incidents saved) { saved_incidents_ = std::move(saved); },
       .status = [this](const Status& status) { take_status(status); },
+      .stacks = [this](const StackSamples& stacks) { detectors_.add_stacks(stacks); },
       .chunk = [&](const Chunk& /*chunk*/) { after_chunk(); }};
   try {
     detail::read_more(path_, file_, visit);

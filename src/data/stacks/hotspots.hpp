@@ -1,0 +1,46 @@
+// Sums samples by the place in the user's code that they were at.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <functional>
+#include <optional>
+#include <stepwatch/code.hpp>
+#include <string>
+#include <vector>
+
+#include "data/stacks/stack_samples.hpp"
+
+namespace stepwatch::detail {
+
+// Seconds, by stack.
+using StackTimes = std::map<StackId, double>;
+using SampleFilter = std::function<bool(const StackSample& sample, const ThreadStack& thread)>;
+
+STEPWATCH_API StackTimes times_of(const StackSamples& stacks, const SampleFilter& counts);
+STEPWATCH_API double total_of(const StackTimes& times);
+
+struct LineTime {
+  CodeLine code;
+  double seconds = 0;
+};
+
+struct Hotspot {
+  // The innermost line of the user's own. A stack that has none gives its outermost that says
+  // something.
+  LineTime at;
+  // The library's function that this line calls, and then the deepest one under it that still has
+  // most of its time. There may be neither.
+  std::vector<LineTime> calls;
+};
+
+// The largest first.
+STEPWATCH_API std::vector<Hotspot> hotspots_of(const StackTable& table, const StackTimes& times);
+
+STEPWATCH_API Frame frame_of(const LineTime& line, double of_seconds);
+// "decode (dataset.py:41)", or "sleep" for native code.
+STEPWATCH_API std::string describe_code(const CodeLine& code);
+// "decode (dataset.py:41), which calls open (Image.py:3409)"
+STEPWATCH_API std::string describe_hotspot(const Hotspot& hotspot);
+
+}  // namespace stepwatch::detail

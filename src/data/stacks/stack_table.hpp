@@ -1,0 +1,69 @@
+// Python stacks as numbers. A stack is a line and the stack of its caller, so stacks share their
+// outer parts. A stack's number is higher than its caller's.
+#pragma once
+
+#include <stepwatch/detail/api.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace stepwatch::detail {
+
+struct CodeLine {
+  std::string function;  // qualified, as "Net.forward", where the interpreter knows that
+  std::string file;      // empty for a call of native code, which is always the innermost
+  int line = 0;
+  bool is_own = false;  // the user's code, and not a library's
+
+  auto operator<=>(const CodeLine&) const = default;
+};
+
+using LineId = std::uint32_t;
+using StackId = std::uint32_t;
+inline constexpr StackId kEmptyStack = 0;
+
+class STEPWATCH_API StackTable {
+ public:
+  LineId add_line(const CodeLine& line);
+  StackId add_stack(StackId caller, LineId line);
+
+  [[nodiscard]] const std::vector<CodeLine>& lines() const { return lines_; }
+  [[nodiscard]] std::size_t stack_count() const { return stacks_.size(); }  // with the empty one
+
+  // These three are not for the empty stack.
+  [[nodiscard]] StackId caller_of(StackId stack) const { return stacks_[stack].caller; }
+  [[nodiscard]] LineId line_id_of(StackId stack) const { return stacks_[stack].line; }
+  [[nodiscard]] const CodeLine& line_of(StackId stack) const { return lines_[line_id_of(stack)]; }
+  // The outermost first.
+  [[nodiscard]] std::vector<const CodeLine*> lines_of(StackId stack) const;
+
+ private:
+  struct Entry {
+    StackId caller = kEmptyStack;
+    LineId line = 0;
+  };
+
+  std::vector<CodeLine> lines_;
+  std::map<CodeLine, LineId> line_ids_;
+  std::vector<Entry> stacks_ = std::vector<Entry>(1);
+  std::unordered_map<std::uint64_t, StackId> stack_ids_;
+};
+
+// Copies stacks from one table to another, each of them once.
+class STEPWATCH_API StackCopier {
+ public:
+  StackCopier(const StackTable& from, StackTable& to) : from_(from), to_(to) {}
+
+  StackId copy(StackId stack);
+
+ private:
+  const StackTable& from_;
+  StackTable& to_;
+  std::unordered_map<StackId, StackId> stacks_{{kEmptyStack, kEmptyStack}};
+  std::unordered_map<LineId, LineId> lines_;
+};
+
+}  // namespace stepwatch::detail

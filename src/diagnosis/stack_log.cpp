@@ -1,0 +1,35 @@
+#include "diagnosis/stack_log.hpp"
+
+#include <ranges>
+#include <span>
+
+namespace stepwatch::detail {
+namespace {
+
+// About 25,000 samples of one thread, in which a share is off by 0.3 points.
+constexpr std::size_t kMostStackBytes = std::size_t{3} << 20U;
+constexpr std::size_t kMostSpikesToCome = 1024;
+
+}  // namespace
+
+void StackLog::add(const StackSamples& later) {
+  kept_.append(later);
+  for (StackSample& sample : std::span(kept_.samples).last(later.samples.size()))
+    sample.in_spike = sample.step && spikes_to_come_.contains(*sample.step);
+  unchecked_bytes_ += later.bytes();
+  if (unchecked_bytes_ < kMostStackBytes / 8) return;
+  unchecked_bytes_ = 0;
+  kept_.thin(kMostStackBytes);
+}
+
+void StackLog::mark_spike(std::uint64_t step) {
+  for (StackSample& sample : kept_.samples | std::views::reverse) {
+    if (!sample.step) continue;
+    if (*sample.step < step) break;
+    sample.in_spike = sample.in_spike || *sample.step == step;
+  }
+  spikes_to_come_.insert(step);
+  if (spikes_to_come_.size() > kMostSpikesToCome) spikes_to_come_.erase(spikes_to_come_.begin());
+}
+
+}  // namespace stepwatch::detail

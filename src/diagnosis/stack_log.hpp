@@ -1,0 +1,25 @@
+// The samples of one process's stacks over a run of any length, in bounded memory.
+#pragma once
+
+#include <cstdint>
+#include <set>
+
+#include "data/stacks/stack_samples.hpp"
+
+namespace stepwatch::detail {
+
+class StackLog {
+ public:
+  // These two may come in either order for one step.
+  void add(const StackSamples& later);
+  void mark_spike(std::uint64_t step);
+
+  [[nodiscard]] const StackSamples& kept() const { return kept_; }
+
+ private:
+  StackSamples kept_;
+  std::size_t unchecked_bytes_ = 0;
+  std::set<std::uint64_t> spikes_to_come_;  // steps whose samples may not all be here
+};
+
+}  // namespace stepwatch::detail
