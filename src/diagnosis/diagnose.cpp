@@ -64,7 +64,8 @@ std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snap
   };
   if (std::ranges::any_of(found, is_trouble) || std::ranges::any_of(processes, lost_much))
     bottlenecks.is_conclusive = false;
-  const std::vector<Finding> limits = describe(bottlenecks);
+  std::vector<Finding> limits = describe(bottlenecks);
+  if (limits.empty() && bottlenecks.is_conclusive) limits.push_back(all_clear(bottlenecks));
   std::ranges::stable_sort(found, std::greater(), is_trouble);
   found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());
   return found;

@@ -84,6 +84,9 @@ struct Bottleneck {
   int straggler = 0;  // that the ranks wait for
   // Where the host waits, or may wait, for the device, so that this time cannot be hidden.
   std::optional<Path> wait{};
+  double part_of_loop = 1;  // of the time that `share` is of
+
+  [[nodiscard]] double share_of_loop() const { return share * part_of_loop; }
 };
 
 inline Bottleneck& add_bottleneck(std::vector<Bottleneck>& found, const FindingType& type,

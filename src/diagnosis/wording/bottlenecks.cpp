@@ -68,27 +68,6 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
          "which";
 }
 
-Finding all_clear(const Bottlenecks& bottlenecks) {
-  const std::string step = "a step of " + format_time(Seconds(bottlenecks.step_s));
-  Finding finding =
-      make_finding(kFindings.all_clear, "All clear: nothing but its own work limits " + step +
-                                            ", and it has not slowed.");
-  if (bottlenecks.device_busy) {
-    constexpr double kLeastDoubt = 0.1;
-    const double least = std::max(*bottlenecks.device_busy - bottlenecks.device_unseen, 0.0);
-    const std::string from =
-        bottlenecks.device_unseen >= kLeastDoubt ? whole_percent(least) + " to " : "";
-    finding = make_finding(
-        kFindings.device_bound,
-        "All clear: the device is the limit. It has work for " + from +
-            whole_percent(*bottlenecks.device_busy) + " of " + step + ", and has not slowed." +
-            (bottlenecks.has_ranks ? " A kernel that waits for another rank counts as work." : ""));
-    finding.evidence["device_busy"] = *bottlenecks.device_busy;
-  }
-  finding.evidence["step_s"] = bottlenecks.step_s;
-  return finding;
-}
-
 std::string evidence_of(const Bottleneck& one, double step_s) {
   if (auto own = evidence_from_timeline(one, " of a step of " + format_time(Seconds(step_s))))
     return *own;
@@ -131,7 +110,7 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
 std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
   std::vector<Finding> found;
   for (const Bottleneck& one : bottlenecks.found) {
-    const double gain = 1 / std::max(1 - one.share, 0.01);
+    const double gain = 1 / std::max(1 - one.share_of_loop(), 0.01);
     const std::string most =
         gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
     const bool has_gain = one.type->severity != Severity::info && one.type != &kFindings.launches &&
@@ -148,10 +127,9 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
       finding.advice = advice_for(one.place, stage);
     }
     if (has_gain) finding.ratio = gain;
-    finding.evidence = {{"share", one.share}, {"step_s", bottlenecks.step_s}};
+    finding.evidence = {{"share", one.share_of_loop()}, {"step_s", bottlenecks.step_s}};
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
   }
-  if (found.empty() && bottlenecks.is_conclusive) found.push_back(all_clear(bottlenecks));
   return found;
 }
 

@@ -13,8 +13,9 @@ Finding describe(const ExplainedSpikes& spikes);
 Finding describe(const ExplainedStall& stall);
 Finding describe(const ExplainedStraggler& explained);
 Finding describe(const ExplainedGrowth& explained);
-// The all clear, if there are none and that is conclusive.
+// One for each, in their order.
 std::vector<Finding> describe(const Bottlenecks& bottlenecks);
+Finding all_clear(const Bottlenecks& bottlenecks);
 // "Steps are 18% slower since step 4,210.", with its figures.
 Finding describe(const LevelShift& shift, std::uint64_t first_step);
 
