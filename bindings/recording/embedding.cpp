@@ -1,6 +1,8 @@
 // What the Python package needs of the process, beyond the public API.
 #include "runtime/embedding.hpp"
 
+#include <nanobind/stl/tuple.h>
+
 #include "bindings.hpp"
 #include "record/collect/own_cost.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
@@ -8,9 +10,37 @@
 #include "system/secrets.hpp"
 
 namespace stepwatch::python {
+namespace {
+
+using MadeUpLine = std::tuple<std::string, std::string, int, bool>;
+// Its id, name, role, activity and stack, the outermost line first.
+using MadeUpThread = std::tuple<std::uint32_t, std::string, int, int, std::vector<MadeUpLine>>;
+
+void add_made_up_sample(detail::RecorderBase& recorder, std::uint64_t weight_ns,
+                        std::optional<std::uint64_t> step,
+                        const std::vector<MadeUpThread>& threads) {
+  detail::StackSamples one;
+  one.samples.push_back({.weight_ns = weight_ns, .step = step, .threads = {}});
+  for (const auto& [id, name, role, activity, lines] : threads) {
+    detail::ThreadStack thread{.thread = id,
+                               .role = static_cast<detail::ThreadRole>(role % 4),
+                               .activity = static_cast<detail::Activity>(activity % 4),
+                               .has_gil = activity == 0};
+    for (const auto& [function, file, line, is_own] : lines)
+      thread.stack =
+          one.table.add_stack(thread.stack, one.table.add_line({function, file, line, is_own}));
+    if (!name.empty()) one.thread_names[id] = name;
+    one.samples.back().threads.push_back(thread);
+  }
+  detail::add_made_up_sample(recorder, std::move(one));
+}
+
+}  // namespace
 
 void bind_embedding(nb::module_& module) {
   module.def("poll_devices", &detail::poll_devices);
+  module.def("add_made_up_sample", &add_made_up_sample, "recorder"_a, "weight_ns"_a,
+             "step"_a.none(), "threads"_a);
   module.def("set_python_cost", &detail::set_python_cost);
   module.def("make_run_id", &detail::make_run_id);
   module.def("environment_run_id", &detail::environment_run_id);

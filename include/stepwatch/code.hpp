@@ -16,7 +16,7 @@ struct Frame {
   double share = 0;  // of the time in question, with what it calls
 };
 
-// A line of the program in one section. Its share is of the stepping thread's time in steps.
+// A line of the program in one section. Its share is of the loop's time after the warm-up.
 struct SectionCode : Frame {
   Path section;  // empty outside any
 };

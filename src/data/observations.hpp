@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "data/paths.hpp"
+#include "data/stacks/stack_samples.hpp"
 
 namespace stepwatch::detail {
 
@@ -119,8 +120,9 @@ struct RawTrace {
 struct Observations {
   std::vector<SensorReading> readings;
   std::vector<RawTrace> traces;
+  StackSamples stacks{};
 
-  [[nodiscard]] bool empty() const { return readings.empty() && traces.empty(); }
+  [[nodiscard]] bool empty() const { return readings.empty() && traces.empty() && stacks.empty(); }
   // Bounded, for when the disk refuses them: the oldest go. Returns how many did.
   [[nodiscard]] std::size_t merge(Observations later);
 };

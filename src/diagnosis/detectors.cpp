@@ -42,6 +42,7 @@ std::optional<Alarm> Detectors::add_step(const StepRow& row, const StepFacts& fa
                                          const PathList& paths) {
   if (next_index_ == 0) sensors_.begin_at(row.start_ns + (row.total_ns / row.count));
   next_index_ = row.index + row.count;
+  last_start_ns_ = row.start_ns + row.total_ns - (row.total_ns / row.count);
   last_was_normal_ = false;
   trains_ = trains_ || facts.has_update;
   // A pause, such as an evaluation, is spread over the steps since the one before it.
@@ -90,6 +91,7 @@ std::optional<Alarm> Detectors::check_step(const StepRow& row, const StepRow& ch
     warmup_seconds_ += own_seconds;
     return std::nullopt;
   }
+  warmup_end_ns_ = std::min(warmup_end_ns_, row.start_ns);
   seconds_after_warmup_ += to_seconds(row.total_ns).count();
   if (row.is_steady(facts.has_compiled)) {
     steady_.add(row);

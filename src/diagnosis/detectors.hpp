@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -44,6 +45,11 @@ class Detectors {
   [[nodiscard]] bool is_after_warmup(const StackSample& sample) const {
     return sample.step && *sample.step >= first_after_warmup_ && *sample.step < next_index_;
   }
+  // Or between two of those, as in an evaluation.
+  [[nodiscard]] bool is_in_loop(const StackSample& sample) const {
+    return sample.step ? is_after_warmup(sample)
+                       : sample.now_ns > warmup_end_ns_ && sample.now_ns < last_start_ns_;
+  }
   // Both are without stalls.
   [[nodiscard]] const SteadySum& steady() const { return steady_; }
   [[nodiscard]] double seconds_after_warmup() const { return seconds_after_warmup_; }
@@ -80,6 +86,8 @@ class Detectors {
 
   std::uint64_t next_index_ = 0;
   std::uint64_t first_after_warmup_ = 0;
+  std::uint64_t warmup_end_ns_ = std::numeric_limits<std::uint64_t>::max();
+  std::uint64_t last_start_ns_ = 0;
   std::uint64_t warmup_steps_ = 0;
   double warmup_seconds_ = 0;
   std::deque<std::pair<StepRow, StepFacts>> end_of_warmup_;

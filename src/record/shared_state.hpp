@@ -15,6 +15,7 @@
 #include "data/drops.hpp"
 #include "data/profile/profiler_log.hpp"
 #include "data/rates/meter.hpp"
+#include "data/stacks/stack_samples.hpp"
 #include "record/catalog.hpp"
 #include "record/mirror.hpp"
 #include "record/steps/step_log.hpp"
@@ -101,6 +102,9 @@ struct SharedState : NonCopyable {
 
   Mailbox<std::shared_ptr<ThreadTree>> new_threads;
   Mailbox<Observations> observed;  // posted to only while `is_saved`
+  // The sampler sets the time of each sample, so that only stretches with one in them are posted.
+  std::atomic<std::uint64_t> stacks_sampled_ns{0};
+  Mailbox<NamedStretch> named_stretches;
   std::atomic<bool> is_saved{false};
   std::shared_ptr<RecordingObserver> observer;  // set before any thread records
   std::weak_ptr<Collector> collector;

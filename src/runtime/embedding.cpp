@@ -3,6 +3,7 @@
 #include "base/sums.hpp"
 #include "format/chunks/table.hpp"
 #include "format/run_id.hpp"
+#include "record/thread_tree.hpp"
 #include "runtime/capture/capture_plans.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
 #include "runtime/session.hpp"
@@ -75,6 +76,18 @@ std::string file_in_run(const std::string& path, const std::string& run_id) {
 std::pair<std::string, std::string> capture_place() {
   const auto plan = RecorderAccess::session(process_recorder()).capture_plan();
   return plan ? std::pair(plan->directory, plan->run_id) : std::pair<std::string, std::string>();
+}
+
+void add_made_up_sample(RecorderBase& recorder, StackSamples one) {
+  Session& session = RecorderAccess::session(recorder);
+  with_tree(session.this_thread(), [&](ThreadTree& tree) {
+    SharedState& shared = *tree.shared();
+    StackSample& sample = one.samples.at(0);
+    shared.stacks_sampled_ns.store(sample.now_ns = shared.now_ns());
+    if (sample.stepping() != nullptr)
+      sample.threads.front().section = TreeNode::of(*tree.current.load()).path_id();
+    session.watchdog().add_stacks(shared, std::move(one));
+  });
 }
 
 void finish_all_captures() noexcept { Session::finish_all_captures(); }

@@ -10,6 +10,8 @@
 #include <string>
 #include <utility>
 
+#include "data/stacks/stack_samples.hpp"
+
 namespace stepwatch::detail {
 
 STEPWATCH_API std::string make_run_id();
@@ -33,6 +35,10 @@ STEPWATCH_API std::pair<std::string, std::string> capture_place();
 STEPWATCH_API std::set<std::string> fill_in_cpu_peaks(const Run& run);
 // For an exit that skips the C library's handlers.
 STEPWATCH_API void finish_all_captures() noexcept;
+
+// For tests on a manual clock: one sample, which is given the present time and the calling thread's
+// section.
+STEPWATCH_API void add_made_up_sample(RecorderBase& recorder, StackSamples one);
 
 // What `stepwatch doctor` prints.
 STEPWATCH_API std::string describe_machine();

@@ -121,6 +121,7 @@ void Stages::claim(std::string_view name) noexcept {
     TreeNode* node = tree.next_child(name);
     if (node == nullptr) return;
     tree.steps().include(*node);
+    tree.steps().name_samples_since_mark(TreeNode::of(parent).path_id(), node->path_id());
     tree.paused().add(*node, {.ns = ns, .self_ns = ns}, Until::finished);
     node->unsampled_ns += ns;
     parent.child_ns += ns;

@@ -83,8 +83,7 @@ StackTimes times_of(const StackSamples& stacks, const SampleFilter& counts) {
   StackTimes times;
   for (const StackSample& sample : stacks.samples) {
     for (const ThreadStack& thread : sample.threads) {
-      if (counts(sample, thread))
-        times[thread.stack] += static_cast<double>(sample.weight_ns) / 1e9;
+      if (counts(sample, thread)) times[thread.stack] += sample.seconds();
     }
   }
   return times;

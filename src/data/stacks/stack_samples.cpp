@@ -73,15 +73,29 @@ std::size_t StackSamples::bytes() const {
   return sum;
 }
 
+void StackSamples::apply(const NamedStretch& stretch) {
+  auto sample = std::ranges::partition_point(
+      samples, [&](const StackSample& each) { return each.now_ns < stretch.from_ns; });
+  // Stretches do not overlap much, so only the first few can have begun before these samples.
+  constexpr std::size_t kMostStretches = 4;
+  if (sample == samples.begin() && stretches.size() < kMostStretches) stretches.push_back(stretch);
+  for (; sample != samples.end() && sample->now_ns <= stretch.until_ns; ++sample) {
+    if (sample->stepping() != nullptr && sample->threads.front().section == stretch.parent)
+      sample->threads.front().section = stretch.path;
+  }
+}
+
 void StackSamples::append(const StackSamples& later) {
+  for (const NamedStretch& stretch : later.stretches) apply(stretch);
   copy_samples(later.samples, later, *this);
-  if (!later.empty()) off_reason = later.off_reason;
+  if (!later.samples.empty() || !later.off_reason.empty()) off_reason = later.off_reason;
 }
 
 void StackSamples::thin(std::size_t most_bytes) {
   while (samples.size() > 1 && bytes() > most_bytes) {
     StackSamples fewer;
     fewer.off_reason = off_reason;
+    fewer.stretches = stretches;
     copy_samples(thinned(std::move(samples)), *this, fewer);
     *this = std::move(fewer);
   }

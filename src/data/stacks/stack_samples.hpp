@@ -30,9 +30,10 @@ inline constexpr std::size_t kMostSampledThreads = 256;
 struct ThreadStack {
   std::uint32_t thread = 0;  // the kernel's id, which for a worker is that of its process
   StackId stack = kEmptyStack;
-  PathId section = kRootPath;  // the innermost that this thread has open
+  PathId section = kRootPath;  // the innermost that this thread has open, or a gap
   ThreadRole role = ThreadRole::other;
   Activity activity = Activity::blocked;
+  bool has_gil = false;  // also when it is blocked, and keeps the GIL meanwhile
 
   bool operator==(const ThreadStack&) const = default;
 };
@@ -47,10 +48,20 @@ struct StackSample {
   std::vector<ThreadStack> threads;  // the stepping one first, if it is there
   bool in_spike = false;             // set by the diagnosis, and not saved
 
+  [[nodiscard]] double seconds() const { return static_cast<double>(weight_ns) / 1e9; }
   [[nodiscard]] const ThreadStack* stepping() const {
     const bool is_there = !threads.empty() && threads.front().role == ThreadRole::stepping;
     return is_there ? &threads.front() : nullptr;
   }
+};
+
+// Time of the stepping thread that automatic recording could name only when it was over: a gap
+// between two sections, or what turned out to be an evaluation.
+struct NamedStretch {
+  std::uint64_t from_ns = 0;
+  std::uint64_t until_ns = 0;
+  PathId parent = kRootPath;  // the section that its samples were taken in
+  PathId path = kRootPath;    // and the section or gap that they belong to
 };
 
 // A value that is whole by itself, but for the paths of its sections.
@@ -60,11 +71,15 @@ struct STEPWATCH_API StackSamples {
   // Where one is known: "worker 3", or the name of a thread.
   std::map<std::uint32_t, std::string> thread_names;
   std::string off_reason;  // why stacks that were asked for are not sampled, as a sentence
+  std::vector<NamedStretch> stretches;  // that began before these samples, for the earlier ones
 
-  [[nodiscard]] bool empty() const { return samples.empty() && off_reason.empty(); }
+  [[nodiscard]] bool empty() const {
+    return samples.empty() && stretches.empty() && off_reason.empty();
+  }
   // Roughly, in memory.
   [[nodiscard]] std::size_t bytes() const;
 
+  void apply(const NamedStretch& stretch);
   void append(const StackSamples& later);
   // Leaves out samples until it is within `most_bytes`, and gives their weight to their neighbours,
   // so that shares stay unbiased. The newest samples, and those in spikes, are thinned least.

@@ -9,7 +9,6 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr std::uint64_t kSampleTimeUnitNs = 1000;
-constexpr std::uint64_t kMostSectionId = 1U << 16U;
 constexpr std::size_t kLongestCodeText = 4096;
 
 // Files and functions in order, each without what it shares with the one before it.
@@ -87,8 +86,15 @@ void write_sample(ByteWriter& out, const StackSample& sample, const StackSample&
     if (thread == was) continue;
     out.difference(thread.thread, was.thread);
     out.number(thread.section);
-    out.number((static_cast<unsigned>(thread.role) * 4) + static_cast<unsigned>(thread.activity));
+    out.number((thread.has_gil ? 16 : 0) + (static_cast<unsigned>(thread.role) * 4) +
+               static_cast<unsigned>(thread.activity));
   }
+}
+
+// One whose path was lost to damage is in none.
+PathId read_sampled_section(ByteReader& in, const PathList& paths) {
+  const std::uint64_t section = in.number();
+  return section < paths.size() ? static_cast<PathId>(section) : kRootPath;
 }
 
 StackSample read_sample(ByteReader& in, const StackSample& before, std::span<const StackId> stacks,
@@ -104,10 +110,10 @@ StackSample read_sample(ByteReader& in, const StackSample& before, std::span<con
     if (stack == 0) continue;
     thread.stack = stacks[stack - 1];
     thread.thread = static_cast<std::uint32_t>(in.difference(thread.thread));
-    const std::uint64_t section = in.number_below(kMostSectionId, "a path");
-    thread.section = section < paths.size() ? static_cast<PathId>(section) : kRootPath;
-    const std::uint64_t packed = in.number_below(16, "a thread's state");
-    thread.role = static_cast<ThreadRole>(packed / 4);
+    thread.section = read_sampled_section(in, paths);
+    const std::uint64_t packed = in.number_below(32, "a thread's state");
+    thread.role = static_cast<ThreadRole>(packed / 4 % 4);
+    thread.has_gil = packed >= 16;
     thread.activity = static_cast<Activity>(packed % 4);
   }
   return sample;
@@ -128,6 +134,13 @@ Payloads encode_stacks(const StackSamples& stacks) {
   const StackSample* before = &none;
   for (const StackSample& sample : stacks.samples)
     write_sample(out, sample, *std::exchange(before, &sample));
+  out.number(stacks.stretches.size());
+  for (const NamedStretch& stretch : stacks.stretches) {
+    out.number(stretch.from_ns / kSampleTimeUnitNs);
+    out.number(stretch.until_ns / kSampleTimeUnitNs);
+    out.number(stretch.parent);
+    out.number(stretch.path);
+  }
   return {out.bytes()};
 }
 
@@ -144,6 +157,12 @@ StackSamples decode_stacks(std::string_view payload, const PathList& paths) {
   for (std::size_t left = in.length(); left > 0; --left) {
     stacks.samples.push_back(
         read_sample(in, stacks.samples.empty() ? none : stacks.samples.back(), ids, paths));
+  }
+  for (std::size_t left = in.length(); left > 0; --left) {
+    stacks.stretches.push_back({.from_ns = in.number() * kSampleTimeUnitNs,
+                                .until_ns = in.number() * kSampleTimeUnitNs,
+                                .parent = read_sampled_section(in, paths),
+                                .path = read_sampled_section(in, paths)});
   }
   return stacks;
 }

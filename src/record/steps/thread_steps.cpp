@@ -172,6 +172,16 @@ void ThreadSteps::add_gap(std::string_view place, std::uint64_t ns) {
   const Share gap{.path = known->second, .ns = ns, .calls = 1};
   merge_shares(gaps_, {&gap, 1});
   if (timeline_) timeline_->add_gap(gap.path, paused_.marked_at(), shared_.clock.now());
+  name_samples_since_mark(kRootPath, gap.path);
+}
+
+void ThreadSteps::name_samples_since_mark(PathId parent, PathId path) {
+  const std::uint64_t sampled_ns = shared_.stacks_sampled_ns.load(std::memory_order_relaxed);
+  if (sampled_ns == 0) return;
+  const std::uint64_t from_ns = shared_.clock.since_origin_ns(paused_.marked_at());
+  if (sampled_ns < from_ns) return;
+  shared_.named_stretches.post(
+      {.from_ns = from_ns, .until_ns = shared_.now_ns(), .parent = parent, .path = path});
 }
 
 void ThreadSteps::exclude() noexcept {

@@ -41,6 +41,8 @@ class ThreadSteps {
   void commit();
   void skip_time();
   void add_gap(std::string_view place, std::uint64_t ns);
+  // Stacks that were sampled in `parent` since the last mark belong to `path`.
+  void name_samples_since_mark(PathId parent, PathId path);
   void exclude() noexcept;
   // The loop goes on, if it was said to have ended.
   void resume_loop();

@@ -15,6 +15,7 @@
 #include "data/steps/device_shares.hpp"
 #include "run/cross_rank_waits.hpp"
 #include "run/goodput.hpp"
+#include "run/hottest_code.hpp"
 #include "run/ranks.hpp"
 
 namespace stepwatch::detail {
@@ -229,6 +230,7 @@ void build_run(Run& run, Readers readers, const JobSteps& job, bool whole_folder
     const std::size_t sharers = basis ? sharing[basis->share_id].size() : 0;
     add_rank_steps(*readers[place], std::max<std::size_t>(sharers, 1), into);
   });
+  list_code(run, readers);
   diagnose_run(run, readers, job);
 }
 

@@ -132,7 +132,8 @@ void Capture::write(bool last) {
                  .basis = collector_->basis(),
                  .declared = shared.profiles.declarations(),
                  .status = status,
-                 .incidents = std::move(incidents)});
+                 .incidents = std::move(incidents),
+                 .stacks = &unwritten_.observed.stacks});
   unwritten_ = {};
   unwritten_since_unix_s_ = status.unix_s;
   unwritten_since_ns_ = status.now_ns;

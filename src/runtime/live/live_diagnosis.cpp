@@ -67,6 +67,12 @@ void LiveDiagnosis::add_reading(const SensorReading& reading) {
   detectors_.add_reading(reading);
 }
 
+void LiveDiagnosis::add_stacks(const Catalog& catalog, const StackSamples& stacks) {
+  const std::scoped_lock lock(mutex_);
+  catalog.update(paths_);
+  detectors_.add_stacks(stacks);
+}
+
 void LiveDiagnosis::start_over(Collector& collector) {
   const std::scoped_lock lock(mutex_);
   take_steps(collector);

@@ -19,6 +19,7 @@ class LiveDiagnosis {
   void try_take_steps(Collector& collector);
   void check_for_stall(Collector& collector);
   void add_reading(const SensorReading& reading);
+  void add_stacks(const Catalog& catalog, const StackSamples& stacks);
   // For a new run, which has a warm-up again.
   void start_over(Collector& collector);
 

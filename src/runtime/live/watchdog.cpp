@@ -86,6 +86,13 @@ void Watchdog::announce(const Collector& collector) {
     announcer_->announce(std::move(*current), collector.shared()->clock);
 }
 
+void Watchdog::add_stacks(SharedState& shared, StackSamples stacks) {
+  shared.named_stretches.drain([&](const NamedStretch& stretch) { stacks.apply(stretch); });
+  diagnosis_.add_stacks(shared.catalog, stacks);
+  if (shared.is_saved.load())
+    shared.observed.post({.readings = {}, .traces = {}, .stacks = std::move(stacks)});
+}
+
 std::vector<Finding> Watchdog::diagnose(Collector& collector, const Snapshot& snapshot) {
   diagnosis_.check_for_stall(collector);
   announce(collector);

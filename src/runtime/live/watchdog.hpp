@@ -25,6 +25,8 @@ class Watchdog : public RecordingObserver, public std::enable_shared_from_this<W
   // The thread ends soon, and calls no driver and no listener any more.
   void stop() noexcept;
 
+  // Gives them to the diagnosis and the captures.
+  void add_stacks(SharedState& shared, StackSamples stacks);
   std::vector<Finding> diagnose(Collector& collector, const Snapshot& snapshot);
   LiveDiagnosis& diagnosis() noexcept { return diagnosis_; }
   Announcer& announcer() noexcept { return *announcer_; }
