@@ -31,6 +31,7 @@ void bind_profile(nb::module_& module);
 void bind_profiler(nb::module_& module);
 void bind_request(nb::module_& module);
 void bind_stages(nb::module_& module);
+void bind_facts(nb::module_& module);
 void bind_method_watch(nb::module_& module);
 void bind_operator_counter(nb::module_& module);
 void bind_findings(nb::module_& module);

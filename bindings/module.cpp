@@ -49,6 +49,7 @@ NB_MODULE(_core, module) {
   bind_profiler(module);
   bind_request(module);
   bind_stages(module);
+  bind_facts(module);
   bind_method_watch(module);
   bind_operator_counter(module);
   bind_exports(module);

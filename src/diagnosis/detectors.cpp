@@ -41,6 +41,8 @@ Attribution Detectors::cause_of(const StepRow& row, const PathList& paths,
 std::optional<Alarm> Detectors::add_step(const StepRow& row, const StepFacts& facts,
                                          const PathList& paths) {
   if (next_index_ == 0) sensors_.begin_at(row.start_ns + (row.total_ns / row.count));
+  if (next_index_ > 0 || row.count > 1)
+    loop_seconds_ += to_seconds(row.total_ns + row.pause.ns).count();
   next_index_ = row.index + row.count;
   last_start_ns_ = row.start_ns + row.total_ns - (row.total_ns / row.count);
   last_was_normal_ = false;

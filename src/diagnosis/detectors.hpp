@@ -53,6 +53,8 @@ class Detectors {
   // Both are without stalls.
   [[nodiscard]] const SteadySum& steady() const { return steady_; }
   [[nodiscard]] double seconds_after_warmup() const { return seconds_after_warmup_; }
+  // From the end of the first step to that of the last, with all that lies between steps.
+  [[nodiscard]] double loop_seconds() const { return loop_seconds_; }
   // What was left out between steps after the warm-up, and how many steps that is spread over.
   [[nodiscard]] const StepRow& pauses() const { return pauses_; }
   [[nodiscard]] double longest_pause_seconds() const { return stalls_.longest_pause_seconds(); }
@@ -94,6 +96,7 @@ class Detectors {
   std::uint64_t steps_seen_ = 0;  // but for stalls and prefills
   double first_seconds_ = 0;
   double seconds_after_warmup_ = 0;
+  double loop_seconds_ = 0;
   double steady_own_seconds_ = 0;
   bool serves_requests_ = false;
   bool last_was_normal_ = false;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "data/finding_catalogue.hpp"
+#include "data/program_facts.hpp"
 #include "diagnosis/detect/stragglers.hpp"
 #include "diagnosis/detectors.hpp"
 
@@ -39,6 +40,7 @@ struct DiagnosedProcess {
   double longest_eval_or_checkpoint_s = 0;  // with one that is still open
   // In its steady steps, for whatever another rank did between its own. It overlaps `waited_for`.
   double waited_for_pauses = 0;
+  ProgramFacts facts{};
 
   [[nodiscard]] double waited_seconds() const {
     return std::max(waited_for.total(), waited_for_pauses);

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "data/incidents.hpp"
+#include "data/program_facts.hpp"
 #include "data/rates/meter.hpp"
 #include "data/recorded_totals.hpp"
 #include "data/stacks/stack_samples.hpp"
@@ -30,6 +31,7 @@ struct RunFile {
   RecordedTotals recorded;
   std::optional<ProcessBasis> basis;  // the last
   Declarations declared;              // the last
+  ProgramFacts facts;                 // the last
   std::optional<Status> status;       // the last
   std::optional<std::string> damage;
   bool recognised = false;  // it has a run file's header or one of its chunks

@@ -25,6 +25,7 @@ struct Flush {
   const PathList& paths;
   std::optional<ProcessBasis> basis;
   Declarations declared;
+  ProgramFacts facts{};
   Status status;
   std::optional<Incidents> incidents{};
   const StackSamples* stacks = nullptr;

@@ -14,6 +14,7 @@
 #include "base/non_copyable.hpp"
 #include "data/drops.hpp"
 #include "data/profile/profiler_log.hpp"
+#include "data/program_facts.hpp"
 #include "data/rates/meter.hpp"
 #include "data/stacks/stack_samples.hpp"
 #include "record/catalog.hpp"
@@ -82,6 +83,7 @@ struct SharedState : NonCopyable {
   StepLog steps;
   OpenWork open_work;
   ProfilerLog profiles;
+  FactLog facts;
   std::atomic<std::uint64_t> step_excess_ns{0};      // since the collector last took it
   std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
   // Names the open step. It moves on when a step closes, and when one is started over.

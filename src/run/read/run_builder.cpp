@@ -207,7 +207,8 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
                          .name = stepping > 1 || process.world_size > 1 ? name : "",
                          .ended = process.ended,
                          .replaced = was_restarted(run, place),
-                         .silent_seconds = last_flush - process.flushed_unix_s});
+                         .silent_seconds = last_flush - process.flushed_unix_s,
+                         .facts = file.facts});
     outside_steps.add(file);
   }
   if (diagnosed.empty()) return;

@@ -8,6 +8,7 @@
 #include "base/background_thread.hpp"
 #include "base/environment.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
+#include "runtime/facts.hpp"
 #include "runtime/live/flight_recorder.hpp"
 #include "system/machine.hpp"
 
@@ -131,6 +132,7 @@ void Capture::write(bool last) {
                  .paths = paths_,
                  .basis = collector_->basis(),
                  .declared = shared.profiles.declarations(),
+                 .facts = current_facts(shared),
                  .status = status,
                  .incidents = std::move(incidents),
                  .stacks = &unwritten_.observed.stacks});

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/facts.hpp"
 #include "system/machine.hpp"
 
 namespace stepwatch::detail {
@@ -77,6 +78,7 @@ void LiveDiagnosis::start_over(Collector& collector) {
   const std::scoped_lock lock(mutex_);
   take_steps(collector);
   detectors_ = {};
+  collector.shared()->facts.change([](ProgramFacts& facts) { facts.forget_counts(); });
   traces_.start_over();
 }
 
@@ -96,7 +98,8 @@ DiagnosedProcess LiveDiagnosis::this_process() const {
 std::vector<Finding> LiveDiagnosis::findings(Collector& collector, const Snapshot& snapshot) {
   const std::scoped_lock lock(mutex_);
   take_steps(collector);
-  const DiagnosedProcess own = this_process();
+  DiagnosedProcess own = this_process();
+  own.facts = current_facts(*collector.shared());
   return diagnose({&own, 1}, snapshot, {});
 }
 
