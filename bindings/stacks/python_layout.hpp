@@ -9,4 +9,7 @@ namespace stepwatch::python {
 // and gives an `off_reason` where that fails.
 detail::PythonInterpreter describe_interpreter();
 
+// The part of that which comes from CPython's internal headers.
+void describe_layout(detail::PythonInterpreter& python);
+
 }  // namespace stepwatch::python
