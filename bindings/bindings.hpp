@@ -18,6 +18,7 @@ void bind_recorder(nb::module_& module);
 // Adds the recording calls as functions of the module, and as methods of the recorder's type.
 void bind_recording(nb::module_& module, nb::handle recorder_type);
 void bind_embedding(nb::module_& module);
+void bind_stacks(nb::module_& module);
 void bind_snapshot(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_timers(nb::module_& module);

@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   bind_run_comparison(module);
   bind_recorder(module);
   bind_embedding(module);
+  bind_stacks(module);
   bind_stream(module);
   bind_timers(module);
   bind_bench(module);

@@ -11,7 +11,7 @@ print(sw.snapshot())
 """
 
 # Everything imported here is paid for by every job: keep typing, functools and inspect out.
-from stepwatch import _capture, _import_hook, _own_cost, _settings, _track
+from stepwatch import _capture, _import_hook, _own_cost, _settings, _stacks, _track
 from stepwatch._auto import AutoRecording, auto
 from stepwatch._backend import EventBackend
 from stepwatch._bench import bench, compare
@@ -98,6 +98,7 @@ on_finding = _process.on_finding
 recent_steps = _process.recent_steps
 report_and_reset = _process.report_and_reset
 reset = _process.reset
+sample_stacks = _stacks.sample_stacks.__get__(_process)
 save_trace = _process.save_trace
 set_enabled = _process.set_enabled
 snapshot = _process.snapshot
@@ -202,6 +203,7 @@ __all__ = [
     "report_and_reset",
     "reset",
     "reset_peak_memory",
+    "sample_stacks",
     "save_trace",
     "section",
     "set_enabled",
@@ -220,6 +222,7 @@ __all__ = [
 ]
 
 _capture.follow_environment()
+_stacks.follow_environment()
 _own_cost.measure()
 _import_hook.call_after(
     "torch._dynamo",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stepwatch import _capture, _core, _settings, _track
+from stepwatch import _capture, _core, _settings, _stacks, _track
 from stepwatch._iterate import TimedIterable
 
 TYPE_CHECKING = False
@@ -91,6 +91,7 @@ class Recorder(_core.Recorder):
         return _core.Request(waited_s=waited_s, recorder=self)
 
     configure = _settings.configure
+    sample_stacks = _stacks.sample_stacks
     track = _track.track
 
     def on_finding(self, listener: Callable[[_core.Finding], object] | None) -> None:

@@ -28,8 +28,6 @@ void ThinnedReadings::add(const SensorReading& reading) {
 }
 
 std::size_t Observations::merge(Observations later) {
-  stacks.append(later.stacks);
-  stacks.thin(std::size_t{1} << 20U);
   return append_newest(readings, later.readings, 3600) + append_newest(traces, later.traces, 16);
 }
 

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "data/paths.hpp"
-#include "data/stacks/stack_samples.hpp"
 
 namespace stepwatch::detail {
 
@@ -120,9 +119,8 @@ struct RawTrace {
 struct Observations {
   std::vector<SensorReading> readings;
   std::vector<RawTrace> traces;
-  StackSamples stacks{};
 
-  [[nodiscard]] bool empty() const { return readings.empty() && traces.empty() && stacks.empty(); }
+  [[nodiscard]] bool empty() const { return readings.empty() && traces.empty(); }
   // Bounded, for when the disk refuses them: the oldest go. Returns how many did.
   [[nodiscard]] std::size_t merge(Observations later);
 };

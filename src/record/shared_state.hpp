@@ -88,6 +88,7 @@ struct SharedState : NonCopyable {
   std::atomic<Ticks> last_step_end{clock.origin()};  // or the last moment that steps started over
   // Names the open step. It moves on when a step closes, and when one is started over.
   std::atomic<std::uint64_t> step_token{0};
+  std::atomic<std::uint64_t> closed_steps{0};  // and so the index that the open one will have
   std::atomic<bool> has_steps{false};
   std::atomic<bool> program_steps{false};         // it has called step(), so adapters do not
   std::atomic<std::uint64_t> stepping_thread{0};  // the kernel's id of the last to close a step
@@ -103,6 +104,7 @@ struct SharedState : NonCopyable {
   std::atomic<const RangeCalls*> mirror{nullptr};
 
   Mailbox<std::shared_ptr<ThreadTree>> new_threads;
+  std::atomic<std::uint64_t> threads_joined{0};
   Mailbox<Observations> observed;  // posted to only while `is_saved`
   // The sampler sets the time of each sample, so that only stretches with one in them are posted.
   std::atomic<std::uint64_t> stacks_sampled_ns{0};

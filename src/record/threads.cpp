@@ -60,6 +60,7 @@ ThreadTree* own_tree(const std::shared_ptr<SharedState>& shared) noexcept {
     own_trees->reserve(own_trees->size() + 1);
     auto tree = std::make_shared<ThreadTree>(shared);
     shared->new_threads.post(tree);
+    shared->threads_joined.fetch_add(1);
     found = own_trees->emplace_back(std::move(tree)).get();
   });
   return found;

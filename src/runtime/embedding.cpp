@@ -7,6 +7,8 @@
 #include "runtime/capture/capture_plans.hpp"
 #include "runtime/capture/definitions_in_use.hpp"
 #include "runtime/session.hpp"
+#include "runtime/stacks/loader_workers.hpp"
+#include "runtime/stacks/sample_schedule.hpp"
 #include "system/machine.hpp"
 
 namespace stepwatch::detail {
@@ -78,6 +80,21 @@ std::pair<std::string, std::string> capture_place() {
   return plan ? std::pair(plan->directory, plan->run_id) : std::pair<std::string, std::string>();
 }
 
+bool sample_stacks(RecorderBase& recorder, const PythonInterpreter& interpreter, bool on,
+                   bool is_default) {
+  return RecorderAccess::session(recorder).sample_stacks(interpreter, on, is_default);
+}
+
+bool any_recorder_samples_stacks() { return Session::any_samples_stacks(); }
+
+std::optional<int> worker_slots_id() {
+  const WorkerSlots* slots =
+      any_recorder_samples_stacks() ? make_worker_slots(sample_interval_at(Seconds(0))) : nullptr;
+  return slots != nullptr ? std::optional(slots->id()) : std::nullopt;
+}
+
+void stop_all_samplers() noexcept { Session::stop_all_samplers(); }
+
 void add_made_up_sample(RecorderBase& recorder, StackSamples one) {
   Session& session = RecorderAccess::session(recorder);
   with_tree(session.this_thread(), [&](ThreadTree& tree) {
@@ -86,7 +103,9 @@ void add_made_up_sample(RecorderBase& recorder, StackSamples one) {
     shared.stacks_sampled_ns.store(sample.now_ns = shared.now_ns());
     if (sample.stepping() != nullptr)
       sample.threads.front().section = TreeNode::of(*tree.current.load()).path_id();
-    session.watchdog().add_stacks(shared, std::move(one));
+    StackFeed& feed = session.watchdog().stacks();
+    feed.add_to_batch([&](StackSamples& batch) { batch.append(one); });
+    feed.deliver_batch(shared);
   });
 }
 

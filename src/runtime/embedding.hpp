@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "data/stacks/stack_samples.hpp"
+#include "system/stacks/python_interpreter.hpp"
 
 namespace stepwatch::detail {
 
@@ -36,6 +37,14 @@ STEPWATCH_API std::set<std::string> fill_in_cpu_peaks(const Run& run);
 // For an exit that skips the C library's handlers.
 STEPWATCH_API void finish_all_captures() noexcept;
 
+// As the `Session`'s own.
+STEPWATCH_API bool sample_stacks(RecorderBase& recorder, const PythonInterpreter& interpreter,
+                                 bool on, bool is_default);
+STEPWATCH_API bool any_recorder_samples_stacks();
+STEPWATCH_API void stop_all_samplers() noexcept;
+// What a loader's worker needs for sample_as_worker(). Absent when its stacks are not wanted, or
+// the system refuses shared memory.
+STEPWATCH_API std::optional<int> worker_slots_id();
 // For tests on a manual clock: one sample, which is given the present time and the calling thread's
 // section.
 STEPWATCH_API void add_made_up_sample(RecorderBase& recorder, StackSamples one);

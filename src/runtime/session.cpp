@@ -14,6 +14,7 @@
 #include "format/run_id.hpp"
 #include "record/threads.hpp"
 #include "runtime/capture/capture_plans.hpp"
+#include "runtime/stacks/worker_sampler.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -46,8 +47,8 @@ Session::Session(RecorderOptions options, bool process_wide)
     : options_(std::move(options)),
       allowed_(!environment_flag("STEPWATCH_DISABLE")),
       enabled_(process_wide ? process_enabled : own_switch_) {
-  make_collector();
   enabled_.store(allowed_);
+  make_collector();
   mirror_to_nvtx(environment_flag("STEPWATCH_NVTX"));
   if (process_wide) {
     if (allowed_) plan_from_variables();
@@ -61,6 +62,7 @@ Session::~Session() {
   {
     const std::scoped_lock lock(sessions().mutex);
     std::erase(sessions().all, this);
+    sampler_.reset();
   }
   watchdog_->stop();
   watchdog_->announcer().set_listener(nullptr);
@@ -76,6 +78,7 @@ void Session::make_collector() {
   watchdog_ = std::make_shared<Watchdog>(collector_);
   watchdog_->announcer().set_listener(listener_);
   collector_->shared()->observer = watchdog_;
+  watchdog_->stacks().is_paused.store(!enabled());
   if (settings_) apply_settings();
 }
 
@@ -117,6 +120,48 @@ void Session::on_finding(FindingListener listener) {
   if (shared && !std::exchange(sessions().stops_watchdogs_at_exit, true))
     static_cast<void>(std::atexit(stop_all_watchdogs));
   listener_.swap(shared);  // the old one is let go after the lock, since that may run Python
+}
+
+bool Session::wants_stacks() const {
+  return allowed_ && !options_.clock && stacks_asked_.value_or(stacks_by_default_) &&
+         !is_sampled_worker();
+}
+
+void Session::start_or_stop_sampler() noexcept {
+  if (!wants_stacks()) {
+    sampler_.reset();
+  } else if (!sampler_ && was_used_.load()) {
+    collector_->shared()->guarded(
+        [this] { sampler_ = std::make_unique<StackSampler>(interpreter_, collector_, watchdog_); });
+  }
+}
+
+bool Session::sample_stacks(const PythonInterpreter& interpreter, bool on, bool is_default) {
+  const std::scoped_lock lock(sessions().mutex);
+  if (on) interpreter_ = interpreter;
+  if (is_default) {
+    stacks_by_default_ = on;
+  } else {
+    stacks_asked_ = on;
+  }
+  start_or_stop_sampler();
+  return wants_stacks() && interpreter_.off_reason.empty();
+}
+
+bool Session::any_samples_stacks() {
+  const std::scoped_lock lock(sessions().mutex);
+  return std::ranges::any_of(sessions().all, [](const Session* session) {
+    return session->wants_stacks() && session->interpreter_.off_reason.empty();
+  });
+}
+
+void Session::stop_all_samplers() noexcept {
+  stop_sampling_as_worker();
+  const std::scoped_lock lock(sessions().mutex);
+  for (Session* session : sessions().all) {
+    session->stacks_asked_ = false;
+    session->sampler_.reset();
+  }
 }
 
 void Session::poll_devices() const noexcept {
@@ -178,6 +223,7 @@ void Session::stop_all_watchdogs() noexcept {
 }
 
 void Session::finish_all_captures() noexcept {
+  stop_all_samplers();
   stop_all_watchdogs();
   while (const auto capture = take_any_capture()) capture->finish();
 }
@@ -198,6 +244,8 @@ void Session::plan_from_variables() noexcept {
 
 void Session::restart_after_fork() noexcept {
   collector_->shared()->closed.store(true);
+  sampler_.reset();
+  was_used_.store(false);
   try {
     abandon(collector_);
     for (const auto& capture : captures_) abandon(capture);
@@ -228,6 +276,7 @@ Session::Captures Session::captures() noexcept {
 void Session::set_enabled(bool enabled) noexcept {
   const bool on = enabled && allowed_;
   if (enabled_.exchange(on) == on) return;
+  watchdog_->stacks().is_paused.store(!on);
   SharedState& shared = *collector_->shared();
   if (!on) {
     shared.between_loops.store(true);
@@ -242,6 +291,10 @@ ThreadState* Session::this_thread() noexcept {
   if (!enabled()) return nullptr;
   if (ThreadTree* tree = find_own_tree(*collector_->shared())) return tree;
   if (captures_waiting_.exchange(false)) launch_waiting_captures();
+  if (!was_used_.exchange(true)) {
+    const std::scoped_lock lock(sessions().mutex);
+    start_or_stop_sampler();
+  }
   return own_tree(collector_->shared());
 }
 
@@ -265,6 +318,8 @@ std::shared_ptr<Capture> Session::inherited_capture(const std::string& directory
 std::string Session::start(const std::string& directory, const CaptureOptions& options) {
   CapturePlan plan = make_plan(directory, new_run_id(), options);
   if (!allowed_) return {};
+  StackFeed& stacks = watchdog_->stacks();
+  stacks.catch_up(*collector_->shared());  // they belong to the run before
   std::shared_ptr<Capture> capture = inherited_capture(plan.directory);
   if (!capture) {
     {
@@ -286,6 +341,7 @@ std::string Session::start(const std::string& directory, const CaptureOptions& o
   if (replaced != capture) {
     collector_->begin_run();
     watchdog_->diagnosis().start_over(*collector_);
+    stacks.start_over(*collector_->shared());
   }
   capture->flush();
   if (ThreadState* thread = this_thread()) ThreadTree::of(*thread).steps().start_over();

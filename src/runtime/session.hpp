@@ -12,6 +12,7 @@
 #include "record/collect/collector.hpp"
 #include "runtime/capture/capture.hpp"
 #include "runtime/live/watchdog.hpp"
+#include "runtime/stacks/stack_sampler.hpp"
 
 namespace stepwatch::detail {
 
@@ -37,6 +38,10 @@ class Session : NonCopyable {
   [[nodiscard]] Watchdog& watchdog() const noexcept { return *watchdog_; }
   void on_finding(FindingListener listener);
   bool mirror_to_nvtx(bool mirrored);
+  // Gives whether they are sampled now, or will be from the recorder's first use: a process that
+  // records nothing gets no thread. What the program asked for overrules a default, in any order.
+  bool sample_stacks(const PythonInterpreter& interpreter, bool on, bool is_default);
+  static bool any_samples_stacks();
   // Null while it is off.
   ThreadState* this_thread() noexcept;
 
@@ -58,6 +63,7 @@ class Session : NonCopyable {
 
   // What the end of the process does.
   static void finish_all_captures() noexcept;
+  static void stop_all_samplers() noexcept;
 
  private:
   // A program that calls start() under `stepwatch run` is saved to both folders.
@@ -76,6 +82,9 @@ class Session : NonCopyable {
   std::shared_ptr<Capture> inherited_capture(const std::string& directory);
   void launch_waiting_captures() noexcept;
   void restart_after_fork() noexcept;
+  // These two are under the lock of all sessions.
+  [[nodiscard]] bool wants_stacks() const;
+  void start_or_stop_sampler() noexcept;
 
   const RecorderOptions options_;
   const bool allowed_;
@@ -88,6 +97,7 @@ class Session : NonCopyable {
   // A capture that was not asked for in this process waits for the first use, so that a process
   // which records nothing leaves no file.
   std::atomic<bool> captures_waiting_{false};
+  std::atomic<bool> was_used_{false};
 
   // Under the lock of all sessions.
   std::shared_ptr<const Settings> settings_;  // null until there are any
@@ -96,6 +106,10 @@ class Session : NonCopyable {
   std::shared_ptr<const FindingListener> listener_;
   Captures captures_;
   bool called_start_ = false;
+  PythonInterpreter interpreter_;
+  std::optional<bool> stacks_asked_;
+  bool stacks_by_default_ = false;
+  std::unique_ptr<StackSampler> sampler_;
 };
 
 }  // namespace stepwatch::detail

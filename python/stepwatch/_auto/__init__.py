@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from stepwatch import _core
+from stepwatch import _core, _stacks
 from stepwatch._import_hook import call_after
 
 TYPE_CHECKING = False
@@ -28,6 +28,7 @@ class AutoRecording:
         if _running is self:
             _running = None
             self._stop_waiting()
+            _stacks.set_automatic(self._recorder, False)
             if self._session is not None:
                 self._session.close()
 
@@ -42,6 +43,7 @@ class AutoRecording:
             from stepwatch._auto.torch.install import install
 
             self._session = install(self._recorder)
+            _stacks.set_automatic(self._recorder, True)
 
 
 def auto(*, recorder: _core.Recorder | None = None) -> AutoRecording:

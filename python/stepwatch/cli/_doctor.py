@@ -32,6 +32,7 @@ def doctor(measure: bool, device: str | None, dtype: str | None, if_missing: boo
     except (ValueError, _core.Error) as error:
         raise BadInput(str(error)) from error
     click.echo(f"{'python':12}{platform.python_implementation()} {platform.python_version()}")
+    click.echo(f"{'stacks':12}{_core.describe_stacks()}")
     for peak in measured:
         click.echo(f"{'measured':12}{peak} {peak.hint}".rstrip())
 

@@ -13,6 +13,7 @@ from stepwatch import _core
 from stepwatch._capture import JOIN_VARIABLE
 from stepwatch._export import as_text
 from stepwatch._peaks import measure_peak
+from stepwatch._stacks import STACKS_VARIABLE
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, load_run, print_report
 from stepwatch.cli._job import exit_as, replace_with, run_to_its_end
 
@@ -36,13 +37,18 @@ _BOOT = Path(__file__).parents[1] / "_boot"
     help="Find the steps and stages of a PyTorch program. On by default.",
 )
 @click.option(
+    "--no-stacks", is_flag=True, help="Do not sample Python stacks, with which findings name lines."
+)
+@click.option(
     "--exec",
     "in_place",
     is_flag=True,
     help="Become COMMAND, for schedulers that signal each process. No report is printed.",
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
-def run(folder: Path, auto: bool, in_place: bool, command: tuple[str, ...]) -> None:
+def run(
+    folder: Path, auto: bool, no_stacks: bool, in_place: bool, command: tuple[str, ...]
+) -> None:
     """Run COMMAND, record it, and print the report.
 
     The report goes to standard error, and the exit status is the command's.
@@ -57,6 +63,7 @@ def run(folder: Path, auto: bool, in_place: bool, command: tuple[str, ...]) -> N
     run_id = _core.make_run_id()  # or the one that is given, as for a job on several hosts
     environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
+    environment[STACKS_VARIABLE] = "0" if no_stacks else environment.get(STACKS_VARIABLE) or "1"
     if auto and _core.process_recorder.enabled():
         paths = [str(_BOOT), *filter(None, [environment.get("PYTHONPATH")])]
         environment["PYTHONPATH"] = os.pathsep.join(paths)

@@ -248,6 +248,15 @@ std::vector<OpenSpans> Collector::open_spans() {
   return open;
 }
 
+bool Collector::try_list_trees(std::vector<std::shared_ptr<const ThreadTree>>& trees) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock.owns_lock()) return false;
+  admit_new_threads();
+  trees.clear();
+  for (const ThreadReader& thread : threads_) trees.push_back(thread.tree());
+  return true;
+}
+
 void Collector::set_mirror(const RangeCalls* calls) {
   shared_->mirror.store(calls);
   const std::scoped_lock lock(mutex_);

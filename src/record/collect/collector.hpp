@@ -46,6 +46,8 @@ class Collector : NonCopyable {
   // work.
   std::optional<RecentCalls> recent_calls(std::uint64_t since_ns, bool wait);
   std::vector<OpenSpans> open_spans();
+  // False, with `trees` as it was, while a reader is at work.
+  bool try_list_trees(std::vector<std::shared_ptr<const ThreadTree>>& trees);
 
   // One profiler's, with its own declarations. It includes the calling thread's open
   // operations, as unbalanced, and once the inference is over those of other threads too.

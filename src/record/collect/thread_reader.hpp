@@ -16,6 +16,7 @@ class ThreadReader {
  public:
   explicit ThreadReader(std::shared_ptr<ThreadTree> tree) : tree_(std::move(tree)) {}
 
+  [[nodiscard]] std::shared_ptr<const ThreadTree> tree() const noexcept { return tree_; }
   [[nodiscard]] bool is_finished() const noexcept { return tree_->is_finished(); }
   // Makes the thread look at its recorder's settings again.
   void interrupt() const noexcept { tree_->leave_fast_path(); }

@@ -104,6 +104,7 @@ void ThreadSteps::take_part() {
 void ThreadSteps::commit() {
   if (held_.count == 0) return;
   increase(closed_, 1);
+  shared_.closed_steps.fetch_add(1, std::memory_order_relaxed);
   shared_.has_steps.store(true, std::memory_order_relaxed);
   shared_.stepping_thread.store(kernel_id_, std::memory_order_relaxed);
   set_between_loops(false);

@@ -28,7 +28,11 @@ Capture::Capture(std::shared_ptr<Collector> collector, std::shared_ptr<Watchdog>
       watchdog_(std::move(watchdog)),
       plan_(std::move(plan)),
       subscription_(collector_->subscribe()),
-      started_ns_(collector_->shared()->now_ns()) {}
+      started_ns_(collector_->shared()->now_ns()),
+      steps_before_(collector_->shared()->closed_steps.load()),
+      stacks_(std::make_shared<UnsavedStacks>(started_ns_, plan_.options.max_file_bytes)) {
+  watchdog_->stacks().subscribe(stacks_);
+}
 
 Capture::~Capture() { collector_->unsubscribe(subscription_); }
 
@@ -62,8 +66,9 @@ void Capture::run() noexcept {
   while (!finished_) {
     const std::uint64_t serving = requested_;
     const bool last = finishing_;
+    const bool was_asked = last || serving != served_;
     lock.unlock();
-    const bool succeeded = try_write(last);
+    const bool succeeded = try_write(last, was_asked);
     lock.lock();
     last_write_succeeded_ = succeeded;
     served_ = serving;
@@ -74,9 +79,9 @@ void Capture::run() noexcept {
   }
 }
 
-bool Capture::try_write(bool last) noexcept {
+bool Capture::try_write(bool last, bool was_asked) noexcept {
   try {
-    write(last);
+    write(last, was_asked);
     return true;
   } catch (const std::exception& error) {
     ++unwritten_.recorded.dropped.failed_writes;
@@ -91,7 +96,18 @@ bool Capture::try_write(bool last) noexcept {
   }
 }
 
-void Capture::write(bool last) {
+const StackSamples* Capture::stacks_to_write(const Status& status,
+                                             const std::optional<Incidents>& incidents,
+                                             bool was_asked) {
+  SharedState& shared = *collector_->shared();
+  const bool in_stall = incidents && !incidents->stalls.empty() && !incidents->stalls.back().ended;
+  const std::uint64_t steps = shared.closed_steps.load() - steps_before_;
+  if (!was_asked && !stacks_->are_due(status, steps, in_stall)) return nullptr;
+  watchdog_->stacks().catch_up(shared);
+  return &stacks_->to_write();
+}
+
+void Capture::write(bool last, bool was_asked) {
   SharedState& shared = *collector_->shared();
   // The open step's age must not be that of a step which this flush already holds.
   const std::uint64_t token = shared.step_token.load();
@@ -114,6 +130,7 @@ void Capture::write(bool last) {
   std::optional<Incidents> incidents;
   if (status.step && !status.step->is_first)
     incidents = watchdog_->diagnosis().incidents(*collector_, last);
+  const StackSamples* stacks = stacks_to_write(status, incidents, was_asked);
   shared.catalog.update(paths_);
 
   // A folder that is missing may only be unmounted, so it is made again only at the very end.
@@ -135,7 +152,8 @@ void Capture::write(bool last) {
                  .facts = current_facts(shared),
                  .status = status,
                  .incidents = std::move(incidents),
-                 .stacks = &unwritten_.observed.stacks});
+                 .stacks = stacks});
+  if (stacks != nullptr) stacks_->note_written(status.now_ns);
   unwritten_ = {};
   unwritten_since_unix_s_ = status.unix_s;
   unwritten_since_ns_ = status.now_ns;

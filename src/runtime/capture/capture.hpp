@@ -42,8 +42,11 @@ class Capture : public std::enable_shared_from_this<Capture>, NonCopyable {
  private:
   bool request_flush(bool last) noexcept;
   void run() noexcept;
-  bool try_write(bool last) noexcept;
-  void write(bool last);
+  bool try_write(bool last, bool was_asked) noexcept;
+  void write(bool last, bool was_asked);
+  // Null unless they are due.
+  const StackSamples* stacks_to_write(const Status& status,
+                                      const std::optional<Incidents>& incidents, bool was_asked);
   RunWriter& begin_file();
 
   const std::shared_ptr<Collector> collector_;
@@ -51,6 +54,8 @@ class Capture : public std::enable_shared_from_this<Capture>, NonCopyable {
   const CapturePlan plan_;
   const Collector::Subscription subscription_;
   const std::uint64_t started_ns_;
+  const std::uint64_t steps_before_;
+  const std::shared_ptr<UnsavedStacks> stacks_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -78,6 +78,7 @@ void Watchdog::look(Collector& collector, std::uint64_t tick) {
     collector.collect_now();
   }
   diagnosis_.check_for_stall(collector);
+  if (diagnosis_.has_news()) stacks_.catch_up(shared);
   announce(collector);
 }
 
@@ -86,14 +87,8 @@ void Watchdog::announce(const Collector& collector) {
     announcer_->announce(std::move(*current), collector.shared()->clock);
 }
 
-void Watchdog::add_stacks(SharedState& shared, StackSamples stacks) {
-  shared.named_stretches.drain([&](const NamedStretch& stretch) { stacks.apply(stretch); });
-  diagnosis_.add_stacks(shared.catalog, stacks);
-  if (shared.is_saved.load())
-    shared.observed.post({.readings = {}, .traces = {}, .stacks = std::move(stacks)});
-}
-
 std::vector<Finding> Watchdog::diagnose(Collector& collector, const Snapshot& snapshot) {
+  stacks_.catch_up(*collector.shared());
   diagnosis_.check_for_stall(collector);
   announce(collector);
   return diagnosis_.findings(collector, snapshot);

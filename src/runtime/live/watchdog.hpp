@@ -9,6 +9,7 @@
 
 #include "runtime/live/announcer.hpp"
 #include "runtime/live/live_diagnosis.hpp"
+#include "runtime/stacks/stack_feed.hpp"
 #include "system/process_sensors.hpp"
 
 namespace stepwatch::detail {
@@ -25,10 +26,9 @@ class Watchdog : public RecordingObserver, public std::enable_shared_from_this<W
   // The thread ends soon, and calls no driver and no listener any more.
   void stop() noexcept;
 
-  // Gives them to the diagnosis and the captures.
-  void add_stacks(SharedState& shared, StackSamples stacks);
   std::vector<Finding> diagnose(Collector& collector, const Snapshot& snapshot);
   LiveDiagnosis& diagnosis() noexcept { return diagnosis_; }
+  StackFeed& stacks() noexcept { return stacks_; }
   Announcer& announcer() noexcept { return *announcer_; }
 
  private:
@@ -39,6 +39,7 @@ class Watchdog : public RecordingObserver, public std::enable_shared_from_this<W
   const std::weak_ptr<Collector> collector_;
   const std::shared_ptr<Announcer> announcer_ = std::make_shared<Announcer>();
   LiveDiagnosis diagnosis_;
+  StackFeed stacks_{diagnosis_};
   ProcessSensors sensors_;
   std::atomic<std::uint64_t> steps_{0};  // threads that race may miss one
   std::atomic<bool> has_thread_{false};

@@ -1,0 +1,88 @@
+#include "runtime/stacks/sampled_threads.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/system_files.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr std::uint64_t kBatchesToKeepName = 16;
+
+// A thread that was given no name has that of the one that started it.
+std::string kernel_name_of(std::uint32_t thread) {
+  const std::string name = first_line_of("/proc/self/task/" + std::to_string(thread) + "/comm");
+  return name == first_line_of("/proc/self/comm") ? "" : repair_utf8(name);
+}
+
+}  // namespace
+
+void SampledThreads::look(Collector& collector) {
+  const SharedState& shared = *collector.shared();
+  const std::uint64_t joined = shared.threads_joined.load();
+  if (joined != threads_joined_ && collector.try_list_trees(trees_)) threads_joined_ = joined;
+  std::erase_if(trees_, [](const auto& tree) { return tree->is_finished(); });
+  sections_.clear();
+  for (const auto& tree : trees_)
+    sections_.push_back(static_cast<PathId>(tree->current.load()->path));
+
+  const std::optional<OpenStep> open = shared.open_step();
+  is_before_first_step_ = !open;
+  step_ = open && !open->between_loops ? std::optional(shared.closed_steps.load()) : std::nullopt;
+  if (open) {
+    stepping_thread_ = open->thread;
+  } else if (stepping_thread_ == 0) {
+    stepping_thread_ = static_cast<std::uint64_t>(getpid());
+  }
+}
+
+PathId SampledThreads::section_of(std::uint64_t thread) const {
+  const auto tree = std::ranges::find(trees_, thread, &ThreadTree::kernel_id);
+  return tree != trees_.end() ? sections_[tree - trees_.begin()] : kRootPath;
+}
+
+const std::string& SampledThreads::name_of(std::uint32_t thread, StackSamples& batch) {
+  Named& named = names_[thread];
+  if (named.seen_in_batch == batch_) return named.name;
+  if (named.seen_in_batch == 0 || batch_ >= named.read_in_batch + kBatchesToKeepName) {
+    named.name = kernel_name_of(thread);
+    named.read_in_batch = batch_;
+  }
+  named.seen_in_batch = batch_;
+  if (!named.name.empty()) batch.thread_names[thread] = named.name;
+  return named.name;
+}
+
+StackSample SampledThreads::sample_of(std::span<const PythonThread> threads, StackSamples& batch) {
+  StackSample sample;
+  sample.step = step_;
+  sample.threads.reserve(threads.size());
+  for (const PythonThread& thread : threads) {
+    ThreadStack own{.thread = thread.thread,
+                    .stack = thread.stack,
+                    .section = section_of(thread.thread),
+                    .activity = thread.activity,
+                    .has_gil = thread.has_gil};
+    if (thread.thread == stepping_thread_) {
+      own.role = ThreadRole::stepping;
+      if (is_before_first_step_ && own.section != kRootPath) sample.step = 0;
+      sample.threads.insert(sample.threads.begin(), own);
+      continue;
+    }
+    const std::string& name = name_of(thread.thread, batch);
+    if (name.starts_with("pt_autograd")) own.role = ThreadRole::autograd;
+    const bool says_something = own.stack != kEmptyStack || own.role == ThreadRole::autograd;
+    if (says_something && !name.starts_with("stepwatch")) sample.threads.push_back(own);
+  }
+  return sample;
+}
+
+void SampledThreads::forget_names() {
+  std::erase_if(names_, [this](const auto& each) { return each.second.seen_in_batch != batch_; });
+  ++batch_;
+}
+
+}  // namespace stepwatch::detail
