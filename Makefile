@@ -148,6 +148,7 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@build/dev/bench/bench_device
 	@$(BIN)/python bench/jax_outputs.py
 	@$(BIN)/python bench/auto_step.py
+	@$(BIN)/python bench/stacks.py
 	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks
 	@$(BIN)/python bench/exports.py build/dev/bench/bench_write_ranks
 	@build/dev/bench/bench_slowdowns

@@ -95,6 +95,15 @@ std::optional<int> worker_slots_id() {
 
 void stop_all_samplers() noexcept { Session::stop_all_samplers(); }
 
+std::pair<StackSamples, std::vector<Path>> saved_stacks(const std::string& path) {
+  StackSamples all;
+  const RunFile file =
+      read_run_file(path, {.stacks = [&](const StackSamples& more) { all.append(more); }});
+  std::vector<Path> sections;
+  for (PathId id = 0; id < file.paths.size(); ++id) sections.push_back(names_of(file.paths, id));
+  return {std::move(all), std::move(sections)};
+}
+
 void add_made_up_sample(RecorderBase& recorder, StackSamples one) {
   Session& session = RecorderAccess::session(recorder);
   with_tree(session.this_thread(), [&](ThreadTree& tree) {

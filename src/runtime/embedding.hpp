@@ -45,6 +45,8 @@ STEPWATCH_API void stop_all_samplers() noexcept;
 // What a loader's worker needs for sample_as_worker(). Absent when its stacks are not wanted, or
 // the system refuses shared memory.
 STEPWATCH_API std::optional<int> worker_slots_id();
+// For tests and benchmarks: all the samples in a run file, and its sections by id. Throws Error.
+STEPWATCH_API std::pair<StackSamples, std::vector<Path>> saved_stacks(const std::string& path);
 // For tests on a manual clock: one sample, which is given the present time and the calling thread's
 // section.
 STEPWATCH_API void add_made_up_sample(RecorderBase& recorder, StackSamples one);

@@ -44,6 +44,15 @@ PathId SampledThreads::section_of(std::uint64_t thread) const {
   return tree != trees_.end() ? sections_[tree - trees_.begin()] : kRootPath;
 }
 
+// Not a native thread between two calls of Python, or one that stepwatch started for itself.
+bool SampledThreads::runs_program(StackId stack, const StackTable& table) const {
+  for (; stack != kEmptyStack; stack = table.caller_of(stack)) {
+    const std::string& file = table.line_of(stack).file;
+    if (!file.empty() && (own_folder_.size() == 1 || !file.starts_with(own_folder_))) return true;
+  }
+  return false;
+}
+
 const std::string& SampledThreads::name_of(std::uint32_t thread, StackSamples& batch) {
   Named& named = names_[thread];
   if (named.seen_in_batch == batch_) return named.name;
@@ -72,10 +81,9 @@ StackSample SampledThreads::sample_of(std::span<const PythonThread> threads, Sta
       sample.threads.insert(sample.threads.begin(), own);
       continue;
     }
-    const std::string& name = name_of(thread.thread, batch);
-    if (name.starts_with("pt_autograd")) own.role = ThreadRole::autograd;
-    const bool says_something = own.stack != kEmptyStack || own.role == ThreadRole::autograd;
-    if (says_something && !name.starts_with("stepwatch")) sample.threads.push_back(own);
+    if (name_of(thread.thread, batch).starts_with("pt_autograd")) own.role = ThreadRole::autograd;
+    if (own.role == ThreadRole::autograd || runs_program(own.stack, batch.table))
+      sample.threads.push_back(own);
   }
   return sample;
 }

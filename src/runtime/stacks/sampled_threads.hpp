@@ -14,6 +14,9 @@ namespace stepwatch::detail {
 // For the sampler's thread. It holds no lock that the program's threads wait for.
 class SampledThreads {
  public:
+  explicit SampledThreads(const std::string& stepwatch_folder)
+      : own_folder_(stepwatch_folder + '/') {}
+
   // Notes the step and the sections, just before the stacks are read.
   void look(Collector& collector);
   // Without its time and weight.
@@ -29,8 +32,10 @@ class SampledThreads {
   };
 
   [[nodiscard]] PathId section_of(std::uint64_t thread) const;
+  [[nodiscard]] bool runs_program(StackId stack, const StackTable& table) const;
   const std::string& name_of(std::uint32_t thread, StackSamples& batch);
 
+  const std::string own_folder_;
   std::uint64_t threads_joined_ = 0;
   // Each keeps its nodes alive, so a thread may end while they are read.
   std::vector<std::shared_ptr<const ThreadTree>> trees_;

@@ -23,7 +23,7 @@ struct RunningSamplers {
 class SamplingLoop : NonCopyable {
  public:
   SamplingLoop(const PythonInterpreter& interpreter, StackFeed& feed)
-      : reader_(interpreter), feed_(feed) {
+      : reader_(interpreter), feed_(feed), threads_(interpreter.stepwatch_folder) {
     running_.fetch_add(1);
     feed_.take_cost();  // of an earlier sampler
   }
