@@ -13,7 +13,7 @@ def test_forked_workers_are_in_their_parents_samples_from_their_own_entry(runs, 
 
     samples = samples_in(runs)
     workers = threads_in(samples, "worker")
-    loading = in_function(workers, "__getitem__")
+    loading = in_function(in_function(workers, "hold"), "__getitem__")
     assert len({each.id for each in workers}) == 2 + 2 + 1 + 1
     assert {each.name for each in loading} == {"worker 0", "worker 1"}
     assert {each.functions[0] for each in loading} == {"_worker_loop"}
@@ -28,6 +28,6 @@ def test_spawned_workers_are_sampled_from_their_imports_on_under_auto(runs, tmp_
 
     workers = threads_in(samples_in(runs), "worker")
     assert {each.functions[0] for each in in_function(workers, "import_slowly")} == {"_main"}
-    loading = in_function(workers, "__getitem__")
+    loading = in_function(in_function(workers, "hold"), "__getitem__")
     assert len({each.id for each in loading}) == 2
     assert {(each.name, each.functions[0]) for each in loading} == {("worker 0", "_worker_loop")}
