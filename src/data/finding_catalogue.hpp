@@ -52,6 +52,10 @@ struct FindingCatalogue {
   Row stall{kStall, "", error, "Take its stack, as with py-spy dump or gdb.", warning};
   Row past_stall{kStall, "", warning,
                  "Look at what that code waits for: a lock, storage or the network."};
+  Row busy_stall{kStall, "", error,
+                 "That code is running, so look for a loop that does not end or an input that is "
+                 "far larger than usual.",
+                 warning};
   Row stopped_process{kStall, "stopped", error,
                       "Look for a stop signal, a debugger or a paused machine.", warning};
   Row failed_rendezvous{
@@ -72,6 +76,8 @@ struct FindingCatalogue {
       "Check the device's clock and temperature, and whether another process uses it."};
   Row section_slowdown{kSlowdown, "sudden", warning,
                        "Compare {} in a slow step and a normal one, or time its parts."};
+  Row slower_code{kSlowdown, "sudden", warning,
+                  "Find what makes that code take longer in those steps, or run it less often."};
   static constexpr Kind kStraggler{"straggler", "One rank holds the others up", untypical};
   Row straggler{kStraggler, "", warning, "Check its device and host, or swap it with another's."};
   Row slower_rank{kStraggler, "slower", warning, straggler.advice};
@@ -96,11 +102,32 @@ struct FindingCatalogue {
   static constexpr Kind kBottleneck{"bottleneck", "A bottleneck limits the steps"};
   Row input{kBottleneck, "input", warning,
             "Add loader workers or prefetching, and check the storage that they read."};
+  Row input_on_free_cores{kBottleneck, "input", warning,
+                          "Make that code cheaper, or do its work once beforehand. More loader "
+                          "workers would help too, as {} free."};
+  Row input_on_full_cores{kBottleneck, "input", warning,
+                          "Make the loading cheaper, do its work once beforehand, or give the job "
+                          "more cores: it uses all that it has."};
+  Row waiting_input{kBottleneck, "input", warning,
+                    "That code waits, as for storage or the network, and uses no core meanwhile. "
+                    "Cache what it reads, or overlap its waits with more loader workers."};
+  Row idle_workers{kBottleneck, "input", warning,
+                   "The workers are not the limit. Let them hand over fewer and larger tensors, "
+                   "and move the loop's own work on a batch into them."};
+  Row uneven_workers{kBottleneck, "input", warning,
+                     "A few slow batches hold up the rest. Make that code cheaper for those, or "
+                     "raise prefetch_factor."};
   Row copies{kBottleneck, "input", warning,
              "Copy from pinned memory with non_blocking=True, on a stream of its own, or copy "
              "less, as by converting on the device."};
   Row gc{kBottleneck, "gc", warning,
          "Call gc.freeze() after set-up, or collect at the same steps on every rank."};
+  Row gil{kBottleneck, "gil", warning,
+          "Move that thread's work to another process, make it cheaper, or do it in code that lets "
+          "go of the GIL."};
+  Row pass_code{kBottleneck, "own_code", warning,
+                "Run that code less often, or take it out of the pass. If the model needs it, "
+                "write it with torch's operators."};
   Row communication{kBottleneck, "communication", warning,
                     "Check the network, or reduce less often with gradient accumulation."};
   Row wait_for_straggler{kBottleneck, "communication", warning,
@@ -118,6 +145,8 @@ struct FindingCatalogue {
                    "Put sections round the rest of the step."};
   Row gap{kBottleneck, "unattributed", warning,
           "{}Put a section round each part of that code to see which."};
+  Row costly_code{kBottleneck, "unattributed", warning,
+                  "Make that code cheaper, run it less often, or move it to another process."};
   Row host{kBottleneck, "host", warning,
            "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step."};
   Row launch{kBottleneck, "launch", warning, host.advice};

@@ -26,6 +26,9 @@ struct Alarm {
 
 class Detectors {
  public:
+  Detectors() = default;
+  explicit Detectors(std::size_t most_stack_bytes) : stacks_(most_stack_bytes) {}
+
   // `facts` are those of `row`, from facts_of().
   std::optional<Alarm> add_step(const StepRow& row, const StepFacts& facts, const PathList& paths);
   StepFacts facts_of(const StepRow& row, const PathList& paths) {
@@ -41,6 +44,8 @@ class Detectors {
   [[nodiscard]] Incidents incidents(const PathList& paths) const;
   [[nodiscard]] const SensorLog& sensors() const { return sensors_; }
   [[nodiscard]] const StackSamples& stacks() const { return stacks_.kept(); }
+  [[nodiscard]] std::uint64_t first_after_warmup() const { return first_after_warmup_; }
+  [[nodiscard]] std::uint64_t step_count() const { return next_index_; }
   // Whether it is in a step that has closed, after the warm-up.
   [[nodiscard]] bool is_after_warmup(const StackSample& sample) const {
     return sample.step && *sample.step >= first_after_warmup_ && *sample.step < next_index_;

@@ -6,8 +6,6 @@
 namespace stepwatch::detail {
 namespace {
 
-// About 25,000 samples of one thread, in which a share is off by 0.3 points.
-constexpr std::size_t kMostStackBytes = std::size_t{3} << 20U;
 constexpr std::size_t kMostSpikesToCome = 1024;
 
 }  // namespace
@@ -17,9 +15,9 @@ void StackLog::add(const StackSamples& later) {
   for (StackSample& sample : std::span(kept_.samples).last(later.samples.size()))
     sample.in_spike = sample.step && spikes_to_come_.contains(*sample.step);
   unchecked_bytes_ += later.bytes();
-  if (unchecked_bytes_ < kMostStackBytes / 8) return;
+  if (unchecked_bytes_ < most_bytes_ / 8) return;
   unchecked_bytes_ = 0;
-  kept_.thin(kMostStackBytes);
+  kept_.thin(most_bytes_);
 }
 
 void StackLog::mark_spike(std::uint64_t step) {

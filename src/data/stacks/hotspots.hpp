@@ -13,7 +13,7 @@
 
 namespace stepwatch::detail {
 
-// Seconds, by stack.
+// Seconds, by stack. Those of a baseline may be taken off, so that some are negative.
 using StackTimes = std::map<StackId, double>;
 using SampleFilter = std::function<bool(const StackSample& sample, const ThreadStack& thread)>;
 
@@ -32,11 +32,14 @@ struct Hotspot {
   // The library's function that this line calls, and then the deepest one under it that still has
   // most of its time. There may be neither.
   std::vector<LineTime> calls;
+  std::optional<LineTime> caller;  // the next function of the user's outwards, if one has most
 };
 
-// The largest first.
+// The largest first. A comprehension counts as the function that it is in.
 STEPWATCH_API std::vector<Hotspot> hotspots_of(const StackTable& table, const StackTimes& times);
 
+// "forward" for "Net.forward".
+STEPWATCH_API std::string_view unqualified(const CodeLine& code);
 STEPWATCH_API Frame frame_of(const LineTime& line, double of_seconds);
 // "decode (dataset.py:41)", or "sleep" for native code.
 STEPWATCH_API std::string describe_code(const CodeLine& code);

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "base/sums.hpp"
+#include "diagnosis/explain/code_causes.hpp"
 #include "diagnosis/explain/device_limits.hpp"
-#include "diagnosis/explain/explanations.hpp"
 #include "diagnosis/explain/loop_time.hpp"
 
 namespace stepwatch::detail {
@@ -286,6 +286,8 @@ Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snaps
     device->trimmed_step = std::move(trimmed);
     add_device_limits(*device, all);
   }
+  for (Bottleneck& one : all.found) one.blame.code = code_of(one, processes);
+  add_code_bottlenecks(processes, all);
   std::ranges::stable_sort(all.found, std::greater(), &Bottleneck::share);
   return all;
 }

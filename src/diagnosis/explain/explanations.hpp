@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "diagnosis/diagnosed_process.hpp"
+#include "diagnosis/explain/blamed_code.hpp"
 
 namespace stepwatch::detail {
 
@@ -15,6 +16,7 @@ namespace stepwatch::detail {
 struct Blame {
   std::optional<Path> section;
   std::optional<int> rank;
+  BlamedCode code{};
 };
 
 struct ExplainedSlowdown {
@@ -50,6 +52,18 @@ struct StalledProcess {
 };
 using StalledProcesses = std::vector<StalledProcess>;
 
+// Threads, or workers, that stand at one line.
+struct StuckThreads {
+  ThreadRole role = ThreadRole::other;
+  Activity activity = Activity::blocked;
+  bool is_idle = false;
+  bool has_gil = false;
+  Hotspot hotspot;
+  std::vector<CodeLine> callers;  // the user's, outwards
+  double seconds = 0;             // of which the hotspot's are a part
+  std::vector<std::string> names;
+};
+
 struct ExplainedStall {
   Blame blame;
   const FindingType* type = nullptr;
@@ -58,6 +72,8 @@ struct ExplainedStall {
   double seconds = 0;
   bool is_over = false;
   const DiagnosedProcess* absent = nullptr;  // the one that was stopped, or is lost
+  // The lead's, and the loop's thread of ranks that stand somewhere else.
+  std::vector<std::pair<const DiagnosedProcess*, std::vector<StuckThreads>>> stacks;
 };
 
 struct ExplainedStraggler {

@@ -3,7 +3,7 @@
 #include <array>
 #include <optional>
 
-#include "diagnosis/explain/explanations.hpp"
+#include "diagnosis/explain/code_causes.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -53,6 +53,9 @@ std::vector<ExplainedStraggler> explain_stragglers(DiagnosedProcesses processes,
     // The sections' means are of the whole run, and say little about its end.
     const Attribution cause = one.since || one.has_more_work() ? Attribution() : *difference;
     found.push_back({.blame = {cause.section(), one.rank}, .straggler = one, .cause = cause});
+    found.back().blame.code = code_of(found.back(), processes);
+    const auto own = std::ranges::find(processes, one.rank, &DiagnosedProcess::rank);
+    if (own != processes.end()) found.back().blame.code.cores = core_use_of(*own, processes);
   }
   return found;
 }

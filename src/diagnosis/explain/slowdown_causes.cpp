@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "base/sums.hpp"
+#include "diagnosis/explain/code_causes.hpp"
 #include "diagnosis/explain/device_use.hpp"
-#include "diagnosis/explain/explanations.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -115,6 +115,10 @@ std::vector<ExplainedSlowdown> explain_slowdowns(DiagnosedProcesses processes,
   std::vector<ExplainedSlowdown> found;
   for (Cluster& cluster : group_across_ranks(std::move(all), joins))
     found.push_back(explain_cluster(cluster, ranks, stragglers));
+  for (ExplainedSlowdown& one : found) {
+    one.blame.code = code_of(one);
+    one.blame.code.cores = core_use_of(*one.process, processes);
+  }
   return found;
 }
 

@@ -1,6 +1,6 @@
 // A rank's spike makes one in the others' collectives, and only the first is told.
 #include "base/sums.hpp"
-#include "diagnosis/explain/explanations.hpp"
+#include "diagnosis/explain/code_causes.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -54,6 +54,7 @@ std::vector<ExplainedSpikes> explain_spikes(DiagnosedProcesses processes) {
          .share = share,
          .is_costly =
              share >= kCostlyShare && !is_side_task(group.cause.stage) && group.count > 1});
+    found.back().blame.code = code_of(found.back());
   }
   return found;
 }

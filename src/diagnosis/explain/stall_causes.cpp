@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/limits.hpp"
-#include "diagnosis/explain/explanations.hpp"
+#include "diagnosis/explain/code_causes.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -40,6 +40,22 @@ const DiagnosedProcess* lost_process(const ExplainedStall& stall, DiagnosedProce
   return lost == processes.end() ? nullptr : &*lost;
 }
 
+void add_stacks(ExplainedStall& stall) {
+  constexpr std::size_t kMostRanksWithStacks = 3;
+  stall.stacks.emplace_back(stall.lead.process, stuck_threads(stall.lead));
+  std::set<CodeLine> places;
+  for (const StuckThreads& group : stall.stacks.front().second)
+    places.insert(group.hotspot.at.code);
+  for (const StalledProcess& other : stall.all) {
+    if (stall.stacks.size() == kMostRanksWithStacks) break;
+    std::vector<StuckThreads> threads = stuck_threads(other);
+    std::erase_if(threads, [&](const StuckThreads& group) {
+      return group.role != ThreadRole::stepping || !places.insert(group.hotspot.at.code).second;
+    });
+    if (!threads.empty()) stall.stacks.emplace_back(other.process, std::move(threads));
+  }
+}
+
 ExplainedStall explain_stall(const StalledProcesses& group, DiagnosedProcesses processes) {
   ExplainedStall found;
   found.all = group;
@@ -70,6 +86,7 @@ ExplainedStall explain_stall(const StalledProcesses& group, DiagnosedProcesses p
     if (holding.size() == 1) found.blame.rank = found.lead.process->rank;
   }
   if (found.absent != nullptr) found.blame.rank = found.absent->rank;
+  if (frozen.empty()) add_stacks(found);
   return found;
 }
 

@@ -1,5 +1,6 @@
 // Bottlenecks in words, each with the most that removing it could gain.
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -83,6 +84,10 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
                            a_synchronising_call(*one.wait) + " has drained its queue"
                      : "");
   }
+  if (is(kFindings.gil)) return "The loop's thread waits for the GIL for " + of_a_step;
+  if (is(kFindings.pass_code))
+    return "Hooks and Python code in " + place_name(one.place) +
+           ", beside the model's own operators, take " + of_a_step;
   if (is(kFindings.gc)) return "Garbage collection takes " + of_a_step + most;
   if (is(kFindings.communication) || is(kFindings.wait_for_straggler))
     return "Waiting in collectives takes " + of_a_step + most;
@@ -103,6 +108,15 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
   if (!is(kFindings.gap)) return "Time outside any section takes " + of_a_step;
   return capitalised(place_name(one.place)) + ", which is in no section, takes " + of_a_step +
          (one.other_share ? ", and all such time " + other_share : "");
+}
+
+// Absent where the catalogue's advice says more than the code does.
+std::optional<Stage> stage_that_code_can_fix(const Bottleneck& one) {
+  if (one.type == &kFindings.input) return Stage::input;
+  const std::array vague{&kFindings.unattributed, &kFindings.gap, &kFindings.between_steps,
+                         &kFindings.host_work, &kFindings.scattered_host_work};
+  if (std::ranges::find(vague, one.type) == vague.end()) return std::nullopt;
+  return is_gap(one.place) ? Stage::other : stage_of(one.place);
 }
 
 }  // namespace
@@ -129,6 +143,9 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     if (has_gain) finding.ratio = gain;
     finding.evidence = {{"share", one.share_of_loop()}, {"step_s", bottlenecks.step_s}};
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
+    name_code(finding, one.blame.code);
+    if (const auto stage_to_fix = stage_that_code_can_fix(one))
+      advise_on_code(finding, one.blame.code, *stage_to_fix);
   }
   return found;
 }

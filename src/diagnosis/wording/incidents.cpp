@@ -4,6 +4,13 @@
 #include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
+namespace {
+
+Stage stage_blamed(const Attribution& cause) {
+  return cause.singled_out ? cause.changes.front().stage : Stage::other;
+}
+
+}  // namespace
 
 Finding describe(const LevelShift& shift, std::uint64_t first_step) {
   Finding finding =
@@ -61,10 +68,9 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.advice = advice_for(cause.changes.front().section, cause.changes.front().stage);
   } else if (is_device) {
     finding.advice = kFindings.device_slowdown.advice;
-  } else if (!slowdown.device_share) {
+  } else if (!slowdown.device_share && slowdown.blame.code.causes.empty()) {
     finding.message += " The evidence singles out no cause.";
   }
-  finding.message += trace_note(process, shift.onset, shift.onset);
 
   finding.evidence = {{"before_s", slowdown.before_s},
                       {"after_s", slowdown.after_s},
@@ -75,6 +81,10 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.evidence[std::string(sensor_name(move.sensor)) + "_before"] = move.before;
     finding.evidence[std::string(sensor_name(move.sensor)) + "_after"] = move.after;
   }
+  name_code(finding, slowdown.blame.code);
+  if (about_sensor == nullptr || (!cause.singled_out && !finding.frames.empty()))
+    advise_on_code(finding, slowdown.blame.code, stage_blamed(cause));
+  finding.message += trace_note(process, shift.onset, shift.onset);
   return finding;
 }
 
@@ -99,8 +109,7 @@ Finding describe(const ExplainedSpikes& spikes) {
       ": step " + format_count(worst) + " took " + format_time(Seconds(group.worst_seconds)) +
       ", against a usual " + format_time(Seconds(group.usual_seconds)) +
       (group.count == 1 ? ". It cost " : ". They cost ") + format_percent(spikes.share) +
-      " of the steps' time" + (process.is_live ? " so far." : ".") +
-      trace_note(process, group.first, group.latest.back());
+      " of the steps' time" + (process.is_live ? " so far." : ".");
   if (!spikes.is_costly) finding.severity = type.mild_severity;
   if (stage == Stage::communication && process.is_live) {
     finding.advice = kFindings.waiting_rank.advice;
@@ -117,6 +126,10 @@ Finding describe(const ExplainedSpikes& spikes) {
                       {"usual_s", group.usual_seconds},
                       {"lost_s", group.lost_seconds}};
   if (period) finding.evidence["period_steps"] = static_cast<double>(*period);
+  name_code(finding, spikes.blame.code);
+  // More workers do not shorten one slow batch.
+  advise_on_code(finding, spikes.blame.code, stage == Stage::input ? Stage::other : stage);
+  finding.message += trace_note(process, group.first, group.latest.back());
   return finding;
 }
 
@@ -148,6 +161,8 @@ Finding describe(const ExplainedStraggler& explained) {
                       {"wait_s", one.lost_s / one.steps},
                       {"lost_s", one.lost_s}};
   if (one.work_ratio) finding.evidence["work_ratio"] = *one.work_ratio;
+  name_code(finding, explained.blame.code);
+  advise_on_code(finding, explained.blame.code, stage_blamed(cause));
   return finding;
 }
 

@@ -84,11 +84,19 @@ std::string reason_of(const ExplainedStall& stall) {
 
 Finding describe(const ExplainedStall& stall) {
   const StalledProcess& lead = stall.lead;
-  Finding finding = make_finding(
-      *stall.type,
-      opening_of(lead, stall.seconds) + places_of(stall.all, stall.is_over) + threads_of(lead) +
-          reason_of(stall) + trace_note(*lead.process, lead.stall->step, lead.stall->step),
-      stall.absent != nullptr ? stall.absent->name : "");
+  Finding finding =
+      make_finding(*stall.type,
+                   opening_of(lead, stall.seconds) + places_of(stall.all, stall.is_over) +
+                       threads_of(lead) + reason_of(stall),
+                   stall.absent != nullptr ? stall.absent->name : "");
+  for (const auto& [process, threads] : stall.stacks)
+    finding.message += name_stuck_threads(finding, threads, on_process(*process), stall.is_over);
+  finding.message += trace_note(*lead.process, lead.stall->step, lead.stall->step);
+  if (!finding.frames.empty() &&
+      (stall.type == &kFindings.stall || stall.type == &kFindings.past_stall)) {
+    const bool is_blocked = stall.stacks.front().second.front().activity == Activity::blocked;
+    finding.advice = (is_blocked ? kFindings.past_stall : kFindings.busy_stall).advice;
+  }
   if (stall.is_over) finding.severity = stall.type->mild_severity;
   finding.onset_step = lead.step();
   if (lead.stall->ended) finding.end_step = lead.step() + 1;

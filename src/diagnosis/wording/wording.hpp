@@ -22,6 +22,14 @@ Finding describe(const LevelShift& shift, std::uint64_t first_step);
 // Every finding of the diagnosis is given its culprit here.
 Finding blaming(const Blame& blame, Finding finding);
 
+// Adds sentences on the code, and its frames.
+void name_code(Finding& finding, const BlamedCode& code);
+// Replaces the advice, where the code or the loader's workers show better. The time is in `stage`.
+void advise_on_code(Finding& finding, const BlamedCode& code, Stage stage);
+// Adds their frames, and gives the sentences.
+std::string name_stuck_threads(Finding& finding, std::span<const StuckThreads> groups,
+                               const std::string& whose, bool is_over);
+
 // " on rank 3", or nothing.
 inline std::string on_process(const DiagnosedProcess& process) {
   return process.name.empty() ? "" : " on " + process.name;

@@ -2,6 +2,7 @@
 // diagnosis.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <string>
@@ -33,7 +34,11 @@ class JobSteps {
 
 class ProcessReader {
  public:
-  ProcessReader(std::string path, JobSteps& job) : path_(std::move(path)), job_(job) {}
+  // The files of a run share the memory for stacks.
+  ProcessReader(std::string path, JobSteps& job, std::size_t file_count)
+      : path_(std::move(path)),
+        job_(job),
+        detectors_(StackLog::kUsualBytes / std::clamp<std::size_t>(file_count / 32, 1, 32)) {}
 
   // Throws NewerFormat or ReplacedFile. Any other failure is damage.
   void read_more(const std::function<void()>& after_chunk);

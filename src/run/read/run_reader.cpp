@@ -70,7 +70,8 @@ class RunReader::State {
     std::uint64_t done = 0;
     std::uint64_t told = 0;
     for (const ListedFile& file : chosen.files) {
-      ProcessReader& process = processes_.try_emplace(file.path, file.path, *job_).first->second;
+      ProcessReader& process =
+          processes_.try_emplace(file.path, file.path, *job_, chosen.files.size()).first->second;
       const std::uint64_t& offset = process.file().place.offset;
       const std::uint64_t before = offset;
       process.read_more([&] {

@@ -1,0 +1,21 @@
+// How much of its cores a job uses in its steady steps.
+#pragma once
+
+#include <optional>
+
+#include "diagnosis/diagnosed_process.hpp"
+
+namespace stepwatch::detail {
+
+struct CoreUse {
+  double allowed = 0;
+  double used = 0;  // by the processes on those cores and their workers
+};
+
+// At a time, on average. Those that wait take no core.
+double running_workers(const Detectors& detectors);
+// Absent without the sensors or the number of cores. If other programs keep the loop waiting for a
+// core, all count as used.
+std::optional<CoreUse> core_use_of(const DiagnosedProcess& process, DiagnosedProcesses all);
+
+}  // namespace stepwatch::detail

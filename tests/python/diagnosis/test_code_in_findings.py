@@ -1,0 +1,251 @@
+"""Findings name their code. The stacks are made up, on a manual clock."""
+
+import json
+
+import pytest
+from simulated import of_kind, only
+from simulated_stacks import SampledJob, Thread, idle_worker, worker
+
+import stepwatch as sw
+
+MAIN = "<module>@train.py:50"
+MODULE = f"{MAIN} _call_impl@lib/torch/nn/modules/module.py:1786"
+HOOKED = f"{MODULE} inner@lib/torch/nn/modules/module.py:1840"
+ENGINE = f"{MAIN} _engine_run_backward@lib/torch/autograd/graph.py:841"
+WAIT = Thread(
+    f"{MAIN} _try_get_data@lib/torch/utils/data/dataloader.py:1275"
+    " Queue.get@lib/multiprocessing/queues.py:113 poll",
+    "blocked",
+)
+FORWARD = ("forward", 0.03, Thread(f"{MODULE} Net.forward@model.py:12 linear", "native"))
+BACKWARD = ("backward", 0.06, Thread(f"{ENGINE} run_backward", "native"))
+DECODE = "Photos.__getitem__@data.py:30 decode@data.py:41 open@lib/PIL/Image.py:3409"
+
+
+def places(finding):
+    return [(frame.function, frame.line) for frame in finding.frames]
+
+
+def bottlenecks(run):
+    return {finding.cause: finding for finding in of_kind(run, "bottleneck")}
+
+
+@pytest.fixture
+def job(tmp_path):
+    return SampledJob(tmp_path, noise=0.02)
+
+
+def test_input_names_the_code_in_the_workers_and_says_that_they_are_busy(job):
+    resize = "Photos.__getitem__@data.py:31 resize"
+    first = ("data", 0.04, WAIT, worker(DECODE, 0), worker(DECODE, 1))
+    second = ("data", 0.02, WAIT, worker(DECODE, 0), worker(resize, 1))
+    found = only(job.run(150, first, second, FORWARD, BACKWARD).end(), "bottleneck")
+    assert places(found)[:2] == [("decode", 41), ("open", 3409)]
+    assert found.frames[0].file == "data.py"
+    assert found.frames[0].share == pytest.approx(5 / 6, abs=0.03)
+    assert "All 2 loader workers are busy" in found.message
+    assert "decode (data.py:41), which calls open (Image.py:3409)" in found.message
+    assert "called from Photos.__getitem__ (data.py:30)" in found.message
+
+
+def test_idle_workers_are_not_blamed_and_no_more_are_advised(job):
+    wait = ("data", 0.04, WAIT, idle_worker(0), idle_worker(1))
+    found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
+    assert "2 workers are idle for 100%" in found.message
+    assert found.advice.startswith("The workers are not the limit")
+
+
+def test_workers_that_wait_for_storage_are_told_from_those_that_compute(job):
+    wait = ("data", 0.04, WAIT, worker("fetch@data.py:8 recv", activity="blocked"))
+    found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
+    assert places(found) == [("fetch", 8), ("recv", 0)]
+    assert found.advice.startswith("That code waits")
+
+
+def test_a_wait_for_a_prefetching_thread_names_that_thread_too(job):
+    loop = Thread(f"{MAIN} Queue.get@lib/queue.py:171 acquire", "blocked")
+    producer = Thread("produce@feed.py:20 loads", "native", "other", 2)
+    sleeper = Thread("monitor@feed.py:70 sleep", "blocked", "other", 3)
+    found = only(job.run(60, ("data", 0.05, loop, producer, sleeper), FORWARD).end(), "bottleneck")
+    assert "Meanwhile another thread is in produce (feed.py:20)" in found.message
+    assert "monitor" not in found.message
+
+
+def test_time_outside_sections_names_its_function_and_asks_for_no_sections(job):
+    log = [("_", 0.01, f"{MAIN} log_weights@train.py:{line} tolist") for line in range(20, 25)]
+    found = only(job.run(60, FORWARD, BACKWARD, *log).end(), "bottleneck")
+    assert (found.frames[0].function, found.frames[0].share) == ("log_weights", pytest.approx(1))
+    assert "section" not in found.advice
+
+
+def test_a_comprehension_counts_as_its_function(job):
+    stack = f"{MAIN} score@m.py:4 score.<locals>.<listcomp>@m.py:5"
+    found = only(job.run(60, FORWARD, ("_", 0.05, stack)).end(), "bottleneck")
+    assert places(found) == [("score", 5)]
+
+
+def test_a_slowdown_names_what_was_added_and_not_what_is_largest(job):
+    usual = ("update", 0.1, f"{MAIN} fit@train.py:5")
+    job.run(150, usual).run(100, usual, ("update", 0.04, f"{MAIN} search@train.py:9 index"))
+    found = only(job.end(), "slowdown")
+    assert places(found) == [("search", 9), ("index", 0)]
+    assert found.frames[0].share > 0.85
+
+
+def test_a_live_slowdown_names_its_code_too(job):
+    job.run(100, FORWARD, BACKWARD).run(40, FORWARD, BACKWARD, ("_", 0.05, "dump@t.py:9"))
+    (found,) = (each for each in job.recorder.diagnose() if each.kind == "slowdown")
+    assert places(found) == [("dump", 9)]
+
+
+def test_a_creep_names_the_line_that_grows(job):
+    for step in range(400):
+        job.run(1, FORWARD, BACKWARD, ("_", step * 0.0002, f"{MAIN} mean@train.py:9 sum"))
+    assert places(only(job.end(), "slowdown"))[0] == ("mean", 9)
+
+
+def test_a_slower_core_blames_no_line(job):
+    def parts(factor):
+        return [(name, seconds * factor, stack) for name, seconds, stack in (FORWARD, BACKWARD)]
+
+    found = only(job.run(200, *parts(1)).run(200, *parts(1.5)).end(), "slowdown")
+    assert found.frames == []
+    assert "singles out no cause" in found.message
+
+
+def test_each_group_of_spikes_names_its_own_code(job):
+    for step in range(400):
+        extra = [("_", 0.3, f"{MAIN} upload@train.py:70 send")] * (step % 50 == 20)
+        extra += [("update", 0.4, f"{MAIN} prune@train.py:80")] * (step % 70 == 35)
+        job.run(1, FORWARD, BACKWARD, ("update", 0.01, f"{MAIN} clip@t.py:3"), *extra)
+    named = {(each.section, each.frames[0].function) for each in of_kind(job.end(), "spike")}
+    assert named == {(None, "upload"), (("update",), "prune")}
+
+
+def test_a_spike_of_input_names_the_one_worker_that_is_late(job):
+    for step in range(300):
+        late = [("data", 0.4, WAIT, idle_worker(0), worker("retry@d.py:7 sleep", 1, "blocked"))]
+        job.run(1, *late * (step % 100 == 50), FORWARD, BACKWARD)
+    assert places(only(job.end(), "spike"))[0] == ("retry", 7)
+
+
+def with_gil_holder(part, seconds):
+    section, _, thread = part
+    holder = Thread("checksum@log.py:15", "holds_gil", "other", 2, "event-writer")
+    return section, seconds, Thread(thread.stack, "waits_for_gil"), holder
+
+
+def test_a_thread_that_keeps_the_gil_is_named(job):
+    found = bottlenecks(job.run(80, FORWARD, with_gil_holder(FORWARD, 0.06), BACKWARD).end())["gil"]
+    assert places(found) == [("checksum", 15)]
+    assert '"event-writer"' in found.message
+    assert found.evidence["share"] == pytest.approx(0.4, abs=0.03)
+
+
+def test_a_slowdown_from_the_gil_names_the_holder(job):
+    waits = with_gil_holder(FORWARD, 0.03), BACKWARD, with_gil_holder(BACKWARD, 0.06)
+    found = only(job.run(150, FORWARD, BACKWARD).run(60, FORWARD, *waits).end(), "slowdown")
+    assert places(found) == [("checksum", 15)]
+    assert "GIL" in found.message
+    assert "GIL" in found.advice
+
+
+def test_a_short_wait_for_the_gil_is_no_bottleneck(job):
+    assert not bottlenecks(job.run(80, FORWARD, with_gil_holder(FORWARD, 0.005), BACKWARD).end())
+
+
+@pytest.mark.parametrize(
+    ("section", "thread", "named"),
+    [
+        ("forward", Thread(f"{HOOKED} log_stats@hooks.py:7 quantile", "native"), "log_stats"),
+        ("backward", Thread(f"{ENGINE} log_grad@hooks.py:9 tolist"), "log_grad"),
+        ("forward", Thread(f"{MODULE} Net.forward@m.py:3 make_mask@m.py:30"), "make_mask"),
+        (
+            "forward",
+            Thread(f"{MODULE} Net.forward@m.py:4 svd@lib/x-packages/numpy/l.py:1", "native"),
+            "forward",
+        ),
+        ("forward", Thread(f"{HOOKED} Net.forward@m.py:3 attend@m.py:9 matmul", "native"), None),
+        ("forward", Thread(f"{MODULE} Net.forward@m.py:3 relu@lib/torch/nn/f.py:9"), None),
+        (
+            "forward",
+            Thread(f"{MODULE} Net.forward@m.py:3 go@lib/x-packages/einops/e.py:9", "native"),
+            None,
+        ),
+        (
+            "backward",
+            Thread(
+                f"{ENGINE} apply@lib/torch/autograd/function.py:3 Op.backward@m.py:9 mm", "native"
+            ),
+            None,
+        ),
+    ],
+)
+def test_own_code_in_a_pass_is_told_from_its_operators(job, section, thread, named):
+    found = bottlenecks(job.run(80, FORWARD, (section, 0.06, thread), BACKWARD).end())
+    assert [each.frames[0].function for each in found.values()] == ([named] if named else [])
+    assert [each.section for each in found.values()] == ([(section,)] if named else [])
+
+
+def test_the_calls_of_small_operators_are_not_own_code(job):
+    line = f"{MODULE} Net.forward@m.py:3 add"
+    parts = ("forward", 0.06, Thread(line)), ("forward", 0.03, Thread(line, "native"))
+    assert not bottlenecks(job.run(80, *parts, BACKWARD).end())
+
+
+def test_a_straggler_names_what_only_it_runs(tmp_path):
+    jobs = [SampledJob(tmp_path, rank=rank, world_size=3) for rank in range(3)]
+    for rank, job in enumerate(jobs):
+        own = [("_", 0.05, f"{MAIN} plot@train.py:33")] * (rank == 0)
+        wait = ("communication", 0.005 if rank == 0 else 0.055, Thread(f"{MAIN} wait", "blocked"))
+        job.run(100, FORWARD, BACKWARD, *own, wait)
+    found = only([job.end() for job in jobs][-1], "straggler")
+    assert (found.rank, places(found)) == (0, [("plot", 33)])
+
+
+def test_a_stall_gives_each_stuck_thread_live_and_from_a_file_that_never_ended(job):
+    stuck = worker("Shards.__getitem__@data.py:30 read_shard@data.py:12 acquire", 1, "blocked")
+    locker = Thread(
+        "refresh@data.py:60 Event.wait@lib/threading.py:629 acquire",
+        "blocked",
+        "other",
+        2,
+        "refresher",
+    )
+    feeder = Thread("_feed@lib/multiprocessing/queues.py:231 acquire", "blocked", "other", 3)
+    job.run(50, ("data", 0.001, WAIT), FORWARD, BACKWARD)
+    job.interval = 0.1
+    with job.recorder.section("data"):
+        job.sample_for(30, WAIT, idle_worker(0), stuck, idle_worker(2), locker, feeder)
+        (live,) = (each for each in job.recorder.diagnose() if each.kind == "stall")
+        job.recorder.flush()
+        saved = only(sw.read_run(job.folder), "stall")
+    job.end()
+    for found in (live, saved):
+        assert places(found)[:3] == [("read_shard", 12), ("acquire", 0), ("__getitem__", 30)]
+        assert {("<module>", 50), ("refresh", 60)} < set(places(found))
+        assert "Worker 1 is blocked in read_shard (data.py:12)" in found.message
+        assert "Worker 0 and worker 2 are idle" in found.message
+        assert "_feed" not in found.message
+        assert "py-spy" not in found.advice
+
+
+def test_a_past_stall_in_running_code_is_not_called_a_wait(job):
+    job.run(50, FORWARD).run(1, FORWARD, ("match", 9, "clean@t.py:3 match")).run(20, FORWARD)
+    found = only(job.end(), "stall")
+    assert "was running in clean (t.py:3)" in found.message
+    assert found.advice.startswith("That code is running")
+
+
+def test_the_hottest_lines_and_frames_are_in_json(job):
+    run = job.run(100, ("data", 0.06, f"{MAIN} {DECODE}"), FORWARD, BACKWARD).end()
+    report = json.loads(run.to_json())
+    by_section = {tuple(line.pop("section")): line for line in report["code"]}
+    assert by_section["data",] == {
+        "function": "decode",
+        "file": "data.py",
+        "line": 41,
+        "share": pytest.approx(0.4, abs=0.02),
+    }
+    assert sum(line["share"] for line in report["code"]) == pytest.approx(1)
+    assert report["findings"][0]["frames"][0]["function"] == "decode"
