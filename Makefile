@@ -31,6 +31,7 @@ BENCH_PACKAGES := $(OPENCL_PACKAGES) libbenchmark-dev prometheus-cpp-dev libcive
 
 CLANG_PACKAGES := clang libclang-rt-dev
 ARM_PACKAGES := g++-aarch64-linux-gnu googletest qemu-user
+OTHER_PYTHONS := $(patsubst %,build/python-%/bin/python,3.10 3.11 3.12 3.13 3.14)
 FUZZ_SECONDS ?= 600
 # How far the static analyzer follows each function. Its own default, 225000, takes ten times as long.
 ANALYZER_NODES ?= 10000
@@ -53,8 +54,8 @@ ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j
 # A file's tests stay in one worker, since they share slow fixtures.
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --timeout=900
 
-.PHONY: demo test test-cpp test-python test-gpu test-oldest trials sanitize sanitize-cpp \
-  sanitize-python stress portability bench lint lint-cpp lint-python format clean
+.PHONY: demo test test-cpp test-python test-gpu test-oldest test-pythons trials sanitize \
+  sanitize-cpp sanitize-python stress portability bench lint lint-cpp lint-python format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -89,6 +90,12 @@ test-oldest: .venv/build.stamp
 	build/oldest/bin/pytest tests/python/auto/test_auto_observes.py tests/python/auto/test_auto_steps.py \
 	  tests/python/auto/test_auto_counts.py tests/python/auto/test_auto_graphs.py \
 	  tests/python/auto/test_auto_syncs.py
+
+test-pythons: .venv/package.stamp .venv/test.stamp $(OTHER_PYTHONS)
+	OTHER_PYTHONS="$(OTHER_PYTHONS)" $(BIN)/pytest tests/python/system/test_stack_reader.py
+
+build/python-%/bin/python:
+	scripts/conda-packages $(CURDIR)/build/python-$* python=$*
 
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py

@@ -151,7 +151,7 @@ PythonInterpreter describe_interpreter() {
   PythonInterpreter python;
   describe_layout(python);
   if (python.off_reason.empty()) python.off_reason = detail::why_memory_is_unreadable();
-  if (python.off_reason.empty() && !detail::scheduler_state_of(gettid()))
+  if (python.off_reason.empty() && !detail::proc_shows_own_threads())
     python.off_reason = "Stacks need /proc, which does not show this process's threads.";
   if (!python.off_reason.empty()) return python;
   describe_program(python);

@@ -52,7 +52,9 @@ void describe_threads(PythonInterpreter& python) {
   python.gil = {.size = sizeof(_gil_runtime_state),
                 .holder = offsetof(_gil_runtime_state, last_holder),
                 .locked = offsetof(_gil_runtime_state, locked),
-                .condition = offsetof(_gil_runtime_state, cond)};
+                .switches = offsetof(_gil_runtime_state, switch_number),
+                .conditions = {offsetof(_gil_runtime_state, cond),
+                               offsetof(_gil_runtime_state, switch_cond)}};
   PythonInterpreter::ThreadState& thread = python.thread;
   thread.previous = offsetof(PyThreadState, prev);
   thread.next = offsetof(PyThreadState, next);

@@ -9,6 +9,7 @@
 #include <ctime>
 #include <numeric>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace stepwatch::detail {
@@ -20,7 +21,8 @@ constexpr clockid_t cpu_clock_of(std::uint32_t thread) {
 }
 
 std::string_view read_thread_file(std::uint32_t thread, const char* name, std::span<char> buffer) {
-  std::snprintf(buffer.data(), buffer.size(), "/proc/self/task/%u/%s", thread, name);
+  // Opening is most of the cost, and this path is shorter than that under /proc/self/task.
+  std::snprintf(buffer.data(), buffer.size(), "/proc/%u/%s", thread, name);
   const int file = open(buffer.data(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
   const ssize_t size = read(file, buffer.data(), buffer.size());
@@ -45,10 +47,16 @@ std::optional<SchedulerState> scheduler_state_of(std::uint32_t thread) {
       std::from_chars(call.begin() + argument + 2, call.end(), state.waits_at, 16);
     return state;
   }
-  const std::string_view status = read_thread_file(thread, "stat", buffer);
+  const std::string_view status =
+      read_thread_file(thread, ("task/" + std::to_string(thread) + "/stat").c_str(), buffer);
   const std::size_t name_end = status.rfind(')');
   if (name_end == std::string_view::npos) return std::nullopt;
   return SchedulerState{.is_ready = status.substr(name_end).starts_with(") R")};
+}
+
+bool proc_shows_own_threads() {
+  return access(("/proc/self/task/" + std::to_string(gettid())).c_str(), F_OK) == 0 &&
+         scheduler_state_of(gettid());
 }
 
 // The library's own answer for a stand-in, each word of which holds its place, shows which it

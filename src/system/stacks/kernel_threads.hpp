@@ -20,7 +20,9 @@ struct SchedulerState {
   Address waits_at = 0;
 };
 // Opens a file of /proc for a moment, since the program could close or reuse one that stayed open.
-STEPWATCH_API std::optional<SchedulerState> scheduler_state_of(std::uint32_t thread);
+std::optional<SchedulerState> scheduler_state_of(std::uint32_t thread);
+// False where /proc is missing, or numbers the threads of another namespace.
+STEPWATCH_API bool proc_shows_own_threads();
 
 // Where the C library keeps the kernel's id, in what a pthread_t points to.
 std::optional<Offset> kernel_id_offset();

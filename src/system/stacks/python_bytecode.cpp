@@ -205,9 +205,11 @@ int line_at(int minor_version, std::string_view line_table, int first_line, std:
 
 CallSite call_at(const PythonInterpreter& python, std::string_view bytecode, std::size_t place) {
   std::vector<Instruction> to_call = instructions_to(python, bytecode, place);
-  if (to_call.empty() || !to_call.back().is({"CALL", "CALL_KW", "CALL_FUNCTION", "CALL_METHOD",
-                                             "CALL_FUNCTION_KW", "CALL_FUNCTION_EX"}))
-    return {};
+  if (to_call.empty()) return {};
+  if (!to_call.back().is({"CALL", "CALL_KW", "CALL_FUNCTION", "CALL_METHOD", "CALL_FUNCTION_KW",
+                          "CALL_FUNCTION_EX"}))
+    return {.callee = {},
+            .is_switch_point = to_call.back().is({"RESUME", "JUMP_BACKWARD", "JUMP_ABSOLUTE"})};
   return {.callee = CalleeSearch(python, to_call).find(),
           .unpacks_arguments = to_call.back().is({"CALL_FUNCTION_EX"})};
 }

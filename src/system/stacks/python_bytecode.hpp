@@ -20,8 +20,9 @@ struct CallSite {
 
   std::optional<Name> callee;      // only where that is sure
   bool unpacks_arguments = false;  // as in f(*args)
+  // The start of a function or of a loop's turn, where the GIL is given up only on demand.
+  bool is_switch_point = false;
 };
-// Empty if the instruction is no call.
 CallSite call_at(const PythonInterpreter& python, std::string_view bytecode, std::size_t place);
 
 }  // namespace stepwatch::detail

@@ -210,7 +210,7 @@ CodeSite* CodeCache::site_at(PythonCode& code, std::size_t place) {
   return &site;
 }
 
-const CodeSite::Call& CodeCache::call_at(CodeSite& site) {
+CodeSite::Call& CodeCache::call_at(CodeSite& site) {
   if (site.call) return *site.call;
   CodeSite::Call& found = site.call.emplace();
   const PythonCode& code = *site.code;
@@ -219,6 +219,7 @@ const CodeSite::Call& CodeCache::call_at(CodeSite& site) {
   const CallSite call = detail::call_at(
       python_, memory_.bytes({code.bytecode.address, bytes}).value_or(""), site.place);
   found.unpacks_arguments = call.unpacks_arguments;
+  found.is_switch_point = call.is_switch_point;
   if (!call.callee) return found;
   const Address names = call.callee->is_local ? code.local_names : code.names;
   if (memory_.read<std::size_t>(names + python_.object.size).value_or(0) <= call.callee->index)
@@ -226,6 +227,7 @@ const CodeSite::Call& CodeCache::call_at(CodeSite& site) {
   const Address item = names + python_.object.tuple_items + (call.callee->index * sizeof(Address));
   if (const auto name = read_text(memory_.read<Address>(item).value_or(0), kMostFunctionBytes))
     found.name = name->utf8;
+  if (!found.name.empty()) site.code->named_calls.push_back(&found);
   return found;
 }
 

@@ -21,21 +21,27 @@ CodeOrigin origin_of(const PythonInterpreter& python, std::string_view file,
 
 struct PythonCode;
 
+// The reader's note of a line's number in one of its tables.
+struct TableEntry {
+  std::uint64_t table = 0;
+  LineId line = 0;
+};
+
 // An instruction of a code object.
 struct CodeSite {
   struct Call {
     std::string name;  // as the caller wrote it; empty if it is no call, or cannot be told
     bool unpacks_arguments = false;
+    bool is_switch_point = false;
+    bool is_of_python = false;  // it has been seen to enter a function of that name
+    TableEntry entry;
   };
 
-  const PythonCode* code = nullptr;
+  PythonCode* code = nullptr;
   std::size_t place = 0;
   int line = 0;
   std::optional<Call> call;  // once CodeCache::call_at has looked
-
-  // The reader's note of its number in a table.
-  LineId line_id = 0;
-  std::uint64_t table = 0;
+  TableEntry entry;
 };
 
 struct PythonCode {
@@ -50,6 +56,7 @@ struct PythonCode {
   Address names = 0;
   Address local_names = 0;
   std::unordered_map<std::size_t, CodeSite> sites;
+  std::vector<CodeSite::Call*> named_calls;  // of those sites
 
   // What must still be in memory for this to be the same code: the object, and then its texts.
   std::vector<MemoryRange> identity_ranges;
@@ -70,7 +77,7 @@ class CodeCache {
   // within any code.
   bool find_sites(std::span<const PythonFrame> innermost_first, std::vector<CodeSite*>& sites);
   // For a site that was found in this sample.
-  const CodeSite::Call& call_at(CodeSite& site);
+  CodeSite::Call& call_at(CodeSite& site);
 
  private:
   struct Text {

@@ -19,9 +19,12 @@ constexpr std::uint8_t kOwnedByCStack = 4;
 FrameWalker::FrameWalker(const PythonInterpreter& python, OwnMemory& memory)
     : python_(python), snapshot_(memory, python.minor_version == 10 ? 512 : 4096) {}
 
-FrameChain* FrameWalker::walk(Address thread_state, std::vector<Address>& blocks) {
+FrameChain* FrameWalker::walk(const PythonThreadState& thread, std::vector<Address>& blocks) {
   snapshot_.take(blocks);
-  std::optional<Address> innermost = snapshot_.read<Address>(thread_state + python_.thread.frame);
+  if (snapshot_.read<std::uint64_t>(thread.address + python_.thread.id) != thread.id ||
+      snapshot_.read<Address>(thread.address + python_.thread.pthread) != thread.pthread)
+    return nullptr;
+  std::optional<Address> innermost = snapshot_.read<Address>(thread.address + python_.thread.frame);
   if (innermost && python_.thread.frame_in_record)
     innermost = snapshot_.read<Address>(*innermost + *python_.thread.frame_in_record);
   const bool is_whole = innermost && follow(*innermost);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "system/stacks/own_memory.hpp"
-#include "system/stacks/python_interpreter.hpp"
+#include "system/stacks/python_threads.hpp"
 
 namespace stepwatch::detail {
 
@@ -29,9 +29,9 @@ class FrameWalker {
  public:
   FrameWalker(const PythonInterpreter& python, OwnMemory& memory);
 
-  // Null if the chain is seen to be torn; else valid until the next call. `blocks` is the memory
-  // that the thread's last walk needed, and is brought up to date.
-  FrameChain* walk(Address thread_state, std::vector<Address>& blocks);
+  // Null if the chain is torn or the state is now another thread's; else valid until the next call.
+  // `blocks` is the memory that the thread's last walk needed, and is brought up to date.
+  FrameChain* walk(const PythonThreadState& thread, std::vector<Address>& blocks);
 
  private:
   struct Link {

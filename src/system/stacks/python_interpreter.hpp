@@ -33,7 +33,8 @@ struct PythonInterpreter {
   struct Gil {
     Address address = 0;
     std::size_t size = 0;
-    Offset holder = 0, locked = 0, condition = 0;
+    Offset holder = 0, locked = 0, switches = 0;
+    std::array<Offset, 2> conditions{};  // for a turn, and for another thread to take its turn
   } gil;
   struct ThreadState {
     Offset previous = 0, next = 0, interpreter = 0, id = 0, pthread = 0, frame = 0;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <utility>
 
 #include "system/stacks/kernel_threads.hpp"
 #include "system/stacks/python_code.hpp"
 #include "system/stacks/python_frames.hpp"
+#include "system/stacks/python_gil.hpp"
 #include "system/stacks/python_threads.hpp"
 
 namespace stepwatch::detail {
@@ -16,8 +18,13 @@ constexpr int kMostWalks = 8;
 constexpr int kWalksToTrustANewRoot = 3;
 constexpr std::size_t kMostPythonFrames = kMostFrames - 1;  // one is left for a native call
 constexpr std::size_t kOutermostFramesKept = kMostFrames / 2;
+constexpr std::uint64_t kReadsUntilIdle = 32;
+constexpr std::uint64_t kReadsBetweenIdleChecks = 8;
+// A thread that ran for this share of the time since its last reading is taken to be ready still.
+constexpr double kBusyShare = 0.98;
 
 bool is_stepwatchs(const CodeSite* site) { return site->code->origin == CodeOrigin::stepwatch; }
+bool is_at_switch_point(const CodeSite& site) { return site.call && site.call->is_switch_point; }
 
 }  // namespace
 
@@ -27,21 +34,29 @@ class PythonReader::State {
       : python_(std::move(interpreter)),
         list_(python_, memory_, kernel_id_offset().value_or(0)),
         walker_(python_, memory_),
-        codes_(python_, memory_) {}
+        codes_(python_, memory_),
+        gil_reader_(python_, memory_) {}
 
   const std::vector<PythonThread>& read(StackTable& into) {
     found_.clear();
     if (!off_reason().empty()) return found_;
     if (codes_.begin_sample()) threads_.clear();
     if (list_.update(std::exchange(has_lost_a_thread_, false)) || threads_.empty()) follow_list();
-    const Address holder = gil_holder();
+    const std::uint64_t switches_before = std::exchange(gil_, gil_reader_.read()).switches;
+    const auto now = std::chrono::steady_clock::now();
+    const auto elapsed = now - std::exchange(last_read_, now);
     for (WatchedThread& thread : threads_) {
-      if (!refresh(thread)) continue;
-      const Activity activity = activity_of(thread, holder);
+      ++thread.reads_since_it_ran;
+      if (gil_.switches != switches_before || !is_idle(thread)) refresh(thread, elapsed);
+    }
+    const bool are_all_waiting = are_all_without_a_core_waiting();
+    for (WatchedThread& thread : threads_) {
+      if (!thread.cpu_ns) continue;
+      const Activity activity = activity_of(thread, are_all_waiting);
       add({.thread = thread.state.thread,
            .stack = stack_of(thread, into),
            .activity = activity,
-           .has_gil = thread.state.address == holder && activity != Activity::waits_for_gil});
+           .has_gil = has_gil(thread) && activity != Activity::waits_for_gil});
     }
     if (!off_reason().empty()) found_.clear();
     return found_;
@@ -64,9 +79,12 @@ class PythonReader::State {
   struct WatchedThread {
     PythonThreadState state;
     std::optional<std::uint64_t> cpu_ns;  // absent if there is no such reading
+    std::uint64_t reads_since_it_ran = 0;
     SchedulerState scheduler;
+    bool is_on_a_core = false;
+    bool is_presumed_ready = false;
     std::vector<CodeSite*> sites;  // the outermost first
-    std::string native_call;
+    CodeSite::Call* native_call = nullptr;
 
     // The stack at each site, as far as that is known, and then the whole.
     std::vector<StackId> stacks;
@@ -87,17 +105,36 @@ class PythonReader::State {
     threads_ = std::move(threads);
   }
 
-  Address gil_holder() {
-    const PythonInterpreter::Gil& gil = python_.gil;
-    const std::string bytes = memory_.bytes({gil.address, gil.size}).value_or("");
-    return value_at<int>(bytes, gil.locked) == 1 ? value_at<Address>(bytes, gil.holder) : 0;
+  [[nodiscard]] bool has_gil(const WatchedThread& thread) const {
+    return gil_.is_locked && thread.state.address == gil_.last_holder;
   }
 
-  [[nodiscard]] Activity activity_of(const WatchedThread& thread, Address holder) const {
-    if (thread.scheduler.is_ready)
-      return thread.state.address == holder ? Activity::holds_gil : Activity::native;
-    const bool is_at_gil = thread.scheduler.waits_at - python_.gil.address < python_.gil.size;
-    return is_at_gil ? Activity::waits_for_gil : Activity::blocked;
+  [[nodiscard]] Activity activity_of(const WatchedThread& thread, bool waits_if_no_core) const {
+    if (!thread.scheduler.is_ready) {
+      return gil_reader_.contains(thread.scheduler.waits_at) ? Activity::waits_for_gil
+                                                             : Activity::blocked;
+    }
+    if (has_gil(thread)) return Activity::holds_gil;
+    const bool waits = !thread.is_on_a_core && !thread.sites.empty() &&
+                       (waits_if_no_core || is_at_switch_point(*thread.sites.back()));
+    return waits ? Activity::waits_for_gil : Activity::native;
+  }
+
+  // A thread that waits for the GIL wakes every few milliseconds. On a busy core it is then ready
+  // for long, like one in native code, and only the GIL's count of its waiters tells them apart.
+  [[nodiscard]] bool are_all_without_a_core_waiting() const {
+    const auto may_wait = [this](const WatchedThread& thread) {
+      return thread.cpu_ns && activity_of(thread, true) == Activity::waits_for_gil;
+    };
+    return std::cmp_less_equal(std::ranges::count_if(threads_, may_wait), gil_.waiters);
+  }
+
+  // While the GIL stays with another, a thread that has long been asleep cannot change its stack.
+  // Its clock is then read only now and again, since each costs a system call.
+  [[nodiscard]] bool is_idle(const WatchedThread& thread) const {
+    return thread.cpu_ns && thread.reads_since_it_ran > kReadsUntilIdle &&
+           thread.reads_since_it_ran % kReadsBetweenIdleChecks != 0 && !thread.sites.empty() &&
+           !thread.scheduler.is_ready && thread.state.address != gil_.last_holder;
   }
 
   // Of a thread's several states, the one in use has frames.
@@ -110,24 +147,31 @@ class PythonReader::State {
     }
   }
 
-  bool refresh(WatchedThread& thread) {
+  void refresh(WatchedThread& thread, std::chrono::nanoseconds elapsed) {
     const std::uint32_t id = thread.state.thread;
-    const std::optional<std::uint64_t> cpu_ns = cpu_time_ns_of(id);
-    if (cpu_ns && cpu_ns == thread.cpu_ns) return true;
-    const bool was_read = std::exchange(thread.cpu_ns, std::nullopt).has_value();
+    const std::optional<std::uint64_t> before_ns = std::exchange(thread.cpu_ns, cpu_time_ns_of(id));
+    thread.is_on_a_core = false;
+    if (thread.cpu_ns != before_ns) thread.reads_since_it_ran = 0;
+    // In some sandboxes the clock counts whole ticks, and so can miss a short run.
+    const bool has_stood_still =
+        before_ns && thread.cpu_ns == before_ns && *before_ns % 1'000'000 != 0;
+    if (has_stood_still && !thread.is_presumed_ready) return;
+
     std::optional<SchedulerState> scheduler;
-    if (cpu_ns && read_stack(thread)) {
-      // A clock that moves shows a thread on a core, for far less than /proc costs.
-      const bool is_on_a_core = cpu_time_ns_of(id) > cpu_ns;
-      scheduler = is_on_a_core ? SchedulerState{.is_ready = true} : scheduler_state_of(id);
+    if (thread.cpu_ns && read_stack(thread)) {
+      // /proc costs as much as all the rest, so it is asked only where the clock does not tell.
+      thread.is_on_a_core = cpu_time_ns_of(id) > thread.cpu_ns;
+      thread.is_presumed_ready = before_ns && static_cast<double>(*thread.cpu_ns - *before_ns) >
+                                                  kBusyShare * static_cast<double>(elapsed.count());
+      scheduler = thread.is_on_a_core || thread.is_presumed_ready ? SchedulerState{.is_ready = true}
+                                                                  : scheduler_state_of(id);
     }
-    if (!scheduler) {
-      has_lost_a_thread_ |= was_read;
-      return false;
+    if (scheduler) {
+      thread.scheduler = *scheduler;
+    } else {
+      thread.cpu_ns.reset();
+      has_lost_a_thread_ |= before_ns.has_value();
     }
-    thread.scheduler = *scheduler;
-    thread.cpu_ns = cpu_ns;
-    return true;
   }
 
   // The walks follow each other within microseconds, so whatever runs longer keeps its share.
@@ -135,7 +179,7 @@ class PythonReader::State {
     Address new_root = 0;
     int agreeing = 0;
     for (int walks = 0; walks < kMostWalks; ++walks) {
-      FrameChain* chain = walker_.walk(thread.state.address, thread.blocks);
+      FrameChain* chain = walker_.walk(thread.state, thread.blocks);
       if (chain == nullptr) continue;
       if (chain->root != thread.root) {
         agreeing = std::exchange(new_root, chain->root) == chain->root ? agreeing + 1 : 1;
@@ -156,12 +200,23 @@ class PythonReader::State {
 
   void take_sites(WatchedThread& thread) {
     leave_out_wrappers();
-    const bool may_call = !sites_.empty() && !is_stepwatchs(sites_.back());
-    thread.native_call = may_call ? codes_.call_at(*sites_.back()).name : "";
+    thread.native_call = native_call();
     const auto same = std::ranges::mismatch(sites_, thread.sites).in1 - sites_.begin();
     thread.stacks.resize(std::min<std::size_t>(thread.stacks.size(), same));
     thread.stack.reset();
     thread.sites.swap(sites_);
+  }
+
+  // A frame is also at its call for the moment that it takes to enter or leave a Python function.
+  CodeSite::Call* native_call() {
+    if (sites_.empty() || is_stepwatchs(sites_.back())) return nullptr;
+    if (sites_.size() > 1) {
+      const std::string_view entered = sites_.back()->code->function;
+      for (CodeSite::Call* outer : sites_[sites_.size() - 2]->code->named_calls)
+        outer->is_of_python |= outer->name == entered.substr(entered.rfind('.') + 1);
+    }
+    CodeSite::Call& call = codes_.call_at(*sites_.back());
+    return call.name.empty() || call.is_of_python ? nullptr : &call;
   }
 
   // Of each run of stepwatch's frames, the last stays if the time is stepwatch's own.
@@ -188,16 +243,19 @@ class PythonReader::State {
     if (thread.stack) return *thread.stack;
     StackId stack = thread.stacks.empty() ? kEmptyStack : thread.stacks.back();
     for (CodeSite* site : std::span(thread.sites).subspan(thread.stacks.size())) {
-      if (std::exchange(site->table, table_) != table_) {
-        site->line_id = table.add_line({.function = site->code->function,
-                                        .file = site->code->file,
-                                        .line = site->line,
-                                        .is_own = site->code->origin == CodeOrigin::user});
+      if (std::exchange(site->entry.table, table_) != table_) {
+        site->entry.line = table.add_line({.function = site->code->function,
+                                           .file = site->code->file,
+                                           .line = site->line,
+                                           .is_own = site->code->origin == CodeOrigin::user});
       }
-      thread.stacks.push_back(stack = table.add_stack(stack, site->line_id));
+      thread.stacks.push_back(stack = table.add_stack(stack, site->entry.line));
     }
-    if (!thread.native_call.empty())
-      stack = table.add_stack(stack, table.add_line({.function = thread.native_call, .file = ""}));
+    if (CodeSite::Call* call = thread.native_call) {
+      if (std::exchange(call->entry.table, table_) != table_)
+        call->entry.line = table.add_line({.function = call->name, .file = ""});
+      stack = table.add_stack(stack, call->entry.line);
+    }
     thread.stack = stack;
     return stack;
   }
@@ -207,6 +265,9 @@ class PythonReader::State {
   ThreadStateList list_;
   FrameWalker walker_;
   CodeCache codes_;
+  GilReader gil_reader_;
+  GilState gil_;
+  std::chrono::steady_clock::time_point last_read_;
   std::vector<WatchedThread> threads_;
   bool has_lost_a_thread_ = false;
   std::uint64_t table_ = 1;
