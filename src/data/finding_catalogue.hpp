@@ -99,6 +99,40 @@ struct FindingCatalogue {
   Row compilation_spikes{kSpike, "irregular", info,
                          "Find what recompiles with TORCH_LOGS=recompiles."};
 
+  // Where another finding stands for the same loss, that one is given the advice instead.
+  static constexpr Kind kPitfall{"pitfall", "A known pitfall slows the job"};
+  Row too_many_threads{kPitfall, "threads", warning,
+                       "Use torch.set_num_threads({}), or that number in OMP_NUM_THREADS."};
+  Row too_few_cores{kPitfall, "threads", warning,
+                    "Give the job more cores, or run fewer ranks and loader workers on these."};
+  Row anomaly_detection{kPitfall, "anomaly_detection", warning,
+                        "Turn it off, with torch.autograd.set_detect_anomaly(False) or by removing "
+                        "detect_anomaly."};
+  Row growing_graph{kPitfall, "growing_graph", warning,
+                    "Call .detach() on the state that one step passes to the next, and remove "
+                    "retain_graph=True."};
+  Row kept_graphs{kPitfall, "growing_graph", warning,
+                  "Keep loss.detach() or loss.item(), and not the tensor itself."};
+  Row no_cache{kPitfall, "no_cache", warning, "Set use_cache=True, or pass that to generate."};
+  Row worker_restarts{kPitfall, "worker_restarts", warning,
+                      "Keep the workers, with persistent_workers=True."};
+  Row new_loaders{kPitfall, "worker_restarts", warning,
+                  "Make the loader once, with persistent_workers=True."};
+  Row recompiled_shapes{kPitfall, "recompilation", warning,
+                        "Pad inputs to a few fixed sizes (buckets), or compile with dynamic=True."};
+  Row recompiled_values{kPitfall, "recompilation", warning,
+                        "Keep that value in a tensor, or use it only outside the compiled code."};
+  Row recompilation{kPitfall, "recompilation", warning,
+                    "Keep that the same from call to call. TORCH_LOGS=recompiles shows each guard "
+                    "that fails."};
+  Row tf32_off{kPitfall, "tf32_off", warning,
+               "If their precision may be lower, call torch.set_float32_matmul_precision(\"high\") "
+               "or use bf16 autocast."};
+  Row blocking_launches{kPitfall, "blocking_launches", warning,
+                        "Unset CUDA_LAUNCH_BLOCKING, which is for debugging."};
+  Row unpinned_copies{kPitfall, "unpinned_copies", warning,
+                      "Give the loader pin_memory=True, and copy with non_blocking=True."};
+
   static constexpr Kind kBottleneck{"bottleneck", "A bottleneck limits the steps"};
   Row input{kBottleneck, "input", warning,
             "Add loader workers or prefetching, and check the storage that they read."};

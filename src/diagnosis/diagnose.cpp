@@ -4,6 +4,7 @@
 
 #include "base/lists.hpp"
 #include "base/units.hpp"
+#include "diagnosis/pitfalls/pitfalls.hpp"
 #include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
@@ -68,6 +69,7 @@ std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snap
   if (limits.empty() && bottlenecks.is_conclusive) limits.push_back(all_clear(bottlenecks));
   std::ranges::stable_sort(found, std::greater(), is_trouble);
   found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());
+  add_pitfalls(processes, snapshot, found);
   return found;
 }
 

@@ -68,6 +68,14 @@ class Position:
     def is_training(self) -> bool:
         return self.has_trained or bool(self._program.optimizers.alive)
 
+    @property
+    def is_evaluating(self) -> bool:
+        return self._announced > 0 or self._after is EVAL_PASS
+
+    @property
+    def steps_ended(self) -> int:
+        return self._steps
+
     def follow(self, streams: Streams) -> None:
         """Before a pass."""
         self.stream, self._syncs = streams, 0

@@ -47,6 +47,8 @@ class Session:
         self._own_recorder = None if recorder is _core.process_recorder else recorder
         self._gc_callback = _core.GcCallback(self._own_recorder)
         self._counting = self._new_adapter("FLOPs", lambda: None)
+        self.facts = _core.Facts(recorder)
+        self.noting = self._new_adapter("facts", lambda: None)  # for calls from other adapters
         self.thread = _Thread(self._new_loop)
         self.adapt("the process", _follow_process)
 

@@ -12,6 +12,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import End, no_stream
 from stepwatch._auto.session import Session
+from stepwatch._auto.torch.facts.recompilation import Recompilations
 
 
 def follow(session: Session) -> None:
@@ -26,20 +27,24 @@ def follow(session: Session) -> None:
 def _adapt(session: Session, adapter: Adapter) -> None:
     handler = torch._dynamo.callback_handler
     begun: list[tuple[Loop, End]] = []
+    recompilations = Recompilations(session.facts)
 
-    def begin() -> None:
+    def begin(cause: object = None) -> None:
         if loop := session.loop():
             begun.append((loop, loop.begin_nested("compile", no_stream)))
             loop.work.suspend()
+            trigger = getattr(getattr(cause, "callback_trigger", None), "name", "")
+            session.noting.attempt(recompilations.begin, trigger)
 
     def end() -> None:
         if begun:
             loop, end_section = begun.pop()
+            session.noting.attempt(recompilations.end)
             loop.work.resume()
             end_section(None)
 
-    def on_start(*_cause: object) -> None:
-        adapter.attempt(begin)
+    def on_start(*cause: object) -> None:
+        adapter.attempt(begin, *cause[:1])
 
     def on_end(*_cause: object) -> None:
         adapter.attempt(end)

@@ -12,10 +12,11 @@ from stepwatch import _core
 from stepwatch._auto import frameworks
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives, compiler, data, optimizers, passes, transfers
+from stepwatch._auto.torch.facts import loaders
 from stepwatch._auto.torch.graphs import Graphs
 from stepwatch._auto.torch.models import Models
 from stepwatch._auto.torch.work import WorkCounter, batches
-from stepwatch._auto.transformers import generate
+from stepwatch._auto.transformers import cache, generate
 
 
 class _Torch:
@@ -43,6 +44,8 @@ def install(recorder: _core.Recorder) -> Session:
     watched = passes.Passes(session, models, graphs)
     session.adapt("forward and backward passes", watched.adapt)
     session.adapt("data loaders", data.adapt)
+    session.adapt("loader workers", loaders.adapt)
+    session.adapt("torch's settings", watched.settings.adapt)
     session.adapt("transfers", transfers.adapt)
     session.adapt("graphs", graphs.adapt)
     session.adapt("optimizers", functools.partial(optimizers.adapt, known_optimizers, watched))
@@ -50,5 +53,6 @@ def install(recorder: _core.Recorder) -> Session:
     frameworks.adapt_on_import(session)
     adapt_generate = functools.partial(generate.adapt, watched, models)
     session.adapt_after_import("transformers.generation.utils", "generate", adapt_generate)
+    session.adapt_after_import("transformers.generation.utils", "generate's cache", cache.adapt)
     session.after_import("torch._dynamo", "torch.compile", lambda: compiler.follow(session))
     return session

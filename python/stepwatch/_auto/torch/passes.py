@@ -16,13 +16,15 @@ from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives
+from stepwatch._auto.torch.facts.autograd_graph import AutogradGraph
+from stepwatch._auto.torch.facts.settings import Settings
 from stepwatch._auto.torch.graphs import Graphs
 from stepwatch._auto.torch.models import KnownModel, Models
 from stepwatch._auto.torch.streams import streams_of
 from stepwatch._auto.torch.transfers import follow_device
 
 _HOOKED_STEP = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
-_CREATE_GRAPH = 4  # its place among the arguments of the engine's `run_backward`
+_KEEP_GRAPH, _CREATE_GRAPH = 3, 4  # their places among the arguments of the engine's `run_backward`
 
 
 class Passes:
@@ -31,6 +33,8 @@ class Passes:
         # While a loop generates, its passes are reported to this instead.
         self.generations: dict[Loop, Callable[[Any, Any, dict[str, Any]], End]] = {}
         self.updated_in_backward = False
+        self.settings = Settings(session)
+        self._autograd_graph = AutogradGraph(session.facts)
         self._session = session
         self._models = models
         self._reduces = False  # the next backward pass ends in DDP's reduction
@@ -58,6 +62,11 @@ class Passes:
             if not model.has_weights:
                 return None
         follow_device(session, loop, model.streams())
+        self.settings.passes_until_look -= 1
+        if self.settings.passes_until_look < 0:
+            session.noting.attempt(self.settings.look, model)
+        if self._autograd_graph.wants_inputs:
+            session.noting.attempt(self._autograd_graph.see_inputs, module, args[1:], kwargs)
         if self.generations and loop in self.generations:
             return self.generations[loop](module, args[1:], kwargs)
         has_grad = is_grad_enabled()
@@ -87,6 +96,8 @@ class Passes:
         if loss is not None and session.program.last_trained is None:
             follow_device(session, loop, streams_of(loss))
         reduces = self._reduces and loss is not None and loss.requires_grad and not create_graph
+        keeps = args[_KEEP_GRAPH] if len(args) > _KEEP_GRAPH else kwargs.get("keep_graph")
+        end_look = session.noting.attempt(self._see_backward, loop, loss, keeps, create_graph)
         end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
         hook = None
         if reduces:
@@ -98,12 +109,20 @@ class Passes:
             session.in_pass = False
             if hook is not None:
                 hook.remove()
+            if end_look is not None:
+                session.noting.attempt(end_look, result)
             end(result)
             if self.updated_in_backward:
                 self.updated_in_backward = False
                 loop.updated_unseen()
 
         return end_backward
+
+    def _see_backward(self, loop: Loop, loss: Any, keeps: bool, differentiates: bool) -> End | None:
+        self.settings.see_backward()
+        if loss is None or differentiates:
+            return None
+        return self._autograd_graph.see_backward(loop.steps_ended, loss, keeps)
 
 
 def _is_later_part(model: KnownModel) -> bool:

@@ -102,6 +102,12 @@ def _mixed_dtype(kind: str) -> Any:
     return None
 
 
+def has_unused_tf32(device: torch.device) -> bool:
+    """For matrix products, on a CUDA device that the program has started."""
+    has_it = not torch.version.hip and torch.cuda.get_device_capability(device) >= _FIRST_WITH_TF32
+    return has_it and not _allows_tf32(device, uses_cudnn=False)
+
+
 def _allows_tf32(device: torch.device, uses_cudnn: bool) -> bool:
     """cuDNN uses it unless it is told not to, and matrix products only if they are told to."""
     if device.type != "cuda" or not torch.cuda.is_initialized():

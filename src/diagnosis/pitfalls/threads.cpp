@@ -1,0 +1,109 @@
+// More threads than cores: torch's, those of other ranks on the same cores, and loader workers.
+#include <cmath>
+
+#include "base/sums.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "diagnosis/pitfalls/checks.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+constexpr double kTooManyToACore = 1.5;
+constexpr double kCostlyWaitForCore = 0.2;  // of the time
+
+// At a time, on average. Those that wait for a request take no core.
+double running_workers(const Detectors& detectors) {
+  double all_ns = 0;
+  double running_ns = 0;
+  for (const StackSample& sample : detectors.stacks().samples) {
+    if (!detectors.is_after_warmup(sample)) continue;
+    const auto running = std::ranges::count_if(sample.threads, [](const ThreadStack& thread) {
+      return thread.role == ThreadRole::worker && thread.activity != Activity::blocked;
+    });
+    all_ns += static_cast<double>(sample.weight_ns);
+    running_ns += static_cast<double>(sample.weight_ns) * static_cast<double>(running);
+  }
+  return ratio(running_ns, all_ns).value_or(0);
+}
+
+// Of the ranks that run on one set of cores.
+struct CoreDemand {
+  std::uint64_t ranks = 0;
+  double threads = 0;
+  double workers = 0;
+};
+
+CoreDemand demand_for(const AllowedCores& cores, const CheckedProcess& checked) {
+  CoreDemand demand;
+  for (const DiagnosedProcess& other : checked.all) {
+    const bool is_beside = other.rank && checked.process.rank && !other.replaced &&
+                           other.rank != checked.process.rank && other.facts.cores &&
+                           other.facts.cores->id == cores.id;
+    if (&other != &checked.process && !is_beside) continue;
+    ++demand.ranks;
+    demand.threads += static_cast<double>(other.facts.pool.value_or(ThreadPool()).threads);
+    demand.workers += running_workers(*other.detectors);
+  }
+  return demand;
+}
+
+std::string name_cores(const AllowedCores& cores) {
+  if (cores.usable() == static_cast<double>(cores.count))
+    return "on " + counted(cores.count, "allowed core");
+  return "under a CPU quota of " + number_text(std::round(cores.usable() * 100) / 100) +
+         (cores.usable() == 1 ? " core" : " cores");
+}
+
+}  // namespace
+
+std::optional<Pitfall> find_too_many_threads(const CheckedProcess& checked) {
+  const AllowedCores cores = checked.process.facts.cores.value_or(AllowedCores());
+  const ThreadPool pool = checked.process.facts.pool.value_or(ThreadPool());
+  const CoreDemand demand = demand_for(cores, checked);
+  const double limit = kTooManyToACore * std::max(cores.usable(), 1.0);
+  // Workers that the loop waits for are the input's to tell of.
+  const bool waits_for_input = std::ranges::any_of(
+      checked.found, [](const Finding& each) { return is_finding(kFindings.input, each); });
+  const double workers = waits_for_input ? 0 : std::floor(demand.workers);
+  if (demand.threads + workers < limit) return std::nullopt;
+  // The kernel sums the time that it throttled each core.
+  const double throttled = checked.sensor(Sensor::throttled).value_or(0) /
+                           std::min(demand.threads + workers, static_cast<double>(cores.count));
+  const double waiting =
+      std::min(std::max(checked.sensor(Sensor::cpu_wait).value_or(0), throttled), 1.0);
+  if (waiting < kCostlyWaitForCore) return std::nullopt;
+
+  const double fitting =
+      std::max(std::floor((cores.usable() - workers) / static_cast<double>(demand.ranks)), 1.0);
+  const bool can_shrink = fitting < static_cast<double>(pool.threads);
+  Pitfall pitfall{make_finding(can_shrink ? kFindings.too_many_threads : kFindings.too_few_cores,
+                               "", number_text(fitting))};
+  std::vector<std::string> users;
+  if (demand.ranks > 1) {
+    users.push_back(counted(demand.ranks, "rank") +
+                    (pool.threads > 1 ? " of " + counted(pool.threads, "thread") : ""));
+  } else {
+    users.push_back(pool.threads > 1 ? "torch's " + counted(pool.threads, "thread") : "the loop");
+  }
+  if (workers > 0)
+    users.push_back(counted(static_cast<std::uint64_t>(workers), "busy loader worker"));
+  std::string message = "There are more threads than cores: " + listed(users) + " run " +
+                        name_cores(cores) + ", and the loop waits for a core " +
+                        whole_percent(waiting) + " of the time.";
+  if (can_shrink && pool.set_at) {
+    message += pitfall.name_line(" The number of threads is set in ", pool.set_at) + ".";
+  } else if (can_shrink) {
+    message +=
+        " The number of threads " +
+        (pool.variable.empty() ? "is torch's default" : "comes from " + printable(pool.variable)) +
+        ".";
+  }
+  pitfall.finding.message = message;
+  pitfall.finding.evidence = {{"threads", demand.threads + workers},
+                              {"cores", cores.usable()},
+                              {"cpu_wait_share", waiting}};
+  return pitfall;
+}
+
+}  // namespace stepwatch::detail
