@@ -137,8 +137,10 @@ std::optional<Pitfall> find_growing_graph(const CheckedProcess& checked) {
   if (!steady.is_on_timeline() && backward > least_s / step_s)
     pitfall.finding.evidence["share"] = backward - (least_s / step_s);
   pitfall.is_same_loss = [](const Finding& each) {
-    return is_memory_growth(each) ||
-           (is_kind_of(kFindings.creeping_slowdown, each) && names_section(each, "backward"));
+    // Where it grows fast, each step is far above the usual one.
+    const bool is_rise = is_kind_of(kFindings.creeping_slowdown, each) ||
+                         is_kind_of(kFindings.irregular_spikes, each);
+    return is_memory_growth(each) || (is_rise && names_section(each, "backward"));
   };
   return pitfall;
 }
