@@ -1,9 +1,9 @@
 // More threads than cores: torch's, those of other ranks on the same cores, and loader workers.
 #include <cmath>
 
-#include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "diagnosis/explain/core_use.hpp"
 #include "diagnosis/pitfalls/checks.hpp"
 
 namespace stepwatch::detail {
@@ -11,21 +11,6 @@ namespace {
 
 constexpr double kTooManyToACore = 1.5;
 constexpr double kCostlyWaitForCore = 0.2;  // of the time
-
-// At a time, on average. Those that wait for a request take no core.
-double running_workers(const Detectors& detectors) {
-  double all_ns = 0;
-  double running_ns = 0;
-  for (const StackSample& sample : detectors.stacks().samples) {
-    if (!detectors.is_after_warmup(sample)) continue;
-    const auto running = std::ranges::count_if(sample.threads, [](const ThreadStack& thread) {
-      return thread.role == ThreadRole::worker && thread.activity != Activity::blocked;
-    });
-    all_ns += static_cast<double>(sample.weight_ns);
-    running_ns += static_cast<double>(sample.weight_ns) * static_cast<double>(running);
-  }
-  return ratio(running_ns, all_ns).value_or(0);
-}
 
 // Of the ranks that run on one set of cores.
 struct CoreDemand {

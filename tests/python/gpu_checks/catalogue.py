@@ -20,6 +20,7 @@ CHECKS = (
     Check("input", ".verdicts"),
     Check("hidden_input", ".verdicts"),
     Check("copies", ".verdicts"),
+    Check("tf32", ".verdicts"),
     Check("sync", ".verdicts"),
     Check("launch", ".verdicts"),
     Check("device_slowdown", ".verdicts"),

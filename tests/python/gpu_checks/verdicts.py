@@ -6,9 +6,9 @@ from statistics import fmean, median
 import torch
 from torch import nn
 
-from gpu_checks.jobs import FORWARD_SHARE, WIDTH, Job, loader, train
+from gpu_checks.jobs import FORWARD_SHARE, WIDTH, Job, Products, loader, train
 from gpu_checks.recorded import WARMUP, finding_of, record, step_time, verdict
-from gpu_checks.rows import close, equal, holds, ms, share, times
+from gpu_checks.rows import CannotRun, close, equal, holds, ms, share, times
 
 DEVICE_IS_THE_LIMIT = "all_clear: device"
 
@@ -39,6 +39,9 @@ def _bottleneck(gpu, job, expected, **cure):
     run, steps = record(lambda: job.run(gpu))
     yield verdict(run, f"bottleneck: {expected}")
     finding = finding_of(run, f"bottleneck: {expected}")
+    if job.copy_bytes:
+        advice = finding.advice if finding else "no finding"
+        yield holds("advice", advice, "to pin the memory", "pin_memory=True" in advice)
     yield close("gain", finding and finding.ratio, _true_gain(gpu, steps, job, cure), 0.1, times)
 
 
@@ -58,6 +61,19 @@ def copies(gpu):
     probe_s = median(gpu.seconds_for(lambda: probe.to(gpu.name)) for _ in range(5))
     job = Job(copy_bytes=round(gpu.probe_bytes * 0.5 * gpu.step_s / probe_s), read_every=None)
     yield from _bottleneck(gpu, job, "input in transfer", copy_bytes=0)
+
+
+def tf32(gpu):
+    if not gpu.is_real or torch.cuda.get_device_capability() < (8, 0):
+        raise CannotRun("the device has no TF32")
+    run, _ = record(Products(gpu, torch.float32).run)
+    yield verdict(run, "pitfall: tf32_off")
+    torch.set_float32_matmul_precision("high")
+    try:
+        run, _ = record(Products(gpu, torch.float32).run, "cured")
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    yield verdict(run, DEVICE_IS_THE_LIMIT)
 
 
 def sync(gpu):
