@@ -50,8 +50,8 @@ std::optional<Pitfall> find_too_many_threads(const CheckedProcess& checked) {
   // Workers that the loop waits for are the input's to tell of.
   const bool waits_for_input = std::ranges::any_of(
       checked.found, [](const Finding& each) { return is_finding(kFindings.input, each); });
-  const double workers = waits_for_input ? 0 : std::floor(demand.workers);
-  if (demand.threads + workers < limit) return std::nullopt;
+  if (demand.threads + (waits_for_input ? 0 : demand.workers) < limit) return std::nullopt;
+  const double workers = waits_for_input ? 0 : std::round(demand.workers);
   // The kernel sums the time that it throttled each core.
   const double throttled = checked.sensor(Sensor::throttled).value_or(0) /
                            std::min(demand.threads + workers, static_cast<double>(cores.count));
