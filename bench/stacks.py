@@ -170,6 +170,7 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         job(sys.argv[1], int(sys.argv[2]))
     else:
+        os.environ["STEPWATCH_QUIET"] = "1"
         print_shares("Stacks, on a free core", rivals=0, threads=0)
         print_shares("Beside 2 busy processes", rivals=2, threads=0)
         print_shares("With 30 idle threads", rivals=0, threads=30)

@@ -20,15 +20,18 @@ from stepwatch._auto.protocols import End
 
 # The child does not have its parent's sys.path yet, and must start even if this fails.
 _IN_SPAWNED_WORKER = """
-import sys
-sys.path.append(folder)
+import importlib.util, sys
 try:
-    from stepwatch import _core
-    _core.sample_as_worker(slots, number)
+    if "stepwatch" not in sys.modules:
+        spec = importlib.util.spec_from_file_location("stepwatch", package)
+        sys.modules["stepwatch"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["stepwatch"])
+except Exception:
+    sys.modules.pop("stepwatch", None)
+try:
+    sys.modules["stepwatch"]._core.sample_as_worker(slots, number)
 except Exception:
     pass
-finally:
-    sys.path.pop()
 """
 
 
@@ -38,8 +41,8 @@ class _Worker:
         self.number = number
 
     def __reduce__(self) -> tuple[Any, ...]:
-        folder = os.path.dirname(os.path.dirname(__file__))
-        return exec, (_IN_SPAWNED_WORKER, {"folder": folder, **vars(self)})
+        package = os.path.join(os.path.dirname(__file__), "__init__.py")
+        return exec, (_IN_SPAWNED_WORKER, {"package": package, **vars(self)})
 
 
 class _Starting(threading.local):
