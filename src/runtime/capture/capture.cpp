@@ -10,6 +10,7 @@
 #include "runtime/capture/definitions_in_use.hpp"
 #include "runtime/facts.hpp"
 #include "runtime/live/flight_recorder.hpp"
+#include "runtime/stacks/sampling_timer.hpp"
 #include "system/machine.hpp"
 
 namespace stepwatch::detail {
@@ -144,6 +145,7 @@ void Capture::write(bool last, bool was_asked) {
   RunWriter& writer = writer_ ? *writer_ : begin_file();
   apply_rank_override(identity_.process);
   identity_.process.definitions = definitions_in_use(shared);
+  const Seconds cpu_time_before = thread_cpu_time();
   writer.append({.identity = identity_,
                  .delta = unwritten_,
                  .paths = paths_,
@@ -153,7 +155,12 @@ void Capture::write(bool last, bool was_asked) {
                  .status = status,
                  .incidents = std::move(incidents),
                  .stacks = stacks});
-  if (stacks != nullptr) stacks_->note_written(status.now_ns);
+  if (stacks != nullptr) {
+    // Samples are most of such a flush, unless the program asks for one at every step.
+    if (!was_asked && !stacks->samples.empty())
+      watchdog_->stacks().charge(thread_cpu_time() - cpu_time_before);
+    stacks_->note_written(status.now_ns);
+  }
   unwritten_ = {};
   unwritten_since_unix_s_ = status.unix_s;
   unwritten_since_ns_ = status.now_ns;

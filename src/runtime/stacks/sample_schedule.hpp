@@ -8,7 +8,7 @@
 
 namespace stepwatch::detail {
 
-// Of a core, in each process. The promise is 0.5%, and the rest is for saving the samples.
+// Of a core, in each process. The promise is 0.5%, and the rest is for a short run's start.
 inline constexpr double kSamplingShare = 0.004;
 
 // 100 samples a second for half a minute, and 10 a second from the fifth minute on.

@@ -6,7 +6,7 @@
 
 namespace stepwatch::detail {
 
-void StackFeed::deliver_batch(SharedState& shared) {
+bool StackFeed::deliver_batch(SharedState& shared) {
   const std::scoped_lock lock(delivery_mutex_);
   StackSamples taken;
   add_to_batch([&](StackSamples& batch) {
@@ -14,12 +14,13 @@ void StackFeed::deliver_batch(SharedState& shared) {
     std::swap(taken, batch);
   });
   hand_out(taken, shared);
+  return !taken.samples.empty();
 }
 
 void StackFeed::catch_up(SharedState& shared) {
   const Seconds before = thread_cpu_time();
-  deliver_batch(shared);
-  cost_s_.fetch_add((thread_cpu_time() - before).count());
+  // Or a program that asks very often would use up the budget with no sample taken.
+  if (deliver_batch(shared)) charge(thread_cpu_time() - before);
 }
 
 void StackFeed::start_over(SharedState& shared) {

@@ -21,8 +21,8 @@ class StackFeed {
     const std::scoped_lock lock(batch_mutex_);
     add(batch_);
   }
-  // The sampler calls it each second.
-  void deliver_batch(SharedState& shared);
+  // The sampler calls it each second. False if there was no sample.
+  bool deliver_batch(SharedState& shared);
   // The same, for another thread that needs the latest samples.
   void catch_up(SharedState& shared);
   // For a new run, which gets quick samples again, or is told why there are none.
@@ -31,7 +31,8 @@ class StackFeed {
   // It is given the samples from now on, for as long as it lives.
   void subscribe(const std::shared_ptr<UnsavedStacks>& capture);
 
-  // What stacks have cost other threads since the last call.
+  // What samples cost other threads counts against the sampler's budget.
+  void charge(Seconds cpu_time) noexcept { cost_s_.fetch_add(cpu_time.count()); }
   Seconds take_cost() noexcept { return Seconds(cost_s_.exchange(0)); }
 
   std::atomic<bool> is_paused{false};  // while the recorder is off

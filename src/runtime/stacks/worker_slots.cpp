@@ -14,14 +14,6 @@ namespace {
 
 constexpr std::uint64_t kSegmentMark = 0x31'73'6b'63'61'74'73'77;  // and so its layout
 
-// A sequence lock: `version` is odd during a write. Each word is atomic, since reads race with it.
-struct WorkerSlot {
-  using Word = std::atomic<std::uint64_t>;
-
-  Word version, process, number, activity, overdue_at_ns, size;
-  std::array<Word, kMostWorkerStackBytes / sizeof(Word)> stack;
-};
-
 void* attach_segment(int id) {
   void* address = shmat(id, nullptr, 0);
   return reinterpret_cast<std::intptr_t>(address) == -1 ? nullptr : address;
@@ -31,9 +23,18 @@ void* attach_segment(int id) {
 
 // It starts as zeros, and only the pages that are written take memory.
 struct WorkerSlots::Segment {
+  // A sequence lock: `version` is odd during a write. Each word is atomic, since reads race with
+  // it.
+  struct Slot {
+    using Word = std::atomic<std::uint64_t>;
+
+    Word version, process, number, activity, overdue_at_ns, size;
+    std::array<Word, kMostWorkerStackBytes / sizeof(Word)> stack;
+  };
+
   std::atomic<std::uint64_t> mark, interval_ns;
   std::array<std::atomic<std::uint32_t>, kMostWorkers> owners;
-  std::array<WorkerSlot, kMostWorkers> slots;
+  std::array<Slot, kMostWorkers> slots;
 };
 
 std::unique_ptr<WorkerSlots> WorkerSlots::create() {
@@ -83,7 +84,7 @@ std::uint32_t WorkerSlots::owner(std::size_t slot) const noexcept {
 
 void WorkerSlots::write(std::size_t slot, const WorkerState& state) noexcept {
   constexpr auto kOrder = std::memory_order_release;
-  WorkerSlot& own = segment_->slots[slot];
+  Segment::Slot& own = segment_->slots[slot];
   const std::uint64_t odd = own.version.load() | 1U;  // its last owner may have died in a write
   own.version.store(odd);
   const std::size_t size = std::min(state.stack.size(), kMostWorkerStackBytes);
@@ -101,7 +102,7 @@ void WorkerSlots::write(std::size_t slot, const WorkerState& state) noexcept {
 }
 
 bool WorkerSlots::read(std::size_t slot, WorkerState& into) const {
-  const WorkerSlot& other = segment_->slots[slot];
+  const Segment::Slot& other = segment_->slots[slot];
   const std::uint64_t version = other.version.load();
   if (version % 2 == 1 || other.process.load() != owner(slot)) return false;
   into.number = static_cast<std::uint32_t>(other.number.load());
