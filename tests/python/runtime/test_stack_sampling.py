@@ -238,7 +238,10 @@ stuck()
 def wait_for_stuck_samples(runs, after_s=0):
     for _ in range(600):
         samples = samples_in(runs)
-        if sum(each.at_s > after_s and "stuck" in each.threads[0].functions for each in samples) > 4:
+        if (
+            sum(each.at_s > after_s and "stuck" in each.threads[0].functions for each in samples)
+            > 4
+        ):
             return samples
         time.sleep(0.1)
     pytest.fail("the stuck stack was not saved")
