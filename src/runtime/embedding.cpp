@@ -100,6 +100,7 @@ std::pair<StackSamples, std::vector<Path>> saved_stacks(const std::string& path)
   const RunFile file =
       read_run_file(path, {.stacks = [&](const StackSamples& more) { all.append(more); }});
   std::vector<Path> sections;
+  sections.reserve(file.paths.size());
   for (PathId id = 0; id < file.paths.size(); ++id) sections.push_back(names_of(file.paths, id));
   return {std::move(all), std::move(sections)};
 }

@@ -98,6 +98,11 @@ class SamplingLoop : NonCopyable {
 StackSampler::StackSampler(const PythonInterpreter& interpreter,
                            const std::shared_ptr<Collector>& collector,
                            std::shared_ptr<Watchdog> watchdog) {
+  if (!interpreter.off_reason.empty()) {
+    watchdog->stacks().add_to_batch(
+        [&](StackSamples& batch) { batch.off_reason = interpreter.off_reason; });
+    return;
+  }
   start_background_thread("stepwatch-stack", [interpreter, shared = collector->shared(),
                                               stopped = stopped_, watchdog = std::move(watchdog)] {
     shared->guarded([&] {

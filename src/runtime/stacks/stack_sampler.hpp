@@ -12,7 +12,7 @@ namespace stepwatch::detail {
 
 class StackSampler : NonCopyable {
  public:
-  // Starts the thread.
+  // Starts the thread, or else only passes on why the interpreter cannot be read.
   StackSampler(const PythonInterpreter& interpreter, const std::shared_ptr<Collector>& collector,
                std::shared_ptr<Watchdog> watchdog);
   // It does not wait: the thread begins no other sample, and ends when it next wakes.

@@ -74,7 +74,7 @@ class WorkerSampler {
 
 void sample_as_worker(const PythonInterpreter& interpreter, int slots_id, std::uint32_t number) {
   const pid_t process = getpid();
-  if (sampled_worker.exchange(process) == process) return;
+  if (sampled_worker.exchange(process) == process || !interpreter.off_reason.empty()) return;
   start_background_thread("stepwatch-stack", [=]() noexcept {
     const auto own = static_cast<std::uint32_t>(process);
     try {

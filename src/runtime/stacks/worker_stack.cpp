@@ -21,7 +21,7 @@ bool begins_child(const CodeLine* code) {
 
 void drop_frames_before_entry(std::vector<const CodeLine*>& lines) {
   const bool is_whole = lines.size() < kMostFrames;
-  const auto last = std::find_if(lines.rbegin(), lines.rend(), begins_child);
+  const auto last = std::ranges::find_if(lines.rbegin(), lines.rend(), begins_child);
   auto entry = last != lines.rend() ? std::prev(last.base()) : lines.begin();
   const auto loop = std::find_if(entry, lines.end(), [](const CodeLine* code) {
     return code->function == "_worker_loop" && !code->is_own;

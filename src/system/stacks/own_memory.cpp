@@ -32,6 +32,10 @@ __attribute__((no_sanitize("address", "thread"))) int try_reading(void* /*unused
   char byte = 0;
   const iovec range{.iov_base = &byte, .iov_len = 1};
   syscall(SYS_process_vm_readv, syscall(SYS_getpid), &range, 1UL, &range, 1UL, 0UL);
+  // The sampler's other rare calls, with arguments that make them fail.
+  syscall(SYS_sched_getattr, 0, nullptr, 0, 0);
+  syscall(SYS_sched_setattr, 0, nullptr, 0);
+  syscall(SYS_shmget, 0, 0UL, 0);
   return 0;
 }
 
@@ -61,7 +65,7 @@ bool child_survives_reading() {
 
 std::string why_memory_is_unreadable() {
   if (prctl(PR_GET_SECCOMP) > 0 && !child_survives_reading())
-    return "A seccomp filter may end the process for process_vm_readv, which stacks are read with.";
+    return "A seccomp filter may end the process for a system call that stacks need.";
   OwnMemory memory;
   const int known = 1;
   memory.read<int>(reinterpret_cast<Address>(&known));

@@ -12,13 +12,13 @@ import gc
 import hashlib
 import json
 import os
-import platform
-import struct
 import sys
 import tempfile
 import threading
 import time
 import types
+
+from seccomp_filter import filter_call
 
 with_gil, without_gil = ctypes.PyDLL(sys.argv[1]), ctypes.CDLL(sys.argv[1])
 for answering in with_gil.probe_take, with_gil.probe_sites, with_gil.probe_off_reason:
@@ -520,23 +520,13 @@ def the_interpreter_ends_first():
     libc.__cxa_atexit(libc.usleep, ctypes.c_void_p(200_000), None)  # after Python's own end
 
 
-def filter_reads(action):
-    """Have seccomp answer this thread's process_vm_readv so."""
-    number = {"x86_64": 310, "aarch64": 270}[platform.machine()]
-    rules = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, action), (6, 0, 0, 0x7FFF0000)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
-    prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
-    assert prctl(38, word(1), word(0), word(0), word(0)) == 0  # no new privileges
-    assert prctl(22, word(2), struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
-
-
 @case
 def seccomp_filters():
-    filter_reads(0x7FFF0000)  # allows it
+    filter_call(0x7FFF0000)  # allows it
     with_gil.probe_open()
     check_own_stack()
 
-    filter_reads(0x50000 | errno.EPERM)
+    filter_call(0x50000 | errno.EPERM)
     with_gil.probe_read()
     assert take() == []
     refusal = with_gil.probe_off_reason()
@@ -545,7 +535,7 @@ def seccomp_filters():
     assert with_gil.probe_off_reason() == refusal
 
     for ending in 0x30000, 0x80000000:  # with SIGSYS, and outright
-        filter_reads(ending)
+        filter_call(ending)
         with_gil.probe_open()
         with_gil.probe_read()
         assert b"seccomp filter" in with_gil.probe_off_reason()

@@ -1,5 +1,6 @@
 """The sampler's thread, in real processes. Programs wait for samples, and not for a set time."""
 
+import errno
 import signal
 import textwrap
 import time
@@ -28,7 +29,10 @@ def until_sampled(function, recorder=sw, folder="runs", count=8):
     sys.exit(f"{{function}} was never sampled")
 
 def sampler_threads():
-    names = [open(file).read() for file in glob.glob("/proc/self/task/*/comm")]
+    try:
+        names = [open(file).read() for file in glob.glob("/proc/self/task/*/comm")]
+    except OSError:  # one has just ended
+        return sampler_threads()
     return names.count("stepwatch-stack\\n")
 
 def until(condition):
@@ -261,6 +265,33 @@ def test_a_stuck_stack_is_saved_unasked_and_a_stop_is_blamed_on_no_stack(launch,
     gap_s, index = max((b.at_s - a.at_s, i) for i, (a, b) in enumerate(pairwise(samples)))
     assert gap_s > 1.5
     assert samples[index + 1].weight_s < gap_s / 4
+
+
+@pytest.mark.parametrize(
+    ("action", "call", "reason"),
+    [
+        (0x50000 | errno.EPERM, "process_vm_readv", "refuses process_vm_readv"),
+        (0x80000000, "sched_setattr", "may end the process"),
+    ],
+)
+def test_each_run_says_why_a_filter_leaves_it_without_stacks(
+    python, tmp_path, action, call, reason
+):
+    python(
+        with_helpers(f"""
+        from programs.seccomp_filter import filter_call
+
+        filter_call({action}, {call!r})
+        assert sw.sample_stacks() is False
+        for folder in ("runs", "second"):
+            sw.start(folder)
+            sw.step()
+            until(lambda: sw.flush() and sw.read_run(folder).why_no_stacks)
+        """)
+    )
+
+    for folder in ("runs", "second"):
+        assert reason in sw.read_run(tmp_path / folder).why_no_stacks
 
 
 def test_doctor_says_whether_stacks_work():
