@@ -1,10 +1,11 @@
-// Prometheus metrics, traces, tables, the live view and the page's figures, for Python to hand out.
+// Metrics, traces, stacks, tables, the live view and the page's figures, for Python to hand out.
 
 #include <array>
 #include <stepwatch/export.hpp>
 #include <stepwatch/recorder.hpp>
 
 #include "bindings.hpp"
+#include "export/page/flame_graph.hpp"
 #include "export/page/page_figures.hpp"
 #include "export/prometheus/prometheus.hpp"
 #include "export/tables/tidy_tables.hpp"
@@ -130,6 +131,15 @@ void bind_exports(nb::module_& module) {
         without_gil([&] { write_trace(path, run, {.ranks = ranks}); });
       },
       "path"_a, "run"_a, "ranks"_a);
+  for (const auto& [name, write] :
+       {std::pair("write_speedscope", &write_speedscope), {"write_pprof", &write_pprof}}) {
+    module.def(
+        name,
+        [write](const FileName& path, const Run& run, const std::vector<int>& ranks) {
+          without_gil([&] { write(path, run, {.ranks = ranks}); });
+        },
+        "path"_a, "run"_a, "ranks"_a);
+  }
 
   nb::class_<TidyTable>(module, "TidyTable")
       .def_ro("name", &TidyTable::name)
@@ -141,6 +151,7 @@ void bind_exports(nb::module_& module) {
   module.def("page_figures", nb::overload_cast<const Run&>(&detail::page_figures), "run"_a);
   module.def("page_figures", nb::overload_cast<const Snapshot&>(&detail::page_figures),
              "snapshot"_a);
+  module.def("flame_graph", &detail::flame_graph, "run"_a);
   module.def("list_figures", &detail::list_figures);
 }
 

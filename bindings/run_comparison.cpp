@@ -25,9 +25,19 @@ void bind_comparison_parts(nb::module_& module) {
       .def_ro("device", &SectionChange::device)
       .def_ro("aside", &SectionChange::aside);
 
+  nb::class_<LineChange>(module, "LineChange", "A line of code whose time changed beyond noise.")
+      .def_ro("function", &LineChange::function)
+      .def_ro("file", &LineChange::file)
+      .def_ro("line", &LineChange::line)
+      .def_ro("baseline_line", &LineChange::baseline_line)
+      .def_prop_ro("calls", [](const LineChange& self) { return if_not_empty(self.calls); })
+      .def_ro("thread", &LineChange::thread)
+      .def_ro("time", &LineChange::time);
+
   nb::class_<ComparedRun>(module, "ComparedRun", "What was compared of one run.")
       .def_ro("id", &ComparedRun::id)
       .def_ro("on_device_timeline", &ComparedRun::on_device_timeline)
+      .def_ro("stack_samples", &ComparedRun::stack_samples)
       .def_ro("steps", &ComparedRun::steps)
       .def_ro("warmup_steps", &ComparedRun::warmup_steps)
       .def_ro("world_size", &ComparedRun::world_size)
@@ -64,6 +74,8 @@ void bind_run_comparison(nb::module_& module) {
       .def_ro("sections", &RunComparison::sections)
       .def_ro("unattributed", &RunComparison::unattributed)
       .def_ro("overlap", &RunComparison::overlap)
+      .def_ro("code", &RunComparison::code)
+      .def_ro("code_unit", &RunComparison::code_unit)
       .def_ro("cause", &RunComparison::cause)
       .def_ro("findings", &RunComparison::findings)
       .def_ro("incomparable", &RunComparison::incomparable)

@@ -52,4 +52,14 @@ struct TraceOptions {
 STEPWATCH_API void write_trace(const std::string& path, const Run& run,
                                const TraceOptions& options = {});
 
+struct StackExportOptions {
+  std::vector<int> ranks{};  // as for a trace
+};
+
+// The samples of a run's Python stacks. These read its files again, and throw Error if it has none.
+STEPWATCH_API void write_speedscope(const std::string& path, const Run& run,
+                                    const StackExportOptions& options = {});
+STEPWATCH_API void write_pprof(const std::string& path, const Run& run,
+                               const StackExportOptions& options = {});
+
 }  // namespace stepwatch

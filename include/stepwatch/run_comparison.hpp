@@ -53,6 +53,18 @@ struct SectionChange {
   TimeChange time{};  // its part of the step: that of `host`, or of the device's timeline
 };
 
+// A line of Python code whose time changed beyond the noise of sampling. It is the user's innermost
+// line, as the candidate has it; or as the baseline does, if it is gone.
+struct LineChange {
+  std::string function;
+  std::string file;
+  int line = 0;
+  std::optional<int> baseline_line;  // absent for a new one
+  std::string calls;                 // the library's function that has this time; or empty
+  std::string thread;                // "stepping", "worker" or "other"
+  TimeChange time;                   // for one of the comparison's `code_unit`
+};
+
 struct ComparedRun {
   std::string id;
   std::uint64_t steps = 0;         // those compared; a step of all ranks is one
@@ -63,6 +75,7 @@ struct ComparedRun {
   std::optional<double> mfu;
   std::optional<Basis> basis;
   bool on_device_timeline = false;
+  std::uint64_t stack_samples = 0;  // in the steps that were compared
 };
 
 // Where the interval lies: within the limit, wholly above it, or across it.
@@ -87,6 +100,9 @@ struct RunComparison {
   std::vector<Finding> findings;  // reasons to doubt the comparison
   // What the runs define differently: "step", "tokens", "samples", "flops", or a section's name.
   std::vector<std::string> incomparable;
+  std::vector<LineChange> code;  // the largest changes first
+  // "step" if that is the same work in both runs, and else `unit()`.
+  std::string code_unit = "step";
 
   // What the verdict and the gate are about: "token", else "sample", else "step".
   [[nodiscard]] STEPWATCH_API std::string_view unit() const noexcept;

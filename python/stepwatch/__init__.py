@@ -27,6 +27,7 @@ from stepwatch._core import (
     Finding,
     Frame,
     Goodput,
+    LineChange,
     ManualClock,
     Model,
     OpenSection,
@@ -79,7 +80,13 @@ from stepwatch._core import (
 )
 from stepwatch._core import process_recorder as _process
 from stepwatch._count_flops import count_flops
-from stepwatch._export import to_prometheus, write_prometheus, write_trace
+from stepwatch._export import (
+    to_prometheus,
+    write_pprof,
+    write_prometheus,
+    write_speedscope,
+    write_trace,
+)
 from stepwatch._gather import gather
 from stepwatch._iterate import iterate
 from stepwatch._memory import PeakMemory, peak_memory, reset_peak_memory
@@ -130,6 +137,7 @@ __all__ = [
     "Frame",
     "GapTimer",
     "Goodput",
+    "LineChange",
     "ManualClock",
     "Model",
     "OpenSection",
@@ -217,7 +225,9 @@ __all__ = [
     "track",
     "wait_for_devices",
     "work",
+    "write_pprof",
     "write_prometheus",
+    "write_speedscope",
     "write_trace",
 ]
 

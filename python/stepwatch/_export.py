@@ -1,4 +1,4 @@
-"""Handing what was recorded to Prometheus and Perfetto."""
+"""Handing what was recorded to Prometheus, Perfetto, speedscope and pprof."""
 
 from __future__ import annotations
 
@@ -58,3 +58,15 @@ def write_prometheus(
 def write_trace(path: str | os.PathLike[str], run: _core.Run, *, ranks: Iterable[int] = ()) -> None:
     """Write a saved run as Chrome trace JSON, for Perfetto; by default with all its ranks."""
     _core.write_trace(path, run, list(ranks))
+
+
+def write_speedscope(
+    path: str | os.PathLike[str], run: _core.Run, *, ranks: Iterable[int] = ()
+) -> None:
+    """Write a saved run's stacks for speedscope. Raises `Error` if it has none."""
+    _core.write_speedscope(path, run, list(ranks))
+
+
+def write_pprof(path: str | os.PathLike[str], run: _core.Run, *, ranks: Iterable[int] = ()) -> None:
+    """Write a saved run's stacks for pprof. Raises `Error` if it has none."""
+    _core.write_pprof(path, run, list(ranks))

@@ -6,6 +6,7 @@
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "compare/comparison_findings.hpp"
+#include "compare/line_changes.hpp"
 #include "data/require.hpp"
 
 namespace stepwatch {
@@ -155,6 +156,7 @@ RunComparison compare_sides(const ComparedSide& baseline, const ComparedSide& ca
   if (!has_moved && interval && (interval->low > 1 || interval->high < 1) &&
       verdict_on(result.per_step) != Verdict::same)
     result.cause = cause_of_change(result, baseline, candidate);
+  compare_code(result, baseline, candidate);
   result.findings = warnings_about(result, baseline, candidate);
   if (definitions.finding) result.findings.insert(result.findings.begin(), *definitions.finding);
   return result;

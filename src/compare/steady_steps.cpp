@@ -41,6 +41,7 @@ SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, st
   is_all_warmup_ = blocks_.empty();
   if (is_all_warmup_) read(run, 0);
   if (!warmup && !is_all_warmup_) drop_settling_blocks();
+  block_starts_ = to_vector(blocks_, [](const auto& each) { return each.first; });
 
   double of_all_ranks = 0;
   for (const auto& [first, block] : blocks_) of_all_ranks += block.steps;
@@ -92,7 +93,15 @@ void SteadySteps::read_process(const Process& process, std::optional<std::uint64
     add_row(row, ids, block);
   };
   read_more(process.file, file, {.row = take});
-  if (first_kept) ranges_.emplace(*first_kept, end);
+  if (!first_kept) return;
+  ranges_.emplace(*first_kept, end);
+  KeptSteps& kept = kept_[process.file];
+  kept.zero = first_index.value_or(0);
+  kept.first = kept.zero + *first_kept - process.first_step;
+  kept.end = kept.zero + end - process.first_step;
+  for (const auto& [index, block] : block_from_index) {
+    if (block == nullptr) kept.excluded.insert(index);
+  }
 }
 
 void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
@@ -168,9 +177,30 @@ std::optional<MeanEstimate> SteadySteps::mean_of(double Block::* member) const {
 }
 
 std::optional<MeanEstimate> SteadySteps::per(std::optional<double> Work::* unit) const {
-  return estimate([&](const Block& block) {
-    return Measured{block.seconds / side_by_side_, (block.work.*unit).value_or(0)};
-  });
+  return estimate([&](const Block& block) { return time_of(block, unit); });
+}
+
+Measured SteadySteps::time_of(const Block& block, std::optional<double> Work::* unit) const {
+  if (unit == nullptr) return {block.seconds, block.steps};
+  return {block.seconds / side_by_side_, (block.work.*unit).value_or(0)};
+}
+
+std::vector<Measured> SteadySteps::block_times(std::optional<double> Work::* unit) const {
+  return to_vector(blocks_, [&](const auto& each) { return time_of(each.second, unit); });
+}
+
+std::optional<std::size_t> SteadySteps::block_of(const Process& process, std::uint64_t index,
+                                                 Path section) const {
+  const auto found = kept_.find(process.file);
+  if (found == kept_.end()) return std::nullopt;
+  const KeptSteps& kept = found->second;
+  if (index < kept.first || index >= kept.end || kept.excluded.contains(index)) return std::nullopt;
+  for (; !section.empty(); section.pop_back()) {
+    if (aside_paths_.contains(section)) return std::nullopt;
+  }
+  const auto next = std::ranges::upper_bound(block_starts_, process.first_step + index - kept.zero);
+  if (next == block_starts_.begin()) return std::nullopt;
+  return next - block_starts_.begin() - 1;
 }
 
 std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) const {

@@ -47,6 +47,12 @@ class SteadySteps {
   // Without what is aside.
   [[nodiscard]] MeanStep mean_step() const;
 
+  // The seconds of each block of steps, with its work in `unit`, or with its steps for null.
+  [[nodiscard]] std::vector<Measured> block_times(std::optional<double> Work::* unit) const;
+  // The place among those of a moment in a process's step. Absent if its time does not count.
+  [[nodiscard]] std::optional<std::size_t> block_of(const Process& process, std::uint64_t index,
+                                                    Path section) const;
+
  private:
   using PathSeconds = std::map<PathId, double>;
 
@@ -62,6 +68,14 @@ class SteadySteps {
     PathSeconds device;
   };
 
+  // Which of a process's steps count, by their rows' indices.
+  struct KeptSteps {
+    std::uint64_t zero = 0;  // the index of its `first_step`
+    std::uint64_t first = 0;
+    std::uint64_t end = 0;
+    std::set<std::uint64_t> excluded;
+  };
+
   void read(const Run& run, std::optional<std::uint64_t> warmup);
   void read_process(const Process& process, std::optional<std::uint64_t> warmup);
   void add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const;
@@ -69,6 +83,7 @@ class SteadySteps {
                     PathSeconds& sums) const;
   void number_paths(const PathList& own, std::vector<PathId>& ids);
   void drop_settling_blocks();
+  [[nodiscard]] Measured time_of(const Block& block, std::optional<double> Work::* unit) const;
   [[nodiscard]] std::uint64_t steps_from(std::uint64_t first) const;
   [[nodiscard]] std::map<Path, MeanEstimate> sections(PathSeconds Block::* member) const;
   [[nodiscard]] std::optional<MeanEstimate> mean_of(double Block::* member) const;
@@ -84,6 +99,8 @@ class SteadySteps {
   std::uint64_t steps_to_a_block_ = 1;
   std::map<std::uint64_t, Block> blocks_;                     // by first step
   std::set<std::pair<std::uint64_t, std::uint64_t>> ranges_;  // each process's first and end
+  std::map<std::string, KeptSteps> kept_;                     // by file
+  std::vector<std::uint64_t> block_starts_;
   std::uint64_t all_steps_ = 0;
   std::uint64_t first_step_ = 0;
   double side_by_side_ = 1;

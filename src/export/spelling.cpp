@@ -22,6 +22,12 @@ std::string slashed(const Path& path) {
   return text;
 }
 
+std::string process_label(const Process& process) {
+  if (!process.rank) return "process " + std::to_string(process.pid);
+  return "rank " + std::to_string(*process.rank) +
+         (process.first_step > 0 ? " from step " + std::to_string(process.first_step) : "");
+}
+
 void append_shortest(std::string& text, double number) {
   std::array<char, 32> digits{};
   // Otherwise 100000 tokens would be written "1e+05".

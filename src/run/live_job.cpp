@@ -18,6 +18,7 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr Seconds kSilentAfter{10};
+constexpr Seconds kShortestCodeSpan{5};
 
 bool is_gone(std::int64_t pid) {
   if (pid <= 0 || pid > std::numeric_limits<pid_t>::max()) return false;
@@ -105,6 +106,21 @@ void find_state_and_findings(JobStatus& job) {
   }
 }
 
+void add_code(JobStatus& job, const RunReader& reader) {
+  // A window of short steps holds too few samples.
+  const Seconds span = std::max(job.run.snapshot.throughput.window.wall, kShortestCodeSpan);
+  for (std::size_t place = 0; place < job.states.size(); ++place) {
+    if (!carries_the_job(job.run, place)) continue;
+    const Process& process = job.run.processes[place];
+    const Detectors& detectors = reader.detectors_of(process);
+    const bool is_running = job.states[place] == ProcessState::running;
+    if (!process.ended && (!is_running || job.state == ProcessState::stalled))
+      job.code.add_last_places(process, detectors.stacks());
+    // In a stall the recent samples only repeat where it stands.
+    if (job.state != ProcessState::stalled) job.code.add_recent(detectors, span, !is_running);
+  }
+}
+
 }  // namespace
 
 void LiveJob::refresh(double now_unix_s, const Progress& progress) {
@@ -128,6 +144,7 @@ void LiveJob::refresh(double now_unix_s, const Progress& progress) {
   forgive_unfinished_writes(job);
   find_state_and_findings(job);
   job.recent = recent_.update(job.run);
+  add_code(job, reader_);
 }
 
 std::optional<Run> LiveJob::try_to_read(const Progress& progress) {

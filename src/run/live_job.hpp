@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "run/read/run_reader.hpp"
+#include "run/recent_code.hpp"
 #include "run/recent_steps.hpp"
 
 namespace stepwatch::detail {
@@ -24,6 +25,7 @@ struct JobStatus {
   std::vector<ProcessState> states;  // of the run's processes
   Seconds since_last_write{};
   RecentSums recent;
+  RecentCode code;
   std::vector<Finding> findings;  // the most urgent first
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <stdexcept>
 #include <utility>
 
 #include "base/lists.hpp"
@@ -103,6 +104,13 @@ bool was_restarted(const Run& run, std::size_t place) {
   if (rank == run.ranks.end() || rank->attempts.empty()) return false;
   const Process& last = run.processes[rank->attempts.back()];
   return last.first_step > 0 && process.flushed_unix_s <= last.started_unix_s && &last != &process;
+}
+
+void require_ranks(const Run& run, const std::vector<int>& ranks) {
+  for (const int rank : ranks) {
+    if (std::ranges::find(run.ranks, rank, &Rank::rank) == run.ranks.end())
+      throw std::invalid_argument("the run has no rank " + std::to_string(rank));
+  }
 }
 
 std::string name_processes(const std::vector<const Process*>& processes) {

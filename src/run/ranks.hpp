@@ -34,6 +34,9 @@ void add_waits_for_last_rank(std::map<int, StepSums>& ranks);
 // Whether a later process of its rank took over from it, or from the one that started it.
 bool was_restarted(const Run& run, std::size_t place);
 
+// Throws std::invalid_argument for one that the run lacks.
+void require_ranks(const Run& run, const std::vector<int>& ranks);
+
 // "Ranks 0 and 3", or "Process 4711 and 2 others".
 std::string name_processes(const std::vector<const Process*>& processes);
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "export/page/flame_graph.hpp"
 #include "export/top/live_view.hpp"
 #include "format/encoding/bytes.hpp"
 #include "format/encoding/framing.hpp"
@@ -30,7 +31,7 @@ inline std::string with_valid_checksums(std::string_view bytes) {
 // One way each time, because most of them read the files again.
 inline void use_further(const Run& run, const std::string& folder, std::size_t choice) {
   const Process& process = run.processes.back();
-  switch (choice % 7) {
+  switch (choice % 8) {
     case 0:
       read_traces(process);
       read_sensors(process);
@@ -51,6 +52,12 @@ inline void use_further(const Run& run, const std::string& folder, std::size_t c
       break;
     case 5:
       if (run.snapshot.steps.count() > 0) to_markdown(compare_runs(run, run));
+      break;
+    case 6:
+      detail::flame_graph(run);
+      if (run.code.empty()) break;
+      write_speedscope(folder + "/stacks.json", run);
+      write_pprof(folder + "/stacks.pb", run);
       break;
     default:
       detail::LiveJob live(folder, "");

@@ -15,13 +15,23 @@ from stepwatch._report import ranks, summary, text
 from stepwatch._report.call_tree import call_trees
 from stepwatch._report.distributions import distributions
 from stepwatch._report.figures import figures_of
+from stepwatch._report.flame_graph import flame_graph, hottest_lines, place_of
 from stepwatch._report.layers import layer_maps
 from stepwatch._report.palette import Palette
 from stepwatch._report.timeline import timeline
 from stepwatch._report.traces import traces
 
 _STATIC = Path(__file__).parent / "static"
-_SCRIPTS = ("format", "chart", "timeline", "call_tree", "distributions", "heat_maps", "traces")
+_SCRIPTS = (
+    "format",
+    "chart",
+    "timeline",
+    "call_tree",
+    "flame_graph",
+    "distributions",
+    "heat_maps",
+    "traces",
+)
 _MOST_TREE_ROWS = 800
 _MOST_NOTEBOOK_ROWS = 200
 _MOST_NOTEBOOK_FINDINGS = 20
@@ -38,6 +48,7 @@ def page(run: _core.Run) -> str:
     charts = {
         "timeline": timeline(run, findings, processes, palette),
         "trees": calls["trees"],
+        "flame": flame_graph(run),
         "distributions": distributions(snapshot, palette),
         "layers": layer_maps(snapshot),
         "ranks": ranks.rank_map(run),
@@ -52,6 +63,8 @@ def page(run: _core.Run) -> str:
         figures=figures,
         calls=calls,
         charts=charts,
+        hottest_lines=hottest_lines(run),
+        why_no_stacks=run.why_no_stacks,
         checks=summary.checks(snapshot),
         style=Markup((_STATIC / "page.css").read_text("utf-8")),
         scripts=[Markup(script) for script in scripts],
@@ -93,7 +106,13 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        time=text.time, count=text.count, percent=text.percent, with_code=_with_code
+        time=text.time,
+        count=text.count,
+        percent=text.percent,
+        with_code=_with_code,
+        label=text.label,
+        path_label=text.path_label,
+        place=place_of,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment.get_template(name)

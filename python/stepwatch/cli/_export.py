@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from stepwatch import Error, Run, write_prometheus, write_trace
+from stepwatch import Error, Run, write_pprof, write_prometheus, write_speedscope, write_trace
 from stepwatch._core import FindingType
 from stepwatch.cli._common import BadInput, folder_argument, load_run, run_option
 from stepwatch.cli._metrics import metric_options
@@ -20,9 +20,10 @@ from stepwatch.cli._tables import (
 
 _STANDARD_OUTPUT = Path("-")
 _TABLE_WRITERS = {"parquet": parquet_writer, "csv": csv_writer}
+_WRITERS_BY_RANK = {"trace": write_trace, "speedscope": write_speedscope, "pprof": write_pprof}
 _FORMATS_OF_OPTION = {
     "table": list(_TABLE_WRITERS),
-    "ranks": ["trace"],
+    "ranks": list(_WRITERS_BY_RANK),
     "labels": ["prometheus"],
     "max_names": ["prometheus"],
 }
@@ -31,7 +32,10 @@ _FORMATS_OF_OPTION = {
 @click.command()
 @folder_argument
 @click.option(
-    "--format", "form", required=True, type=click.Choice(["trace", "prometheus", *_TABLE_WRITERS])
+    "--format",
+    "form",
+    required=True,
+    type=click.Choice([*_WRITERS_BY_RANK, "prometheus", *_TABLE_WRITERS]),
 )
 @click.option(
     "-o",
@@ -49,7 +53,7 @@ _FORMATS_OF_OPTION = {
     metavar="N",
     type=click.IntRange(0, 2**31 - 1),
     multiple=True,
-    help="Keep a trace to this rank. May be repeated.",
+    help="Keep a trace or stacks to this rank. May be repeated.",
 )
 @metric_options
 def export(
@@ -64,8 +68,9 @@ def export(
 ) -> None:
     """Hand a run to other tools.
 
-    A trace is Chrome trace JSON, for Perfetto. Parquet and CSV are a folder with a file for each
-    table; a PATH that ends in .parquet or .csv is one table, by default the steps.
+    A trace is Chrome trace JSON, for Perfetto. speedscope and pprof get the samples of Python
+    stacks. Parquet and CSV are a folder with a file for each table; a PATH that ends in .parquet or
+    .csv is one table, by default the steps.
     """
     _refuse_options_of_other_formats(form)
     writer = _TABLE_WRITERS[form]() if form in _TABLE_WRITERS else None
@@ -76,8 +81,8 @@ def export(
     try:
         if writer is not None:
             written = _write_tables(run, output, table, f".{form}", writer)
-        elif form == "trace":
-            write_trace(file, run, ranks=ranks)
+        elif form in _WRITERS_BY_RANK:
+            _WRITERS_BY_RANK[form](file, run, ranks=ranks)
         else:
             write_prometheus(file, run, labels=labels, max_names=max_names)
     except (Error, ValueError) as error:

@@ -15,17 +15,6 @@ namespace {
 using Lines = std::span<const CodeLine* const>;
 constexpr std::string_view kLocals = ".<locals>.";
 
-// Library functions that only pass a call on, so that their names would tell a user nothing.
-bool passes_call_on(const CodeLine& code) {
-  static constexpr std::array<std::string_view, 11> kNames{
-      "_wrapped_call_impl", "_call_impl",       "inner", "wrapper",    "wrapped",
-      "_wrapper",           "decorate_context", "_fn",   "_bootstrap", "_bootstrap_inner",
-      "_worker_loop"};
-  const std::string_view name = unqualified(code);
-  return name.starts_with('<') || std::ranges::find(kNames, name) != kNames.end() ||
-         (name == "run" && code.file.ends_with("/threading.py"));
-}
-
 bool is_comprehension(const CodeLine& code) {
   const std::string_view name = unqualified(code);
   return name == "<genexpr>" || (name.starts_with('<') && name.ends_with("comp>"));
@@ -122,6 +111,16 @@ std::size_t place_to_name(Lines lines) {
 }
 
 }  // namespace
+
+bool passes_call_on(const CodeLine& code) {
+  static constexpr std::array<std::string_view, 12> kNames{
+      "_use_grad",        "_wrapped_call_impl", "_call_impl",       "inner", "wrapper",
+      "wrapped",          "_wrapper",           "decorate_context", "_fn",   "_bootstrap",
+      "_bootstrap_inner", "_worker_loop"};
+  const std::string_view name = unqualified(code);
+  return name.starts_with('<') || std::ranges::find(kNames, name) != kNames.end() ||
+         (name == "run" && code.file.ends_with("/threading.py"));
+}
 
 StackTimes times_of(const StackSamples& stacks, const SampleFilter& counts) {
   StackTimes times;

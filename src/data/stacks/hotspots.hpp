@@ -38,6 +38,8 @@ struct Hotspot {
 // The largest first. A comprehension counts as the function that it is in.
 STEPWATCH_API std::vector<Hotspot> hotspots_of(const StackTable& table, const StackTimes& times);
 
+// Whether a library's function only passes a call on, so that its name would tell a user nothing.
+bool passes_call_on(const CodeLine& code);
 // "forward" for "Net.forward".
 STEPWATCH_API std::string_view unqualified(const CodeLine& code);
 STEPWATCH_API Frame frame_of(const LineTime& line, double of_seconds);

@@ -28,6 +28,7 @@ void write_compared_run(JsonWriter& json, std::string_view key, const ComparedRu
     json.field("world_size", run.world_size);
     json.text_or_null("device", run.device);
     json.field("on_device_timeline", run.on_device_timeline);
+    json.field("stack_samples", run.stack_samples);
     json.field("mfu", run.mfu);
     write_basis(json, run.basis);
   });
@@ -59,6 +60,16 @@ std::string to_json(const RunComparison& comparison) {
     });
     detail::write_time_change(json, "unattributed", comparison.unattributed);
     detail::write_time_change(json, "overlap", comparison.overlap);
+    json.field("code_unit", comparison.code_unit);
+    json.key("code").objects(comparison.code, [&](const LineChange& line) {
+      json.field("function", line.function);
+      json.field("file", line.file);
+      json.field("line", line.line);
+      json.field("baseline_line", line.baseline_line);
+      json.text_or_null("calls", line.calls);
+      json.field("thread", line.thread);
+      detail::write_time_change(json, "time", line.time);
+    });
     json.object_or_null("cause", comparison.cause, finding);
     json.field("incomparable", comparison.incomparable);
     json.key("findings").objects(comparison.findings, finding);

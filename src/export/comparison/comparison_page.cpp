@@ -8,12 +8,14 @@
 #include "base/units.hpp"
 #include "compare/comparison_findings.hpp"
 #include "data/figures.hpp"
+#include "data/stacks/hotspots.hpp"
 #include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
 namespace {
 
 constexpr std::size_t kMostChangedSections = 24;
+constexpr std::size_t kMostChangedLines = 10;
 constexpr double kLeastChangedShare = 0.002;  // of a step
 
 std::string interval_text(const TimeChange& change) {
@@ -136,6 +138,23 @@ class ChangeTables {
     return table_of("aside, not counted", changes, false);
   }
 
+  [[nodiscard]] Grid lines(std::string_view thread, const std::string& heading) const {
+    Grid table = grid_of_changes(heading + ", per " + comparison_.code_unit);
+    std::size_t rest = 0;
+    for (const LineChange& line : comparison_.code) {
+      if (line.thread != thread) continue;
+      if (table.rows().size() == kMostChangedLines) {
+        ++rest;
+        continue;
+      }
+      Path name{describe_code({.function = line.function, .file = line.file, .line = line.line})};
+      if (!line.calls.empty()) name.push_back(line.calls);
+      add_row(table, name_of_(name, false), line.time, true, false);
+    }
+    if (rest > 0) table.add_row({format_count(rest) + " smaller"}, Ink::faint);
+    return table;
+  }
+
  private:
   using PathChange = std::pair<const Path*, const TimeChange*>;
   using Changes = std::vector<PathChange>;
@@ -172,13 +191,17 @@ class ChangeTables {
     return shown;
   }
 
+  static Grid grid_of_changes(const std::string& heading) {
+    return Grid({{.heading = heading, .left = true},
+                 {.heading = "baseline"},
+                 {.heading = "candidate"},
+                 {.heading = "change"},
+                 {.heading = "noise", .drop_order = 1},
+                 {.heading = "", .drop_order = 2}});
+  }
+
   [[nodiscard]] Grid table_of(const char* heading, const Changes& changes, bool is_tree) const {
-    Grid table({{.heading = heading, .left = true},
-                {.heading = "baseline"},
-                {.heading = "candidate"},
-                {.heading = "change"},
-                {.heading = "noise", .drop_order = 1},
-                {.heading = "", .drop_order = 2}});
+    Grid table = grid_of_changes(heading);
     const std::set<Path> shown = worth_showing(changes, is_tree);
     for (const auto& [path, change] : changes) {
       if (shown.contains(*path))
@@ -192,9 +215,18 @@ class ChangeTables {
 
   void add_change(Grid& table, const std::string& name, const TimeChange& change,
                   bool redefined = false) const {
-    const Seconds difference = std::chrono::round<std::chrono::nanoseconds>(change.difference());
-    const Seconds size = std::chrono::abs(difference);
+    const Seconds size = std::chrono::abs(rounded_difference(change));
     const bool stands_out = !redefined && change.margin && size > *change.margin && size >= least_;
+    add_row(table, name, change, stands_out, redefined);
+  }
+
+  static Seconds rounded_difference(const TimeChange& change) {
+    return std::chrono::round<std::chrono::nanoseconds>(change.difference());
+  }
+
+  void add_row(Grid& table, const std::string& name, const TimeChange& change, bool stands_out,
+               bool redefined) const {
+    const Seconds difference = rounded_difference(change);
     const Ink direction = difference > Seconds{} ? Ink::warning : Ink::accent;
     std::string note = percent(change);
     if (!in_both(change)) note = change.baseline ? "gone" : "new";
@@ -223,16 +255,35 @@ std::vector<std::string> basis_notes(const RunComparison& comparison, bool unico
   return {"baseline's MFU " + first, "candidate's MFU " + second};
 }
 
+std::string code_note(const RunComparison& comparison) {
+  const bool in_baseline = comparison.baseline.stack_samples > 0;
+  if (in_baseline != (comparison.candidate.stack_samples > 0)) {
+    return std::string("Lines of code are not compared, since the ") +
+           (in_baseline ? "candidate" : "baseline") + " has no samples of stacks.";
+  }
+  const bool were_compared =
+      in_baseline && comparison.per_step.margin && !is_incomparable(comparison, "step");
+  if (!were_compared || !comparison.code.empty()) return "";
+  return "No line of code changed beyond the noise of sampling, in " +
+         format_count(comparison.baseline.stack_samples) + " and " +
+         counted(comparison.candidate.stack_samples, "sample") + " of stacks.";
+}
+
 }  // namespace
 
 ComparisonPage page_of(const RunComparison& comparison, bool unicode, const SectionNamer& name_of) {
   const ChangeTables tables(comparison, unicode, name_of);
-  ComparisonPage page{.runs = {"baseline: " + run_sentence(comparison.baseline),
-                               "candidate: " + run_sentence(comparison.candidate)},
-                      .verdict = verdict_sentence(comparison),
-                      .tables = {tables.summary(), tables.in_a_step(), tables.on_host(),
-                                 tables.on_device(), tables.aside()},
-                      .notes = basis_notes(comparison, unicode)};
+  ComparisonPage page{
+      .runs = {"baseline: " + run_sentence(comparison.baseline),
+               "candidate: " + run_sentence(comparison.candidate)},
+      .verdict = verdict_sentence(comparison),
+      .tables = {tables.summary(), tables.in_a_step(), tables.on_host(), tables.on_device(),
+                 tables.aside(), tables.lines("stepping", "lines"),
+                 tables.lines("worker", "lines in workers"),
+                 tables.lines("other", "lines in other threads")},
+      .notes = basis_notes(comparison, unicode)};
+  if (std::string note = code_note(comparison); !note.empty())
+    page.notes.push_back(std::move(note));
   std::erase_if(page.tables, [](const Grid& table) { return table.rows().empty(); });
   return page;
 }

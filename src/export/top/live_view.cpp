@@ -136,6 +136,7 @@ Panel body_panel(const JobStatus& job, const TableStyle& style) {
     panels.insert(panels.end(),
                   {split_panel(job, style), ranks_panel(job, style), open_panel(job, style)});
   }
+  for (Panel& panel : code_panels(job, style)) panels.push_back(std::move(panel));
   panels.insert(panels.end(), {values_panel(job.run, style), findings_panel(job, style)});
   return stacked(std::move(panels));
 }

@@ -16,10 +16,13 @@ STEPWATCH_API std::string format_live(const LiveJob& job, const TableStyle& styl
 enum PanelUrgency : std::uint8_t {
   kValuesUrgency,
   kNewsUrgency,
+  kCodeBesideUrgency,
   kOpenUrgency,
+  kCodeUrgency,
   kRanksUrgency,
   kSplitUrgency,
   kChartUrgency,
+  kLastPlacesUrgency,
   kTroubleUrgency,
 };
 
@@ -30,5 +33,6 @@ Panel chart_panel(const JobStatus& job, const TableStyle& style);
 Panel split_panel(const JobStatus& job, const TableStyle& style);
 Panel ranks_panel(const JobStatus& job, const TableStyle& style);
 Panel open_panel(const JobStatus& job, const TableStyle& style);
+std::vector<Panel> code_panels(const JobStatus& job, const TableStyle& style);
 
 }  // namespace stepwatch::detail

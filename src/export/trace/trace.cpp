@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <stdexcept>
 #include <stepwatch/export.hpp>
 #include <stepwatch/run.hpp>
 
@@ -11,6 +10,7 @@
 #include "diagnosis/sensor_log.hpp"
 #include "export/spelling.hpp"
 #include "export/trace/trace_tracks.hpp"
+#include "run/ranks.hpp"
 
 namespace stepwatch {
 namespace detail {
@@ -33,10 +33,7 @@ TraceNs start_of_run(const Run& run) {
 // Those that matter most come first, because the sections of the last may be left out.
 std::vector<TracedProcess> traced_processes(const Run& run, const std::vector<int>& ranks,
                                             const std::vector<Finding>& found) {
-  for (const int rank : ranks) {
-    if (std::ranges::find(run.ranks, rank, &Rank::rank) == run.ranks.end())
-      throw std::invalid_argument("the run has no rank " + std::to_string(rank));
-  }
+  require_ranks(run, ranks);
   const TraceNs start = start_of_run(run);
   std::vector<TracedProcess> chosen;
   std::uint64_t number = kRunProcessNumber;

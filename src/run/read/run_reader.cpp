@@ -42,6 +42,10 @@ class RunReader::State {
     return run;
   }
 
+  [[nodiscard]] const ProcessReader& reader_of(const Process& process) const {
+    return processes_.at(process.file);
+  }
+
   std::uint64_t bytes_read = 0;
 
  private:
@@ -106,6 +110,10 @@ RunReader::RunReader(std::string path, std::string id)
 RunReader::~RunReader() = default;
 
 Run RunReader::read(const Progress& progress) { return state_->read(progress); }
+
+const Detectors& RunReader::detectors_of(const Process& process) const {
+  return state_->reader_of(process).detectors();
+}
 
 std::uint64_t RunReader::bytes_read() const noexcept { return state_->bytes_read; }
 

@@ -12,6 +12,8 @@
 
 namespace stepwatch::detail {
 
+class Detectors;
+
 class STEPWATCH_API RunReader : NonCopyable {
  public:
   // Without an id it follows whichever run is the newest.
@@ -20,6 +22,8 @@ class STEPWATCH_API RunReader : NonCopyable {
 
   // Throws as read_run does.
   Run read(const Progress& progress = {});
+  // Of a process of the run that was read last.
+  [[nodiscard]] const Detectors& detectors_of(const Process& process) const;
   // Of chunks, by all calls so far.
   [[nodiscard]] std::uint64_t bytes_read() const noexcept;
 

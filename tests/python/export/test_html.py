@@ -2,10 +2,12 @@
 
 import html
 import json
+import random
 import re
 
 import pytest
 from simulated import Job, ranks_in_step
+from simulated_stacks import SampledJob, Thread
 from support import PYTHON, STEPWATCH, near, run
 
 import stepwatch as sw
@@ -226,3 +228,39 @@ def test_a_snapshot_is_a_plain_table_in_a_notebook(rec, spend):
 def test_an_empty_snapshot_says_so_and_plotly_is_not_imported(python):
     done = python("print(sw.snapshot()._repr_html_(), 'plotly' in sys.modules)")
     assert words(done.stdout) == "No sections were recorded. False"
+
+
+def test_the_flame_graph_is_bounded_and_loses_no_time(runs):
+    job, choose = SampledJob(runs, interval=0.01), random.Random(0).randrange
+    idle = [Thread("wait@lib/pool.py:1", "blocked", "other", 2 + at) for at in range(40)]
+    for step in range(800):
+        stack = " ".join(f"f{choose(4)}@a.py:{depth}" for depth in range(20))
+        job.run(1, (f"section {step % 40}", 0.02, stack, *idle))
+        if step % 100 == 0:
+            job.recorder.flush()
+    page = job.end().to_html()
+    (process,) = charts(page)["flame"]["processes"]
+    assert len(process["nodes"]) < 8000 < len(process["nodes"]) + process["nodes_left_out"]
+    assert (len(process["threads"]), process["threads_left_out"]) == (32, 9)
+    assert len(process["sections"]) == 1 + 24
+    of_loop = sum(micros for _, thread, _, _, _, micros in process["times"] if thread == 0)
+    assert of_loop / 1e6 == pytest.approx(16, rel=0.02)
+    assert len(json.dumps(process)) < 2**20
+
+
+def test_a_creep_shows_its_first_steps_against_its_last(runs):
+    job = SampledJob(runs, noise=0.01)
+    for step in range(600):
+        job.run(1, ("forward", 0.05, "f@a.py:1"), ("_", 0.0001 * step, "g@a.py:2"))
+    (process,) = charts(job.end().to_html())["flame"]["processes"]
+    before, after = (process["spans"][at]["title"] for at in process["slowdowns"][0]["spans"])
+    assert re.fullmatch(r"steps 10 to 1?\d\d", before)
+    assert re.fullmatch(r"steps 4\d\d to 599", after)
+
+
+def test_the_hottest_lines_need_no_script_and_a_run_without_stacks_has_no_panel(runs, tmp_path):
+    parts = ("forward", 0.075, "Net.forward@/job/net.py:12"), ("_", 0.025, "log@/job/train.py:8")
+    page = SampledJob(runs).run(200, *parts).end().to_html()
+    rows = r"forward net.py:12 7[45]\.\d% forward log train.py:8 2[45]\.\d%"
+    assert re.search(rows, words(panel(page, "flame")))
+    assert "flame" not in panels(Job(tmp_path / "plain").steps(20, forward=0.1).end().to_html())

@@ -1,12 +1,15 @@
 """The HTML report in headless Chromium."""
 
 import contextlib
+import re
 import shutil
 
 import pytest
 from doubles import ScriptedEvents
 from playwright.sync_api import expect, sync_playwright
 from simulated import Job
+from simulated_stacks import SampledJob, Thread, idle_worker, worker
+from support import in_threads
 
 import stepwatch as sw
 from stepwatch import _core
@@ -94,6 +97,30 @@ def awkward(tmp_path_factory):
             job.steps(1, {"flops": 1e9})
         job.recorder.save_trace("</option><img src=x>")
         job.end()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def sampled(tmp_path_factory):
+    """Made-up stacks of two ranks. From step 150, they wait for a worker that decodes."""
+    folder = tmp_path_factory.mktemp("sampled") / "runs"
+    wait = Thread("train@/job/train.py:9 _get_data@lib/dataloader.py:7", "blocked")
+    net = "train@/job/train.py:10 Module._call_impl@lib/module.py:4 Net.forward@/job/net.py:12"
+    idle = idle_worker(), idle_worker(1)
+
+    def record(rank):
+        job = SampledJob(folder, rank=rank, world_size=2, noise=0.02)
+        for wait_s in (0.01, 0.11):
+            job.run(
+                150,
+                ("data", wait_s, wait, idle[0], worker(f"decode_{rank}@/job/data.py:41", 1)),
+                ("forward", 0.06, Thread(f"{net} Linear.forward@lib/linear.py:9", "native"), *idle),
+                ("forward", 0.03, Thread(net, "waits_for_gil"), *idle),
+            )
+        job.end()
+
+    # On this thread, Playwright's event loop would make the sections those of a task.
+    in_threads(lambda: [record(rank) for rank in (0, 1)])
     return folder
 
 
@@ -253,3 +280,95 @@ def test_a_run_with_next_to_nothing_draws_only_what_it_has(show, runs, steps):
         expect(page.locator("#verdict h2")).to_have_text("No verdict")
         drawn = page.locator("section:has(.main-svg)").evaluate_all("(all) => all.map((s) => s.id)")
         assert drawn == (["timeline", "calls"] if steps else [])
+
+
+def flames(page):
+    """For each graph, each box's width as a share of the graph's."""
+    return page.locator("#flame .boxes").evaluate_all("""(graphs) => graphs.map((graph) =>
+        Object.fromEntries([...graph.children].map(
+          (box) => [box.textContent, box.offsetWidth / graph.offsetWidth])))""")
+
+
+def flame_box(name):
+    return f"#flame .box:has-text('{name}')"
+
+
+def painted(page, name, variable):
+    box = page.locator(flame_box(name)).last
+    return box.evaluate(f"(box) => parseFloat(box.style.getPropertyValue('--{variable}'))")
+
+
+def test_a_slowdown_has_two_flame_graphs_on_one_scale(show, sampled):
+    with show(sampled) as page:
+        captions = page.locator("#flame figcaption")
+        expect(captions.first).to_have_text(re.compile(r"Before, steps 10 to 149 (99|10\d)"))
+        expect(captions.last).to_have_text(
+            re.compile(r"After, steps 150 to 299 (19|20)\d ms a step, from [56],")
+        )
+        before, after = flames(page)
+        wait, net = "train (train.py:9)", "Net.forward (net.py:12)"
+        widths = [before["all"], before[wait], before[net], after["all"], after[wait], after[net]]
+        assert widths == pytest.approx([0.5, 0.05, 0.45, 1, 0.55, 0.45], abs=0.02)
+        assert painted(page, wait, "grown") == pytest.approx(100 * 10 / 11, abs=3)
+        assert painted(page, net, "grown") == 0
+        expect_tooltip(page, "train/job/train.py:9a step before", flame_box(wait))
+
+        frames = page.locator(".finding", has_text="Slowdown.").locator(".frames")
+        expect(frames).to_contain_text(re.compile(r"\d%decode_\d data.py:41"))
+
+        page.locator(flame_box(wait)).last.click()
+        before, after = flames(page)
+        assert list(before) == list(after) == [wait, "_get_data (dataloader.py)"]
+        assert (before[wait], after[wait]) == pytest.approx((1 / 11, 1), abs=0.02)
+        page.locator(flame_box(wait)).last.click()
+        assert "all" in flames(page)[0]
+
+
+def test_the_flame_graph_narrows_to_a_phase_a_state_a_worker_and_a_rank(show, sampled):
+    def choose(**titles):
+        for label, title in titles.items():
+            page.locator("#flame").get_by_label(label).select_option(title)
+        (graph,) = flames(page)
+        return pytest.approx(graph, abs=0.02)
+
+    net, linear = "Net.forward (net.py:12)", "Linear.forward (linear.py)"
+    with show(sampled) as page:
+        to_net = {"all": 1, "train (train.py:10)": 1, net: 1}
+        assert choose(Steps="After the warm-up", Phase="forward") == to_net | {linear: 2 / 3}
+        assert painted(page, net, "gil-to") == pytest.approx(100 / 3, abs=2)
+        assert painted(page, linear, "blocked-to") == 0
+        assert page.locator("#flame .own").all_text_contents() == list(to_net)[1:]
+        assert choose(State="waiting for the GIL") == to_net
+
+        decodes = choose(State="running", Phase="data", Thread="worker 1", Process="rank 0")
+        assert decodes == {"all": 1, "decode_0 (data.py:41)": 1}
+        assert choose(Process="rank 1") == {"all": 1, "decode_1 (data.py:41)": 1}
+        assert choose(Thread="worker 0") == {}
+        expect(page.locator("#flame")).to_contain_text("There are no such samples.")
+        both = choose(Thread="all 2 workers", State="running or waiting")
+        assert both == {
+            "all": 1,
+            "decode_1 (data.py:41)": 0.5,
+            "Queue.get (queues.py)": 0.5,
+            "poll": 0.5,
+        }
+        assert painted(page, "poll", "blocked-to") == 100
+
+
+def test_the_flame_graph_keeps_names_as_text_on_a_narrow_dark_screen(show, runs):
+    names = ["</script><!--", "<img/src=x/onerror=alert(1)>", "\x1b\u202e注意", "long" * 99]
+    shown = [*names[:2], r"\x1b\u202e注意", "long" * 10]
+    other = Thread("f@a.py:1", role="other", id=2, name=names[1])
+    parts = [(name[:200], 0.02, f"{name}@{name}.py:1", other) for name in names]
+    in_threads(lambda: SampledJob(runs).run(30, *parts).end())
+    with show(runs, width=380, color_scheme="dark") as page:
+        for name in shown:
+            for part in (".boxes", "table", "[aria-label=Phase]"):
+                expect(page.locator(f"#flame {part}")).to_contain_text(name)
+        expect_tooltip(page, names[1], flame_box("onerror"))
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 380
+        paint = "(box) => getComputedStyle(box).backgroundImage"
+        dark = page.locator("#flame .own").first.evaluate(paint)
+        page.emulate_media(color_scheme="light")
+        assert page.locator("#flame .own").first.evaluate(paint) != dark
