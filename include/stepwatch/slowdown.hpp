@@ -13,7 +13,7 @@
 
 namespace stepwatch {
 
-// Constant in time and memory. For one thread at a time.
+// Bounded in time and memory. For one thread at a time.
 class STEPWATCH_API SlowdownDetector {
  public:
   SlowdownDetector();
@@ -26,7 +26,8 @@ class STEPWATCH_API SlowdownDetector {
   // Gives a finding once an episode. Steps count from 0; one with no time or no work is passed
   // over. Throws std::invalid_argument for an amount that is negative or not finite.
   std::optional<Finding> update(Seconds step, double work = 1);
-  // The latest episode as it stands now, with its `end_step` once it is over.
+  // The latest episode as it stands now, with its `end_step` once it is over. Its `cause` may have
+  // changed, since the start of a creep can pass for a jump.
   [[nodiscard]] std::optional<Finding> episode() const;
 
  private:

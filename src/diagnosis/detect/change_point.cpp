@@ -37,6 +37,19 @@ constexpr double kJumpScore = 4.95;
 // Where noise alone is as large as the smallest shift, it fakes jumps more often.
 constexpr double kJumpScoreInNoise = 5.45;
 
+// Of a Ramp, which needs no baseline.
+constexpr std::uint64_t kShortestCreep = 40;
+constexpr double kPlainCreep = 0.35;
+constexpr double kRampScore = 4.5;
+constexpr double kRampScoreOfYoungRise = 6;
+constexpr double kYoungRampSteps = 50;
+// By how many variances of the noise a ramp fits better than a jump, or the other way round.
+constexpr double kLikelyShape = 3;
+constexpr double kClearShape = 6;
+constexpr double kClearShapeOfSmallRise = 16;
+// How long a rise of unclear shape may wait for more steps.
+constexpr double kUnclearSteps = 24;
+
 void move_mean(double& mean, double value, double count) { mean += (value - mean) / count; }
 
 double half_square(double value) { return value * value / 2; }
@@ -118,7 +131,9 @@ double ChangePointDetector::mean_of(double Point::* member, std::size_t from,
 }
 
 double ChangePointDetector::clip() const {
-  return std::max(3 * std::sqrt(trusted_.variance()), kLeastClip);
+  // Steps that repeat with a period that divides the far lag do not differ at it.
+  return std::max(3 * std::sqrt(std::max(trusted_.variance(), trusted_.near_variance())),
+                  kLeastClip);
 }
 
 // Gives the step before this one. If it stands far from both neighbours, it takes the nearer's
@@ -141,6 +156,7 @@ ChangePointDetector::Transition ChangePointDetector::add(std::uint64_t index, do
       without_spike({.index = index, .value = std::log(seconds) - log_work, .work = log_work});
   if (!previous) return Transition::none;
   Point& point = points_[count_++ % kKept] = *previous;
+  trend_.add(point.index, point.value, point.work);
   if (count_ - seeded_at_ <= kSeedSteps) {
     if (count_ - seeded_at_ < kSeedSteps) return Transition::none;
     if (count_ < kLongestSettling && is_settling()) {
@@ -165,18 +181,35 @@ bool ChangePointDetector::is_settling() const {
   return fall > std::max(2 * kSmallestShift, 4 * upper_median(changes));
 }
 
+// Slow steps that come in pairs, again and again, have passed without_spike().
+bool ChangePointDetector::keeps_exceeding(double limit) const {
+  std::array<int, 2> in_half{};
+  for (std::size_t age = 0; age < kSeedSteps; ++age)
+    in_half[2 * age / kSeedSteps] += back(age).value > limit ? 1 : 0;
+  return std::ranges::min(in_half) >= 2;
+}
+
 void ChangePointDetector::seed() {
   std::array<double, kSeedSteps> values{};
   for (std::size_t age = 0; age < kSeedSteps; ++age) values[age] = back(age).value;
-  const double level = upper_median(values);
+  double level = upper_median(values);
   for (double& value : values) value = std::abs(value - level);
-  const double deviation = std::max(1.4826 * upper_median(values), kLeastDeviation);
+  double deviation = std::max(1.4826 * upper_median(values), kLeastDeviation);
+  // The median leaves such steps out, and every later stretch would then be above the level.
+  if (keeps_exceeding(level + (3 * deviation) + kSmallestShift)) {
+    level = mean_of(&Point::value, 0, kSeedSteps);
+    double squares = 0;
+    for (std::size_t age = 0; age < kSeedSteps; ++age)
+      squares += (back(age).value - level) * (back(age).value - level);
+    deviation = std::sqrt(squares / kSeedSteps);
+  }
   for (std::size_t age = 0; age < kSeedSteps; ++age) {
     Point& point = points_[(count_ - 1 - age) % kKept];
     point.residual = std::clamp(point.value - level, -3 * deviation, 3 * deviation);
   }
   running_.start(level, deviation, mean_of(&Point::work, 0, kSeedSteps));
   trusted_ = running_;
+  level_at_ = seeded_at_;
   recent_near_ = running_.near_variance();
 }
 
@@ -200,6 +233,8 @@ ChangePointDetector::Transition ChangePointDetector::while_normal(const Point& p
   if (away == 0 || (trusted_.is_learning() && away > 2 * trusted_.steps())) {
     trusted_ = running_;
     rise_ = fall_ = {};
+  } else if (away < kShortestShift / 2.0 && running_.steps() > 8 * trusted_.steps()) {
+    trusted_ = running_;  // steps that swing from side to side are never at the level
   }
 
   // A speed-up becomes the level: at once after a warm-up, and later only once it has lasted.
@@ -212,13 +247,15 @@ ChangePointDetector::Transition ChangePointDetector::while_normal(const Point& p
       return relearn(fall_);
     }
   }
-  return rise_.steps >= kShortestShift ? confirm_rise() : Transition::none;
+  const Transition rise = rise_.steps >= kShortestShift ? confirm_rise() : Transition::none;
+  return rise == Transition::none ? confirm_creep() : rise;
 }
 
 ChangePointDetector::Transition ChangePointDetector::relearn(const Cusum& steps) {
   trusted_.move_to(steps.values / steps.steps, steps.works / steps.steps);
   running_ = trusted_;
   for (Point& point : points_) point.residual = 0;
+  level_at_ = count_;
   rise_ = creep_ = fall_ = {};
   return Transition::relearned;
 }
@@ -280,24 +317,88 @@ ChangePointDetector::Transition ChangePointDetector::confirm_rise() {
   const bool sudden = is_plain || size - before > 0.6 * size;
   const double jump_score =
       trusted_.variance() > kSmallestShift * kSmallestShift ? kJumpScoreInNoise : kJumpScore;
-  const double with_jump =
-      trusted_.steps() < kEarlySteps ? kLevelScoreWithEarlyJump : kLevelScoreWithJump;
+  const bool is_early = trusted_.steps() < kEarlySteps;
+  const double with_jump = is_early ? kLevelScoreWithEarlyJump : kLevelScoreWithJump;
   const bool has_jump = sudden && jump.score > jump_score * noisier * std::sqrt(trusted_.doubt()) &&
                         size > 1.1 * kSmallestShift;
   if (!is_plain && level_score < (has_jump ? with_jump : kLevelScore) &&
       score(rise_.mean(), rise_.steps) < kLevelScore)
     return Transition::none;
 
-  // Time is not proportional to work: a longer context costs more a token, and so does a small
-  // batch.
   const double more_work = (rise_.works / rise_.steps) - trusted_.work();
   const double rise = (rise_.values / rise_.steps) - trusted_.level();
-  const bool work_moved =
-      std::abs(more_work) > 0.001 + (4 * std::sqrt(running_.work_variance() / rise_.steps));
-  if (work_moved && (more_work > 0 ? !sudden || rise < more_work : rise + more_work < -kRecovered))
+  if (follows_work(more_work, rise_.steps, rise, sudden))
     return rise_.steps >= 4 * kShortestShift ? relearn(rise_) : Transition::none;
-  begin_shift(jump, sudden);
+  const Ramp ramp = fit_around(rise_.steps);
+  // A young baseline may not have seen yet how far the level wanders.
+  if (is_early && ramp.score < kRampScoreOfYoungRise && ramp.over_jump > -kClearShape)
+    return Transition::none;
+  const bool is_unclear = ramp.over_jump > 1 && ramp.over_jump < kClearShape;
+  if (is_unclear && !is_plain && rise_.steps < kUnclearSteps) return Transition::none;
+  begin_rise(jump, ramp, sudden);
   return Transition::began;
+}
+
+// Time is not proportional to work: a longer context costs more a token, and so does a small batch.
+bool ChangePointDetector::follows_work(double more_work, double steps, double rise,
+                                       bool sudden) const {
+  if (std::abs(more_work) <= 0.001 + (4 * std::sqrt(running_.work_variance() / steps)))
+    return false;
+  return more_work > 0 ? !sudden || rise < more_work : rise + more_work < -kRecovered;
+}
+
+// A young baseline takes a steep creep for correlated noise, and follows it. So all the steps at
+// this level are also tested for a ramp.
+ChangePointDetector::Transition ChangePointDetector::confirm_creep() {
+  const std::uint64_t steps = count_ - level_at_;
+  if (steps < kShortestCreep || rise_.steps < 4 || !trend_.is_due(steps)) return Transition::none;
+  const Ramp ramp = trend_.fit(steps);
+  const auto length = static_cast<double>(steps);
+  const double doubt = 1 + std::pow(kYoungRampSteps / length, 3);
+  if (ramp.rise < kPlainCreep || ramp.over_jump <= 0 || ramp.score < kRampScore * doubt ||
+      follows_work(ramp.last_work - ramp.first_work, length / 8, ramp.rise, false))
+    return Transition::none;
+  trusted_.start(ramp.base, std::sqrt(trusted_.near_variance()), ramp.first_work);
+  slow_ = rise_;
+  began_with_clear_jump_ = false;
+  begin_shift(ramp.onset, true);
+  return Transition::began;
+}
+
+// Of so many of the newest steps, and of enough before them to show the level.
+Ramp ChangePointDetector::fit_around(double steps) const {
+  const auto wanted = static_cast<std::uint64_t>(steps + std::max(steps, 2.0 * kFarLag));
+  return trend_.fit(std::min(wanted, count_ - level_at_));
+}
+
+Ramp ChangePointDetector::fit_slow_steps() const {
+  return trend_.fit(static_cast<std::uint64_t>(slow_.steps));
+}
+
+// Whether the shift so far is a ramp, or a jump and then a ramp that is higher.
+bool ChangePointDetector::has_crept(const Ramp& around, const Ramp& since) const {
+  // A small jump has many chances to look like a ramp once.
+  if (around.over_jump > (around.rise > 1.25 * kPlainCreep ? kClearShape : kClearShapeOfSmallRise))
+    return true;
+  const double jumped = std::exp(since.base - trusted_.level());
+  return since.score > kRampScore && since.over_jump > 0 &&
+         jumped * std::expm1(since.rise) > std::max(jumped - 1, kPlainCreep);
+}
+
+// The start of a creep can pass for a jump, and a jump in noise for a creep. The onset stays, since
+// a finding is known by it.
+void ChangePointDetector::review_shape(LevelShift& shift) const {
+  // Later, the fit is too coarse to tell a short creep from a jump.
+  const bool may_be_jump = slow_.steps < kKept && shift.onset == slow_.start;
+  if ((shift.creeping && !may_be_jump) || !trend_.is_due(static_cast<std::uint64_t>(slow_.steps)))
+    return;
+  const Ramp around = fit_around(slow_.steps);
+  const Ramp since = fit_slow_steps();
+  if (has_crept(around, since)) {
+    shift.creeping = true;
+  } else if (around.over_jump < -kLikelyShape && since.score < kRampScore / 2) {
+    shift.creeping = false;
+  }
 }
 
 // Spikes in a row have passed without_spike(), and would swell the ratio.
@@ -310,12 +411,12 @@ double ChangePointDetector::sum_without_spikes(std::size_t steps) const {
   return sum;
 }
 
-void ChangePointDetector::begin_shift(const Jump& jump, bool sudden) {
+void ChangePointDetector::begin_rise(const Jump& jump, const Ramp& ramp, bool sudden) {
   const bool in_reach = rise_.steps < kKept - kFarLag;
   const double lead = creep_.steps - rise_.steps;
-  const bool creeping = !sudden && lead > rise_.steps / 2 &&
-                        (creep_.residuals - rise_.residuals) / lead >
-                            std::max(kCreepAllowance, 2 * trusted_.error_of_mean(lead));
+  const bool has_long_lead = !sudden && lead > rise_.steps / 2 &&
+                             (creep_.residuals - rise_.residuals) / lead >
+                                 std::max(kCreepAllowance, 2 * trusted_.error_of_mean(lead));
   slow_ = rise_;
   if (in_reach) {
     const auto steps = static_cast<double>(jump.steps);
@@ -324,9 +425,20 @@ void ChangePointDetector::begin_shift(const Jump& jump, bool sudden) {
              .values = sum_without_spikes(jump.steps),
              .start = back(jump.steps - 1).index};
   }
+  began_with_clear_jump_ = ramp.over_jump < -kClearShape;
+  if (has_long_lead && fit_around(creep_.steps).over_jump > 0) {
+    begin_shift(creep_.start, true);
+  } else if (ramp.over_jump > kClearShapeOfSmallRise) {
+    begin_shift(ramp.onset, true);
+  } else {
+    begin_shift(slow_.start, ramp.over_jump > kLikelyShape || has_crept(ramp, fit_slow_steps()));
+  }
+}
+
+void ChangePointDetector::begin_shift(std::uint64_t onset, bool creeping) {
   recent_value_ = slow_.values / slow_.steps;
   const double ratio = std::exp(recent_value_ - trusted_.level());
-  shift_ = {.onset = creeping ? creep_.start : slow_.start,
+  shift_ = {.onset = onset,
             .end = std::nullopt,
             .ratio = ratio,
             .latest_ratio = ratio,
@@ -342,7 +454,8 @@ ChangePointDetector::Transition ChangePointDetector::while_slow(LevelShift& shif
   fall_.add(point, recovered + 0.02 - point.residual);
   slow_.steps += 1;
   slow_.values += point.value;
-  move_mean(recent_value_, point.value, 32);
+  review_shape(shift);
+  move_mean(recent_value_, point.value, std::clamp(slow_.steps / 32, 8.0, 32.0));
   shift.ratio =
       std::exp(((slow_.values - fall_.values) / (slow_.steps - fall_.steps)) - trusted_.level());
   if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
@@ -353,6 +466,7 @@ ChangePointDetector::Transition ChangePointDetector::while_slow(LevelShift& shif
       std::min(kLevelScore * trusted_.error_of_mean(fall_.steps), kPlainShift);
   if (std::log(shift.ratio) - fall_.mean() < least_fall) return Transition::none;
   shift.end = fall_.start;
+  level_at_ = count_ - static_cast<std::uint64_t>(fall_.steps);
   fall_ = {};
   recent_near_ = trusted_.near_variance();
   return Transition::ended;

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "data/incidents.hpp"
+#include "diagnosis/detect/trend.hpp"
 
 namespace stepwatch::detail {
 
@@ -65,6 +66,8 @@ class ChangePointDetector {
   // None of the steps before the last can be where a shift begins or ends.
   [[nodiscard]] bool is_level() const { return (is_slow() ? fall_ : rise_).steps == 0; }
   [[nodiscard]] bool is_learning() const { return trusted_.is_learning(); }
+  // Whether the latest shift began in a way that a creep with noise on it would hardly show.
+  [[nodiscard]] bool began_with_clear_jump() const { return began_with_clear_jump_; }
 
  private:
   struct Point {
@@ -102,6 +105,7 @@ class ChangePointDetector {
   [[nodiscard]] double clip() const;
   std::optional<Point> without_spike(const Point& point);
   [[nodiscard]] bool is_settling() const;
+  [[nodiscard]] bool keeps_exceeding(double limit) const;
   void seed();
   void learn(const Point& point);
   Transition while_normal(const Point& point);
@@ -110,7 +114,14 @@ class ChangePointDetector {
   [[nodiscard]] Jump find_jump() const;
   [[nodiscard]] bool has_plain_jump() const;
   [[nodiscard]] double sum_without_spikes(std::size_t steps) const;
-  void begin_shift(const Jump& jump, bool sudden);
+  [[nodiscard]] bool follows_work(double more_work, double steps, double rise, bool sudden) const;
+  Transition confirm_creep();
+  [[nodiscard]] Ramp fit_around(double steps) const;
+  [[nodiscard]] Ramp fit_slow_steps() const;
+  [[nodiscard]] bool has_crept(const Ramp& around, const Ramp& since) const;
+  void review_shape(LevelShift& shift) const;
+  void begin_rise(const Jump& jump, const Ramp& ramp, bool sudden);
+  void begin_shift(std::uint64_t onset, bool creeping);
   Transition relearn(const Cusum& steps);
 
   std::array<Point, 2> held_back_;  // the last step, which waits for the next, and the one before
@@ -118,6 +129,8 @@ class ChangePointDetector {
   std::array<Point, kKept> points_;
   std::uint64_t count_ = 0;
   std::uint64_t seeded_at_ = 0;
+  Trend trend_;
+  std::uint64_t level_at_ = 0;  // the count when the level last changed or a shift ended
 
   Baseline running_;
   Baseline trusted_;  // as it was before the present excursion
@@ -129,6 +142,7 @@ class ChangePointDetector {
   std::optional<LevelShift> shift_;
   Cusum slow_;  // all the steps of the shift
   double recent_value_ = 0;
+  bool began_with_clear_jump_ = false;
 };
 
 }  // namespace stepwatch::detail

@@ -83,10 +83,12 @@ bool InputSlowdownDetector::check_step(const StepFacts& facts, const SlowdownTra
   if (tracker_.check_step({.index = facts.index, .seconds = seconds, .work = facts.work})) {
     onset_ = tracker_.latest()->onset;
     is_unreported_ = true;
+    was_told_first_ = false;
   }
   // Some steps reach the means late, as they may be spikes or the slowdown's end.
   if (!is_unreported_ || facts.index < onset_ + (kShortestInputSlowdown * 3 / 2)) return false;
   is_unreported_ = false;
+  was_told_first_ = whole.latest() == nullptr || whole.latest()->end.has_value();
   return whole.latest() == nullptr || !begin_together(whole.latest()->onset, onset_);
 }
 
@@ -101,8 +103,14 @@ void InputSlowdownDetector::add_to(Incidents& incidents, const PathList& paths) 
     const auto is_same = [&](const Slowdown& whole) {
       return is_same_slowdown(whole, input, paths);
     };
-    return input.during.count < kShortestInputSlowdown ||
-           !InputRise(input, paths).is_a_slowdown() || std::ranges::any_of(all, is_same);
+    if (input.during.count < kShortestInputSlowdown || !InputRise(input, paths).is_a_slowdown())
+      return true;
+    const auto same = std::ranges::find_if(all, is_same);
+    if (same == all.end()) return false;
+    // A finding is known by its onset, so another guess at that would be told as a second creep.
+    if (was_told_first_ && input.shift.onset == onset_ && same->shift.creeping)
+      same->shift.onset = onset_;
+    return true;
   });
   for (Slowdown& whole : all) {
     const auto overlaps = [&](const Slowdown& input) { return overlap(whole, input); };

@@ -27,6 +27,7 @@ class InputSlowdownDetector {
   double rest_ = 0;  // the other stages' seconds for a unit of work, fixed after the first steps
   std::uint64_t onset_ = 0;
   bool is_unreported_ = false;
+  bool was_told_first_ = false;  // the latest, while whole steps still showed no slowdown
 };
 
 }  // namespace stepwatch::detail

@@ -56,7 +56,9 @@ bool SlowdownTracker::check_nested(const StepFacts& facts) {
   // A creep that goes on, or a level that wanders, is still the same slowdown.
   const LevelShift& shift = *nested_->latest();
   const bool is_its_own = &shift == &nested_->slowdowns_.back().shift;
-  if (!is_its_own || (!shift.creeping && shift.ratio >= kLeastNestedRatio)) return true;
+  const bool is_jump = !shift.creeping && (!slowdowns_.back().shift.creeping ||
+                                           nested_->change_points_.began_with_clear_jump());
+  if (!is_its_own || (is_jump && shift.ratio >= kLeastNestedRatio)) return true;
   nested_->slowdowns_.pop_back();
   end_nested();
   return false;
