@@ -24,6 +24,9 @@ target_link_libraries(bench_background PRIVATE stepwatch)
 add_executable(bench_slowdowns slowdown_trials.cpp)
 target_link_libraries(bench_slowdowns PRIVATE stepwatch)
 
+add_executable(bench_creeps creep_trials.cpp)
+target_link_libraries(bench_creeps PRIVATE stepwatch)
+
 add_executable(bench_write_ranks write_ranks.cpp)
 target_link_libraries(bench_write_ranks PRIVATE stepwatch)
 
