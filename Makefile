@@ -54,8 +54,9 @@ ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j
 # A file's tests stay in one worker, since they share slow fixtures.
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --timeout=900
 
-.PHONY: demo test test-cpp test-python test-gpu test-oldest test-pythons trials sanitize \
-  sanitize-cpp sanitize-python stress portability bench lint lint-cpp lint-python format clean
+.PHONY: demo test test-cpp test-python test-gpu test-oldest test-pythons trials reported-jobs \
+  sanitize sanitize-cpp sanitize-python stress portability bench lint lint-cpp lint-python format \
+  clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -99,6 +100,9 @@ build/python-%/bin/python:
 
 trials: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
 	$(BIN)/python bench/real_programs.py
+
+reported-jobs: .venv/package.stamp .venv/test.stamp .venv/trials.stamp
+	$(BIN)/python bench/reported_jobs.py
 
 sanitize: sanitize-cpp sanitize-python
 
@@ -159,6 +163,7 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks
 	@$(BIN)/python bench/exports.py build/dev/bench/bench_write_ranks
 	@build/dev/bench/bench_slowdowns
+	@build/dev/bench/bench_creeps
 	@$(BIN)/python bench/fault_trials.py
 	@$(BIN)/python bench/compare_trials.py
 	@$(BIN)/python bench/peak_against_torch.py
