@@ -30,7 +30,7 @@ constexpr int kPlateauSteps = 300;
 constexpr int kHealthyRuns = 2000;
 constexpr int kHealthySteps = 300;
 // The thresholds were chosen on the seeds below this.
-constexpr std::uint64_t kFirstSeed = 5'000'000;
+constexpr std::uint64_t kFirstSeed = 7'000'000;
 
 // Each gives the factor on a step's time, `along` a rise to `ratio`.
 using Shape = double (*)(double ratio, double along);

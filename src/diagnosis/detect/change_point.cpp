@@ -25,6 +25,7 @@ constexpr std::size_t kShortestShift = 16;
 constexpr std::size_t kFarLag = 24;
 constexpr double kYoungSteps = 105;
 constexpr double kMostDoubt = 6;
+constexpr double kDriftSteps = 256;
 constexpr double kLevelSteps = 512;
 constexpr double kNoiseSteps = 2048;
 
@@ -130,6 +131,10 @@ double ChangePointDetector::mean_of(double Point::* member, std::size_t from,
   return sum / static_cast<double>(to - from);
 }
 
+bool ChangePointDetector::is_drifting() const {
+  return drift_ > std::max(kCreepAllowance / 2, trusted_.error_of_mean(kDriftSteps));
+}
+
 double ChangePointDetector::clip() const {
   // Steps that repeat with a period that divides the far lag do not differ at it.
   return std::max(3 * std::sqrt(std::max(trusted_.variance(), trusted_.near_variance())),
@@ -227,6 +232,8 @@ ChangePointDetector::Transition ChangePointDetector::while_normal(const Point& p
   learn(point);
   rise_.add(point, point.residual - kRiseAllowance);
   creep_.add(point, point.residual - kCreepAllowance);
+  move_mean(running_drift_, point.residual, kDriftSteps);
+  if (rise_.steps == 0) drift_ = running_drift_;
   fall_.add(point, -point.residual - kRiseAllowance);
   const double away = std::max(rise_.steps, fall_.steps);
   // An excursion that outlasts the baseline with no verdict shows that to be too short.
@@ -256,6 +263,7 @@ ChangePointDetector::Transition ChangePointDetector::relearn(const Cusum& steps)
   running_ = trusted_;
   for (Point& point : points_) point.residual = 0;
   level_at_ = count_;
+  drift_ = running_drift_ = 0;
   rise_ = creep_ = fall_ = {};
   return Transition::relearned;
 }
@@ -306,9 +314,12 @@ ChangePointDetector::Transition ChangePointDetector::confirm_rise() {
   const double before = mean_of(&Point::residual, jump.steps, jump.steps + kSeedSteps);
   // Noise that has grown since is no slowdown.
   const double noisier = std::sqrt(std::max(recent_near_ / (3 * trusted_.near_variance()), 1.0));
+  // On a slow creep, noise crosses the threshold many times before the level does.
+  const double drift = is_drifting() && rise_.steps < 2 * kDriftSteps ? drift_ : 0;
   const auto score = [&](double mean, double steps) {
-    return mean < kSmallestShift ? 0
-                                 : mean / (trusted_.error_of_mean(steps) * std::min(noisier, 4.0));
+    const double own = mean - drift;
+    return own < kSmallestShift ? 0
+                                : own / (trusted_.error_of_mean(steps) * std::min(noisier, 4.0));
   };
   // Clipping must not hide a large shift from a young baseline.
   const double unclipped = mean_of(&Point::value, 0, jump.steps) - trusted_.level();
@@ -319,8 +330,10 @@ ChangePointDetector::Transition ChangePointDetector::confirm_rise() {
       trusted_.variance() > kSmallestShift * kSmallestShift ? kJumpScoreInNoise : kJumpScore;
   const bool is_early = trusted_.steps() < kEarlySteps;
   const double with_jump = is_early ? kLevelScoreWithEarlyJump : kLevelScoreWithJump;
-  const bool has_jump = sudden && jump.score > jump_score * noisier * std::sqrt(trusted_.doubt()) &&
-                        size > 1.1 * kSmallestShift;
+  const bool has_jump =
+      sudden &&
+      jump.score * (1 - (drift / size)) > jump_score * noisier * std::sqrt(trusted_.doubt()) &&
+      size > 1.1 * kSmallestShift;
   if (!is_plain && level_score < (has_jump ? with_jump : kLevelScore) &&
       score(rise_.mean(), rise_.steps) < kLevelScore)
     return Transition::none;
@@ -460,7 +473,9 @@ ChangePointDetector::Transition ChangePointDetector::while_slow(LevelShift& shif
       std::exp(((slow_.values - fall_.values) / (slow_.steps - fall_.steps)) - trusted_.level());
   if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
   // The end of a shift that barely passed the threshold is as hard to be sure of.
-  const double patience = size < 1.6 * kSmallestShift ? 4 * kFarLag : kFarLag;
+  const double long_patience = (shift.creeping || is_drifting() ? 16 : 4) * kFarLag;
+  const double patience =
+      size < (1.6 * kSmallestShift) + (is_drifting() ? drift_ : 0) ? long_patience : kFarLag;
   if (fall_.steps < patience || fall_.mean() > recovered) return Transition::none;
   const double least_fall =
       std::min(kLevelScore * trusted_.error_of_mean(fall_.steps), kPlainShift);

@@ -102,6 +102,7 @@ class ChangePointDetector {
     return points_[(count_ - 1 - age) % kKept];
   }
   [[nodiscard]] double mean_of(double Point::* member, std::size_t from, std::size_t to) const;
+  [[nodiscard]] bool is_drifting() const;
   [[nodiscard]] double clip() const;
   std::optional<Point> without_spike(const Point& point);
   [[nodiscard]] bool is_settling() const;
@@ -135,6 +136,8 @@ class ChangePointDetector {
   Baseline running_;
   Baseline trusted_;  // as it was before the present excursion
   double recent_near_ = 0;
+  double running_drift_ = 0;  // the mean residual of the last few hundred steps
+  double drift_ = 0;          // as it was before the present rise
   Cusum rise_;
   Cusum creep_;
   Cusum fall_;
