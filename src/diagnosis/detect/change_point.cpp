@@ -473,7 +473,7 @@ ChangePointDetector::Transition ChangePointDetector::while_slow(LevelShift& shif
       std::exp(((slow_.values - fall_.values) / (slow_.steps - fall_.steps)) - trusted_.level());
   if (fall_.steps == 0) shift.latest_ratio = std::exp(recent_value_ - trusted_.level());
   // The end of a shift that barely passed the threshold is as hard to be sure of.
-  const double long_patience = (shift.creeping || is_drifting() ? 16 : 4) * kFarLag;
+  const double long_patience = (shift.creeping || is_drifting() ? 16.0 : 4.0) * kFarLag;
   const double patience =
       size < (1.6 * kSmallestShift) + (is_drifting() ? drift_ : 0) ? long_patience : kFarLag;
   if (fall_.steps < patience || fall_.mean() > recovered) return Transition::none;
