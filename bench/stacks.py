@@ -22,7 +22,8 @@ from pathlib import Path
 
 import stepwatch as sw
 
-SECONDS = float(os.environ.get("SECONDS_A_CASE", 25))
+# Enough for 2,000 samples, in which chance alone moves a share by about one point.
+SECONDS = float(os.environ.get("SECONDS_A_CASE", "60"))
 BAR_POINTS = 3
 BAR_OF_CORE = 0.005
 DATA = bytes(3 << 20)
@@ -151,7 +152,7 @@ def print_step_times() -> None:
     """On one core, so that all the sampler's time is the job's."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     ratios = []
-    for _ in range(int(4 * SECONDS)):
+    for _ in range(int(2 * SECONDS)):
         seconds = {}
         for on in random.sample([False, True], 2):
             sw.sample_stacks(on)

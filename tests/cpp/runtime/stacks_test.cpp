@@ -181,7 +181,8 @@ TEST(WorkerSlots, AReadIsNeverTorn) {
   for (int reads = 0; reads < 20'000;) {
     if (!parent->read(0, state)) continue;
     ++reads;
-    torn += state.stack != std::string(100 + state.number, static_cast<char>('a' + state.number));
+    if (state.stack != std::string(100 + state.number, static_cast<char>('a' + state.number)))
+      ++torn;
   }
   done.store(true);
   worker.join();
