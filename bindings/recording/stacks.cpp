@@ -3,6 +3,7 @@
 
 #include "bindings.hpp"
 #include "runtime/embedding.hpp"
+#include "runtime/stacks/sampled_threads.hpp"
 #include "runtime/stacks/stack_support.hpp"
 #include "runtime/stacks/worker_sampler.hpp"
 #include "stacks/python_layout.hpp"
@@ -51,6 +52,7 @@ void bind_stacks(nb::module_& module) {
                                  true, is_default);
   });
   module.def("saved_samples", &saved_samples);
+  module.def("name_thread", &detail::name_thread);
   module.def("stacks_setting", &detail::stacks_setting);
   module.def("any_recorder_samples_stacks", &detail::any_recorder_samples_stacks);
   module.def("stop_all_samplers", &detail::stop_all_samplers);

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 STACKS_VARIABLE = "STEPWATCH_STACKS"
 
-_undo_worker_hooks: list[Callable[[], object]] = []
+_undo_hooks: list[Callable[[], object]] = []
 
 
 def sample_stacks(self: _core.Recorder, on: bool = True) -> bool:
@@ -41,17 +41,24 @@ def _is_asked_for(recorder: _core.Recorder) -> bool:
 def _switch(recorder: _core.Recorder, on: bool, *, is_default: bool) -> bool:
     is_on = _core.sample_stacks(recorder, on, is_default)
     if not _core.any_recorder_samples_stacks():
-        while _undo_worker_hooks:
-            _undo_worker_hooks.pop()()
-    elif not _undo_worker_hooks:
-        _undo_worker_hooks.append(call_after("torch", _hook_workers, "sampling of workers"))
+        while _undo_hooks:
+            _undo_hooks.pop()()
+    elif not _undo_hooks:
+        _undo_hooks.append(call_after("torch", _hook_workers, "sampling of workers"))
+        _undo_hooks.append(call_after("threading", _hook_threads, "naming of threads"))
     return is_on
 
 
 def _hook_workers() -> None:
     from stepwatch import _worker_stacks
 
-    _undo_worker_hooks.append(_worker_stacks.install())
+    _undo_hooks.append(_worker_stacks.install())
+
+
+def _hook_threads() -> None:
+    from stepwatch import _thread_names
+
+    _undo_hooks.append(_thread_names.install())
 
 
 atexit.register(_core.stop_all_samplers)

@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <deque>
+#include <mutex>
 #include <utility>
 
+#include "base/forks.hpp"
 #include "base/system_files.hpp"
 
 namespace stepwatch::detail {
@@ -12,13 +15,38 @@ namespace {
 
 constexpr std::uint64_t kBatchesToKeepName = 16;
 
-// A thread that was given no name has that of the one that started it.
-std::string kernel_name_of(std::uint32_t thread) {
+constexpr std::size_t kMostGivenNames = 1024;
+constexpr std::size_t kLongestThreadName = 64;
+
+struct GivenNames {
+  std::mutex mutex;
+  std::deque<std::pair<std::uint32_t, std::string>> latest_first;
+};
+
+std::optional<std::string> given_name_of(std::uint32_t thread) {
+  auto& given = one_for_this_process<GivenNames>();
+  const std::scoped_lock lock(given.mutex);
+  const auto found =
+      std::ranges::find(given.latest_first, thread, [](const auto& one) { return one.first; });
+  return found != given.latest_first.end() ? std::optional(found->second) : std::nullopt;
+}
+
+// To the kernel, a thread that was given no name has that of the one that started it.
+std::string find_name_of(std::uint32_t thread) {
+  if (auto given = given_name_of(thread)) return std::move(*given);
   const std::string name = first_line_of("/proc/self/task/" + std::to_string(thread) + "/comm");
   return name == first_line_of("/proc/self/comm") ? "" : repair_utf8(name);
 }
 
 }  // namespace
+
+void name_thread(std::uint32_t thread, std::string_view name) {
+  std::string kept = repair_utf8(name.substr(0, kLongestThreadName));
+  auto& given = one_for_this_process<GivenNames>();
+  const std::scoped_lock lock(given.mutex);
+  given.latest_first.emplace_front(thread, std::move(kept));
+  if (given.latest_first.size() > kMostGivenNames) given.latest_first.pop_back();
+}
 
 void SampledThreads::look(Collector& collector) {
   const SharedState& shared = *collector.shared();
@@ -57,7 +85,7 @@ const std::string& SampledThreads::name_of(std::uint32_t thread, StackSamples& b
   Named& named = names_[thread];
   if (named.seen_in_batch == batch_) return named.name;
   if (named.seen_in_batch == 0 || batch_ >= named.read_in_batch + kBatchesToKeepName) {
-    named.name = kernel_name_of(thread);
+    named.name = find_name_of(thread);
     named.read_in_batch = batch_;
   }
   named.seen_in_batch = batch_;

@@ -11,7 +11,10 @@
 
 namespace stepwatch::detail {
 
-// For the sampler's thread. It holds no lock that the program's threads wait for.
+// The name that Python has for a thread. Only the latest are kept.
+STEPWATCH_API void name_thread(std::uint32_t thread, std::string_view name);
+
+// For the sampler's thread. Only a thread that is starting can wait for it, for one lookup.
 class SampledThreads {
  public:
   explicit SampledThreads(const std::string& stepwatch_folder)

@@ -297,3 +297,25 @@ def test_each_run_says_why_a_filter_leaves_it_without_stacks(
 def test_doctor_says_whether_stacks_work():
     assert "stacks      can be sampled, in DataLoader workers" in run(STEPWATCH, "doctor").stdout
     assert "stacks      off: " in run(STEPWATCH, "doctor", env={"STEPWATCH_STACKS": 0}).stdout
+
+
+def test_threads_have_their_python_names(python, runs):
+    python(
+        with_helpers("""
+        def early(): done.wait()
+        def late(): done.wait()
+
+        done = threading.Event()
+        threading.Thread(target=early, name="uploader").start()
+        sw.start("runs")
+        sw.sample_stacks()
+        threading.Thread(target=late, name="schreiber-ü").start()
+        with sw.section("wait"):
+            until_sampled("late")
+        done.set()
+        """)
+    )
+
+    others = threads_in(samples_in(runs), "other")
+    assert {thread.name for thread in in_function(others, "early")} == {"uploader"}
+    assert {thread.name for thread in in_function(others, "late")} == {"schreiber-ü"}
