@@ -58,16 +58,28 @@ inline nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(),
 template <class Report, class... Bases>
 nb::class_<Report, Bases...> bind_report(nb::module_& module, const char* name, const char* doc) {
   const TableStyle usual;
-  return nb::class_<Report, Bases...>(module, name, doc)
-      .def("to_json", [](const Report& self) { return to_json(self); })
-      .def(
-          "format_report",
-          [](const Report& self, unsigned width, bool color, bool unicode) {
-            return format_report(self, {.width = width, .color = color, .unicode = unicode});
-          },
-          nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
-          "unicode"_a = usual.unicode)
-      .def("__repr__", [](const Report& self) { return format_report(self); });
+  auto bound = nb::class_<Report, Bases...>(module, name, doc)
+                   .def("to_json", [](const Report& self) { return to_json(self); })
+                   .def("__repr__", [](const Report& self) { return format_report(self); });
+  // Only a run's leaves anything out.
+  if constexpr (std::is_same_v<Report, Run>) {
+    return bound.def(
+        "format_report",
+        [](const Report& self, unsigned width, bool color, bool unicode, bool all) {
+          return format_report(self,
+                               {.width = width, .color = color, .unicode = unicode, .all = all});
+        },
+        nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+        "unicode"_a = usual.unicode, "all"_a = usual.all);
+  } else {
+    return bound.def(
+        "format_report",
+        [](const Report& self, unsigned width, bool color, bool unicode) {
+          return format_report(self, {.width = width, .color = color, .unicode = unicode});
+        },
+        nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
+        "unicode"_a = usual.unicode);
+  }
 }
 
 }  // namespace stepwatch::python

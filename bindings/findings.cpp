@@ -83,6 +83,14 @@ void bind_findings(nb::module_& module) {
       .def_prop_ro("title", [](const Type& self) { return self.kind.title; })
       .def_prop_ro("passes_if", [](const Type& self) { return self.kind.passes_if; })
       .def_ro("mild_severity", &Type::mild_severity)
+      .def(
+          "if_automatic",
+          [](const Type& self) {
+            Finding finding = detail::make_finding(self, "");
+            detail::suit_to_automatic(finding);
+            return finding;
+          },
+          "The finding as a program with no sections of its own gets it.")
       .def_prop_ro("is_partial", [](const Type& self) {
         return self.kind.figures == detail::FiguresAre::partial;
       });

@@ -307,12 +307,13 @@ void bind_snapshot(nb::module_& module) {
       .def("as_dict", flat_dict, "Flat metrics, ready for W&B or TensorBoard.")
       .def(
           "format_table",
-          [](const Snapshot& self, std::string_view title, unsigned width, bool color,
-             bool unicode) {
-            return format_table(self, title, {.width = width, .color = color, .unicode = unicode});
+          [](const Snapshot& self, std::string_view title, unsigned width, bool color, bool unicode,
+             bool all) {
+            return format_table(self, title,
+                                {.width = width, .color = color, .unicode = unicode, .all = all});
           },
           "title"_a = "timings", nb::kw_only(), "width"_a = usual.width, "color"_a = usual.color,
-          "unicode"_a = usual.unicode)
+          "unicode"_a = usual.unicode, "all"_a = usual.all)
       .def("__repr__", [](const Snapshot& self) { return format_table(self); });
 }
 

@@ -20,6 +20,7 @@ struct TableStyle {
   unsigned width = 100;  // the least useful columns are left out to fit
   bool color = false;
   bool unicode = true;
+  bool all = false;  // every row and finding, however small and however many
 };
 
 STEPWATCH_API std::string format_table(const Snapshot& snapshot, std::string_view title = "timings",

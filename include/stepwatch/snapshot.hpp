@@ -85,7 +85,8 @@ struct STEPWATCH_API Snapshot {
   Dropped dropped;
   std::optional<Seconds> own_cost;  // stepwatch's, estimated, for all the sections
   Thresholds thresholds;
-  Seconds elapsed{};  // the length of the window, or of the run
+  Seconds elapsed{};          // the length of the window, or of the run
+  bool is_automatic = false;  // automatic recording made the sections, and the program has none
 
   // Throws std::out_of_range, naming the path.
   [[nodiscard]] const SectionStats& at(const Path& path) const;

@@ -21,10 +21,43 @@ std::span<const FindingType> finding_types() {
   return rows;
 }
 
+namespace {
+
+std::string filled(std::string_view form, std::string_view blank) {
+  std::string text(form);
+  const std::size_t at = text.find("{}");
+  return at == std::string::npos ? text : text.replace(at, 2, blank);
+}
+
+// A finding may have the advice of another row than its own, and more round it.
+bool reword(std::string& advice, const FindingType& type) {
+  const std::size_t blank = type.advice.find("{}");
+  const std::string_view before = type.advice.substr(0, blank);
+  const std::string_view after = blank == std::string::npos ? "" : type.advice.substr(blank + 2);
+  const std::size_t start = advice.find(before);
+  if (start == std::string::npos) return false;
+  const std::size_t from = start + before.size();
+  const std::size_t to = advice.find(after, from);
+  if (to == std::string::npos) return false;
+  advice.replace(start, to + after.size() - start,
+                 filled(type.automatic_advice, advice.substr(from, to - from)));
+  return true;
+}
+
+}  // namespace
+
 std::string advice_of(const FindingType& type, std::string_view blank) {
-  std::string advice(type.advice);
-  const std::size_t at = advice.find("{}");
-  return at == std::string::npos ? advice : advice.replace(at, 2, blank);
+  return filled(type.advice, blank);
+}
+
+void suit_to_automatic(Finding& finding) {
+  for (const FindingType& type : finding_types()) {
+    if (*type.kind.passes_if != 0 && is_kind_of(type, finding) && finding.advice == type.advice)
+      finding.severity = type.mild_severity;
+  }
+  for (const FindingType& type : finding_types()) {
+    if (!type.automatic_advice.empty() && reword(finding.advice, type)) return;
+  }
 }
 
 Finding make_finding(const FindingType& type, std::string message, std::string_view blank) {

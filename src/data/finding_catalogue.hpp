@@ -26,8 +26,12 @@ struct FindingType {
   FindingKind kind;
   const char* cause = "";
   Severity severity = Severity::warning;
-  std::string_view advice;            // "{}" is a blank, filled in from the case
-  Severity mild_severity = severity;  // for a stall that is over, or spikes that cost little
+  std::string_view advice;  // "{}" is a blank, filled in from the case
+  // For a stall that is over, spikes that cost little, or a check of what was recorded
+  // automatically.
+  Severity mild_severity = severity;
+  // For a program that has no sections of its own, where `advice` would have it add or change some.
+  std::string_view automatic_advice{};
 };
 
 // The table, with a member for each row. Within one severity, the most urgent come first:
@@ -74,8 +78,9 @@ struct FindingCatalogue {
   Row device_slowdown{
       kSlowdown, "sudden", warning,
       "Check the device's clock and temperature, and whether another process uses it."};
-  Row section_slowdown{kSlowdown, "sudden", warning,
-                       "Compare {} in a slow step and a normal one, or time its parts."};
+  Row section_slowdown{kSlowdown, "sudden",
+                       warning,   "Compare {} in a slow step and a normal one, or time its parts.",
+                       warning,   "Compare {} in a slow step and a normal one."};
   Row slower_code{kSlowdown, "sudden", warning,
                   "Find what makes that code take longer in those steps, or run it less often."};
   static constexpr Kind kStraggler{"straggler", "One rank holds the others up", untypical};
@@ -169,16 +174,23 @@ struct FindingCatalogue {
   Row evaluation{kBottleneck, "evaluation", warning, "Evaluate less often, or on fewer samples."};
   Row checkpoints{kBottleneck, "checkpoints", warning, "Save less often, or asynchronously."};
   Row between_steps{
-      kBottleneck, "between_steps", warning,
-      "Put sections round what runs there, and do it less often or in the background."};
+      kBottleneck, "between_steps",
+      warning,     "Put sections round what runs there, and do it less often or in the background.",
+      warning,     "Do what runs there less often, or in the background."};
   Row rollouts{
       kBottleneck, "rollouts", warning,
       "Run more environments or prompts in a batch, or collect rollouts while the model trains."};
   Row padding{kBottleneck, "padding", warning, "Pack sequences, or batch those of like length."};
-  Row unattributed{kBottleneck, "unattributed", warning,
-                   "Put sections round the rest of the step."};
-  Row gap{kBottleneck, "unattributed", warning,
-          "{}Put a section round each part of that code to see which."};
+  Row unattributed{kBottleneck,
+                   "unattributed",
+                   warning,
+                   "Put sections round the rest of the step.",
+                   warning,
+                   "Look at the loop's code outside the model's passes, and make it cheaper or run "
+                   "it less often."};
+  Row gap{kBottleneck, "unattributed",
+          warning,     "{}Put a section round each part of that code to see which.",
+          warning,     "{}Make that code cheaper, or run it less often."};
   Row costly_code{kBottleneck, "unattributed", warning,
                   "Make that code cheaper, run it less often, or move it to another process."};
   Row host{kBottleneck, "host", warning,
@@ -190,19 +202,35 @@ struct FindingCatalogue {
   Row possible_sync{kBottleneck, "sync", warning,
                     "Look there for .item(), .cpu() or a printed tensor, and do that only now and "
                     "then. If there is none, make that code cheaper."};
-  Row host_work{kBottleneck, "host", warning,
+  Row host_work{kBottleneck,
+                "host",
+                warning,
                 "{}Make that code cheaper, or move it to another thread or process. If it launches "
-                "work, give it a device section."};
-  Row scattered_host_work{kBottleneck, "host", warning, host_work.advice};
+                "work, give it a device section.",
+                warning,
+                "{}Make that code cheaper, or move it to another thread or process."};
+  Row scattered_host_work{kBottleneck,      "host",  warning,
+                          host_work.advice, warning, host_work.automatic_advice};
   Row launches{kBottleneck, "launch", warning, "Use larger batches, torch.compile or CUDA graphs."};
   Row unseen_idle{kBottleneck, "launch", warning, launches.advice};
   Row launches_or_wait{{"unclear_limit"},
                        "",
                        info,
                        "Give each synchronising call, such as .item(), a device section of its "
-                       "own. torch.cuda.set_sync_debug_mode(1) finds those that are hidden."};
+                       "own. torch.cuda.set_sync_debug_mode(1) finds those that are hidden.",
+                       info,
+                       "Look for synchronising calls, such as .item(). "
+                       "torch.cuda.set_sync_debug_mode(1) finds those that are hidden."};
   Row wait_in_pass{launches_or_wait.kind, "", info,
                    "Take the synchronising calls out of that pass, and compare the two runs."};
+  static constexpr Kind kLowGoodput{"low_goodput"};
+  Row long_startup{kLowGoodput, "startup", info,
+                   "It matters less in a longer run. To shorten it, look at what runs up to the "
+                   "end of the first step."};
+  Row long_compilation{kLowGoodput, "compilation", info,
+                       "Keep the compiler's cache between runs, and see what compiles again with "
+                       "TORCH_LOGS=recompiles."};
+  Row low_goodput{kLowGoodput, "", info, ""};
 
   // About a run's files.
   Row damaged_file{
@@ -225,8 +253,14 @@ struct FindingCatalogue {
   Row unsaved_observation{{"unsaved_observation"}, "", warning, failed_write.advice};
   Row device_error{{"device_error", "", untypical}, "", warning, "See the driver's log."};
   Row device_queue_full{
-      {"device_queue_full", "", untypical}, "", warning, "Time fewer, larger blocks."};
-  Row graph_capture{{"graph_capture"}, "", info, "Put a section round the replay."};
+      {"device_queue_full", "", untypical}, "",      warning,
+      "Time fewer, larger blocks.",         warning, "Read the device's figures as partial."};
+  Row graph_capture{{"graph_capture"},
+                    "",
+                    info,
+                    "Put a section round the replay.",
+                    info,
+                    "Look at the replays' time instead."};
   Row device_pending{{"device_pending"}, "", info, "Call wait_for_devices() to wait for it."};
 
   // Checks on the measurement.
@@ -236,20 +270,32 @@ struct FindingCatalogue {
                 "Check the count of FLOPs or bytes, the dtype, the peak, and {}."};
   static constexpr Kind kCoverage{"wall_coverage", "The timings do not add up to the wall time",
                                   sound, "What was timed covers the wall time"};
-  Row steps_uncovered{kCoverage, "", error, unattributed.advice};
-  Row steps_overcovered{kCoverage, "", error,
-                        "Check whether time is added twice, or steps end long before their work."};
-  Row span_uncovered{kCoverage, "", error,
-                     "Time what runs between them, such as sampling or copies."};
-  Row span_overcovered{kCoverage, "", error,
+  Row steps_uncovered{kCoverage,           "",   error,
+                      unattributed.advice, info, unattributed.automatic_advice};
+  Row steps_overcovered{
+      kCoverage, "",
+      error,     "Check whether time is added twice, or steps end long before their work.",
+      warning,   "Rely on the steps' times, and not on their parts'."};
+  Row span_uncovered{kCoverage, "",
+                     error,     "Time what runs between them, such as sampling or copies.",
+                     info,      unattributed.automatic_advice};
+  Row span_overcovered{kCoverage,
+                       "",
+                       error,
                        "Clear after the warm-up, record each time once, and wait for the device "
-                       "before the inference stops."};
+                       "before the inference stops.",
+                       warning,
+                       steps_overcovered.automatic_advice};
   Row unbalanced{{"unbalanced", "", sound, "Every start has its stop"},
                  "",
                  error,
-                 "Pair them on one thread, or use measure."};
+                 "Pair them on one thread, or use measure.",
+                 warning,
+                 steps_overcovered.automatic_advice};
   static constexpr Kind kOverhead{"overhead", "", sound, "Measuring costs little"};
-  Row overhead{kOverhead, "", warning, "Time fewer, larger blocks, or sample them less often."};
+  Row overhead{kOverhead, "",
+               warning,   "Time fewer, larger blocks, or sample them less often.",
+               warning,   "Expect the job to be that much faster without stepwatch."};
   Row lost_samples{kOverhead, "", warning, "See standard error for the first of each kind."};
   Row sync_fidelity{{"sync_fidelity", "", sound, "Work was timed, and not only its launch"},
                     "",
@@ -301,8 +347,13 @@ inline constexpr FindingCatalogue kFindings;
 STEPWATCH_API std::span<const FindingType> finding_types();
 
 // `message` holds only the evidence.
-Finding make_finding(const FindingType& type, std::string message, std::string_view blank = {});
+STEPWATCH_API Finding make_finding(const FindingType& type, std::string message,
+                                   std::string_view blank = {});
 std::string advice_of(const FindingType& type, std::string_view blank = {});
+
+// The rule for a program that has no sections of its own: it gets each row's `automatic_advice`,
+// and no error from a check on the measurement.
+STEPWATCH_API void suit_to_automatic(Finding& finding);
 
 inline bool is_kind_of(const FindingType& type, const Finding& finding) {
   return finding.kind == type.kind.name;
@@ -312,6 +363,12 @@ std::span<const FindingType>::iterator find_kind(const Finding& finding);
 
 inline void append(std::vector<Finding>& found, std::span<const Finding> more) {
   found.insert(found.end(), more.begin(), more.end());
+}
+
+// Of the loop's time, which a fix would save. 0 where that is not known.
+inline double gain_of(const Finding& finding) {
+  const auto share = finding.evidence.find("share");
+  return share == finding.evidence.end() ? 0 : share->second;
 }
 
 // The message and the advice as one text.

@@ -1,10 +1,12 @@
-// Has what was detected explained and worded, and puts the findings in order.
+// Has what was detected explained and worded, and then ranked.
 #include <algorithm>
 #include <functional>
 
 #include "base/lists.hpp"
 #include "base/units.hpp"
+#include "diagnosis/interruptions.hpp"
 #include "diagnosis/pitfalls/pitfalls.hpp"
+#include "diagnosis/ranking.hpp"
 #include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
@@ -13,63 +15,129 @@ namespace {
 constexpr std::size_t kMostStallFindings = 8;
 constexpr std::size_t kMostSlowdownFindings = 8;
 constexpr std::size_t kMostSpikeFindings = 4;
-constexpr double kMostLostIfAllClear = 0.1;
+
+std::optional<Path> place_of(const Attribution& cause) {
+  return cause.singled_out ? std::optional(cause.changes.front().section) : std::nullopt;
+}
 
 template <class Explanation>
-std::vector<Finding> describe_all(const std::vector<Explanation>& explanations) {
-  return to_vector(explanations, [](const Explanation& one) { return describe(one); });
+Diagnosis diagnosis_of(const Explanation& one) {
+  return {.finding = describe(one)};
+}
+
+Diagnosis diagnosis_of(const ExplainedSlowdown& one) {
+  return {.finding = describe(one),
+          .place = place_of(one.cause),
+          .awaited_rank = one.waits_for_straggler ? one.blame.rank : std::nullopt,
+          .is_worth_interrupting = is_worth_interrupting(one)};
+}
+
+Diagnosis diagnosis_of(const ExplainedSpikes& one) {
+  // That one spike fell in a section does not show that it has the cause of others there.
+  const bool has_place = one.group->singled_out && one.group->count > 1;
+  return {.finding = describe(one),
+          .place = has_place ? std::optional(one.group->cause.section) : std::nullopt,
+          .is_worth_interrupting = is_worth_interrupting(one)};
+}
+
+Diagnosis diagnosis_of(const ExplainedStraggler& one) {
+  return {.finding = describe(one), .place = place_of(one.cause)};
+}
+
+template <class Explanation>
+std::vector<Diagnosis> describe_all(const std::vector<Explanation>& explanations) {
+  return to_vector(explanations, [](const Explanation& one) { return diagnosis_of(one); });
+}
+
+void add_all(std::vector<Diagnosis>& found, const std::vector<Diagnosis>& more) {
+  found.insert(found.end(), more.begin(), more.end());
 }
 
 // Keeps the largest by a figure of their evidence. One that goes on comes before any that is over.
-std::vector<Finding> largest_of(std::vector<Finding> found, const char* figure, std::size_t most,
-                                const char* noun, std::uint64_t count_of_all = 0) {
-  std::ranges::stable_sort(found, std::greater(), [figure](const Finding& each) {
-    return std::pair(!each.end_step, each.evidence.at(figure));
+std::vector<Diagnosis> largest_of(std::vector<Diagnosis> found, const char* figure,
+                                  std::size_t most, const char* noun,
+                                  std::uint64_t count_of_all = 0) {
+  std::ranges::stable_sort(found, std::greater(), [figure](const Diagnosis& each) {
+    return std::pair(!each.finding.end_step, each.finding.evidence.at(figure));
   });
   if (found.size() <= most) return found;
   const std::uint64_t left_out = std::max<std::uint64_t>(count_of_all, found.size()) - most;
   found.resize(most);
-  found.back().message += " Left out: " + counted(left_out, noun) + ".";
+  found.back().finding.message += " Left out: " + counted(left_out, noun) + ".";
   return found;
+}
+
+std::vector<Diagnosis> describe_bottlenecks(const Bottlenecks& bottlenecks) {
+  std::vector<Diagnosis> found;
+  for (Finding& finding : describe(bottlenecks)) {
+    const Bottleneck& one = bottlenecks.found[found.size()];
+    if (is_part_of_a_step(one) && one.part_of_loop < 1)
+      finding.evidence["share_of_step"] = one.share;
+    Diagnosis& added =
+        found.emplace_back(Diagnosis{.finding = std::move(finding), .place = one.blame.section});
+    if (is_gap(one.place) || one.type == &kFindings.unattributed) added.place = one.place;
+    if (one.type == &kFindings.wait_for_straggler) added.awaited_rank = one.straggler;
+  }
+  return found;
+}
+
+bool has_impossible_figure(const Snapshot& snapshot) {
+  return std::ranges::any_of(findings(snapshot), [](const Finding& each) {
+    return each.severity == Severity::error || is_kind_of(kFindings.over_peak, each) ||
+           is_kind_of(kFindings.steps_overcovered, each);
+  });
 }
 
 }  // namespace
 
-std::vector<Finding> incident_findings(DiagnosedProcesses processes, Stragglers stragglers) {
+std::vector<Diagnosis> diagnose_incidents(DiagnosedProcesses processes, Stragglers stragglers) {
   std::uint64_t stalls = 0;
   for (const DiagnosedProcess& process : processes)
     stalls = std::max(stalls, process.incidents.ended_stalls);
-  std::vector<Finding> found = largest_of(describe_all(explain_stalls(processes)), "stalled_s",
-                                          kMostStallFindings, "shorter stall", stalls);
-  std::vector<Finding> slowdowns =
+  std::vector<Diagnosis> found = largest_of(describe_all(explain_stalls(processes)), "stalled_s",
+                                            kMostStallFindings, "shorter stall", stalls);
+  std::vector<Diagnosis> slowdowns =
       largest_of(describe_all(explain_slowdowns(processes, stragglers)), "lost_s",
                  kMostSlowdownFindings, "smaller slowdown");
-  std::ranges::stable_sort(slowdowns, {}, &Finding::onset_step);
-  append(found, slowdowns);
-  append(found, describe_all(explain_stragglers(processes, stragglers)));
-  append(found, describe_all(explain_memory_growth(processes)));
-  append(found, largest_of(describe_all(explain_spikes(processes)), "lost_s", kMostSpikeFindings,
-                           "smaller spike group"));
+  std::ranges::stable_sort(slowdowns, {}, [](const auto& one) { return one.finding.onset_step; });
+  add_all(found, slowdowns);
+  add_all(found, describe_all(explain_stragglers(processes, stragglers)));
+  add_all(found, describe_all(explain_memory_growth(processes)));
+  add_all(found, largest_of(describe_all(explain_spikes(processes)), "lost_s", kMostSpikeFindings,
+                            "smaller spike group"));
+  const WholeLoop loop(processes);
+  for (Diagnosis& each : found) loop.add_share(each.finding);
   return found;
 }
 
 std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snapshot,
-                              Stragglers stragglers) {
-  std::vector<Finding> found = incident_findings(processes, stragglers);
-  const auto is_trouble = [](const Finding& finding) { return finding.severity != Severity::info; };
+                              Stragglers stragglers, const RunTime& time) {
+  const WholeLoop loop(processes);
   Bottlenecks bottlenecks = find_bottlenecks(processes, snapshot, stragglers);
-  // One spike is no warning, but a run that lost much of its time to it is not all clear.
-  const auto lost_much = [](const DiagnosedProcess& process) {
-    return process.incidents.slow_seconds >
-           kMostLostIfAllClear * process.detectors->seconds_after_warmup();
-  };
-  if (std::ranges::any_of(found, is_trouble) || std::ranges::any_of(processes, lost_much))
-    bottlenecks.is_conclusive = false;
-  std::vector<Finding> limits = describe(bottlenecks);
-  if (limits.empty() && bottlenecks.is_conclusive) limits.push_back(all_clear(bottlenecks));
-  std::ranges::stable_sort(found, std::greater(), is_trouble);
-  found.insert(std::ranges::find_if_not(found, is_trouble), limits.begin(), limits.end());
+  loop.set_parts(bottlenecks);
+  std::vector<Diagnosis> all = diagnose_incidents(processes, stragglers);
+  add_all(all, describe_bottlenecks(bottlenecks));
+
+  std::vector<Finding> told = to_vector(all, &Diagnosis::finding);
+  std::vector<Finding> found = one_for_each_cause(std::move(all));
   add_pitfalls(processes, snapshot, found);
+  sort_by_gain(found);
+
+  append(told, found);
+  const Losses losses = find_losses(time, processes, told);
+  const auto is_info = [](const Finding& finding) { return finding.severity == Severity::info; };
+  const bool steps_are_clear = bottlenecks.is_conclusive && bottlenecks.found.empty() &&
+                               std::ranges::all_of(found, is_info) && !losses.steps_lost_much &&
+                               !has_impossible_figure(snapshot);
+  std::optional<Finding> verdict;
+  if (steps_are_clear) verdict = all_clear(bottlenecks, processes, snapshot);
+  if (!losses.untold.empty()) {
+    verdict = describe(losses, verdict);
+  } else if (losses.are_large) {
+    verdict.reset();
+  }
+  if (verdict) found.insert(std::ranges::find_if(found, is_info), std::move(*verdict));
+  if (snapshot.is_automatic) std::ranges::for_each(found, suit_to_automatic);
   return found;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stepwatch/history.hpp>
 #include <stepwatch/snapshot.hpp>
 #include <string>
 #include <vector>
@@ -61,11 +62,28 @@ inline std::size_t count_ranks(DiagnosedProcesses processes) {
   return std::max<std::size_t>(static_cast<std::size_t>(first_attempts), 1);
 }
 
-// Stalls, slowdowns, stragglers, growing memory and spikes, the most urgent first.
-std::vector<Finding> incident_findings(DiagnosedProcesses processes,
-                                       std::span<const Straggler> stragglers);
-// Those and the bottlenecks; or, where steps have sections and nothing is wrong, the all clear.
+// The wall time of all the processes.
+struct RunTime {
+  Goodput goodput;
+  // Two parts of its `startup`.
+  Seconds compilation{};
+  Seconds warmup{};  // the excess over steady steps
+};
+
+// A finding, with what it takes to rank it among others.
+struct Diagnosis {
+  Finding finding;
+  std::optional<Path> place{};        // the section or gap at fault; empty for unattributed time
+  std::optional<int> awaited_rank{};  // if it is only the wait for a straggler
+  bool is_worth_interrupting = true;
+};
+
+// Stalls, slowdowns, stragglers, growing memory and spikes, each on its own.
+std::vector<Diagnosis> diagnose_incidents(DiagnosedProcesses processes,
+                                          std::span<const Straggler> stragglers);
+// Those and the bottlenecks, one for each cause and the largest gain first. Then any other large
+// loss; or, where steps have sections and nothing is wrong, the all clear.
 std::vector<Finding> diagnose(DiagnosedProcesses processes, const Snapshot& snapshot,
-                              std::span<const Straggler> stragglers);
+                              std::span<const Straggler> stragglers, const RunTime& time);
 
 }  // namespace stepwatch::detail

@@ -84,11 +84,13 @@ bool has_moved(const SensorMove& move) {
          std::max(facts.least_change, facts.least_share * std::max(move.before, move.after));
 }
 
+// The lowest of each fifth, because a healthy job's memory rises and falls within a step. The first
+// fifth has its start-up.
+constexpr std::size_t kParts = 5;
+constexpr std::size_t kFewestForGrowth = 3 * kParts;
+
 std::optional<Growth> growth_of(Readings readings, Sensor sensor) {
-  // The lowest of each fifth, because a healthy job's memory rises and falls within a step. The
-  // first fifth has its start-up.
-  constexpr std::size_t kParts = 5;
-  if (readings.size() < 3 * kParts) return std::nullopt;
+  if (readings.size() < kFewestForGrowth) return std::nullopt;
   std::array<double, kParts> lowest{};
   lowest.fill(HUGE_VAL);
   for (std::size_t at = 0; at < readings.size(); ++at) {
@@ -176,6 +178,8 @@ std::optional<Growth> SensorLog::growth(Sensor sensor) const {
     grown = growth_of(end, sensor);
   return grown;
 }
+
+bool SensorLog::could_show_growth() const { return whole_.kept().size() >= kFewestForGrowth; }
 
 const SensorFacts& facts_of(Sensor sensor) {
   return kSensorFacts[static_cast<std::size_t>(sensor)];

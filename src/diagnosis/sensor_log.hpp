@@ -37,6 +37,7 @@ class SensorLog {
   [[nodiscard]] std::optional<double> over(Sensor sensor, std::uint64_t from_ns,
                                            std::uint64_t until_ns) const;
   [[nodiscard]] std::optional<Growth> growth(Sensor sensor) const;
+  [[nodiscard]] bool could_show_growth() const;
 
  private:
   [[nodiscard]] std::vector<SensorReading> all() const;

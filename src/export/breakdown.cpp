@@ -45,6 +45,10 @@ void add_gap_rows(BreakdownRow& unattributed, const Gaps& totals, const Gaps& we
   for (const auto& [place, time] : totals)
     unattributed.children.push_back(derived_row(place, time, value_or_zero(weights, place)));
   sort_children(unattributed);
+  const Seconds rest = unattributed.total.value_or(Seconds{}) - total_of(totals);
+  if (totals.empty() || rest < std::chrono::microseconds(1)) return;
+  unattributed.children.push_back(
+      derived_row("elsewhere", rest, std::max(unattributed.weight - total_of(weights), Seconds{})));
 }
 
 void set_shares(BreakdownRow& row, Seconds whole) {

@@ -75,6 +75,10 @@ struct SharedState : NonCopyable {
     }
   }
 
+  [[nodiscard]] bool is_automatic() const noexcept {
+    return adapted_thread.load() != 0 && !has_own_sections.load();
+  }
+
   const std::uint64_t serial = next_serial();
   const Clock clock;
   const std::shared_ptr<Meter> meter;
@@ -96,6 +100,7 @@ struct SharedState : NonCopyable {
   std::atomic<std::uint64_t> loop_ended_on{0};   // the thread whose loop an adapter saw end
   std::atomic<std::uint64_t> adapted_thread{0};  // the last on which an adapter began a section
   std::atomic<Ticks> adapted_at{0};
+  std::atomic<bool> has_own_sections{false};  // the program's, as far as they have been collected
   std::atomic<bool> is_under_way{false};
   std::atomic<bool> step_excluded{false};
   std::atomic<bool> was_off{false};              // during the open step

@@ -55,6 +55,7 @@ class TreeNode : public Node, NonCopyable {
   const bool is_compilation;
   const bool moves_data;
   std::atomic<bool> concurrent{false};  // its calls may run beside the thread's others
+  std::atomic<bool> from_adapter{false};
 
   // Spans open in tasks, and the sum of their starts.
   Word task_spans{0};

@@ -30,8 +30,7 @@ std::vector<Finding> findings(const Run& run) {
   }
   for (const auto& more : {rank_findings(run), findings(run.snapshot), run.diagnoses})
     append(found, more);
-  if (!run.missing_ranks.empty() ||
-      std::ranges::count(found, Severity::error, &Finding::severity) > 0)
+  if (!run.missing_ranks.empty() || !run.damage.empty())
     std::erase_if(found, [](const Finding& each) { return is_kind_of(kFindings.all_clear, each); });
   return found;
 }

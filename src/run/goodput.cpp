@@ -54,8 +54,16 @@ void TimeOutsideSteps::add(const RunFile& file) {
     after += rest(minus_or_zero(file.status->now_ns, steps.end_ns), std::max(later, Seconds{}));
 }
 
-Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
-                   const TimeOutsideSteps& outside_steps) {
+void TimeOutsideSteps::add(const Snapshot& snapshot, const DiagnosedProcess& process) {
+  for (const auto& [path, stats] : snapshot.sections)
+    with_steps[path] += snapshot.steps.on_timeline(path, stats.stepping_thread.total());
+  const TimeSplit& pause = process.detectors->pauses().pause;
+  between +=
+      std::max(to_seconds(pause.ns) - time_with_own_part(pause.split, *process.paths), Seconds{});
+}
+
+RunTime split_run_time(const Snapshot& snapshot, DiagnosedProcesses processes,
+                       const TimeOutsideSteps& outside_steps) {
   // Everything is first added up over the ranks.
   const StepStats& steps = snapshot.steps;
   Goodput sum{.productive = steps.finished_total()};
@@ -74,6 +82,7 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
       sum.productive -= in_steps;
     }
   }
+  const Seconds compilation = sum.startup;
   std::set<std::optional<int>> ranks;
   Seconds between = outside_steps.between;
   Seconds after = outside_steps.after;
@@ -117,7 +126,10 @@ Goodput goodput_of(const Snapshot& snapshot, DiagnosedProcesses processes,
   mean.other = left;
   mean.between_steps = std::min(between / at_once, left);
   mean.shutdown = std::min(after / at_once, left - mean.between_steps);
-  return mean;
+  const Seconds compiling = std::min(compilation / at_once, mean.startup);
+  return {.goodput = mean,
+          .compilation = compiling,
+          .warmup = std::min((sum.startup - compilation) / at_once, mean.startup - compiling)};
 }
 
 }  // namespace stepwatch::detail

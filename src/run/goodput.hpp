@@ -9,6 +9,7 @@ namespace stepwatch::detail {
 struct DiagnosedProcess;
 
 struct RunFile;
+struct RunTime;
 
 // What a snapshot does not say of the time outside steps, added up over processes.
 struct TimeOutsideSteps {
@@ -19,9 +20,11 @@ struct TimeOutsideSteps {
   Seconds after{};
 
   void add(const RunFile& file);
+  // Of one that is running. What is `before` and `after` is then left to the goodput's `other`.
+  void add(const Snapshot& snapshot, const DiagnosedProcess& process);
 };
 
-Goodput goodput_of(const Snapshot& snapshot, std::span<const DiagnosedProcess> processes,
-                   const TimeOutsideSteps& outside_steps);
+RunTime split_run_time(const Snapshot& snapshot, std::span<const DiagnosedProcess> processes,
+                       const TimeOutsideSteps& outside_steps);
 
 }  // namespace stepwatch::detail

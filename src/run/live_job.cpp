@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <limits>
+#include <tuple>
 #include <utility>
 
 #include "base/limits.hpp"
@@ -89,7 +90,8 @@ void find_state_and_findings(JobStatus& job) {
     if (!is_usual) job.findings.push_back(std::move(finding));
   }
   std::ranges::stable_sort(job.findings, {}, [](const Finding& each) {
-    return std::pair(-static_cast<int>(each.severity), find_kind(each));
+    return std::tuple(-static_cast<int>(each.severity),
+                      each.severity == Severity::warning ? -gain_of(each) : 0, find_kind(each));
   });
 
   // Workers can outlive the process that they worked for.

@@ -27,6 +27,11 @@ bool is_training_section(std::string_view name) {
          name == "rollout" || name == "graph_replay";
 }
 
+Node* as_adapters(Node* node) {
+  if (node != nullptr) TreeNode::of(*node).from_adapter.store(true, std::memory_order_relaxed);
+  return node;
+}
+
 void mark_now(ThreadTree& tree, Ticks now) { tree.paused().mark(*tree.current.load(), now); }
 
 }  // namespace
@@ -41,10 +46,10 @@ void Stages::begin(std::string_view name, const Stream* stream, std::string_view
     thread_.store(tree.kernel_id(), std::memory_order_relaxed);
     if (open_.size() == 1 && is_training_section(name)) tree.steps().resume_loop();
     Open open;
-    if (!then.empty()) open.next = {.thread = &tree, .node = tree.next_child(then)};
+    if (!then.empty()) open.next = {.thread = &tree, .node = as_adapters(tree.next_child(then))};
     if (!is_open(tree, name)) open.span = begin_span(&tree, name, kNoLayer);
     if (open.span.node != nullptr) {
-      open.span.node->from_python.store(true);
+      as_adapters(open.span.node)->from_python.store(true);
       tree.steps().note_adapter(TreeNode::of(*open.span.node), open.span.start);
     }
     // A back end may run Python, and so the collector's callback, which begins a section too.
@@ -86,7 +91,9 @@ void Stages::close(Finish finish) noexcept {
   if (handed_to == nullptr) return;
   handed_to->shared()->guarded([&] {
     const std::string& name = TreeNode::of(*open.next.node).entry->name;
-    end_span(handed_to->open(handed_to->locate(), name, kNoLayer, {}, open.next.start));
+    const Span span = handed_to->open(handed_to->locate(), name, kNoLayer, {}, open.next.start);
+    as_adapters(span.node);
+    end_span(span);
     mark_now(*handed_to, handed_to->shared()->clock.now());
   });
 }
@@ -120,6 +127,7 @@ void Stages::claim(std::string_view name) noexcept {
     if (ns == 0 || tree.tasks().active() || is_open(tree, name)) return;
     TreeNode* node = tree.next_child(name);
     if (node == nullptr) return;
+    as_adapters(node);
     tree.steps().include(*node);
     tree.steps().name_samples_since_mark(TreeNode::of(parent).path_id(), node->path_id());
     tree.paused().add(*node, {.ns = ns, .self_ns = ns}, Until::finished);

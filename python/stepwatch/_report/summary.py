@@ -55,7 +55,7 @@ def verdict(findings: list[Finding]) -> dict[str, Any]:
         amounts = {level: sum(f.severity == level for f in problems) for level in _SEVERITIES}
         note = ", ".join(counted(n, level) for level, n in amounts.items() if n)
     elif any(finding.kind == "all_clear" for finding in findings):
-        tone, title, note = "clear", "All clear", ""
+        tone, title, note = "clear", "No fault was found", ""
     else:
         tone, title, note = "info", "No verdict", "Nothing was found wrong, nor shown to be healthy"
     return {

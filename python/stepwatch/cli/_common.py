@@ -105,8 +105,13 @@ def style_of(stream: TextIO) -> TextStyle:
     }
 
 
-def print_report(subject: Run | RunComparison, stream: TextIO) -> None:
-    stream.write(subject.format_report(**style_of(stream)))
+def print_report(subject: Run | RunComparison, stream: TextIO, show_all: bool = False) -> None:
+    style = style_of(stream)
+    stream.write(
+        subject.format_report(**style, all=show_all)
+        if isinstance(subject, Run)
+        else subject.format_report(**style)
+    )
     stream.flush()
 
 

@@ -3,12 +3,19 @@ from pathlib import Path
 
 import click
 
-from stepwatch.cli._common import folder_argument, load_run, print_report, replacing, run_option
+from stepwatch.cli._common import (
+    folder_argument,
+    load_run,
+    print_report,
+    replacing,
+    run_option,
+)
 
 
 @click.command()
 @folder_argument
 @run_option
+@click.option("--all", "show_all", is_flag=True, help="Show every row and finding, however small.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option(
     "--html",
@@ -16,7 +23,9 @@ from stepwatch.cli._common import folder_argument, load_run, print_report, repla
     type=click.Path(path_type=Path),
     help="Write a page that opens offline.",
 )
-def report(path: Path, run_id: str | None, as_json: bool, html: Path | None) -> None:
+def report(
+    path: Path, run_id: str | None, show_all: bool, as_json: bool, html: Path | None
+) -> None:
     """Report on a finished, crashed or running job.
 
     DIR is a folder of runs, by default stepwatch-runs, or a single run file.
@@ -30,7 +39,7 @@ def report(path: Path, run_id: str | None, as_json: bool, html: Path | None) -> 
         click.echo(run.to_json())
     if as_json or html is not None:
         return
-    print_report(run, sys.stdout)
+    print_report(run, sys.stdout, show_all)
     if run.other_runs and run_id is None:
         shown = ", ".join(ascii(other)[1:-1] for other in run.other_runs[:-4:-1])
         more = f" and {len(run.other_runs) - 3} more" if len(run.other_runs) > 3 else ""

@@ -159,4 +159,5 @@ def _print_outcome(folder: Path, run_id: str, reached: set[str] | None, status: 
         return
     click.echo(err=True)
     print_report(recorded, sys.stderr)
-    click.echo(f"\nTo see it again: stepwatch report {shlex.quote(str(folder))}", err=True)
+    again = f"stepwatch report {shlex.quote(str(folder))}"
+    click.echo(f"\nTo see it again: {again}\nWith every row and finding: {again} --all", err=True)

@@ -43,6 +43,7 @@ void Declarations::merge(const Declarations& later) {
   if (later.of_profile) of_profile = later.of_profile;
   if (later.of_recorder) of_recorder = later.of_recorder;
   if (later.flops_note) flops_note = later.flops_note;
+  if (later.is_automatic) is_automatic = later.is_automatic;
 }
 
 void ProfilerLog::note(Slot slot, const ProfileNotes& notes) {

@@ -43,6 +43,7 @@ struct Declarations {
   std::optional<Thresholds> of_profile{};
   std::optional<Thresholds> of_recorder{};
   std::optional<FlopsNote> flops_note{};
+  std::optional<bool> is_automatic{};  // as in a snapshot
 
   bool operator==(const Declarations&) const = default;
   void merge(const Declarations& later);

@@ -230,6 +230,7 @@ Verdicts check_steps(const Snapshot& snapshot) {
   const std::uint64_t lost = dropped.invalid_values + dropped.over_limit + dropped.internal_errors +
                              dropped.device_queue_full + dropped.device_errors;
   check_overhead(verdicts, overhead_in_steps(snapshot), lost, snapshot.thresholds);
+  if (snapshot.is_automatic) std::ranges::for_each(verdicts.violations, suit_to_automatic);
   return verdicts;
 }
 

@@ -1,4 +1,5 @@
 // What a snapshot says about itself: what was dropped, and figures that cannot be right.
+#include <algorithm>
 #include <stepwatch/snapshot.hpp>
 
 #include "base/limits.hpp"
@@ -111,5 +112,6 @@ std::vector<stepwatch::Finding> stepwatch::findings(const Snapshot& snapshot) {
   detail::append(found, detail::over_peak(snapshot));
   detail::append(found, detail::check_steps(snapshot).violations);
   if (snapshot.profile) detail::append(found, checked(*snapshot.profile).violations);
+  if (snapshot.is_automatic) std::ranges::for_each(found, detail::suit_to_automatic);
   return found;
 }

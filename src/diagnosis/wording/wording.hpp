@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "diagnosis/explain/explanations.hpp"
+#include "diagnosis/explain/losses.hpp"
 
 namespace stepwatch::detail {
 
@@ -15,7 +16,11 @@ Finding describe(const ExplainedStraggler& explained);
 Finding describe(const ExplainedGrowth& explained);
 // One for each, in their order.
 std::vector<Finding> describe(const Bottlenecks& bottlenecks);
-Finding all_clear(const Bottlenecks& bottlenecks);
+// What was checked, and what the time goes to.
+Finding all_clear(const Bottlenecks& bottlenecks, DiagnosedProcesses processes,
+                  const Snapshot& snapshot);
+// It takes the place of an all clear, if there would be one, and says the same of the steps.
+Finding describe(const Losses& losses, const std::optional<Finding>& all_clear);
 // "Steps are 18% slower since step 4,210.", with its figures.
 Finding describe(const LevelShift& shift, std::uint64_t first_step);
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -137,7 +138,7 @@ std::string_view first_word(std::string_view text) {
 
 }  // namespace
 
-std::string wrapped(std::string_view text, std::size_t width) {
+std::string wrapped(std::string_view text, std::size_t width, std::size_t indent) {
   std::string lines;
   std::size_t used = 0;
   while (!text.empty()) {
@@ -145,8 +146,8 @@ std::string wrapped(std::string_view text, std::size_t width) {
     text.remove_prefix(std::min(word.size() + 1, text.size()));
     if (used > 0) {
       const bool fits = used + 1 + display_width(word) <= width;
-      lines += fits ? " " : "\n  ";
-      used = fits ? used + 1 : 2;
+      lines += fits ? " " : "\n" + std::string(indent, ' ');
+      used = fits ? used + 1 : indent;
     }
     lines += word;
     used += display_width(word);
@@ -157,6 +158,14 @@ std::string wrapped(std::string_view text, std::size_t width) {
 void Grid::add_row(std::vector<std::string> cells, Ink ink, const char* help) {
   cells.resize(columns_.size());
   rows_.push_back({.cells = std::move(cells), .ink = ink, .help = help});
+}
+
+Grid Grid::capped(std::size_t most_rows) const {
+  Grid shown = *this;
+  if (rows_.size() <= most_rows || rows_.size() - most_rows == 1) return shown;
+  shown.rows_.resize(most_rows);
+  shown.add_row({format_count(rows_.size() - most_rows) + " more"}, Ink::faint);
+  return shown;
 }
 
 std::string Grid::render(const TableStyle& style) const {

@@ -25,8 +25,8 @@ std::string shortened(std::string_view text, std::size_t width);
 // The same for a line that may have ink in it, and for any width.
 std::string cropped(std::string_view line, std::size_t width);
 
-// Broken at spaces, with later lines indented by two. Ends in a newline.
-std::string wrapped(std::string_view text, std::size_t width);
+// Broken at spaces, with later lines indented. Ends in a newline.
+std::string wrapped(std::string_view text, std::size_t width, std::size_t indent = 2);
 
 class Grid {
  public:
@@ -49,6 +49,8 @@ class Grid {
 
   // No cells make an empty line.
   void add_row(std::vector<std::string> cells, Ink ink = Ink::plain, const char* help = "");
+  // The first rows, and one that counts the others.
+  [[nodiscard]] Grid capped(std::size_t most_rows) const;
   // A column with nothing under its heading is left out.
   [[nodiscard]] std::string render(const TableStyle& style) const;
   // The same after an empty line and any `note`; or nothing, if it has no rows.

@@ -42,7 +42,8 @@ void fit_columns(std::vector<LayerColumn>& columns, std::size_t used, std::size_
 }
 
 std::string layer_grid(const std::string& heading, std::vector<LayerColumn> columns,
-                       std::optional<int> declared_layers, const TableStyle& style) {
+                       std::optional<int> declared_layers, const TableStyle& style,
+                       const RowLimits& limits) {
   constexpr int kMostEmptyRows = 256;
   std::erase_if(columns, [](const LayerColumn& column) { return column.times.empty(); });
   if (columns.empty()) return "";
@@ -54,6 +55,14 @@ std::string layer_grid(const std::string& heading, std::vector<LayerColumn> colu
   }
   for (int layer = 0; layer < std::min(declared_layers.value_or(0), kMostEmptyRows); ++layer)
     layers.insert(layer);
+  // The slowest are kept, in their order.
+  std::vector<int> left_out(layers.begin(), layers.end());
+  std::ranges::stable_sort(left_out, {}, [&](int layer) {
+    return all.times.contains(layer) ? all.times.at(layer) : Seconds{};
+  });
+  left_out.resize(layers.size() - std::min(layers.size(), limits.most_rows));
+  if (left_out.size() == 1) left_out.clear();
+  for (const int layer : left_out) layers.erase(layer);
   fit_columns(columns, heading.size(), style.width);
   columns.insert(columns.begin(), std::move(all));
 
@@ -68,25 +77,35 @@ std::string layer_grid(const std::string& heading, std::vector<LayerColumn> colu
     }
     grid.add_row(std::move(cells));
   }
+  if (left_out.empty()) return grid.paragraph(style);
+  std::vector<std::string> cells{format_count(left_out.size()) + " more"};
+  for (LayerColumn& column : columns) {
+    Seconds sum{};
+    for (const int layer : left_out) sum += column.times[layer];
+    cells.push_back(time_cell(sum, style));
+  }
+  grid.add_row(std::move(cells), Ink::faint);
   return grid.paragraph(style);
 }
 
 }  // namespace
 
-std::string format_layers(const Profile& profile, const TableStyle& style) {
+std::string format_layers(const Profile& profile, const TableStyle& style,
+                          const RowLimits& limits) {
   std::string text;
   for (const auto& [name, phase] : phases_of(profile)) {
     std::vector<LayerColumn> columns;
     columns.reserve(phase->operations.size());
     for (const auto& [operation, stats] : phase->operations)
       columns.push_back({.name = operation, .times = stats.own_per_layer});
-    text += layer_grid(name + " layer", std::move(columns), profile.num_layers, style);
+    text += layer_grid(name + " layer", std::move(columns), profile.num_layers, style, limits);
   }
   return text;
 }
 
-std::string format_layers(const Snapshot& snapshot, const TableStyle& style) {
-  if (snapshot.profile) return format_layers(*snapshot.profile, style);
+std::string format_layers(const Snapshot& snapshot, const TableStyle& style,
+                          const RowLimits& limits) {
+  if (snapshot.profile) return format_layers(*snapshot.profile, style, limits);
   std::vector<LayerColumn> columns;
   const Path* outer = nullptr;
   for (const auto& [path, stats] : snapshot.sections) {
@@ -99,7 +118,7 @@ std::string format_layers(const Snapshot& snapshot, const TableStyle& style) {
     for (const auto& [layer, host] : stats.per_layer) column.times[layer] = host.total();
     for (const auto& [layer, device] : stats.device.per_layer) column.times[layer] = device.total();
   }
-  return layer_grid("layer", std::move(columns), std::nullopt, style);
+  return layer_grid("layer", std::move(columns), std::nullopt, style, limits);
 }
 
 }  // namespace stepwatch::detail

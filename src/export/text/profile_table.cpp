@@ -53,7 +53,8 @@ std::string checks_line(const Verdicts& verdicts, const TableStyle& style) {
   return wrapped(text, style.width);
 }
 
-Grid operation_grid(const std::string& heading, const Phase& phase, const TableStyle& style) {
+Grid operation_grid(const std::string& heading, const Phase& phase, const TableStyle& style,
+                    const RowLimits& limits) {
   Grid grid({{.heading = heading, .left = true, .longest_name = kLongestName},
              {.heading = "share"},
              {.heading = "", .left = true, .drop_order = 4, .ink = Ink::accent},
@@ -69,7 +70,24 @@ Grid operation_grid(const std::string& heading, const Phase& phase, const TableS
   const Seconds measured = phase.rates.steps > 0 ? phase.sampled.total() : phase.rates.wall;
   const Seconds whole = std::max(measured, phase.covered());
   const auto share_of = [&](Seconds time) { return whole > Seconds{} ? time / whole : 0; };
-  for (const Operation& operation : phase.sorted_by_time()) {
+  const auto add_sum = [&](const std::string& name, Seconds time) {
+    grid.add_row({name, format_percent(share_of(time)), bar(share_of(time), style.unicode),
+                  time_cell(time, style)},
+                 Ink::faint);
+  };
+  std::vector<Operation> operations = phase.sorted_by_time();
+  const auto is_large = [&](const Operation& one) {
+    return share_of(one.own) >= limits.least_share;
+  };
+  const auto large = static_cast<std::size_t>(std::ranges::count_if(operations, is_large));
+  std::size_t left_out = operations.size() - std::min(large, limits.most_rows);
+  if (left_out == 1) left_out = 0;
+  Seconds folded_time{};
+  for (std::size_t count = 0; count < left_out; ++count) {
+    folded_time += operations.back().own;
+    operations.pop_back();
+  }
+  for (const Operation& operation : operations) {
     const bool on_device = operation.device.count() > 0;
     const Distribution* times = &operation;
     if (on_device) times = &operation.device;
@@ -84,11 +102,9 @@ Grid operation_grid(const std::string& heading, const Phase& phase, const TableS
                   operation.role != Role::other ? std::string(to_string(operation.role)) : "",
                   on_device ? "device" : ""});
   }
-  if (const Seconds rest = whole - phase.covered(); rest > Seconds(1e-9)) {
-    grid.add_row({"unattributed", format_percent(share_of(rest)),
-                  bar(share_of(rest), style.unicode), time_cell(rest, style)},
-                 Ink::faint);
-  }
+  if (left_out > 0) add_sum(format_count(left_out) + " more", folded_time);
+  if (const Seconds rest = whole - phase.covered(); rest > Seconds(1e-9))
+    add_sum("unattributed", rest);
   return grid;
 }
 
@@ -140,19 +156,22 @@ std::string format_profile_summary(const ProfileReport& report, const TableStyle
   return text + checks_line(report, style);
 }
 
-std::vector<Grid> operation_grids(const Profile& profile, const TableStyle& style) {
+std::vector<Grid> operation_grids(const Profile& profile, const TableStyle& style,
+                                  const RowLimits& limits) {
   std::vector<Grid> grids;
   const auto phases = phases_of(profile);
   for (const auto& [name, phase] : phases) {
     if (!phase->operations.empty())
-      grids.push_back(operation_grid(phases.size() > 1 ? name : "operation", *phase, style));
+      grids.push_back(
+          operation_grid(phases.size() > 1 ? name : "operation", *phase, style, limits));
   }
   return grids;
 }
 
-std::string format_operations(const Profile& profile, const TableStyle& style) {
+std::string format_operations(const Profile& profile, const TableStyle& style,
+                              const RowLimits& limits) {
   std::string text;
-  for (const Grid& grid : operation_grids(profile, style)) text += grid.paragraph(style);
+  for (const Grid& grid : operation_grids(profile, style, limits)) text += grid.paragraph(style);
   return text;
 }
 

@@ -36,7 +36,7 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
     return (own.total - own.waiting.value_or(Seconds{})) / static_cast<double>(own.count);
   };
   if (ranks.size() < 2) ranks.clear();
-  const std::size_t left_out = ranks.size() - std::min(ranks.size(), kMostRankRows);
+  const std::size_t left_out = style.all ? 0 : ranks.size() - std::min(ranks.size(), kMostRankRows);
   if (left_out > 0) {
     std::ranges::stable_sort(ranks, std::greater(), busy_time);
     ranks.erase(ranks.begin() + kMostRankRows - 2, ranks.end() - 2);
@@ -76,11 +76,11 @@ Grid spread_grid(const Run& run, const TableStyle& style) {
   std::vector<const std::pair<const Path, Spread>*> rows;
   const Seconds least = run.snapshot.steps.steady_or_all().mean().value_or(Seconds{}) / 200;
   for (const auto& entry : run.spread) {
-    if (entry.second.most >= least) rows.push_back(&entry);
+    if (style.all || entry.second.most >= least) rows.push_back(&entry);
   }
   std::ranges::stable_sort(rows, std::greater(),
                            [](const auto* row) { return row->second.most - row->second.least; });
-  const std::size_t left_out = rows.size() - std::min(rows.size(), kMostSpreadRows);
+  const std::size_t left_out = style.all ? 0 : rows.size() - std::min(rows.size(), kMostSpreadRows);
   rows.resize(rows.size() - left_out);
   Grid grid({{.heading = "in a step, by rank", .left = true, .longest_name = 40},
              {.heading = "least"},

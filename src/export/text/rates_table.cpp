@@ -126,12 +126,13 @@ std::string flops_note_text(const FlopsNote& note, bool unicode) {
   return note.text.empty() ? "" : label + printable(note.text, !unicode);
 }
 
-std::string format_rates(const Snapshot& snapshot, const TableStyle& style) {
+std::string format_rates(const Snapshot& snapshot, const RowLimits& limits,
+                         const TableStyle& style) {
   // Without FLOPs or bytes, the opening line has said it all.
   const Work& work = snapshot.steps.work;
   const bool has_cost = work.flops || work.hardware_flops || work.bytes;
   std::string text = has_cost ? throughput_grid(snapshot, style).paragraph(style) : "";
-  text += metered_grid(snapshot).paragraph(style);
+  text += metered_grid(snapshot).capped(limits.most_rows).paragraph(style);
   if (!text.empty()) text += basis_lines(basis_text(snapshot, style.unicode), style);
   const std::string note = flops_note_text(snapshot.throughput.flops_note, style.unicode);
   if (!note.empty()) text += (text.empty() ? "\n" : "") + wrapped(note, style.width);

@@ -1,4 +1,5 @@
-// A saved run as text: who ran, the table, and what was open when it stopped.
+// A saved run as text: who ran, the headline and the answer, and then the tables.
+#include <algorithm>
 #include <set>
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>
@@ -15,6 +16,7 @@ using detail::Grid;
 using detail::Ink;
 
 constexpr std::size_t kMostOpenSections = 20;
+constexpr std::size_t kScreenRows = 24;
 
 std::string heading(const Run& run, const TableStyle& style) {
   const auto line = [&](const std::string& text, Ink ink) {
@@ -47,35 +49,46 @@ std::string open_sections(const Run& run, const TableStyle& style) {
              {.heading = "rank"},
              {.heading = "process"},
              {.heading = "thread"}});
-  std::size_t count = 0;
   for (const Process& process : run.processes) {
     const std::string rank = process.rank ? std::to_string(*process.rank) : "";
     for (const OpenSection& open : process.open_sections) {
-      if (++count > kMostOpenSections) continue;
       std::string name = detail::shortened(detail::printable(open.path, !style.unicode), 60);
       if (open.count > 1) name += " (" + detail::counted(open.count, "call") + ")";
       grid.add_row({name, detail::format_time(open.age, style.unicode), rank,
                     std::to_string(process.pid), std::to_string(open.thread)});
     }
   }
-  if (count > kMostOpenSections)
-    grid.add_row({"and " + detail::format_count(count - kMostOpenSections) + " more"});
-  return grid.paragraph(style);
+  return (style.all ? grid : grid.capped(kMostOpenSections)).paragraph(style);
+}
+
+// What was open comes first, since it is where a job that hangs stands.
+std::string tables(const Run& run, const TableStyle& style) {
+  const Snapshot& snapshot = run.snapshot;
+  const auto limits = detail::RowLimits::of_report(style);
+  std::string text = open_sections(run, style);
+  text += detail::format_sections(snapshot, limits, style);
+  text += detail::format_code(run, style);
+  text += detail::format_other_tables(snapshot, limits, style);
+  if (snapshot.profile) text += detail::format_operations(*snapshot.profile, style, limits);
+  text += detail::format_layers(snapshot, style, limits);
+  text += detail::rank_grid(run, style).paragraph(style, detail::rank_note(run));
+  text += detail::spread_grid(run, style).paragraph(style);
+  return text + detail::format_goodput(run, style);
 }
 
 }  // namespace
 
 std::string format_report(const Run& run, const TableStyle& style) {
   std::string text = run.processes.empty() ? "" : heading(run, style);
-  text += detail::format_figures(run.snapshot, detail::format_headline(run, style), style);
-  if (run.snapshot.profile) text += detail::format_operations(*run.snapshot.profile, style);
-  text += detail::format_layers(run.snapshot, style);
-  text += detail::rank_grid(run, style).paragraph(style, detail::rank_note(run));
-  text += detail::spread_grid(run, style).paragraph(style);
-  text += detail::format_goodput(run, style);
-  text += open_sections(run, style);
-  text += detail::format_findings(findings(run), style);
-  return text;
+  const std::string headline = detail::format_headline(run, style);
+  const Snapshot& snapshot = run.snapshot;
+  const bool is_empty = headline.empty() && snapshot.sections.empty() &&
+                        detail::format_other_tables(snapshot, {}, style).empty();
+  text += is_empty ? detail::kNothingRecorded : headline;
+  const auto used = static_cast<std::size_t>(std::ranges::count(text, '\n'));
+  const detail::Answer answer =
+      detail::format_answer(run, kScreenRows - std::min(used, kScreenRows), style);
+  return text + answer.above + tables(run, style) + answer.below;
 }
 
 }  // namespace stepwatch

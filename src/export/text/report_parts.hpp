@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "data/figure.hpp"
+#include "export/text/folding.hpp"
 #include "export/text/grid.hpp"
 
 namespace stepwatch::detail {
@@ -27,10 +28,30 @@ std::string format_headline(const Snapshot& snapshot, const TableStyle& style);
 // Of its steady steps, if it has any.
 std::string format_headline(const Run& run, const TableStyle& style);
 
+// answer.cpp
+struct Answer {
+  std::string above;  // the tables: what to fix, or else what was checked
+  std::string below;  // what did not fit, or matters little
+};
+// `above` takes at most `rows` lines, unless its first finding needs more.
+Answer format_answer(const Run& run, std::size_t rows, const TableStyle& style);
+
+// code_table.cpp
+// The hottest lines, or why there are none. It starts with an empty line.
+std::string format_code(const Run& run, const TableStyle& style);
+
 // table.cpp
-// Everything between the title and the findings.
+// The trees of sections.
+std::string format_sections(const Snapshot& snapshot, const RowLimits& limits,
+                            const TableStyle& style);
+// Its rates, requests and counters.
+std::string format_other_tables(const Snapshot& snapshot, const RowLimits& limits,
+                                const TableStyle& style);
+// Everything between a snapshot's title and its findings.
 std::string format_figures(const Snapshot& snapshot, std::string_view headline,
                            const TableStyle& style);
+inline constexpr const char* kNothingRecorded =
+    "Nothing was recorded: no section or step has finished.\n";
 
 Grid request_grid(const RequestStats& requests, const TableStyle& style);
 // Counters, hit rates and gauges.
@@ -49,7 +70,8 @@ std::string format_findings(const std::vector<Finding>& found, const TableStyle&
 // rates_table.cpp
 // The steps' rates, the sections' rates, and the line that says what they rest on. Empty when there
 // are no FLOPs or bytes; else it starts with an empty line.
-std::string format_rates(const Snapshot& snapshot, const TableStyle& style);
+std::string format_rates(const Snapshot& snapshot, const RowLimits& limits,
+                         const TableStyle& style);
 
 Grid throughput_grid(const Snapshot& snapshot, const TableStyle& style);
 Grid metered_grid(const Snapshot& snapshot);
@@ -91,13 +113,17 @@ Grid phase_grid(const Profile& profile, const TableStyle& style);
 std::string basis_text(const Profile& profile, bool unicode);
 
 // A table for each phase.
-std::vector<Grid> operation_grids(const Profile& profile, const TableStyle& style);
-std::string format_operations(const Profile& profile, const TableStyle& style);
+std::vector<Grid> operation_grids(const Profile& profile, const TableStyle& style,
+                                  const RowLimits& limits = {});
+std::string format_operations(const Profile& profile, const TableStyle& style,
+                              const RowLimits& limits = {});
 
 // layer_table.cpp
 // Each starts with an empty line.
-std::string format_layers(const Profile& profile, const TableStyle& style);
+std::string format_layers(const Profile& profile, const TableStyle& style,
+                          const RowLimits& limits = {});
 // Of its profile, or else of its sections.
-std::string format_layers(const Snapshot& snapshot, const TableStyle& style);
+std::string format_layers(const Snapshot& snapshot, const TableStyle& style,
+                          const RowLimits& limits);
 
 }  // namespace stepwatch::detail

@@ -156,18 +156,28 @@ std::string time_cell(std::optional<Seconds> time, const TableStyle& style) {
   return time ? format_time(*time, style.unicode) : "";
 }
 
-std::string format_figures(const Snapshot& snapshot, std::string_view headline,
-                           const TableStyle& style) {
-  std::string text(headline);
+std::string format_sections(const Snapshot& snapshot, const RowLimits& limits,
+                            const TableStyle& style) {
   SectionTable table(style);
-  for (const BreakdownRow& root : break_down(snapshot)) table.add_tree(root);
-  text += table.paragraph(breakdown_note(snapshot));
-  if (!snapshot.streams.empty()) text += "\n" + stream_lines(snapshot, style);
-  text += format_rates(snapshot, style);
+  for (const BreakdownRow& root : folded(break_down(snapshot), limits)) table.add_tree(root);
+  return table.paragraph(breakdown_note(snapshot)) +
+         (snapshot.streams.empty() ? "" : "\n" + stream_lines(snapshot, style));
+}
+
+std::string format_other_tables(const Snapshot& snapshot, const RowLimits& limits,
+                                const TableStyle& style) {
+  std::string text = format_rates(snapshot, limits, style);
   if (snapshot.profile) text += "\n" + format_profile_summary(checked(*snapshot.profile), style);
   text += request_grid(snapshot.requests, style).paragraph(style);
-  text += value_grid(snapshot).paragraph(style);
-  return text.empty() ? "Nothing was recorded: no section or step has finished.\n" : text;
+  return text + value_grid(snapshot).capped(limits.most_rows).paragraph(style);
+}
+
+std::string format_figures(const Snapshot& snapshot, std::string_view headline,
+                           const TableStyle& style) {
+  const auto limits = RowLimits::of_snapshot(style);
+  const std::string text = std::string(headline) + format_sections(snapshot, limits, style) +
+                           format_other_tables(snapshot, limits, style);
+  return text.empty() ? kNothingRecorded : text;
 }
 
 std::string format_findings(const std::vector<Finding>& found, const TableStyle& style) {

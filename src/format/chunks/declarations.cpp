@@ -1,4 +1,5 @@
-// DECL: what the program said of its operations, its thresholds and its count of FLOPs.
+// DECL: what the program said of its operations, its thresholds and its count of FLOPs, and
+// whether it has sections of its own.
 #include "data/threshold_fields.hpp"
 #include "format/chunks/table.hpp"
 #include "format/encoding/fields.hpp"
@@ -6,7 +7,7 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr auto kDeclarationFields = [](auto& io, auto& declared, auto& note) {
+constexpr auto kDeclarationFields = [](auto& io, auto& declared, auto& note, auto& automatic) {
   io.map(declared.roles, [&](auto& name, auto& role) {
     io.name(name);
     // An unknown role is `other`. Were it skipped, a role would be guessed from the name.
@@ -17,10 +18,12 @@ constexpr auto kDeclarationFields = [](auto& io, auto& declared, auto& note) {
   io.members(kThresholdFields, declared.of_profile);
   io.members(kThresholdFields, declared.of_recorder);
   if (!io.at_end()) io(note.text, note.partial);
+  if (!io.at_end()) io(automatic);
 };
 
 std::string encode_declarations(const Declarations& declared) {
-  return encode(kDeclarationFields, declared, declared.flops_note.value_or(FlopsNote()));
+  return encode(kDeclarationFields, declared, declared.flops_note.value_or(FlopsNote()),
+                declared.is_automatic.value_or(false));
 }
 
 Payloads write_declarations(const Flush& flush, WriteHistory& history) {
@@ -30,8 +33,10 @@ Payloads write_declarations(const Flush& flush, WriteHistory& history) {
 
 void read_declarations(std::string_view payload, RunFile& file, const RunVisitor& /*visit*/) {
   FlopsNote note;
-  file.declared = decode<Declarations>(kDeclarationFields, payload, file.paths, note);
+  bool automatic = false;
+  file.declared = decode<Declarations>(kDeclarationFields, payload, file.paths, note, automatic);
   file.declared.flops_note = note;
+  file.declared.is_automatic = automatic;
 }
 
 }  // namespace

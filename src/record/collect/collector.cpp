@@ -49,6 +49,8 @@ void Collector::collect(StepLog::Pending* pending) {
   if (DeviceSource* device = shared_->device.load())
     device->collect(delta.recorded.dropped, delta.recorded.device);
   collect_threads(delta, false);
+  if (shared_->adapted_thread.load() != 0)
+    shared_->profiles.declare({.is_automatic = shared_->is_automatic()});
   shared_->catalog.take_gauges(delta.recorded.gauges);
   merge(delta.recorded.dropped, shared_->drops.take());
   delta.recorded.profile.merge(shared_->profiles.take_notes());
@@ -82,6 +84,7 @@ Snapshot Collector::snapshot_of(const RecordedTotals& recorded,
   process.flops_note = declared.flops_note.value_or(FlopsNote());
   set_rates(snapshot, {&process, 1});
   snapshot.thresholds = declared.of_recorder.value_or(Thresholds());
+  snapshot.is_automatic = declared.is_automatic.value_or(false);
   return snapshot;
 }
 

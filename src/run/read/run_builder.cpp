@@ -83,6 +83,16 @@ RatedProcess rated_of(const ProcessReader& reader) {
   return rated;
 }
 
+bool are_automatic(Readers readers) {
+  std::erase_if(readers, [](const auto* one) {
+    return one->file().recorded.sections.empty() &&
+           !one->file().declared.is_automatic.value_or(false);
+  });
+  return !readers.empty() && std::ranges::all_of(readers, [](const ProcessReader* one) {
+    return one->file().declared.is_automatic.value_or(false);
+  });
+}
+
 void add_up(Snapshot& snapshot, const Readers& readers) {
   const auto has_steps = [](const ProcessReader* reader) {
     return reader->file().recorded.steps.durations.count > 0;
@@ -110,6 +120,7 @@ void add_up(Snapshot& snapshot, const Readers& readers) {
     first = std::min(first, reader->zero_s() + to_seconds(file.identity->start_ns).count());
     last = std::max(last, reader->zero_s() + to_seconds(file.status->now_ns).count());
   }
+  snapshot.is_automatic = are_automatic(readers);
   snapshot.elapsed = Seconds(last > first ? last - first : 0);
   set_rates(snapshot, rated);
   if (!profile.empty()) snapshot.profile = profile.finish(std::nullopt);
@@ -213,9 +224,10 @@ void diagnose_run(Run& run, const Readers& readers, const JobSteps& job) {
   }
   if (diagnosed.empty()) return;
   find_cross_rank_waits(diagnosed, diagnosed_readers);
-  run.diagnoses = diagnose(diagnosed, run.snapshot, job.stragglers.found());
+  const RunTime time = split_run_time(run.snapshot, diagnosed, outside_steps);
+  run.diagnoses = diagnose(diagnosed, run.snapshot, job.stragglers.found(), time);
   if (run.snapshot.steps.count() == 0) return;
-  run.goodput = goodput_of(run.snapshot, diagnosed, outside_steps);
+  run.goodput = time.goodput;
   run.timeline = job.timeline.finish();
 }
 

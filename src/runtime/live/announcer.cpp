@@ -33,18 +33,23 @@ void Announcer::set_listener(std::shared_ptr<const FindingListener> listener) {
   listener_.swap(listener);
 }
 
-void Announcer::announce(std::vector<Finding> current, const Clock& clock) {
+void Announcer::announce(std::vector<Diagnosis> current, const Clock& clock) {
   std::vector<std::string> lines;
   std::unique_lock lock(mutex_);
   std::set<std::string> identities;
-  for (Finding& finding : current) {
-    identities.insert(identity_of(finding));
-    if (!announced_.insert(identity_of(finding)).second) continue;
-    if (finding.severity != Severity::info && log_lines_.take(clock.since_origin_ns(clock.now())))
+  for (Diagnosis& each : current) {
+    Finding& finding = each.finding;
+    const std::string& identity = *identities.insert(identity_of(finding)).first;
+    if (finding.severity != Severity::info && each.is_worth_interrupting &&
+        printed_.insert(identity).second && log_lines_.take(clock.since_origin_ns(clock.now())))
       lines.push_back(with_advice(finding));
-    if (listener_ && waiting_.size() < kMostRemembered) waiting_.push_back(std::move(finding));
+    if (announced_.insert(identity).second && listener_ && waiting_.size() < kMostRemembered)
+      waiting_.push_back(std::move(finding));
   }
-  if (announced_.size() > kMostRemembered) announced_ = std::move(identities);
+  if (announced_.size() > kMostRemembered) {
+    std::erase_if(printed_, [&](const std::string& one) { return !identities.contains(one); });
+    announced_ = std::move(identities);
+  }
   lock.unlock();
   for (const std::string& line : lines) warn(line);
 

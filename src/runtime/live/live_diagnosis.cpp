@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "run/goodput.hpp"
 #include "runtime/facts.hpp"
 #include "system/machine.hpp"
 
@@ -96,11 +97,15 @@ DiagnosedProcess LiveDiagnosis::this_process() const {
 }
 
 std::vector<Finding> LiveDiagnosis::findings(Collector& collector, const Snapshot& snapshot) {
+  const Snapshot whole = collector.lifetime();  // as the detectors are, which no reset clears
   const std::scoped_lock lock(mutex_);
   take_steps(collector);
   DiagnosedProcess own = this_process();
   own.facts = current_facts(*collector.shared());
-  return diagnose({&own, 1}, snapshot, {});
+  TimeOutsideSteps outside_steps;
+  outside_steps.add(whole, own);
+  return diagnose({&own, 1}, snapshot.steps.count() > 0 ? snapshot : whole, {},
+                  split_run_time(whole, {&own, 1}, outside_steps));
 }
 
 Incidents LiveDiagnosis::incidents(Collector& collector, bool last) {
@@ -118,11 +123,11 @@ bool LiveDiagnosis::save_trace(Collector& collector, std::string reason) {
   return traces_.save_now(collector, std::move(reason));
 }
 
-std::optional<std::vector<Finding>> LiveDiagnosis::try_take_news() {
+std::optional<std::vector<Diagnosis>> LiveDiagnosis::try_take_news() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || !has_news_.exchange(false)) return std::nullopt;
   const DiagnosedProcess own = this_process();
-  return incident_findings({&own, 1}, {});
+  return diagnose_incidents({&own, 1}, {});
 }
 
 }  // namespace stepwatch::detail

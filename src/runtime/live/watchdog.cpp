@@ -83,8 +83,13 @@ void Watchdog::look(Collector& collector, std::uint64_t tick) {
 }
 
 void Watchdog::announce(const Collector& collector) {
-  if (auto current = diagnosis_.try_take_news())
-    announcer_->announce(std::move(*current), collector.shared()->clock);
+  std::optional<std::vector<Diagnosis>> current = diagnosis_.try_take_news();
+  if (!current) return;
+  const SharedState& shared = *collector.shared();
+  if (shared.is_automatic()) {
+    for (Diagnosis& each : *current) suit_to_automatic(each.finding);
+  }
+  announcer_->announce(std::move(*current), shared.clock);
 }
 
 std::vector<Finding> Watchdog::diagnose(Collector& collector, const Snapshot& snapshot) {

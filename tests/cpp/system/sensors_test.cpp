@@ -1,3 +1,4 @@
+#include "base/lists.hpp"
 #include "diagnosis/diagnosed_process.hpp"
 #include "support.hpp"
 #include "system/process_sensors.hpp"
@@ -79,7 +80,8 @@ class SensorsOfAJob : public ::testing::Test {
                                            .paths = &paths_,
                                            .rank = 3,
                                            .name = "rank 3"};
-    return detail::incident_findings({&process, 1}, {});
+    return detail::to_vector(detail::diagnose_incidents({&process, 1}, {}),
+                             &detail::Diagnosis::finding);
   }
 
   static void increase(SensorReading& reading, Sensor sensor, double amount) {

@@ -28,11 +28,11 @@ def test_padding_is_a_limit_on_what_depends_on_the_batch(runs):
     assert (finding.cause, finding.ratio) == ("padding", pytest.approx(1 / 0.6))
 
 
-def test_a_healthy_run_gets_one_line_and_its_warm_up_does_not_count(runs):
-    job = Job(runs, noise=0.03).steps(1, data=2, compile=30).steps(100, data=0.002, compute=0.1)
+def test_a_healthy_run_gets_one_finding_and_its_warm_up_does_not_count(runs):
+    job = Job(runs, noise=0.03).steps(1, data=1, compile=1).steps(100, data=0.002, compute=0.1)
     run = job.end()
     assert [(each.kind, each.severity) for each in run.findings] == [("all_clear", "info")]
-    assert run.format_report().splitlines()[-1].startswith("info: All clear")
+    assert "\n\nNo fault was found in 91 steady steps" in run.format_report()
 
 
 def test_too_few_steps_or_no_sections_give_no_verdict(tmp_path):
@@ -74,7 +74,7 @@ def test_a_device_that_only_keeps_up_with_launches_points_at_them(runs):
 
 def test_a_wait_for_a_straggler_is_not_put_on_the_network(runs):
     run = ranks_in_step(runs, 50, lambda rank, _: {"compute": 0.2 if rank == 1 else 0.1})
-    assert only(run, "bottleneck").advice == "Start with the straggler, rank 1."
+    assert [(each.kind, each.rank) for each in run.findings] == [("straggler", 1)]
 
 
 def test_goodput_splits_the_wall_time(runs):

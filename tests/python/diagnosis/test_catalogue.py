@@ -30,6 +30,21 @@ def test_every_warning_and_error_has_advice():
     assert {row.severity for row in FindingType.all() if not row.advice} == {"info"}
 
 
+ASKS_FOR_SECTIONS = re.compile(
+    r"\bsections?\b|\btimed?\b.* (parts|blocks|between)|\bmeasure\b", re.I
+)
+
+
+def test_a_program_with_no_sections_of_its_own_is_not_told_to_add_any_nor_given_an_error():
+    rows = FindingType.all()
+    assert sum(bool(ASKS_FOR_SECTIONS.search(row.advice)) for row in rows) > 10
+    for row in rows:
+        finding = row.if_automatic()
+        assert not ASKS_FOR_SECTIONS.search(finding.advice or ""), finding
+        assert bool(finding.advice) == bool(row.advice)
+        assert (finding.severity != "error") if row.passes_if else finding.severity == row.severity
+
+
 def test_advice_is_apart_from_the_evidence_and_shown_after_it(runs):
     run = Job(runs).steps(50, data=0.04, compute=0.06).end()
     finding = only(run, "bottleneck")

@@ -17,13 +17,18 @@ HEALTHY = {
     "input is hidden": Job(data_s=0.05, sync_every=50),
     "input shows only after each read": Job(data_s=0.06, sync_every=12),
     "launches take most of the host's time": Job(launch_s=0.07),
-    "the first pass takes two minutes": Job(first_pass_s=120),
 }
 
 
 def verdicts(recorder):
     findings = recorder.snapshot().findings + recorder.diagnose()
     return [(each.kind, each.cause) for each in findings]
+
+
+def test_a_first_pass_of_two_minutes_is_start_up_and_the_device_is_still_the_limit():
+    recorder = Job(first_pass_s=120).run().recorder
+    assert verdicts(recorder) == [("low_goodput", "startup")]
+    assert "The device is the limit" in recorder.diagnose()[0].message
 
 
 @pytest.mark.parametrize("job", HEALTHY.values(), ids=HEALTHY)
@@ -51,7 +56,8 @@ def test_a_busy_device_is_the_limit_and_nothing_else_is_said(job):
     ],
 )
 def test_a_limit_has_the_gain_of_its_cure(job, cause, section, cure):
-    (finding,) = job.run().recorder.diagnose()
+    finding, *others = job.run().recorder.diagnose()
+    assert [each.kind for each in others] == ["low_goodput"] * (job.first_pass_s > 10)
     assert (finding.kind, finding.cause, finding.section) == ("bottleneck", cause, section)
     assert finding.ratio == pytest.approx(job.gain_of(**cure), rel=0.02)
 

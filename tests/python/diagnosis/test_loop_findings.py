@@ -69,7 +69,7 @@ def test_a_slowdown_keeps_its_gap_where_steps_were_merged(tmp_path):
 def test_an_excluded_step_is_no_event_and_counts_as_start_up(loop):
     loop.train(50).stages.exclude_step()
     run = loop.train(loss=5).train(50).end()
-    assert kinds(run) == ["all_clear"]
+    assert kinds(run) == ["low_goodput"]
     assert run.goodput.startup_s == pytest.approx(5)
 
 
@@ -89,7 +89,7 @@ def test_compilation_in_an_evaluation_is_start_up(loop):
     goodput = run.goodput
     assert (goodput.startup_s, goodput.evaluation_s) == pytest.approx((7, 0.02))
     assert (goodput.other_s, goodput.shutdown_s) == pytest.approx((2, 2))
-    assert kinds(run) == ["all_clear"]
+    assert kinds(run) == ["low_goodput"]
 
 
 def test_evaluation_between_steps_is_a_bottleneck(loop):
@@ -114,12 +114,12 @@ def test_time_between_epochs_is_a_bottleneck_and_in_goodput(loop):
 def test_what_comes_before_the_first_step_and_after_the_last_is_no_bottleneck(loop):
     loop.outside("eval", 50).train(30).between_epochs(40).outside("eval", 50)
     run = loop.outside("checkpoint", 20).end()
-    assert kinds(run) == ["all_clear"]
+    assert kinds(run) == ["low_goodput"]
     assert (run.goodput.startup_s, run.goodput.shutdown_s) == pytest.approx((0, 40), abs=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("section", "expected"), [("decode", "all_clear"), ("backward", "bottleneck")]
+    ("section", "expected"), [("decode", "low_goodput"), ("backward", "bottleneck")]
 )
 def test_time_between_steps_counts_only_in_training(runs, section, expected):
     job = Job(runs)
@@ -195,7 +195,7 @@ def test_without_an_adapter_a_clean_exit_long_after_the_last_step_is_no_stall(lo
     if opened:
         opened.__exit__(None, None, None)
     run = loop.end()
-    assert (kinds(run), run.goodput.shutdown_s) == (["all_clear"], pytest.approx(100))
+    assert (kinds(run), run.goodput.shutdown_s) == (["low_goodput"], pytest.approx(100))
 
 
 def test_a_hang_inside_a_step_stays_one_when_an_exception_ends_it(loop):
@@ -213,7 +213,7 @@ def test_a_hang_in_the_first_steps_is_reported(loop, steps):
     (live,), _ = stalls_after(loop, 45)
     assert "It is in `data` for 60.0 s" in live.message
     loop.stages.end()
-    assert kinds(loop.train(20).end()) == ["all_clear"]
+    assert kinds(loop.train(20).end()) == ["low_goodput"]
 
 
 @pytest.mark.parametrize("trains", [False, True])
@@ -300,7 +300,7 @@ def test_a_batch_fetched_after_the_loops_end_makes_no_stall_of_the_rest(loop):
     stalls_after(loop, 1)
     loop.stage("data", 0.01)
     stalls_after(loop, 100)
-    assert kinds(loop.end()) == ["all_clear"]
+    assert kinds(loop.end()) == ["low_goodput"]
 
 
 @pytest.mark.parametrize(("section", "expected"), [("data", ["stall"]), ("forward", [])])
@@ -390,7 +390,7 @@ def test_a_step_that_compiles_is_not_steady(loop, path):
     run = loop.train(loss=0.05).train(9).end()
     assert "29 steady steps of 30.0 ms" in repr(run)
     assert run.snapshot.throughput.window.samples_per_s == pytest.approx(32 / 0.03)
-    assert only(run, "all_clear").evidence["step_s"] == pytest.approx(0.03)
+    assert kinds(run) == ["spike"]
     assert "TORCH_LOGS=recompiles" in only(run, "spike").advice
 
 

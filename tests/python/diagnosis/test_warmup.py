@@ -24,7 +24,8 @@ def test_every_figure_follows_the_setting(runs, setting, steps):
     assert "30 steady steps of 100 ms" in repr(run)
     assert run.goodput.startup_s == pytest.approx(steps * 0.9)
     assert sw.compare_runs(run, run).baseline.warmup_steps == steps
-    for (finding,) in (live, run.findings):
+    for finding, *others in (live, run.findings):
+        assert [each.kind for each in others] == ["low_goodput"]
         assert finding.evidence == pytest.approx({"share": 0.25, "step_s": 0.1})
 
 
@@ -87,7 +88,7 @@ def test_a_short_run_has_its_bottleneck(runs, steps):
 
 def test_a_short_run_does_not_put_its_straggler_on_the_network(runs):
     run = ranks_in_step(runs, 13, lambda rank, _: {"compute": 0.2 if rank == 1 else 0.1})
-    assert only(run, "bottleneck").advice == "Start with the straggler, rank 1."
+    assert [(each.kind, each.rank) for each in run.findings] == [("straggler", 1)]
 
 
 @pytest.mark.parametrize(("every", "steps", "served"), [(10, 13, 13), (1, 15, 6 / 5)])

@@ -296,7 +296,9 @@ def test_a_straggler_is_found_though_no_host_waits_for_it(runs):
 def test_the_wait_for_another_ranks_checkpoint_is_blamed_on_that(runs):
     run = overlapped_ranks(runs, (0.06, 0.06), saves_every=20)
     assert of_kind(run, "straggler") == []
-    assert [spike.section for spike in of_kind(run, "spike")] == [("checkpoint",)]
+    (finding,) = run.findings
+    assert finding.section == ("checkpoint",)
+    assert "spikes in `checkpoint`" in finding.message
     assert run.goodput.checkpoints_s > 9
 
 

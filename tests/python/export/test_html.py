@@ -65,7 +65,7 @@ def test_the_totals_agree_with_the_json_report(runs, tmp_path):
 
 @pytest.mark.parametrize(
     ("usual", "slow", "verdict"),
-    [(200, 0, "All clear"), (200, 100, "Steps slowed down"), (1, 0, "No verdict")],
+    [(200, 0, "No fault was found"), (200, 100, "Steps slowed down"), (1, 0, "No verdict")],
 )
 def test_the_verdict(runs, usual, slow, verdict):
     job = Job(runs).steps(usual, **USUAL).steps(slow, **USUAL | {"backward": 0.1})

@@ -1,0 +1,199 @@
+#include "diagnosis/ranking.hpp"
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <tuple>
+
+#include "base/lists.hpp"
+#include "base/sums.hpp"
+
+namespace stepwatch::detail {
+namespace {
+
+double seconds_between_steps(const DiagnosedProcess& process) {
+  const TimeSplit& pause = process.detectors->pauses().pause;
+  if (process.detectors->trains()) return to_seconds(pause.ns).count();
+  double seconds = 0;
+  for (const Share& share : pause.split) {
+    if (interrupts_training(stage_of(names_of(*process.paths, share.path))))
+      seconds += to_seconds(share.ns).count();
+  }
+  return seconds;
+}
+
+// How much a finding says of its cause.
+enum class Depth : std::uint8_t { unrelated, bottleneck, spike, slowdown, straggler };
+
+Depth depth_of(const Finding& finding) {
+  if (is_kind_of(kFindings.input, finding)) return Depth::bottleneck;
+  if (is_kind_of(kFindings.periodic_spikes, finding)) return Depth::spike;
+  if (is_kind_of(kFindings.sudden_slowdown, finding)) return Depth::slowdown;
+  return is_kind_of(kFindings.straggler, finding) ? Depth::straggler : Depth::unrelated;
+}
+
+// A collection or a compilation has nothing to do with the section that it interrupted.
+bool holds(const Path& outer, const Path& inner) {
+  return outer == inner ||
+         (!outer.empty() && is_inside(inner, outer) && stage_of(inner) == Stage::other);
+}
+
+bool are_in_one_function(const Frame& one, const Frame& other) {
+  return one.function == other.function && one.file == other.file;
+}
+
+// One line of the user's, such as `trainer.train()`, may have everything under it.
+bool is_same_code(const std::vector<Frame>& one, const std::vector<Frame>& other) {
+  constexpr std::size_t kLineAndItsCalls = 3;
+  const auto count =
+      static_cast<std::ptrdiff_t>(std::min({one.size(), other.size(), kLineAndItsCalls}));
+  return count > 0 && one.front().line == other.front().line &&
+         std::equal(one.begin(), one.begin() + count, other.begin(), are_in_one_function);
+}
+
+bool waits_for(const Diagnosis& waiting, const Finding& straggler) {
+  return depth_of(straggler) == Depth::straggler && waiting.awaited_rank &&
+         waiting.awaited_rank == straggler.rank;
+}
+
+bool have_one_cause(const Diagnosis& one, const Diagnosis& other) {
+  const Finding& first = one.finding;
+  const Finding& second = other.finding;
+  if (depth_of(first) == Depth::unrelated || depth_of(second) == Depth::unrelated) return false;
+  if (waits_for(one, second) || waits_for(other, first)) return true;
+  if (first.rank && second.rank && first.rank != second.rank) return false;
+  if (is_same_code(first.frames, second.frames)) return true;
+  const bool code_differs = !first.frames.empty() && !second.frames.empty() &&
+                            !are_in_one_function(first.frames.front(), second.frames.front());
+  return !code_differs && one.place && other.place &&
+         (holds(*one.place, *other.place) || holds(*other.place, *one.place));
+}
+
+// The first sentence, and those that name `function`.
+std::string gist_of(std::string_view message, std::string_view function) {
+  std::string gist;
+  while (!message.empty()) {
+    const std::size_t end = std::min(message.find(". "), message.size() - 1) + 1;
+    const std::string_view sentence = message.substr(0, end);
+    if (gist.empty() || (!function.empty() && sentence.find(function) != std::string_view::npos))
+      gist.append(" ").append(sentence);
+    message.remove_prefix(std::min(end + 1, message.size()));
+  }
+  return gist;
+}
+
+void take_in(Finding& lead, const Diagnosis& other) {
+  const Finding& part = other.finding;
+  if (waits_for(other, lead)) return;
+  std::string code;
+  if (lead.frames.empty() && !part.frames.empty()) {
+    lead.frames = part.frames;
+    const Frame& frame = part.frames.front();
+    code = frame.file.empty() ? frame.function : ":" + std::to_string(frame.line);
+  }
+  lead.message.insert(std::min(lead.message.rfind(" Trace saved."), lead.message.size()),
+                      gist_of(part.message, code));
+  // A bottleneck's advice on input is fitted to what the workers and the cores are doing.
+  if (lead.advice == kFindings.input.advice && depth_of(part) == Depth::bottleneck)
+    lead.advice = part.advice;
+}
+
+// Slowdowns and spikes are in different steps, while each of the others holds both.
+double gain_of_all(const std::vector<Diagnosis>& group) {
+  double incidents = 0;
+  double largest = 0;
+  for (const Diagnosis& each : group) {
+    const Depth depth = depth_of(each.finding);
+    if (depth == Depth::spike || depth == Depth::slowdown) incidents += gain_of(each.finding);
+    largest = std::max(largest, gain_of(each.finding));
+  }
+  return std::min(std::max(incidents, largest), 1.0);
+}
+
+// The one that says most of the cause leads, if it accounts for half as much as the largest. Others
+// of its own kind, such as an earlier episode, stay findings of their own. So do a straggler's
+// slowdowns and spikes, which say when it began.
+void join_into(std::vector<Finding>& found, std::vector<Diagnosis> group) {
+  const double largest = gain_of(group.front().finding);
+  const double whole = gain_of_all(group);
+  const auto lead = std::ranges::max_element(group, {}, [&](const Diagnosis& each) {
+    const Finding& finding = each.finding;
+    return std::tuple(finding.severity, gain_of(finding) >= largest / 2, depth_of(finding));
+  });
+  Finding joined = std::move(lead->finding);
+  group.erase(lead);
+  double apart = 0;
+  for (Diagnosis& other : group) {
+    const Depth depth = depth_of(other.finding);
+    if (depth == depth_of(joined) || depth == Depth::straggler ||
+        (depth_of(joined) == Depth::straggler && depth != Depth::bottleneck)) {
+      apart += gain_of(other.finding);
+      found.push_back(std::move(other.finding));
+    } else {
+      take_in(joined, other);
+    }
+  }
+  if (whole - apart > gain_of(joined)) joined.evidence["share"] = whole - apart;
+  found.push_back(std::move(joined));
+}
+
+}  // namespace
+
+WholeLoop::WholeLoop(DiagnosedProcesses processes) {
+  const auto ranks = static_cast<double>(count_ranks(processes));
+  for (const DiagnosedProcess& process : processes) {
+    const double between = seconds_between_steps(process);
+    const double stalled = process.incidents.stalled_seconds;
+    seconds_ += (process.detectors->seconds_after_warmup() + between + stalled) / ranks;
+    // A wait for another rank's evaluation may have looked like a stall.
+    usual_seconds_ += (to_seconds(process.steady().total_ns).count() + between +
+                       std::min(stalled, process.waited_seconds())) /
+                      ranks;
+    steady_steps_ += static_cast<double>(process.steady().count) / ranks;
+  }
+}
+
+void WholeLoop::add_share(Finding& finding) const {
+  const bool is_stall = is_kind_of(kFindings.stall, finding);
+  const auto lost = finding.evidence.find(is_stall ? "stalled_s" : "lost_s");
+  if (lost == finding.evidence.end() || finding.severity == Severity::error) return;
+  const double whole = seconds_ + (is_stall && !finding.end_step ? lost->second : 0);
+  if (whole > 0) finding.evidence["share"] = std::min(lost->second / whole, 1.0);
+}
+
+void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
+  constexpr double kWholeButForRounding = 1 - 1e-6;
+  for (Bottleneck& one : bottlenecks.found) {
+    const double own = is_part_of_a_step(one) ? bottlenecks.step_s * steady_steps_ : usual_seconds_;
+    if (own < kWholeButForRounding * seconds_) one.part_of_loop = own / seconds_;
+  }
+}
+
+bool is_part_of_a_step(const Bottleneck& bottleneck) {
+  const std::array of_the_loop{&kFindings.evaluation, &kFindings.checkpoints,
+                               &kFindings.between_steps, &kFindings.rollouts};
+  return std::ranges::count(of_the_loop, bottleneck.type) == 0;
+}
+
+std::vector<Finding> one_for_each_cause(std::vector<Diagnosis> all) {
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const Diagnosis& each) { return gain_of(each.finding); });
+  std::vector<std::vector<Diagnosis>> groups;
+  for (Diagnosis& each : all) {
+    const auto own = std::ranges::find_if(groups, [&](const std::vector<Diagnosis>& group) {
+      return std::ranges::any_of(group, [&](const auto& one) { return have_one_cause(one, each); });
+    });
+    (own != groups.end() ? *own : groups.emplace_back()).push_back(std::move(each));
+  }
+  std::vector<Finding> found;
+  for (std::vector<Diagnosis>& group : groups) join_into(found, std::move(group));
+  return found;
+}
+
+void sort_by_gain(std::vector<Finding>& found) {
+  std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {
+    return std::pair(each.severity, gain_of(each));
+  });
+}
+
+}  // namespace stepwatch::detail

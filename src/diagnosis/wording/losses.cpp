@@ -1,0 +1,28 @@
+// A low goodput in words.
+#include "base/units.hpp"
+#include "diagnosis/wording/wording.hpp"
+
+namespace stepwatch::detail {
+
+Finding describe(const Losses& losses, const std::optional<Finding>& all_clear) {
+  constexpr double kLeastNamedShare = 0.05;
+  const double wall_s = losses.goodput.wall.count();
+  std::vector<std::string> parts;
+  double lost_s = 0;
+  for (const Loss& loss : losses.untold) {
+    lost_s += loss.seconds;
+    if (!parts.empty() && loss.seconds < kLeastNamedShare * wall_s) continue;
+    parts.push_back(loss.name + std::string(parts.empty() ? " took " : " ") +
+                    format_time(Seconds(loss.seconds)) + " (" +
+                    whole_percent(loss.seconds / wall_s) + ")");
+  }
+  Finding finding = make_finding(*losses.untold.front().type,
+                                 "Productive steps are only " +
+                                     whole_percent(losses.goodput.share()) + " of the run's " +
+                                     format_time(Seconds(wall_s)) + ": " + listed(parts) + ".");
+  finding.evidence = {{"goodput", losses.goodput.share()}, {"lost_s", lost_s}};
+  if (all_clear) finding.message += " " + all_clear->message;
+  return finding;
+}
+
+}  // namespace stepwatch::detail
