@@ -44,7 +44,10 @@ namespace {
 using detail::Address;
 using detail::PythonInterpreter;
 
-Address address_of(const void* object) { return reinterpret_cast<Address>(object); }
+template <class Object>
+Address address_of(Object* object) {
+  return reinterpret_cast<Address>(object);
+}
 
 void describe_threads(PythonInterpreter& python) {
   PyInterpreterState* state = PyInterpreterState_Get();

@@ -22,6 +22,11 @@ constexpr std::size_t kMostRangesInACall = 128;
 constexpr std::size_t kMostBlocks = 96;
 constexpr Address kNoBlock = 1;
 
+std::string refusal_with(int error) {
+  return "The system refuses process_vm_readv, which stacks are read with (" +
+         std::generic_category().message(error) + ").";
+}
+
 // In a child that may share its parent's memory, so it makes only system calls.
 __attribute__((no_sanitize("address", "thread"))) int try_reading(void* /*unused*/) {
   // To the kernel, a limit of one byte means no core dump, not even into a pipe.
@@ -68,8 +73,7 @@ std::string why_memory_is_unreadable() {
     return "A seccomp filter may end the process for a system call that stacks need.";
   OwnMemory memory;
   const int known = 1;
-  memory.read<int>(reinterpret_cast<Address>(&known));
-  return memory.refusal();
+  return memory.read<int>(reinterpret_cast<Address>(&known)) ? "" : refusal_with(errno);
 }
 
 std::size_t OwnMemory::copy(std::span<const MemoryRange> ranges, char* into) {
@@ -92,10 +96,8 @@ std::size_t OwnMemory::copy(std::span<const MemoryRange> ranges, char* into) {
   }
   const ssize_t copied = process_vm_readv(process_, &local, 1, remote.data(), count, 0);
   if (copied < 0) {
-    if (errno != EFAULT && errno != ENOMEM && errno != EINVAL && errno != ESRCH) {
-      refusal_ = "The system refuses process_vm_readv, which stacks are read with (" +
-                 std::generic_category().message(errno) + ").";
-    }
+    if (errno != EFAULT && errno != ENOMEM && errno != EINVAL && errno != ESRCH)
+      refusal_ = refusal_with(errno);
     return 0;
   }
   if (std::cmp_equal(copied, local.iov_len))

@@ -153,7 +153,7 @@ class CalleeSearch {
   }
 
   [[nodiscard]] bool loads_both_slots() const {
-    const bool has_flag = (here().argument & 1) != 0;
+    const bool has_flag = here().argument % 2 != 0;
     return here().is({"LOAD_METHOD"}) ||
            (has_flag && here().is({"LOAD_GLOBAL", "LOAD_SUPER_ATTR"})) ||
            (has_flag && python_.minor_version >= 12 && here().is({"LOAD_ATTR"}));

@@ -15,7 +15,8 @@ constexpr int kListingAttempts = 3;
 }  // namespace
 
 bool ThreadStateList::update(bool is_in_doubt) {
-  const bool is_due = ++calls_since_change_ % kCallsBetweenListings == 0 ||
+  ++calls_since_change_;
+  const bool is_due = calls_since_change_ % kCallsBetweenListings == 0 ||
                       (has_unstarted_ && calls_since_change_ < kCallsBetweenListings);
   if (!is_in_doubt && !is_due && has_same_newest()) return false;
   std::optional<std::vector<PythonThreadState>> read;

@@ -95,7 +95,7 @@ TEST_F(PythonReading, SurvivesAnyDamage) {
       ASSERT_EQ(read(reader), expected);
     }
     for (int word = 0; word <= round % 3; ++word) {
-      const Address place = reinterpret_cast<Address>(&interpreter.words[random() % 64]);
+      const auto place = reinterpret_cast<Address>(&interpreter.words[random() % 64]);
       const std::array<Address, 5> garbage{random(), random() % 64, ~Address{0} - (random() % 64),
                                            place, whole[random() % interpreter.used]};
       interpreter.words[random() % interpreter.used] = garbage[random() % garbage.size()];
