@@ -47,8 +47,12 @@ __attribute__((no_sanitize("address", "thread"))) int try_reading(void* /*unused
 // Sharing spares the copy of a large process's page tables. Before Linux 5.16, a child that was
 // killed by a filter took with it all that shared its memory.
 bool child_can_share_memory() {
+#ifdef __SANITIZE_THREAD__
+  return false;  // it takes each clone for a fork
+#else
   utsname system{};
   return uname(&system) == 0 && strverscmp(system.release, "5.16") >= 0;
+#endif
 }
 
 // The child sends no signal as it ends, so the program's own handlers and waits never see it.

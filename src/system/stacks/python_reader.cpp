@@ -19,6 +19,8 @@ constexpr int kWalksToTrustANewRoot = 3;
 constexpr std::size_t kMostPythonFrames = kMostFrames - 1;  // one is left for a native call
 constexpr std::size_t kOutermostFramesKept = kMostFrames / 2;
 constexpr std::uint64_t kReadsUntilIdle = 32;
+// A thread with no frames, as autograd's, can work without the GIL after a step's long rest.
+constexpr std::uint64_t kReadsUntilIdleWithNoFrames = 1024;
 constexpr std::uint64_t kReadsBetweenIdleChecks = 8;
 // A thread that ran for this share of the time since its last reading is taken to be ready still.
 constexpr double kBusyShare = 0.98;
@@ -41,13 +43,17 @@ class PythonReader::State {
     found_.clear();
     if (!off_reason().empty()) return found_;
     if (codes_.begin_sample()) threads_.clear();
-    if (list_.update(std::exchange(has_lost_a_thread_, false)) || threads_.empty()) follow_list();
     const std::uint64_t switches_before = std::exchange(gil_, gil_reader_.read()).switches;
+    const bool has_switched = gil_.switches != switches_before;
+    // A thread takes the GIL as it starts and as it ends.
+    const bool is_in_doubt = std::exchange(has_lost_a_thread_, false) || threads_.empty();
+    const bool is_due = ++reads_ % kReadsBetweenIdleChecks == 0 || has_switched || is_in_doubt;
+    if ((is_due && list_.update(is_in_doubt)) || threads_.empty()) follow_list();
     const auto now = std::chrono::steady_clock::now();
     const auto elapsed = now - std::exchange(last_read_, now);
     for (WatchedThread& thread : threads_) {
       ++thread.reads_since_it_ran;
-      if (gil_.switches != switches_before || !is_idle(thread)) refresh(thread, elapsed);
+      if (has_switched || !is_idle(thread)) refresh(thread, elapsed);
     }
     const bool are_all_waiting = are_all_without_a_core_waiting();
     for (WatchedThread& thread : threads_) {
@@ -132,9 +138,10 @@ class PythonReader::State {
   // While the GIL stays with another, a thread that has long been asleep cannot change its stack.
   // Its clock is then read only now and again, since each costs a system call.
   [[nodiscard]] bool is_idle(const WatchedThread& thread) const {
-    return thread.cpu_ns && thread.reads_since_it_ran > kReadsUntilIdle &&
-           thread.reads_since_it_ran % kReadsBetweenIdleChecks != 0 && !thread.sites.empty() &&
-           !thread.scheduler.is_ready && thread.state.address != gil_.last_holder;
+    const std::uint64_t reads = thread.reads_since_it_ran;
+    return reads > (thread.sites.empty() ? kReadsUntilIdleWithNoFrames : kReadsUntilIdle) &&
+           reads % kReadsBetweenIdleChecks != 0 && thread.cpu_ns && !thread.scheduler.is_ready &&
+           thread.state.address != gil_.last_holder;
   }
 
   // Of a thread's several states, the one in use has frames.
@@ -270,6 +277,7 @@ class PythonReader::State {
   std::chrono::steady_clock::time_point last_read_;
   std::vector<WatchedThread> threads_;
   bool has_lost_a_thread_ = false;
+  std::uint64_t reads_ = 0;
   std::uint64_t table_ = 1;
   std::vector<CodeSite*> sites_;
   std::vector<PythonThread> found_;
