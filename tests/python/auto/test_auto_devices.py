@@ -63,6 +63,9 @@ class Job:
             assert {kind for kind, _cause in said} <= {"all_clear", "bottleneck"}
         elif any(finding.kind in ("spike", "slowdown") for finding in self.run.findings):
             assert said <= {("all_clear", "device")}
+        elif slow_start := [each for each in self.run.findings if each.kind == "low_goodput"]:
+            assert "The device is the limit" in slow_start[0].message  # as on a busy machine
+            assert said <= {("all_clear", "device")}
         else:
             assert said == {("all_clear", "device")}
 

@@ -138,7 +138,7 @@ def test_fields_at_the_end_of_every_kind_of_chunk_are_skipped(read):
     chunks = (
         *shortened(slowdowns=[slowdown(20)], spike_groups=[spikes(0)]),
         ("PEAK", ("GPU", "bf16", "table", "", "", "", "", 1 << 6, 10**12, 1, 0)),
-        ("DECL", ([], 0, 0, [], [], "", 0)),
+        ("DECL", ([], 0, 0, [], [], "", 0, 0)),
         readings(16),
         trace((2, 0, 2, 0, SECOND)),
     )
@@ -235,7 +235,7 @@ def test_a_new_role_is_other_and_new_thresholds_are_skipped(read):
     thresholds = [0.5, 1.5, 2.0, 0.25, 0.125, 42.0]
     profile = read(
         paths((0, "lm_head", OPERATION), (0, "mix", OPERATION)),
-        ("DECL", ([("lm_head", 9), ("mix", 3)], 13, 0, thresholds, [], "", 0)),
+        ("DECL", ([("lm_head", 9), ("mix", 3)], 13, 0, thresholds, [], "", 0, 0)),
         statistics([(2, tally(SECOND)), (3, tally(SECOND))]),
     ).snapshot.profile
     roles = {name: operation.role for name, operation in profile.operations.items()}
