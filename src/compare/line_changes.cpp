@@ -221,24 +221,26 @@ class LineComparer {
     return lines;
   }
 
-  // As a diff does, in their order. The cost is concave, so that few lines get all of a change.
-  [[nodiscard]] std::vector<GroupPair> pair_lines(const GroupPair& group) const {
-    const std::vector<TimedLine> first = largest_lines(before_, group.before);
-    const std::vector<TimedLine> second = largest_lines(after_, group.after);
-    struct Move {
-      double cost = 0;  // with all that follows
-      std::size_t from_first = 0;
-      std::size_t from_second = 0;
+  struct Move {
+    double cost = 0;  // with all that follows
+    std::size_t from_first = 0;
+    std::size_t from_second = 0;
+  };
+
+  // From each pair of places in the two. The cost is concave, so that few lines get all of a
+  // change.
+  static std::vector<std::vector<Move>> best_moves(const std::vector<TimedLine>& first,
+                                                   const std::vector<TimedLine>& second) {
+    const auto cost_of_pair = [](const TimedLine& one, const TimedLine& other) {
+      const bool stays = one.first->first.line == other.first->first.line;
+      return std::sqrt(std::abs(one.second - other.second)) * (stays ? 0.8 : 1);
     };
     std::vector best(first.size() + 1, std::vector<Move>(second.size() + 1));
     for (std::size_t i = first.size() + 1; i-- > 0;) {
       for (std::size_t j = second.size() + 1; j-- > 0;) {
         std::vector<Move> moves;
-        if (i < first.size() && j < second.size()) {
-          const bool stays = first[i].first->first.line == second[j].first->first.line;
-          const double cost = std::sqrt(std::abs(first[i].second - second[j].second));
-          moves.push_back({best[i + 1][j + 1].cost + (cost * (stays ? 0.8 : 1)), 1, 1});
-        }
+        if (i < first.size() && j < second.size())
+          moves.push_back({best[i + 1][j + 1].cost + cost_of_pair(first[i], second[j]), 1, 1});
         if (i < first.size())
           moves.push_back({best[i + 1][j].cost + std::sqrt(first[i].second), 1, 0});
         if (j < second.size())
@@ -246,6 +248,14 @@ class LineComparer {
         if (!moves.empty()) best[i][j] = std::ranges::min(moves, {}, &Move::cost);
       }
     }
+    return best;
+  }
+
+  // As a diff does, in their order.
+  [[nodiscard]] std::vector<GroupPair> pair_lines(const GroupPair& group) const {
+    const std::vector<TimedLine> first = largest_lines(before_, group.before);
+    const std::vector<TimedLine> second = largest_lines(after_, group.after);
+    const auto best = best_moves(first, second);
     std::vector<GroupPair> pairs;
     for (std::size_t i = 0, j = 0; i < first.size() || j < second.size();) {
       const Move move = best[i][j];

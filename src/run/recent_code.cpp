@@ -46,6 +46,7 @@ void RecentCode::add_last_places(const Process& process, const StackSamples& sta
               .try_emplace({thread.role, describe_hotspot(at), thread.activity},
                            LastPlace{.role = thread.role, .at = at, .activity = thread.activity})
               .first->second;
+      place.is_idle = thread.role == ThreadRole::worker && kinds.is_idle(thread);
       place.threads.insert(thread_label(stacks, thread));
       if (process.rank) place.ranks.insert(*process.rank);
     }

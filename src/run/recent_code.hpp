@@ -23,6 +23,7 @@ struct LastPlace {
   ThreadRole role = ThreadRole::other;
   Hotspot at;
   Activity activity = Activity::blocked;
+  bool is_idle = false;  // a worker with no batch to make
   std::set<std::string> threads{};
   std::set<int> ranks{};
 };

@@ -46,7 +46,8 @@ struct SpanPair {
 // The whole run, the steps after the warm-up, and those before and during each slowdown.
 class SampleSpans {
  public:
-  SampleSpans(const Process& process, const ProcessStacks& read, std::vector<Finding> slowdowns)
+  SampleSpans(const Process& process, const ProcessStacks& read,
+              const std::vector<Finding>& slowdowns)
       : samples_(read.stacks.samples), offset_(process.first_step) {
     // The sampler may have started late, or stopped early.
     for (const StackSample& sample : samples_) {
@@ -216,7 +217,8 @@ class ProcessFlames {
   }
   // Every thread is in the loop's phase, so that one can see what the loop waited for.
   static PathId phase_of(const StackSample& sample, const ThreadStack& thread) {
-    return (sample.stepping() != nullptr ? *sample.stepping() : thread).section;
+    const ThreadStack* stepping = sample.stepping();
+    return stepping != nullptr ? stepping->section : thread.section;
   }
 
   void choose_threads_and_sections() {

@@ -29,10 +29,12 @@ std::string code_cell(const CodeLine& code, std::size_t width, const TableStyle&
 }
 
 std::string calls_cell(const Hotspot& hotspot, std::size_t width, const TableStyle& style) {
-  const Path names = to_vector(hotspot.calls, [](const LineTime& in) { return in.code.function; });
-  const std::string both = printable(names, !style.unicode);
-  if (display_width(both) <= width || names.empty()) return both;
-  return shortened(printable(names.front(), !style.unicode), width);
+  Path names = to_vector(hotspot.calls, [](const LineTime& in) { return in.code.function; });
+  if (display_width(printable(names, !style.unicode)) > width) {
+    names = to_vector(hotspot.calls,
+                      [](const LineTime& in) { return std::string(unqualified(in.code)); });
+  }
+  return shortened(printable(names, !style.unicode), width);
 }
 
 Panel lines_panel(const std::string& heading, const StackTable& table, const StackTimes& times,
@@ -52,6 +54,11 @@ Panel lines_panel(const std::string& heading, const StackTable& table, const Sta
   }
   if (grid.rows().empty()) return {};
   return fixed_panel(lines_of(grid.render(style)), 2, is_main ? kCodeUrgency : kCodeBesideUrgency);
+}
+
+std::string state_cell(const LastPlace& place) {
+  if (place.is_idle) return "idle";
+  return runs(place.activity) ? "running" : std::string(activity_label(place.activity));
 }
 
 Panel last_places_panel(const JobStatus& job, const TableStyle& style) {
@@ -77,8 +84,7 @@ Panel last_places_panel(const JobStatus& job, const TableStyle& style) {
     const bool has_ranks = job.run.ranks.size() > 1 && !place.ranks.empty();
     grid.add_row({code_cell(place.at.at.code, for_code, style),
                   calls_cell(place.at, std::max<std::size_t>(style.width / 4, 12), style),
-                  shortened(printable(who, !style.unicode), 20),
-                  runs(place.activity) ? "running" : std::string(activity_label(place.activity)),
+                  shortened(printable(who, !style.unicode), 20), state_cell(place),
                   has_ranks ? name_ranks({place.ranks.begin(), place.ranks.end()}) : ""});
   }
   return fixed_panel(lines_of(grid.render(style)), 3, kLastPlacesUrgency);

@@ -110,6 +110,23 @@ def test_pprof_reads_lines_and_labels(training, tmp_path):
     assert re.findall(r"rank \d", pprof(out, "-tags")) == ["rank 1"]
 
 
+def test_the_samplers_own_stacks_reach_pprof(python, runs, tmp_path):
+    python("""
+        def fetch():
+            time.sleep(0.1)
+
+        sw.start("runs")
+        sw.sample_stacks()
+        for _ in range(20):
+            with sw.section("data"):
+                fetch()
+            sw.step()
+    """)
+    sw.write_pprof(tmp_path / "out.pprof", sw.read_run(runs))
+    top = pprof(tmp_path / "out.pprof", "-top", "-lines", "-tagfocus=section=data")
+    assert f"fetch {tmp_path}/job.py:5" in cumulative(top)
+
+
 def test_names_cannot_drive_a_terminal(runs, tmp_path):
     name = 'a\x1b[31m"\\注意'
     done = SampledJob(runs).run(20, (name, 0.1, f"{name}@{name}.py:1")).end()

@@ -15,9 +15,9 @@ DECODE = worker("Images.__getitem__@/job/data.py:41 open@lib/Image.py:3")
 MONITOR = Thread("TMonitor.run@lib/tqdm.py:60 acquire", "blocked", "other", 9)
 
 
-def top(folder, width=110, height=60, **style):
+def top(folder, width=110, height=60, later_s=0, **style):
     job = _core.LiveJob(folder, "")
-    job.refresh(time.time())
+    job.refresh(time.time() + later_s)
     return job.format(width=width, height=height, **{"color": False, "unicode": True, **style})
 
 
@@ -63,7 +63,9 @@ def test_a_stuck_job_shows_where_each_rank_and_worker_stands(runs):
     for rank, job in enumerate(jobs):
         job.run(30, ("forward", 0.1, FORWARD))
         with job.recorder.section("data" if rank == 1 else "communication"):
-            job.sample_for(100, *([WAIT, fetch] if rank == 1 else [reduce]), MONITOR)
+            job.sample_for(
+                100, *([WAIT, fetch, idle_worker(1)] if rank == 1 else [reduce]), MONITOR
+            )
             job.recorder.flush()
     screen = top(runs, width=130)
     assert screen.startswith("stalled")
@@ -71,8 +73,18 @@ def test_a_stuck_job_shows_where_each_rank_and_worker_stands(runs):
         ["train (train.py:9)", "_Iter.__next__ > poll", "stepping thread", "blocked", "rank 1"],
         ["train (train.py:11)", "all_reduce", "stepping thread", "blocked", "ranks 0 and 2"],
         ["Images.__getitem__ (data.py:44)", "recv", "worker 0", "blocked", "rank 1"],
+        ["Queue.get (queues.py:113)", "poll", "worker 1", "idle", "rank 1"],
     ]
     assert "train (train.py:9)" in top(runs, width=60, height=14)
+
+
+def test_a_job_that_stopped_writing_shows_where_it_was_last_seen(runs):
+    job = SampledJob(runs).run(30, ("forward", 0.1, FORWARD))
+    job.sample_for(0.05, "save@/job/train.py:20")
+    job.recorder.flush()
+    assert table(top(runs, later_s=60), "last seen at") == [
+        ["save (train.py:20)", "stepping thread", "running"]
+    ]
 
 
 def test_long_and_odd_names_fit_and_keep_their_line(runs):
