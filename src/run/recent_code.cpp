@@ -7,6 +7,17 @@
 
 namespace stepwatch::detail {
 
+void RecentCode::add_sample(const StackSample& sample, StackKinds& kinds, StackCopier& copier) {
+  for (const ThreadStack& thread : sample.threads) {
+    const bool steps = thread.role == ThreadRole::stepping;
+    RecentTimes* times = steps ? &stepping : nullptr;
+    if (thread.role == ThreadRole::worker) times = &workers;
+    if (times != nullptr) times->seconds += sample.seconds();
+    if (steps || is_at_work(kinds, thread))
+      (times != nullptr ? times->at_work : others)[copier.copy(thread.stack)] += sample.seconds();
+  }
+}
+
 void RecentCode::add_recent(const Detectors& detectors, Seconds wanted, bool is_over) {
   const StackSamples& stacks = detectors.stacks();
   const auto is_in_loop = [&](const StackSample& sample) { return detectors.is_in_loop(sample); };
@@ -20,14 +31,7 @@ void RecentCode::add_recent(const Detectors& detectors, Seconds wanted, bool is_
     has_reached_loop = is_in_loop(sample);
     if (is_over && has_loop && !has_reached_loop) continue;
     covered += Seconds(sample.seconds());
-    for (const ThreadStack& thread : sample.threads) {
-      const bool steps = thread.role == ThreadRole::stepping;
-      RecentTimes* times = steps ? &stepping : nullptr;
-      if (thread.role == ThreadRole::worker) times = &workers;
-      if (times != nullptr) times->seconds += sample.seconds();
-      if (steps || is_at_work(kinds, thread))
-        (times != nullptr ? times->at_work : others)[copier.copy(thread.stack)] += sample.seconds();
-    }
+    add_sample(sample, kinds, copier);
   }
   span = std::max(span, covered);
 }

@@ -9,6 +9,7 @@
 
 #include "data/stacks/hotspots.hpp"
 #include "diagnosis/detectors.hpp"
+#include "diagnosis/explain/stack_kinds.hpp"
 
 namespace stepwatch::detail {
 
@@ -30,8 +31,8 @@ struct LastPlace {
 
 class RecentCode {
  public:
-  // Its samples of the last `span`. Once it is over, that is the end of its loop.
-  void add_recent(const Detectors& detectors, Seconds span, bool is_over);
+  // Its samples of the last `wanted`. Once it is over, that is the end of its loop.
+  void add_recent(const Detectors& detectors, Seconds wanted, bool is_over);
   void add_last_places(const Process& process, const StackSamples& stacks);
 
   StackTable table;
@@ -40,6 +41,9 @@ class RecentCode {
   StackTimes others;  // of the other threads, while they ran
   Seconds span{};     // the longest of a process
   std::map<std::tuple<ThreadRole, std::string, Activity>, LastPlace> last_places;
+
+ private:
+  void add_sample(const StackSample& sample, StackKinds& kinds, StackCopier& copier);
 };
 
 }  // namespace stepwatch::detail
