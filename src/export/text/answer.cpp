@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/finding_catalogue.hpp"
@@ -108,8 +109,7 @@ struct SortedFindings {
 std::string message_of(const Fix& fix) {
   std::string message = fix.finding.message;
   if (!fix.other_onsets.empty()) {
-    std::vector<std::string> steps;
-    for (const std::uint64_t step : fix.other_onsets) steps.push_back(format_count(step));
+    const std::vector<std::string> steps = to_vector(fix.other_onsets, format_count);
     message += (steps.size() == 1 ? " It also happened at step " : " It also happened at steps ") +
                listed(steps) + ".";
   }
@@ -166,8 +166,9 @@ Answer format_answer(const Run& run, std::size_t rows, const TableStyle& style) 
     if (above == 0)
       answer.above += "\n" + inked("What to fix, largest gain first", Ink::bold, style) + "\n";
     // One line is kept for saying that there are more.
-    const bool fits = below == 0 && above < kMostFixesAbove &&
-                      count_lines(answer.above + lines + after_fixes) < rows;
+    const bool fits =
+        below == 0 && above < kMostFixesAbove &&
+        count_lines(answer.above) + count_lines(lines) + count_lines(after_fixes) < rows;
     if (style.all || above == 0 || fits) {
       answer.above += lines;
       ++above;
