@@ -28,6 +28,8 @@ struct CheckedProcess {
 struct Pitfall {
   Finding finding;
   std::function<bool(const Finding&)> is_same_loss = [](const Finding&) { return false; };
+  // Those findings show only a small part of its loss, so it does not take their kind.
+  bool replaces_them = false;
 
   // Adds a line to the frames, and gives `before` and its name for the message. Without a line it
   // does neither.

@@ -34,11 +34,14 @@ std::optional<Pitfall> find_uncached_generation(const CheckedProcess& checked) {
                               {"generate_s", sum.seconds}};
   pitfall.is_same_loss = [trains, share](const Finding& each) {
     // Where each token is a step, steps grow with their context.
-    if (!trains)
-      return is_kind_of(kFindings.creeping_slowdown, each) && names_section(each, "forward");
+    if (!trains) {
+      return is_kind_of(kFindings.creeping_slowdown, each) &&
+             (!each.section || names_section(each, "forward"));
+    }
     return (is_finding(kFindings.rollouts, each) || is_finding(kFindings.evaluation, each)) &&
            share > evidence_figure(each, "share") / 2;
   };
+  pitfall.replaces_them = !trains;
   return pitfall;
 }
 

@@ -62,10 +62,27 @@ std::optional<Pitfall> find_in_any(const PitfallCheck& check, DiagnosedProcesses
   return worst;
 }
 
+// The pitfall's message, without the later sentences about a line that `said` has named.
+std::string news_in(const Finding& pitfall, const std::string& said) {
+  std::string news;
+  for (std::string_view rest = pitfall.message; !rest.empty();) {
+    const std::size_t end = std::min(rest.find(". "), rest.size() - 1) + 1;
+    const std::string sentence(rest.substr(0, end));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+    const auto is_repeated = [&](const Frame& frame) {
+      const std::string code = describe_code({frame.function, frame.file, frame.line});
+      return !frame.file.empty() && sentence.find(code) != std::string::npos &&
+             said.find(code + ", which calls") != std::string::npos;
+    };
+    if (news.empty() || std::ranges::none_of(pitfall.frames, is_repeated)) news += " " + sentence;
+  }
+  return news;
+}
+
 // The finding keeps its kind, its cause and its own evidence.
 void explain_by(const Finding& pitfall, Finding& finding) {
   finding.severity = std::max(finding.severity, pitfall.severity);
-  finding.message += " " + pitfall.message;
+  finding.message += news_in(pitfall, finding.message);
   finding.advice = pitfall.advice;
   for (const auto& [name, figure] : pitfall.evidence) finding.evidence[name] = figure;
   std::erase_if(finding.frames, [&](const Frame& frame) {
@@ -89,7 +106,8 @@ void add_pitfalls(DiagnosedProcesses processes, const Snapshot& snapshot,
       return std::pair(find_kind(each), -evidence_figure(each, "lost_s"));
     });
     // One that only says what cannot be told is replaced.
-    const bool keeps_one = first != same.end() && !is_kind_of(kFindings.launches_or_wait, *first);
+    const bool keeps_one = first != same.end() && !pitfall->replaces_them &&
+                           !is_kind_of(kFindings.launches_or_wait, *first);
     explained.push_back(keeps_one ? *first : pitfall->finding);
     if (keeps_one) explain_by(pitfall->finding, explained.back());
     found.erase(same.begin(), same.end());

@@ -183,6 +183,13 @@ def test_no_cache_needs_a_long_context_and_time(runs, prompt, tokens, seconds, i
         assert "share" not in finding.evidence
 
 
+def test_no_cache_stands_for_the_tokens_that_grow_slower(runs):
+    job = Job(runs).steps(150, forward__decode=0.1).steps(150, forward__decode=0.15)
+    assert [each.kind for each in job.recorder.diagnose()] == ["slowdown"]
+    Facts(job.recorder).generation(100, 300, 37, SET_UP, LOOP)
+    assert warnings(job.end()) == [("pitfall", "no_cache")]
+
+
 # Workers
 
 
@@ -205,6 +212,7 @@ def test_workers_that_restart_explain_the_spikes_and_the_bottleneck_as_one(runs)
     assert warnings(run) == [("spike", "periodic")]
     finding = only(run, "spike")
     assert functions(finding)[:3] == ["open_index", "read", "set_up"]
+    assert finding.message.count("open_index") == 1
     assert finding.advice == "Keep the workers, with persistent_workers=True."
     assert finding.evidence["share"] == pytest.approx(5.5 / 17.6, abs=0.02)
 
