@@ -48,9 +48,12 @@ std::optional<Pitfall> find_recompilation(const CheckedProcess& checked) {
   pitfall.finding.message = message;
   pitfall.finding.evidence = {
       {"share", share}, {"recompilations", static_cast<double>(count)}, {"compile_s", seconds}};
-  pitfall.is_same_loss = [](const Finding& each) {
-    return is_kind_of(kFindings.compilation_spikes, each) && each.section &&
-           stage_of(*each.section) == Stage::compile;
+  pitfall.is_same_loss = [each_s = seconds / static_cast<double>(count)](const Finding& each) {
+    if (!is_kind_of(kFindings.compilation_spikes, each)) return false;
+    // A compilation makes garbage, so that its spike may be spread over several sections.
+    const double worst_s = evidence_figure(each, "worst_s");
+    return each.section ? names_section(each, "compile")
+                        : worst_s > each_s / 2 && worst_s < 2 * each_s;
   };
   return pitfall;
 }

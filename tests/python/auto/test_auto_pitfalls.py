@@ -74,7 +74,7 @@ def test_anomaly_detection(rec, clock, how):
 def test_where_the_number_of_threads_comes_from(rec, clock, runs, monkeypatch, is_from_variable):
     before, model = torch.get_num_threads(), nn.Linear(2, 2)
     monkeypatch.delenv("MKL_NUM_THREADS", raising=False)
-    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    monkeypatch.setenv("OMP_NUM_THREADS", "64")
     rec.start(runs)
     torch.set_num_threads(3)
     try:

@@ -53,16 +53,12 @@ class Settings:
         self.passes_until_look = self._interval
         self._interval = min(2 * self._interval, _MOST_PASSES_BETWEEN_LOOKS)
         threads = torch.get_num_threads()
-        given = (n for n in _THREAD_VARIABLES if os.environ.get(n, "").strip() == str(threads))
-        self._facts.pool(threads, next(given, ""), self._threads_set_at.get(threads))
+        self._facts.pool(threads, _variable_for(threads), self._threads_set_at.get(threads))
         with torch._C.DisableTorchFunction():
             device = getattr(model and model.weight(), "device", None)
         if device is not None and device.type == "cuda" and torch.cuda.is_initialized():
-            self.look_at_gpu(device)
-
-    def look_at_gpu(self, device: torch.device) -> None:
-        blocks = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" and not torch.version.hip
-        self._facts.cuda(has_unused_tf32(device), blocks)
+            blocks = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" and not torch.version.hip
+            self._facts.cuda(has_unused_tf32(device), blocks)
 
     def see_backward(self) -> None:
         if is_anomaly_enabled():
@@ -72,3 +68,11 @@ class Settings:
             self._facts.anomaly(0, None)
         if self._interval == 1:  # no model's call is seen in a compiled function
             self.look(None)
+
+
+def _variable_for(threads: int) -> str:
+    """MKL lowers a variable's number to the host's cores."""
+    for name in _THREAD_VARIABLES:
+        if (given := os.environ.get(name, "").strip()).isdecimal():
+            return name if int(given) >= threads else ""
+    return ""
