@@ -123,7 +123,8 @@ def keeper_of_result(frame: FrameType) -> tuple[str, Line] | None:
         return isinstance(value, ast.BinOp | ast.Tuple | ast.Dict) and any(map(has_tensor, parts))
 
     for each in body:
-        if target := _target_that_keeps(each, has_tensor):
+        target: Any = _target_that_keeps(each, has_tensor)
+        if target is not None:
             while isinstance(target, ast.Subscript):  # its key may be a value of the program's
                 target = target.value
             return ast.unparse(target), line_in(code, target.lineno)
@@ -157,7 +158,7 @@ def _body_of(code: CodeType) -> Iterator[ast.AST]:
     tree = _parse(code.co_filename)
     if tree is not None and code.co_name != "<module>":
         functions = (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef))
-        starts = {min(e.lineno for e in (f, *f.decorator_list)): f for f in functions}
+        starts = {min([f.lineno, *(e.lineno for e in f.decorator_list)]): f for f in functions}
         tree = starts.get(code.co_firstlineno)
     pending = [] if tree is None else list(ast.iter_child_nodes(tree))[::-1]
     while pending:

@@ -54,7 +54,7 @@ std::string name_holder(Pitfall& pitfall, const AutogradGraph& graph) {
   std::string text;
   if (!graph.holder.empty()) text = " `" + printable(graph.holder) + "` holds it";
   text += pitfall.name_line(text.empty() ? " It is passed on in " : ", set in ", graph.kept_at);
-  if (!text.empty()) text += ".";
+  if (!text.empty()) text += '.';
   if (graph.backward_at)
     text += pitfall.name_line(" Backward is called in ", graph.backward_at) + ".";
   return text;
@@ -91,7 +91,7 @@ std::optional<Pitfall> find_anomaly_detection(const CheckedProcess& checked) {
   const bool shows_cost = tracebacks >= kCostlyTracebacks;
   // Samples do not show the checks for NaN, and on a device each of those waits for it.
   const bool hides_cost = !tracebacks || process.steady().is_on_timeline();
-  if (!shows_cost && !(hides_cost && backward >= kLeastShareOfBackward)) return std::nullopt;
+  if (!shows_cost && (!hides_cost || backward < kLeastShareOfBackward)) return std::nullopt;
 
   Pitfall pitfall{make_finding(kFindings.anomaly_detection, "")};
   const double share = tracebacks.value_or(0);

@@ -40,7 +40,7 @@ std::optional<Pitfall> find_recompilation(const CheckedProcess& checked) {
     message += (worst->count < count ? ", " + format_count(worst->count) + " of them" : ",") +
                " because " + printable(worst->what) + " changed";
   }
-  message += ".";
+  message += '.';
   if (worst->input_from)
     message += pitfall.name_line(" The input comes from ", worst->input_from) + ".";
   if (worst->called_at)

@@ -12,6 +12,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import End, no_stream
 from stepwatch._auto.session import Session
+from stepwatch._auto.torch.facts import note
 from stepwatch._auto.torch.facts.recompilation import Recompilations
 
 
@@ -33,13 +34,14 @@ def _adapt(session: Session, adapter: Adapter) -> None:
         if loop := session.loop():
             begun.append((loop, loop.begin_nested("compile", no_stream)))
             loop.work.suspend()
-            trigger = getattr(getattr(cause, "callback_trigger", None), "name", "")
-            session.noting.attempt(recompilations.begin, trigger)
+            # Its `name` is Python code, which the compiler would be handed.
+            trigger = getattr(getattr(cause, "callback_trigger", None), "_name_", "")
+            note(session, recompilations.begin, trigger)
 
     def end() -> None:
         if begun:
             loop, end_section = begun.pop()
-            session.noting.attempt(recompilations.end)
+            note(session, recompilations.end)
             loop.work.resume()
             end_section(None)
 

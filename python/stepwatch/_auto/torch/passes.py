@@ -16,6 +16,7 @@ from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import collectives
+from stepwatch._auto.torch.facts import note
 from stepwatch._auto.torch.facts.autograd_graph import AutogradGraph
 from stepwatch._auto.torch.facts.settings import Settings
 from stepwatch._auto.torch.graphs import Graphs
@@ -64,9 +65,9 @@ class Passes:
         follow_device(session, loop, model.streams())
         self.settings.passes_until_look -= 1
         if self.settings.passes_until_look < 0:
-            session.noting.attempt(self.settings.look, model)
+            note(session, self.settings.look, model)
         if self._autograd_graph.wants_inputs:
-            session.noting.attempt(self._autograd_graph.see_inputs, module, args[1:], kwargs)
+            note(session, self._autograd_graph.see_inputs, module, args[1:], kwargs)
         if self.generations and loop in self.generations:
             return self.generations[loop](module, args[1:], kwargs)
         has_grad = is_grad_enabled()
@@ -97,7 +98,7 @@ class Passes:
             follow_device(session, loop, streams_of(loss))
         reduces = self._reduces and loss is not None and loss.requires_grad and not create_graph
         keeps = args[_KEEP_GRAPH] if len(args) > _KEEP_GRAPH else kwargs.get("keep_graph")
-        end_look = session.noting.attempt(self._see_backward, loop, loss, keeps, create_graph)
+        end_look = note(session, self._see_backward, loop, loss, keeps, create_graph)
         end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
         hook = None
         if reduces:
@@ -110,7 +111,7 @@ class Passes:
             if hook is not None:
                 hook.remove()
             if end_look is not None:
-                session.noting.attempt(end_look, result)
+                note(session, end_look, result)
             end(result)
             if self.updated_in_backward:
                 self.updated_in_backward = False

@@ -15,7 +15,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.protocols import FAILED, End, Streams, no_stream
 from stepwatch._auto.session import Session
-from stepwatch._auto.torch.facts import copies
+from stepwatch._auto.torch.facts import copies, note
 from stepwatch._auto.torch.streams import streams_of, streams_towards
 from stepwatch._auto.torch.work.host_values import remember_source
 from stepwatch._torch._events import awaited_events
@@ -126,7 +126,7 @@ def _begin_transfer(session: Session, tensor: Any, target: Any) -> End | None:
             streams_of(moved)  # the program has started this device by now
             remember_source(moved, tensor)
             if copies.is_next_sampled():
-                session.noting.attempt(copies.note, session.facts, tensor, moved)
+                note(session, copies.report, session.facts, tensor, moved)
 
     return end_transfer
 

@@ -37,7 +37,8 @@ class AutogradGraph:
         self._step = -1  # of the last backward pass that was seen
         self._next_look = 2
         self._newest_before: int | None = None  # the last step's loss, by its sequence number
-        self._holders: dict[int, tuple[str, Any]] = {}  # by the number of the node that they hold
+        # By a node's number: an attribute and its module's class, or else the line that passed it.
+        self._holders: dict[int, tuple[str, Any]] = {}
         self._has_holder = False
         self._most_nodes: int | None = None
         self._is_too_large = False
@@ -96,7 +97,9 @@ class AutogradGraph:
         return lambda _: self._facts.graph_size(step, nodes, old_nodes, self._facts.now() - began)
 
     def _name_holder(self, reached: set[int]) -> None:
-        name, place = next((h for n, h in self._holders.items() if n in reached), ("", None))
+        holders = (holder for number, holder in self._holders.items() if number in reached)
+        place: Any
+        name, place = next(holders, ("", None))
         if name:
             place, name = user_code.setter_of_attribute(place, name), f"{place.__name__}.{name}"
         self._report_holder((name, place) if name or place else None)

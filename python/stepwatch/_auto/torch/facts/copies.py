@@ -18,7 +18,7 @@ def is_next_sampled() -> bool:
     return next(_copies) % _PERIOD == 0
 
 
-def note(facts: _core.Facts, source: Tensor, moved: Tensor) -> None:
+def report(facts: _core.Facts, source: Tensor, moved: Tensor) -> None:
     """After the copy, so that the question starts no driver."""
     with DisableTorchFunction():
         # A dispatch mode of the program's would see the question.
