@@ -18,7 +18,8 @@ using GivenLine = std::optional<std::tuple<std::string, std::string, int>>;
 detail::UserLine user_line(const GivenLine& given) {
   if (!given) return std::nullopt;
   const auto& [function, file, line] = *given;
-  return detail::CodeLine{.function = function, .file = file, .line = line, .is_own = true};
+  return detail::CodeLine{
+      .function = function, .file = file, .line = std::max(line, 0), .is_own = true};
 }
 
 template <class Fact>

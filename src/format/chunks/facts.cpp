@@ -7,12 +7,7 @@ namespace {
 
 constexpr auto kProgramFactFields = [](auto& io, auto& facts) {
   const auto lines = [&](auto&... each) {
-    const auto fields = [&](auto& code) {
-      std::optional<int> number = code.line;
-      io(code.function, code.file, number, code.is_own);
-      if constexpr (std::is_assignable_v<decltype((code.line)), int>)
-        code.line = number.value_or(0);
-    };
+    const auto fields = [&](auto& code) { io(code.function, code.file, code.line, code.is_own); };
     (io.optional(each, fields), ...);
   };
   io.optional(facts.cores, [&](auto& cores) {

@@ -163,6 +163,7 @@ class FieldReader {
 
   void get(std::uint64_t& value) { value = in_.number(); }
   void get(std::int64_t& value) { value = static_cast<std::int64_t>(in_.number()); }
+  void get(int& value) { value = static_cast<int>(in_.number_below(INT_MAX, "a line")); }
   void get(bool& flag) { flag = (in_.number() & 1U) != 0; }  // later flags take the higher bits
   void get(PathId& path) {
     path = known_path(in_.number(), paths_);

@@ -300,6 +300,25 @@ def train_on_tokens(model):
 
 
 @program
+def pitfalls():
+    """Each call through which a pitfall is seen."""
+    pickle.loads(pickle.dumps(torch.set_num_threads))(1)
+    cell, states = nn.GRUCell(4, 4), [torch.zeros(2, 4)]
+    optimizer = torch.optim.SGD(cell.parameters(), lr=0.1)
+    with torch.autograd.detect_anomaly():
+        for batch in DataLoader(torch.rand(40, 4), 2):
+            states[0] = cell(batch, states[0])
+            states[0].sum().backward(retain_graph=True)
+            gradients = [weight.grad.clone() for weight in cell.parameters()]
+            optimizer.zero_grad()
+            optimizer.step()  # with no gradients, so that the old graphs stay valid
+    model = toy_transformer()
+    model.generation_config.use_cache = False
+    model.generation_config = pickle.loads(pickle.dumps(model.generation_config))
+    return bits(*gradients, model.generate(torch.tensor([[3]]), max_new_tokens=4, pad_token_id=0))
+
+
+@program
 def trainer():
     model = toy_transformer()
     rows = [{"input_ids": [3, 4, 5], "attention_mask": [1, 1, 0], "labels": [3, 4, 5]}] * 8
