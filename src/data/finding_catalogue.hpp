@@ -145,11 +145,11 @@ struct FindingCatalogue {
                           "Make that code cheaper, or do its work once beforehand. More loader "
                           "workers would help too, as {} free."};
   Row input_on_full_cores{kBottleneck, "input", warning,
-                          "Make the loading cheaper, do its work once beforehand, or give the job "
-                          "more cores: it uses all that it has."};
+                          "The job has no free core, so make the loading cheaper, do its work once "
+                          "beforehand, or give it more cores."};
   Row waiting_input{kBottleneck, "input", warning,
-                    "That code waits, as for storage or the network, and uses no core meanwhile. "
-                    "Cache what it reads, or overlap its waits with more loader workers."};
+                    "The loading mostly waits, as for storage or the network, and uses no core "
+                    "meanwhile. Cache what it reads, or {}."};
   Row idle_workers{kBottleneck, "input", warning,
                    "The workers are not the limit. Let them hand over fewer and larger tensors, "
                    "and move the loop's own work on a batch into them."};
@@ -161,6 +161,11 @@ struct FindingCatalogue {
              "less, as by converting on the device."};
   Row gc{kBottleneck, "gc", warning,
          "Call gc.freeze() after set-up, or collect at the same steps on every rank."};
+  Row explicit_gc{kBottleneck, "gc", warning, "Call gc.collect() less often, or not at all."};
+  Row garbage{kBottleneck, "gc", warning,
+              "That code sets off the collections by making many small objects. Make fewer, as "
+              "with one operator in place of a loop over a tensor. gc.freeze() after set-up makes "
+              "each collection shorter."};
   Row gil{kBottleneck, "gil", warning,
           "Move that thread's work to another process, make it cheaper, or do it in code that lets "
           "go of the GIL."};
@@ -193,6 +198,9 @@ struct FindingCatalogue {
           warning,     "{}Make that code cheaper, or run it less often."};
   Row costly_code{kBottleneck, "unattributed", warning,
                   "Make that code cheaper, run it less often, or move it to another process."};
+  Row wait_for_thread{kBottleneck, "unattributed", warning,
+                      "The loop waits for another thread. Make that thread's work cheaper, or "
+                      "share it among more threads or processes."};
   Row host{kBottleneck, "host", warning,
            "Use larger batches, torch.compile or CUDA graphs, and keep .item() out of the step."};
   Row launch{kBottleneck, "launch", warning, host.advice};

@@ -63,6 +63,7 @@ class Detectors {
   // What was left out between steps after the warm-up, and how many steps that is spread over.
   [[nodiscard]] const StepRow& pauses() const { return pauses_; }
   [[nodiscard]] double longest_pause_seconds() const { return stalls_.longest_pause_seconds(); }
+  [[nodiscard]] const std::optional<Stall>& excused_wait() const { return stalls_.excused_wait(); }
   [[nodiscard]] bool trains() const { return trains_; }
   [[nodiscard]] double warmup_excess_seconds(const Incidents& incidents) const;
   [[nodiscard]] bool last_was_normal() const { return last_was_normal_; }

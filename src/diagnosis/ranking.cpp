@@ -7,6 +7,7 @@
 
 #include "base/lists.hpp"
 #include "base/sums.hpp"
+#include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -73,11 +74,10 @@ bool have_one_cause(const Diagnosis& one, const Diagnosis& other) {
 std::string gist_of(std::string_view message, std::string_view function) {
   std::string gist;
   while (!message.empty()) {
-    const std::size_t end = std::min(message.find(". "), message.size() - 1) + 1;
-    const std::string_view sentence = message.substr(0, end);
+    const std::string_view sentence = first_sentence(message);
     if (gist.empty() || (!function.empty() && sentence.find(function) != std::string_view::npos))
       gist.append(" ").append(sentence);
-    message.remove_prefix(std::min(end + 1, message.size()));
+    message.remove_prefix(std::min(sentence.size() + 1, message.size()));
   }
   return gist;
 }
@@ -91,7 +91,7 @@ void take_in(Finding& lead, const Diagnosis& other) {
     const Frame& frame = part.frames.front();
     code = frame.file.empty() ? frame.function : ":" + std::to_string(frame.line);
   }
-  lead.message.insert(std::min(lead.message.rfind(" Trace saved."), lead.message.size()),
+  lead.message.insert(std::min(lead.message.rfind(kTraceNote), lead.message.size()),
                       gist_of(part.message, code));
   // A bottleneck's advice on input is fitted to what the workers and the cores are doing.
   if (lead.advice == kFindings.input.advice && depth_of(part) == Depth::bottleneck)
@@ -164,7 +164,9 @@ void WholeLoop::add_share(Finding& finding) const {
 void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
   constexpr double kWholeButForRounding = 1 - 1e-6;
   for (Bottleneck& one : bottlenecks.found) {
-    const double own = is_part_of_a_step(one) ? bottlenecks.step_s * steady_steps_ : usual_seconds_;
+    const double own = is_part_of_a_step(one)
+                           ? one.step_without_one_off_s.value_or(bottlenecks.step_s) * steady_steps_
+                           : usual_seconds_;
     if (own < kWholeButForRounding * seconds_) one.part_of_loop = own / seconds_;
   }
 }
@@ -192,7 +194,12 @@ std::vector<Finding> one_for_each_cause(std::vector<Diagnosis> all) {
 
 void sort_by_gain(std::vector<Finding>& found) {
   std::ranges::stable_sort(found, std::greater(), [](const Finding& each) {
-    return std::pair(each.severity, gain_of(each));
+    // A leak, or a setting whose cost is known but not its gain, matters more than a small loss.
+    constexpr double kRankOfUnknownGain = 0.25;
+    const bool is_costly = is_kind_of(kFindings.host_memory_growth, each) ||
+                           is_kind_of(kFindings.too_many_threads, each);
+    return std::pair(each.severity,
+                     is_costly && gain_of(each) == 0 ? kRankOfUnknownGain : gain_of(each));
   });
 }
 

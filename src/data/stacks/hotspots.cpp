@@ -173,8 +173,11 @@ Frame frame_of(const LineTime& line, double of_seconds) {
 
 std::string describe_code(const CodeLine& code) {
   if (code.file.empty()) return printable(code.function);
+  const std::filesystem::path file(code.file);
+  const bool is_package = file.filename() == "__init__.py";
   const std::string place =
-      std::filesystem::path(code.file).filename().string() + ":" + std::to_string(code.line);
+      (is_package ? file.parent_path().filename() / file.filename() : file.filename()).string() +
+      ":" + std::to_string(code.line);
   return printable(code.function == "<module>" ? place : code.function + " (" + place + ")");
 }
 

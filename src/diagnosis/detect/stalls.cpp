@@ -126,8 +126,26 @@ double StallDetector::seconds_of_silence(const Status& status, const OpenStep& s
   return to_seconds(ns).count();
 }
 
+void StallDetector::note_excused_wait(const Status& status, const Expected& expected,
+                                      const Path& section, std::uint64_t ns) {
+  const double seconds = to_seconds(ns).count();
+  const auto is_collective = [](const std::string& name) {
+    return stage_by_name(name) == Stage::communication;
+  };
+  if (status.ended || seconds <= limit(expected.usual_seconds) ||
+      std::ranges::none_of(section, is_collective))
+    return;
+  Stall& wait = excused_wait_.emplace();
+  wait.step = expected.step;
+  wait.start_ns = minus_or_zero(status.now_ns, ns);
+  wait.seconds = wait.section_seconds = seconds;
+  wait.usual_seconds = expected.usual_seconds;
+  wait.section = section;
+}
+
 bool StallDetector::add_status(const Status& status, const Expected& expected,
                                const PathList& paths) {
+  excused_wait_.reset();
   if (!status.step) return false;
   const OpenStep& step = *status.step;
   if (step.stall_after_ns) configured_limit_ = to_seconds(*step.stall_after_ns).count();
@@ -146,6 +164,7 @@ bool StallDetector::add_status(const Status& status, const Expected& expected,
   const bool takes_long = may_take_long(section, expected);
   if (takes_long && to_seconds(own.mean_age_ns).count() <= kLongestSideTaskS) {
     excused_at_ns_ = status.now_ns;
+    note_excused_wait(status, expected, section, own.mean_age_ns);
     return false;
   }
 

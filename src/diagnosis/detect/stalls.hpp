@@ -40,6 +40,9 @@ class StallDetector {
   void add_reading(std::uint64_t now_ns);
 
   [[nodiscard]] std::vector<Stall> stalls() const;
+  // A long wait in a collective, inside an evaluation or a checkpoint, at the last status. It is a
+  // stall only if no other rank is still at work.
+  [[nodiscard]] const std::optional<Stall>& excused_wait() const { return excused_wait_; }
   // Between two steps, in gaps.
   [[nodiscard]] double longest_pause_seconds() const { return longest_pause_s_; }
   // Of those that have ended.
@@ -62,10 +65,13 @@ class StallDetector {
                                      const Path& section, double silence) const;
   // How long the open step has been without a sign of progress.
   [[nodiscard]] double seconds_of_silence(const Status& status, const OpenStep& step) const;
+  void note_excused_wait(const Status& status, const Expected& expected, const Path& section,
+                         std::uint64_t ns);
   Stall& open_stall(std::uint64_t step, double usual_seconds);
 
   std::optional<double> configured_limit_;
   std::vector<Stall> stalls_;
+  std::optional<Stall> excused_wait_;
   bool is_stalled_in_loop_ = false;  // of the open stall
   std::vector<bool> in_steps_;       // by path
   std::uint64_t excused_at_ns_ = 0;  // when a section that may take long was last seen open

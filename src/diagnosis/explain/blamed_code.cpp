@@ -15,6 +15,7 @@ constexpr double kFewestSamplesForExactShare = 400;
 constexpr double kLeastShareToName = 0.15;
 constexpr double kLeastShareOfRise = 0.25;
 constexpr double kLeastShareOfOneLine = 0.3;
+constexpr double kNearlyAllOfIt = 0.85;
 constexpr double kStandardErrors = 3;
 constexpr std::size_t kMostNamedCauses = 3;
 
@@ -81,7 +82,7 @@ class CodeTally::Adder {
         return thread.role == ThreadRole::autograd && kinds_.of(thread).has_own_code;
       };
       if (share_out(RunBy::loop, others, runs_pass, seconds)) return;
-      if (kinds_.of(loop).waits_for_thread) add_other_threads(others, seconds);
+      if (kinds_.of(loop).waits_for_thread) add_other_threads(loop, others, seconds);
       if (!is_usual_) tally_.blocked_seconds_ += seconds;
     }
     count(RunBy::loop, loop, seconds);
@@ -92,6 +93,13 @@ class CodeTally::Adder {
 
   void count(RunBy run_by, const ThreadStack& thread, double seconds) {
     side_.times[static_cast<std::size_t>(run_by)][copier_.copy(thread.stack)] += seconds;
+  }
+
+  void count_with_name(RunBy run_by, const ThreadStack& thread, double seconds) {
+    count(run_by, thread, seconds);
+    const auto name = stacks_.thread_names.find(thread.thread);
+    if (name != stacks_.thread_names.end())
+      tally_.thread_names_[copier_.copy(thread.stack)] = name->second;
   }
 
   // False if none takes part.
@@ -109,10 +117,7 @@ class CodeTally::Adder {
       return thread.has_gil && thread.role != ThreadRole::worker;
     });
     if (holder == others.end()) return false;
-    count(RunBy::gil_holder, *holder, seconds);
-    const auto name = stacks_.thread_names.find(holder->thread);
-    if (!is_usual_)
-      tally_.gil_holders_[name != stacks_.thread_names.end() ? name->second : ""] += seconds;
+    count_with_name(RunBy::gil_holder, *holder, seconds);
     return true;
   }
 
@@ -140,16 +145,16 @@ class CodeTally::Adder {
     return share_out(RunBy::workers, others, is_busy, seconds);
   }
 
-  void add_other_threads(Threads others, double seconds) {
-    const auto works = [&](const ThreadStack& thread) {
-      return thread.role == ThreadRole::other && !kinds_.is_idle(thread);
-    };
-    const auto computes = [&](const ThreadStack& one) { return works(one) && runs(one.activity); };
-    const auto waits_in_own_code = [&](const ThreadStack& thread) {
-      return works(thread) && kinds_.of(thread).has_own_code;
-    };
-    if (!share_out(RunBy::other_thread, others, computes, seconds))
-      share_out(RunBy::other_thread, others, waits_in_own_code, seconds);
+  // Stacks do not show which thread fills a queue, so each that is at work counts in full. Only a
+  // pool's threads can finish a future.
+  void add_other_threads(const ThreadStack& loop, Threads others, double seconds) {
+    for (const ThreadStack& thread : others) {
+      if (thread.role != ThreadRole::other || kinds_.is_idle(thread)) continue;
+      const StackKind& kind = kinds_.of(thread);
+      if ((kind.has_own_code || runs(thread.activity)) &&
+          (kind.is_of_futures || !kinds_.of(loop).is_of_futures))
+        count_with_name(RunBy::other_thread, thread, seconds);
+    }
   }
 
   CodeTally& tally_;
@@ -170,7 +175,7 @@ void CodeTally::add(const DiagnosedProcess& process, const MomentFilter& counts,
   }
 }
 
-std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest) const {
+std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest, bool or_nearly_all) const {
   const double seconds = slow_.seconds - usual_.seconds;
   if (slow_.samples() < kFewestSamplesToName || seconds <= 0) return {};
   // With no sample of the usual steps, one that was not drawn is the least that they can have.
@@ -189,15 +194,29 @@ std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest) const {
                           (usual_.samples() + slow_.samples());
       const double share = hotspot.at.seconds / seconds;
       const bool outgrew_the_rest = share * (1 - was) >= kOutgrowth * (1 - share) * was;
+      if (or_nearly_all && is >= kNearlyAllOfIt) return true;
       return outgrew_the_rest &&
              is - was > kStandardErrors * std::sqrt(mean * (1 - mean)) * pooled_error;
     };
+    // By two standard errors, since the counts of a line's samples are about Poisson's.
+    const auto has_risen = [&](const Hotspot& hotspot) {
+      const double usual = seconds_at(before, hotspot.at.code);
+      const double variance = ((usual + hotspot.at.seconds) * slow_.squares / slow_.seconds) +
+                              (usual * ratio(usual_.squares, usual_.seconds).value_or(0));
+      return hotspot.at.seconds >= std::max(kLeastShareOfRise * seconds, 2 * std::sqrt(variance));
+    };
     for (Hotspot& hotspot : with_flat_functions_whole(hotspots_of(table_, rise), seconds)) {
-      const double least = usual_.seconds > 0 ? kLeastShareOfRise : kLeastShareToName;
-      if (hotspot.at.seconds < least * seconds || (beyond_the_rest && !stands_out(hotspot)))
-        continue;
+      const bool is_large = usual_.seconds > 0 ? has_risen(hotspot)
+                                               : hotspot.at.seconds >= kLeastShareToName * seconds;
+      if (!is_large || (beyond_the_rest && !stands_out(hotspot))) continue;
       divide(hotspot, seconds);
-      found.push_back({.run_by = static_cast<RunBy>(by), .hotspot = std::move(hotspot)});
+      if (static_cast<RunBy>(by) == RunBy::other_thread &&
+          hotspot.at.seconds < kLeastShareOfOneLine)
+        continue;
+      std::string thread = thread_at(hotspot.at.code);
+      found.push_back({.run_by = static_cast<RunBy>(by),
+                       .hotspot = std::move(hotspot),
+                       .thread = std::move(thread)});
     }
   }
   std::ranges::stable_sort(found, std::greater(), [](const CodeCause& cause) {
@@ -207,15 +226,22 @@ std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest) const {
   return found;
 }
 
+std::string CodeTally::thread_at(const CodeLine& code) const {
+  const auto is_there = [&](const CodeLine* line) {
+    return line->line == code.line && line->file == code.file;
+  };
+  for (const auto& [stack, name] : thread_names_) {
+    if (std::ranges::any_of(table_.lines_of(stack), is_there)) return name;
+  }
+  return "";
+}
+
 BlamedCode CodeTally::with(std::vector<CodeCause> causes) const {
   BlamedCode code;
   code.causes = std::move(causes);
   code.is_rise = usual_.seconds > 0;
   code.is_rough = code.is_rise || slow_.samples() < kFewestSamplesForExactShare;
   code.blocked = ratio(blocked_seconds_, slow_.seconds).value_or(0);
-  const auto holder = std::ranges::max_element(
-      gil_holders_, {}, [](const auto& name_and_seconds) { return name_and_seconds.second; });
-  if (holder != gil_holders_.end()) code.gil_holder = holder->first;
   if (slow_.samples() >= kFewestSamplesToName && loader_seconds_ > slow_.seconds / 4 &&
       worker_seconds_.count > loader_seconds_ / 2) {
     code.workers = {
@@ -226,8 +252,10 @@ BlamedCode CodeTally::with(std::vector<CodeCause> causes) const {
   return code;
 }
 
-BlamedCode CodeTally::blame() const { return with(causes(false)); }
-BlamedCode CodeTally::blame_beyond_the_rest() const { return with(causes(true)); }
+BlamedCode CodeTally::blame() const { return with(causes(false, false)); }
+BlamedCode CodeTally::blame_beyond_the_rest(bool or_nearly_all) const {
+  return with(causes(true, or_nearly_all));
+}
 
 double seconds_in(const DiagnosedProcess& process, const MomentFilter& counts) {
   double seconds = 0;

@@ -27,7 +27,8 @@ inline constexpr std::size_t kRunByCount = 4;
 
 struct CodeCause {
   RunBy run_by = RunBy::loop;
-  Hotspot hotspot;  // its times are shares of the time in question
+  Hotspot hotspot;     // its times are shares of the time in question
+  std::string thread;  // the name of the other thread, if it has one
 };
 
 // While the loop waits for its loader.
@@ -41,7 +42,6 @@ struct BlamedCode {
   std::vector<CodeCause> causes;  // the largest first; none where the samples show none
   bool is_rise = false;           // the time in question is what was added to the usual
   bool is_rough = false;          // from so few samples that a share may be 5 points off
-  std::string gil_holder;         // its name, if it has one
   std::optional<WorkerUse> workers;
   std::optional<CoreUse> cores;
   // Of the loop's own time in question, the share for which it was blocked.
@@ -58,8 +58,9 @@ class CodeTally {
 
   // The lines with a large part of the time, or of the rise.
   [[nodiscard]] BlamedCode blame() const;
-  // Without those that only grew as everything did, as on a slower core.
-  [[nodiscard]] BlamedCode blame_beyond_the_rest() const;
+  // Without those that only grew as everything did, as on a slower core. With `or_nearly_all`, a
+  // line that has nearly all of the time is kept, since there is no rest to hold it against.
+  [[nodiscard]] BlamedCode blame_beyond_the_rest(bool or_nearly_all = false) const;
 
  private:
   struct Side {
@@ -72,7 +73,8 @@ class CodeTally {
   };
   class Adder;
 
-  [[nodiscard]] std::vector<CodeCause> causes(bool beyond_the_rest) const;
+  [[nodiscard]] std::vector<CodeCause> causes(bool beyond_the_rest, bool or_nearly_all) const;
+  [[nodiscard]] std::string thread_at(const CodeLine& code) const;
   [[nodiscard]] BlamedCode with(std::vector<CodeCause> causes) const;
 
   StackTable table_;
@@ -81,7 +83,7 @@ class CodeTally {
   double blocked_seconds_ = 0;
   double loader_seconds_ = 0;
   WorkerUse worker_seconds_;
-  std::map<std::string, double> gil_holders_;
+  std::map<StackId, std::string> thread_names_;  // of the last other thread that had each stack
 };
 
 // The stepping thread's time in those moments.

@@ -130,7 +130,9 @@ class BottleneckFinder {
     const double share = lasting_share(step_.seconds_in(stage), trimmed_.seconds_in(stage));
     const MeanStep::Part* part = step_.largest(stage);
     if (share < limit || part == nullptr || !lasts(trimmed_.seconds_in(stage), limit)) return;
-    add(type, share, part->section);
+    Bottleneck& added = add(type, share, part->section);
+    if (step_.seconds_in(stage) > 2 * trimmed_.seconds_in(stage))
+      added.step_without_one_off_s = trimmed_.own_seconds();
   }
 
   void add_communication(Stragglers stragglers) {

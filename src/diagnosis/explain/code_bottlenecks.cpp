@@ -19,6 +19,8 @@ constexpr double kLeastPassCodeS = 1e-3;
 constexpr double kTinyPassCodeLimit = 0.50;
 // Operators let go of the GIL, so a line that does so this often calls them.
 constexpr double kShareOfOperatorLine = 0.1;
+// But one that holds it for so much of a step calls them in a loop, on tiny tensors.
+constexpr double kShareOfLoopOverTensor = 0.2;
 
 // Some of the steady steps' time, as samples show it.
 struct SampledShare {
@@ -70,17 +72,21 @@ class PassCodeFilter {
         kinds_(stacks_.table),
         in_pass_(in_place(process, pass)),
         in_sync_(in_place(process, sync_in(pass))) {
-    std::map<LineId, std::pair<double, double>> native_and_all;
+    const MomentFilter steady = in_steady_steps(process);
+    std::map<LineId, std::map<Activity, double>> by_line;
     for (const StackSample& sample : stacks_.samples) {
-      if (sample.stepping() == nullptr || !in_pass_(sample)) continue;
+      if (sample.stepping() == nullptr || !in_pass_(sample) || !steady(sample)) continue;
       const ThreadStack& thread = thread_of_pass(sample);
-      if (kinds_.of(thread).pass_code != PassCode::python) continue;
-      auto& [native, all] = native_and_all[own_line(thread)];
-      native += thread.activity == Activity::native ? sample.seconds() : 0;
-      all += sample.seconds();
+      if (kinds_.of(thread).pass_code == PassCode::python)
+        by_line[own_line(thread)][thread.activity] += sample.seconds();
     }
-    for (const auto& [line, seconds] : native_and_all) {
-      if (seconds.first > kShareOfOperatorLine * seconds.second) operator_lines_.insert(line);
+    const double steady_seconds = seconds_in(process, steady);
+    for (auto& [line, seconds] : by_line) {
+      const double python = seconds[Activity::holds_gil];
+      const double native = seconds[Activity::native];
+      if (native > kShareOfOperatorLine * (python + native) &&
+          python < kShareOfLoopOverTensor * steady_seconds)
+        operator_lines_.insert(line);
     }
   }
 
@@ -91,7 +97,7 @@ class PassCodeFilter {
     if (thread.activity == Activity::waits_for_gil || in_sync_(sample)) return false;
     const PassCode code = kinds_.of(thread).pass_code;
     if (code != PassCode::python) return code != PassCode::none;
-    return thread.activity == Activity::holds_gil && !operator_lines_.contains(own_line(thread));
+    return runs(thread.activity) && !operator_lines_.contains(own_line(thread));
   }
 
  private:
@@ -121,7 +127,7 @@ std::set<Path> passes_of(DiagnosedProcesses processes) {
     for (const Share& share : process.steady().split) {
       const Path path = names_of(*process.paths, share.path);
       const auto is_pass = [](const std::string& name) {
-        return without_sampling(name) == "forward" || name == "backward";
+        return without_sampling(name) == "forward" || name == "backward" || names_optimizer(name);
       };
       if (!path.empty() && std::ranges::find_if(path, is_pass) == path.end() - 1)
         passes.insert(path);

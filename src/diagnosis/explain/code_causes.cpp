@@ -7,6 +7,10 @@
 namespace stepwatch::detail {
 namespace {
 
+constexpr double kMostOfAStep = 0.7;
+// A thread that waits for a core does so wherever it happens to be.
+constexpr double kBeyondABusyHost = 1.25;
+
 MomentFilter both(MomentFilter one, MomentFilter other) {
   return [one = std::move(one), other = std::move(other)](const StackSample& sample) {
     return one(sample) && other(sample);
@@ -95,7 +99,16 @@ BlamedCode code_of(const ExplainedSlowdown& slowdown) {
   CodeTally tally;
   tally.add(process, both(slow, counts), 1 / slow.count());
   tally.add(process, both(usual, counts), -more_work / usual.count());
-  return has_place ? tally.blame() : tally.blame_beyond_the_rest();
+  const bool lost_its_core = std::ranges::any_of(slowdown.moved, [](const SensorMove& move) {
+    return move.sensor == Sensor::cpu_wait || move.sensor == Sensor::steal ||
+           move.sensor == Sensor::throttled;
+  });
+  // A section that is most of the step has most of any rise, and so says nothing by standing out.
+  const bool is_small_part =
+      has_place && slowdown.cause.changes.front().before < kMostOfAStep * slowdown.before_s;
+  if (is_small_part && (!lost_its_core || slowdown.slowdown->shift.ratio >= kBeyondABusyHost))
+    return tally.blame();
+  return tally.blame_beyond_the_rest(has_place && !lost_its_core);
 }
 
 BlamedCode code_of(const ExplainedSpikes& spikes) {
@@ -118,7 +131,9 @@ BlamedCode code_of(const ExplainedSpikes& spikes) {
   tally.add(process, both(in_spike, counts));
   tally.add(process, both(in_usual_step, counts),
             -spike_count * group.usual_seconds / seconds_in(process, in_usual_step));
-  return group.singled_out ? tally.blame() : tally.blame_beyond_the_rest();
+  if (group.singled_out && group.cause.before < kMostOfAStep * group.usual_seconds)
+    return tally.blame();
+  return tally.blame_beyond_the_rest();
 }
 
 BlamedCode code_of(const ExplainedStraggler& straggler, DiagnosedProcesses processes) {
@@ -164,8 +179,12 @@ BlamedCode code_of(const Bottleneck& bottleneck, DiagnosedProcesses processes) {
     const auto in_loop = [&](const StackSample& sample) {
       return process.detectors->is_in_loop(sample);
     };
-    tally.add(process, both(in_place(process, bottleneck.blame.section.value_or(bottleneck.place)),
-                            is_between_steps ? in_loop : in_steady_steps(process)));
+    const auto is_no_one_off = [&](const StackSample& sample) {
+      return !bottleneck.step_without_one_off_s || sample.step != process.steady().slowest_index;
+    };
+    tally.add(process,
+              both(in_place(process, bottleneck.blame.section.value_or(bottleneck.place)),
+                   is_between_steps ? in_loop : both(in_steady_steps(process), is_no_one_off)));
   }
   BlamedCode code = tally.blame();
   code.cores = core_use_of(processes.front(), processes);

@@ -100,6 +100,8 @@ struct Bottleneck {
   int straggler = 0;  // that the ranks wait for
   // Where the host waits, or may wait, for the device, so that this time cannot be hidden.
   std::optional<Path> wait{};
+  // Where one step has most of the time, the share is of the others, which take this long.
+  std::optional<double> step_without_one_off_s{};
   double part_of_loop = 1;  // of the time that `share` is of
 
   [[nodiscard]] double share_of_loop() const { return share * part_of_loop; }

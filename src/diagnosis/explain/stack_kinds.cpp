@@ -26,6 +26,8 @@ bool is_torch(const CodeLine* code) { return is_in(*code, {"/torch/"}); }
 bool is_module_call(const CodeLine* code) {
   return is_in(*code, {"/torch/nn/modules/module.py"}) && is_named(*code, {"_call_impl", "inner"});
 }
+bool is_of_futures(const CodeLine* code) { return is_in(*code, {"/concurrent/futures/"}); }
+bool is_optimizer(const CodeLine* code) { return is_in(*code, {"/torch/optim/"}); }
 bool is_autograd(const CodeLine* code) { return is_in(*code, {"/torch/autograd/"}); }
 
 bool waits_for_thread(StackLines lines) {
@@ -68,9 +70,11 @@ PassCode pass_code_of(StackLines lines, bool is_autograd_thread) {
   const StackLines outer(lines.begin(), own.base());
   const StackLines under(own.base(), lines.end());
   const bool in_pass = is_autograd_thread || std::ranges::any_of(outer, is_module_call) ||
-                       std::ranges::any_of(outer, is_autograd);
+                       std::ranges::any_of(outer, is_autograd) ||
+                       std::ranges::any_of(outer, is_optimizer);
   if (!in_pass || outer.empty() || std::ranges::any_of(under, is_module_call))
     return PassCode::none;
+  if (!under.empty() && is_in(*under.front(), {"/stepwatch/"})) return PassCode::none;
   if (is_in_hook(lines)) return PassCode::hook;
   if (std::ranges::any_of(under, is_torch)) return PassCode::none;
   // Any other package may be one that calls torch's operators, as einops does.
@@ -96,6 +100,7 @@ const StackKind& StackKinds::of(const ThreadStack& thread) {
       StackKind{.has_own_code = std::ranges::any_of(lines, &CodeLine::is_own),
                 .waits_for_loader = std::ranges::any_of(lines, takes_batch),
                 .waits_for_thread = waits_for_thread(lines),
+                .is_of_futures = std::ranges::any_of(lines, is_of_futures),
                 .is_idle_worker = is_idle_worker(lines),
                 .pass_code = pass_code_of(lines, thread.role == ThreadRole::autograd)});
 }

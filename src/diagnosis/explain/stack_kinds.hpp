@@ -9,7 +9,7 @@
 
 namespace stepwatch::detail {
 
-// Where the user's code runs inside a forward or backward pass of torch's.
+// Where the user's code runs inside a forward or backward pass of torch's, or an optimizer's step.
 enum class PassCode : std::uint8_t {
   none,
   hook,     // with any operators that it calls
@@ -21,6 +21,7 @@ struct StackKind {
   bool has_own_code = false;
   bool waits_for_loader = false;  // for a batch from its workers
   bool waits_for_thread = false;  // in a queue, a lock, an event or a future
+  bool is_of_futures = false;     // it waits for one, or runs one for a pool
   bool is_idle_worker = false;
   PassCode pass_code = PassCode::none;
 };

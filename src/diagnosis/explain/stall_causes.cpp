@@ -40,6 +40,23 @@ const DiagnosedProcess* lost_process(const ExplainedStall& stall, DiagnosedProce
   return lost == processes.end() ? nullptr : &*lost;
 }
 
+// Ranks that evaluate or save and are in a collective, if all the others are in one too. Then none
+// is at work that the rest could be waiting for.
+StalledProcesses deadlocked_in_side_tasks(DiagnosedProcesses processes) {
+  StalledProcesses excused;
+  for (const DiagnosedProcess& process : processes) {
+    if (process.replaced) continue;
+    const std::vector<Stall>& stalls = process.incidents.stalls;
+    const bool is_waiting =
+        !stalls.empty() && !stalls.back().ended && StalledProcess{&process, &stalls.back()}.waits();
+    if (is_waiting) continue;
+    const std::optional<Stall>& wait = process.detectors->excused_wait();
+    if (!wait) return {};
+    excused.push_back({&process, &*wait});
+  }
+  return count_ranks(processes) > 1 ? excused : StalledProcesses();
+}
+
 void add_stacks(ExplainedStall& stall) {
   constexpr std::size_t kMostRanksWithStacks = 3;
   stall.stacks.emplace_back(stall.lead.process, stuck_threads(stall.lead));
@@ -99,7 +116,7 @@ bool StalledProcess::waits() const {
 }
 
 std::vector<ExplainedStall> explain_stalls(DiagnosedProcesses processes) {
-  StalledProcesses all;
+  StalledProcesses all = deadlocked_in_side_tasks(processes);
   for (const DiagnosedProcess& process : processes) {
     for (const Stall& stall : process.incidents.stalls) all.push_back({&process, &stall});
   }

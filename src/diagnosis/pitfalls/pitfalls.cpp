@@ -3,9 +3,12 @@
 #include <array>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "base/sums.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "diagnosis/pitfalls/checks.hpp"
+#include "diagnosis/wording/wording.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -62,27 +65,13 @@ std::optional<Pitfall> find_in_any(const PitfallCheck& check, DiagnosedProcesses
   return worst;
 }
 
-// The pitfall's message, without the later sentences about a line that `said` has named.
-std::string news_in(const Finding& pitfall, const std::string& said) {
-  std::string news;
-  for (std::string_view rest = pitfall.message; !rest.empty();) {
-    const std::size_t end = std::min(rest.find(". "), rest.size() - 1) + 1;
-    const std::string sentence(rest.substr(0, end));
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-    const auto is_repeated = [&](const Frame& frame) {
-      const std::string code = describe_code({frame.function, frame.file, frame.line});
-      return !frame.file.empty() && sentence.find(code) != std::string::npos &&
-             said.find(code + ", which calls") != std::string::npos;
-    };
-    if (news.empty() || std::ranges::none_of(pitfall.frames, is_repeated)) news += " " + sentence;
-  }
-  return news;
-}
-
-// The finding keeps its kind, its cause and its own evidence.
+// The finding keeps its kind, its cause, its evidence, and the sentence on what was seen. The rest
+// of its message is of symptoms.
 void explain_by(const Finding& pitfall, Finding& finding) {
   finding.severity = std::max(finding.severity, pitfall.severity);
-  finding.message += news_in(pitfall, finding.message);
+  const bool has_trace = finding.message.ends_with(kTraceNote);
+  finding.message = std::string(first_sentence(finding.message)) + " " + pitfall.message +
+                    (has_trace ? kTraceNote : "");
   finding.advice = pitfall.advice;
   for (const auto& [name, figure] : pitfall.evidence) finding.evidence[name] = figure;
   std::erase_if(finding.frames, [&](const Frame& frame) {
@@ -116,6 +105,18 @@ void add_pitfalls(DiagnosedProcesses processes, const Snapshot& snapshot,
   found.insert(std::ranges::find_if(found, is_mild), explained.begin(), explained.end());
   if (!explained.empty())
     std::erase_if(found, [](const Finding& each) { return is_kind_of(kFindings.all_clear, each); });
+}
+
+void explain_by_pitfalls(DiagnosedProcesses processes, std::vector<Diagnosis>& incidents) {
+  const Snapshot none;  // which only the check of TF32 needs, and that explains no incident
+  for (const PitfallCheck& check : kPitfallChecks) {
+    const std::vector<Finding> found = to_vector(incidents, &Diagnosis::finding);
+    const std::optional<Pitfall> pitfall = find_in_any(check, processes, none, found);
+    for (Diagnosis& each : incidents) {
+      if (pitfall && pitfall->is_same_loss(each.finding))
+        explain_by(pitfall->finding, each.finding);
+    }
+  }
 }
 
 std::vector<std::string> pitfalls_checked(DiagnosedProcesses processes) {

@@ -86,8 +86,7 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
   }
   if (is(kFindings.gil)) return "The loop's thread waits for the GIL for " + of_a_step;
   if (is(kFindings.pass_code))
-    return "Hooks and Python code in " + place_name(one.place) +
-           ", beside the model's own operators, take " + of_a_step;
+    return "Your own Python code and hooks in " + place_name(one.place) + " take " + of_a_step;
   if (is(kFindings.gc)) return "Garbage collection takes " + of_a_step + most;
   if (is(kFindings.communication) || is(kFindings.wait_for_straggler))
     return "Waiting in collectives takes " + of_a_step + most;
@@ -113,6 +112,7 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
 // Absent where the catalogue's advice says more than the code does.
 std::optional<Stage> stage_that_code_can_fix(const Bottleneck& one) {
   if (one.type == &kFindings.input) return Stage::input;
+  if (one.type == &kFindings.gc) return Stage::gc;
   const std::array vague{&kFindings.unattributed, &kFindings.gap, &kFindings.between_steps,
                          &kFindings.host_work, &kFindings.scattered_host_work};
   if (std::ranges::find(vague, one.type) == vague.end()) return std::nullopt;
@@ -124,13 +124,15 @@ std::optional<Stage> stage_that_code_can_fix(const Bottleneck& one) {
 std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
   std::vector<Finding> found;
   for (const Bottleneck& one : bottlenecks.found) {
+    const double step_s = one.step_without_one_off_s.value_or(bottlenecks.step_s);
     const double gain = 1 / std::max(1 - one.share_of_loop(), 0.01);
     const std::string most =
         gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
+    // Handing the GIL over costs more than the wait for it, so that wait is no upper bound.
     const bool has_gain = one.type->severity != Severity::info && one.type != &kFindings.launches &&
-                          one.type != &kFindings.unseen_idle;
+                          one.type != &kFindings.unseen_idle && one.type != &kFindings.gil;
     const std::string message =
-        evidence_of(one, bottlenecks.step_s) +
+        evidence_of(one, step_s) +
         (has_gain ? ". Fixing that would make the job at most " + most + "." : ".");
     Finding& finding = found.emplace_back(
         blaming(one.blame, make_finding(*one.type, message, std::to_string(one.straggler))));
@@ -141,7 +143,7 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
       finding.advice = advice_for(one.place, stage);
     }
     if (has_gain) finding.ratio = gain;
-    finding.evidence = {{"share", one.share_of_loop()}, {"step_s", bottlenecks.step_s}};
+    finding.evidence = {{"share", one.share_of_loop()}, {"step_s", step_s}};
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
     name_code(finding, one.blame.code);
     if (const auto stage_to_fix = stage_that_code_can_fix(one))

@@ -33,27 +33,31 @@ std::string with_caller(const Hotspot& hotspot) {
 
 std::string workers_in_words(const WorkerUse& workers) {
   const auto count = static_cast<std::uint64_t>(std::max(std::round(workers.count), 1.0));
-  if (workers.busy >= kNearlyAll)
-    return count == 1 ? "The loader's one worker is busy throughout the wait."
-                      : "All " + counted(count, "loader worker") + " are busy throughout the wait.";
-  return "The loader's " + (count == 1 ? "one worker is" : counted(count, "worker") + " are") +
-         " idle for " + whole_percent(1 - workers.busy) + " of the wait" +
-         (count == 1 ? "." : ", on average.");
+  const std::string one = "The loader's one worker is ";
+  if (workers.busy >= kNearlyAll) {
+    return (count == 1   ? one
+            : count == 2 ? "Both loader workers are "
+                         : "All " + counted(count, "loader worker") + " are ") +
+           "busy throughout the wait.";
+  }
+  const bool is_idle = workers.busy < kMostBusyIfIdle;
+  return (count == 1 ? one : "The loader's " + counted(count, "worker") + " are ") +
+         (is_idle ? "idle for " : "busy for ") +
+         share_in_words(is_idle ? 1 - workers.busy : workers.busy, true) + " of the wait.";
 }
 
 std::string cause_in_words(const CodeCause& cause, const BlamedCode& code, bool is_first) {
   const std::string share = share_in_words(cause.hotspot.at.seconds, code.is_rough);
   const std::string place = is_first ? with_caller(cause.hotspot) : describe_hotspot(cause.hotspot);
-  if (cause.run_by == RunBy::other_thread) return "Meanwhile another thread is in " + place + ".";
+  const std::string thread =
+      cause.thread.empty() ? "another thread" : "the thread \"" + printable(cause.thread) + "\"";
+  if (cause.run_by == RunBy::other_thread) return "Meanwhile " + thread + " is in " + place + ".";
   const std::string of_it =
       capitalised(share) + (code.is_rise ? " of the added time" : " of that time");
   if (cause.run_by == RunBy::loop) return of_it + " is in " + place + ".";
   if (cause.run_by == RunBy::workers)
     return of_it + " is a wait for loader workers in " + place + ".";
-  return of_it + " is a wait for the GIL, which " +
-         (code.gil_holder.empty() ? "another thread"
-                                  : "the thread \"" + printable(code.gil_holder) + "\"") +
-         " holds in " + place + ".";
+  return of_it + " is a wait for the GIL, which " + thread + " holds in " + place + ".";
 }
 
 // More workers help only if all are busy, and if they wait or have cores to run on.
@@ -63,14 +67,14 @@ std::optional<std::string> advice_on_input(const BlamedCode& code) {
                          ? kFindings.idle_workers
                          : kFindings.uneven_workers);
   const double waiting = code.workers ? 1 - code.workers->computing : code.blocked;
-  const bool is_prefetched =
-      std::ranges::count(code.causes, RunBy::other_thread, &CodeCause::run_by) > 0;
-  if (waiting > 0.5 && !code.causes.empty() && !is_prefetched)
-    return advice_of(kFindings.waiting_input);
-  if (!code.cores) return std::nullopt;
-  const double free = std::floor(code.cores->allowed - code.cores->used + kNearlyFreeCore);
+  const double free =
+      code.cores ? std::floor(code.cores->allowed - code.cores->used + kNearlyFreeCore) : 1;
+  if (waiting > 0.5 && !code.causes.empty())
+    return advice_of(kFindings.waiting_input, free < 1
+                                                  ? "read ahead in a thread"
+                                                  : "overlap its waits with more loader workers");
   if (free < 1) return advice_of(kFindings.input_on_full_cores);
-  if (code.causes.empty()) return std::nullopt;
+  if (!code.cores || code.causes.empty()) return std::nullopt;
   return advice_of(kFindings.input_on_free_cores, format_number(free) + " of " +
                                                       format_number(code.cores->allowed) +
                                                       (free == 1 ? " cores is" : " cores are"));
@@ -103,23 +107,29 @@ std::string how_stuck(const StuckThreads& group, bool is_over) {
 }  // namespace
 
 void name_code(Finding& finding, const BlamedCode& code) {
-  if (code.workers) {
-    finding.message += " " + workers_in_words(*code.workers);
-    finding.evidence["workers"] = code.workers->count;
-    finding.evidence["workers_busy"] = code.workers->busy;
-  }
   for (const CodeCause& cause : code.causes) {
     finding.message += " " + cause_in_words(cause, code, &cause == &code.causes.front());
     add_frames(finding, cause.hotspot, 1);
   }
-  if (code.causes.empty()) return;
-  const CodeCause& first = code.causes.front();
-  if (first.hotspot.caller) finding.frames.push_back(frame_of(*first.hotspot.caller, 1));
+  if (!code.causes.empty()) {
+    if (const auto& caller = code.causes.front().hotspot.caller)
+      finding.frames.push_back(frame_of(*caller, 1));
+  }
+  if (!code.workers) return;
+  finding.message += " " + workers_in_words(*code.workers);
+  finding.evidence["workers"] = code.workers->count;
+  finding.evidence["workers_busy"] = code.workers->busy;
 }
 
 void advise_on_code(Finding& finding, const BlamedCode& code, Stage stage) {
   if (!code.causes.empty() && code.causes.front().run_by == RunBy::gil_holder) {
     finding.advice = kFindings.gil.advice;
+  } else if (std::ranges::count(code.causes, RunBy::other_thread, &CodeCause::run_by) > 0) {
+    finding.advice = kFindings.wait_for_thread.advice;
+  } else if (stage == Stage::gc && !code.causes.empty()) {
+    const std::vector<LineTime>& calls = code.causes.front().hotspot.calls;
+    const bool asks_for_it = !calls.empty() && unqualified(calls.back().code) == "collect";
+    finding.advice = (asks_for_it ? kFindings.explicit_gc : kFindings.garbage).advice;
   } else if (stage == Stage::input) {
     if (auto advice = advice_on_input(code)) finding.advice = std::move(*advice);
   } else if (stage == Stage::other && !code.causes.empty()) {

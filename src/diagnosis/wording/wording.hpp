@@ -39,9 +39,14 @@ std::string name_stuck_threads(Finding& finding, std::span<const StuckThreads> g
 inline std::string on_process(const DiagnosedProcess& process) {
   return process.name.empty() ? "" : " on " + process.name;
 }
+// With its full stop.
+inline std::string_view first_sentence(std::string_view text) {
+  return text.substr(0, std::min(text.find(". "), text.size() - 1) + 1);
+}
+inline constexpr const char* kTraceNote = " Trace saved.";
 inline const char* trace_note(const DiagnosedProcess& process, std::uint64_t first,
                               std::uint64_t last) {
-  return process.detectors->has_trace(first, last) ? " Trace saved." : "";
+  return process.detectors->has_trace(first, last) ? kTraceNote : "";
 }
 // "`forward > attention`", "unattributed time", or "the time after optimizer".
 // A sentence on what runs in that gap, or nothing.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "diagnosis/pitfalls/pitfalls.hpp"
 #include "run/goodput.hpp"
 #include "runtime/facts.hpp"
 #include "system/machine.hpp"
@@ -127,7 +128,9 @@ std::optional<std::vector<Diagnosis>> LiveDiagnosis::try_take_news() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || !has_news_.exchange(false)) return std::nullopt;
   const DiagnosedProcess own = this_process();
-  return diagnose_incidents({&own, 1}, {});
+  std::vector<Diagnosis> news = diagnose_incidents({&own, 1}, {});
+  if (!news.empty()) explain_by_pitfalls({&own, 1}, news);
+  return news;
 }
 
 }  // namespace stepwatch::detail

@@ -43,7 +43,7 @@ def test_input_names_the_code_in_the_workers_and_says_that_they_are_busy(job):
     assert places(found)[:2] == [("decode", 41), ("open", 3409)]
     assert found.frames[0].file == "data.py"
     assert found.frames[0].share == pytest.approx(5 / 6, abs=0.03)
-    assert "All 2 loader workers are busy" in found.message
+    assert "Both loader workers are busy" in found.message
     assert "decode (data.py:41), which calls open (Image.py:3409)" in found.message
     assert "called from Photos.__getitem__ (data.py:30)" in found.message
 
@@ -51,7 +51,7 @@ def test_input_names_the_code_in_the_workers_and_says_that_they_are_busy(job):
 def test_idle_workers_are_not_blamed_and_no_more_are_advised(job):
     wait = ("data", 0.04, WAIT, idle_worker(0), idle_worker(1))
     found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
-    assert "2 workers are idle for 100%" in found.message
+    assert "2 workers are idle for nearly all" in found.message
     assert found.advice.startswith("The workers are not the limit")
 
 
@@ -59,16 +59,48 @@ def test_workers_that_wait_for_storage_are_told_from_those_that_compute(job):
     wait = ("data", 0.04, WAIT, worker("fetch@data.py:8 recv", activity="blocked"))
     found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
     assert places(found) == [("fetch", 8), ("recv", 0)]
-    assert found.advice.startswith("That code waits")
+    assert found.advice.startswith("The loading mostly waits")
 
 
-def test_a_wait_for_a_prefetching_thread_names_that_thread_too(job):
+def test_a_wait_in_a_queue_names_each_thread_that_is_at_work(job):
     loop = Thread(f"{MAIN} Queue.get@lib/queue.py:171 acquire", "blocked")
-    producer = Thread("produce@feed.py:20 loads", "native", "other", 2)
-    sleeper = Thread("monitor@feed.py:70 sleep", "blocked", "other", 3)
-    found = only(job.run(60, ("data", 0.05, loop, producer, sleeper), FORWARD).end(), "bottleneck")
-    assert "Meanwhile another thread is in produce (feed.py:20)" in found.message
-    assert "monitor" not in found.message
+    producer = Thread("produce@feed.py:20 recv", "blocked", "other", 2, "prefetch")
+    busy = Thread("monitor@feed.py:70", "holds_gil", "other", 3)
+    idle = Thread("log@feed.py:90 Queue.get@lib/queue.py:171 acquire", "blocked", "other", 4)
+    run = job.run(60, ("data", 0.05, loop, producer, busy, idle), FORWARD).end()
+    found = only(run, "bottleneck")
+    assert 'Meanwhile the thread "prefetch" is in produce (feed.py:20)' in found.message
+    assert "Meanwhile another thread is in monitor" in found.message
+    assert "feed.py:90" not in found.message
+    assert found.advice.startswith("The loop waits for another thread")
+
+
+def test_a_wait_for_a_future_names_only_the_threads_of_a_pool(job):
+    futures = "lib/concurrent/futures"
+    loop = Thread(f"{MAIN} result@{futures}/_base.py:451 acquire", "blocked")
+    pool = Thread(f"_worker@{futures}/thread.py:83 load@feed.py:5 read", "blocked", "other", 2)
+    watchdog = Thread("watch@feed.py:70 sleep", "blocked", "other", 3)
+    found = only(job.run(60, ("_", 0.05, loop, watchdog, pool), FORWARD).end(), "bottleneck")
+    assert ("load", 5) in places(found)
+    assert "watch" not in found.message
+
+
+def test_a_bottleneck_leaves_a_one_off_out_of_its_step_and_its_code(job):
+    usual = ("data", 0.03, WAIT, worker(DECODE))
+    start = ("data", 2.9, WAIT, worker("set_up@data.py:3"))
+    job.run(20, usual, FORWARD).run(1, start, FORWARD).run(30, usual, FORWARD)
+    found = job.end().findings
+    assert [each.frames[0].function for each in found if each.frames] == ["decode", "set_up"]
+    assert found[0].evidence["step_s"] == pytest.approx(0.06, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("stack", "advice"),
+    [("free@t.py:3 collect", "Call gc.collect() less"), ("rows@t.py:3", "That code sets off")],
+)
+def test_advice_on_garbage_collection_fits_what_sets_it_off(job, stack, advice):
+    found = only(job.run(60, FORWARD, ("gc", 0.02, stack)).end(), "bottleneck")
+    assert found.advice.startswith(advice)
 
 
 def test_time_outside_sections_names_its_function_and_asks_for_no_sections(job):
@@ -111,6 +143,20 @@ def test_a_slower_core_blames_no_line(job):
     found = only(job.run(200, *parts(1)).run(200, *parts(1.5)).end(), "slowdown")
     assert found.frames == []
     assert "singles out no cause" in found.message
+
+
+@pytest.mark.parametrize("interval", [0.005, 0.05])
+def test_a_slower_core_blames_no_line_of_a_step_that_is_one_section(job, interval):
+    def parts(factor):
+        return ("_", 0.03 * factor, "first@t.py:3"), ("_", 0.01 * factor, "second@t.py:7")
+
+    job.interval = interval
+    assert only(job.run(200, *parts(1)).run(40, *parts(2)).end(), "slowdown").frames == []
+
+
+def test_a_step_that_is_one_line_is_named_when_it_slows(job):
+    job.run(100, ("_", 0.03, "solve@t.py:3")).run(100, ("_", 0.06, "solve@t.py:3"))
+    assert places(only(job.end(), "slowdown")) == [("solve", 3)]
 
 
 def test_each_group_of_spikes_names_its_own_code(job):
@@ -187,10 +233,20 @@ def test_own_code_in_a_pass_is_told_from_its_operators(job, section, thread, nam
     assert [each.section for each in found.values()] == ([(section,)] if named else [])
 
 
-def test_the_calls_of_small_operators_are_not_own_code(job):
-    line = f"{MODULE} Net.forward@m.py:3 add"
-    parts = ("forward", 0.06, Thread(line)), ("forward", 0.03, Thread(line, "native"))
-    assert not bottlenecks(job.run(80, *parts, BACKWARD).end())
+@pytest.mark.parametrize(("lines", "is_found"), [(range(3, 9), False), ([3] * 6, True)])
+def test_small_operators_are_own_code_only_when_one_line_loops_over_them(job, lines, is_found):
+    parts = [
+        ("forward", seconds, Thread(f"{MODULE} Net.forward@m.py:{line} add", activity))
+        for line in lines
+        for seconds, activity in [(0.01, "holds_gil"), (0.005, "native")]
+    ]
+    assert bool(bottlenecks(job.run(80, *parts, BACKWARD).end())) == is_found
+
+
+def test_python_code_in_an_optimizer_is_own_code(job):
+    stack = f"{MAIN} wrapper@lib/torch/optim/optimizer.py:517 Clipped.step@optim.py:9 tolist"
+    found = only(job.run(80, FORWARD, BACKWARD, ("optimizer", 0.1, stack)).end(), "bottleneck")
+    assert (found.cause, places(found)[0]) == ("own_code", ("step", 9))
 
 
 def test_a_straggler_names_what_only_it_runs(tmp_path):

@@ -124,8 +124,9 @@ def test_anomaly_detection_that_is_cheap_or_brief_is_no_warning(runs, tracebacks
 # The autograd graph
 
 
-def with_graph(runs, steps_in_graph, seconds_for_each=0.002):
+def with_graph(runs, steps_in_graph, seconds_for_each=0.002, listener=None, forward_s=0.1):
     job = Job(runs)
+    job.recorder.on_finding(listener)
     facts = Facts(job.recorder)
     facts.graph_holder("Net.state", SET_UP, LOOP)
     for step in range(300):
@@ -133,7 +134,7 @@ def with_graph(runs, steps_in_graph, seconds_for_each=0.002):
         backward_s = 0.02 + seconds_for_each * depth
         if step > 1 and step.bit_count() == 1:
             facts.graph_size(step, 50 * (depth + 1), 50 * depth, backward_s)
-        job.steps(1, forward=0.1, backward=backward_s)
+        job.steps(1, forward=forward_s, backward=backward_s)
     return job.end()
 
 
@@ -144,6 +145,12 @@ def test_a_growing_graph_is_one_finding(runs):
     assert functions(finding)[:2] == ["set_up", "train"]
     assert ".detach()" in finding.advice
     assert finding.evidence["share"] == pytest.approx(0.31 / 0.43, abs=0.03)
+
+
+def test_a_slowdown_is_announced_with_the_pitfall_that_explains_it(runs):
+    told = []
+    with_graph(runs, lambda step: step, listener=told.append, forward_s=5)
+    assert [(each.kind, ".detach()" in each.advice) for each in told] == [("slowdown", True)]
 
 
 @pytest.mark.parametrize("depth", [lambda _: 0, lambda _: 1, lambda step: min(step, 6)])

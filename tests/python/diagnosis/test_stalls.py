@@ -217,3 +217,24 @@ def test_stalls_that_are_left_out_are_counted(runs):
     for _ in range(30):
         job.steps(20, compute=0.1).steps(1, compute=10)
     assert of_kind(job.end(), "stall")[-1].message.endswith("Left out: 22 shorter stalls.")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_stall"),
+    [
+        (["eval", "communication"], ["communication"], True),
+        (["eval", "communication"], ["eval", "communication"], True),
+        (["eval", "forward"], ["communication"], False),
+        (["eval", "communication"], ["eval", "forward"], False),
+    ],
+)
+def test_evaluation_excuses_no_wait_when_every_rank_is_in_a_collective(
+    runs, first, second, is_stall
+):
+    jobs = [Job(runs, rank=rank, world_size=2) for rank in range(2)]
+    for job, names in zip(jobs, (first, second), strict=True):
+        job.steps(30, compute=0.1, communication=0.01)
+        job.outer = [job.recorder.section(name).__enter__() for name in names[:-1]]
+        hang(job, names[-1], 60)
+    stalls = of_kind(sw.read_run(runs), "stall")
+    assert ["All are in a collective" in stall.message for stall in stalls] == [True] * is_stall
