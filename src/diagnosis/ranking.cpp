@@ -164,9 +164,7 @@ void WholeLoop::add_share(Finding& finding) const {
 void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
   constexpr double kWholeButForRounding = 1 - 1e-6;
   for (Bottleneck& one : bottlenecks.found) {
-    const double own = is_part_of_a_step(one)
-                           ? one.step_without_one_off_s.value_or(bottlenecks.step_s) * steady_steps_
-                           : usual_seconds_;
+    const double own = is_part_of_a_step(one) ? bottlenecks.step_s * steady_steps_ : usual_seconds_;
     if (own < kWholeButForRounding * seconds_) one.part_of_loop = own / seconds_;
   }
 }

@@ -124,12 +124,14 @@ bool LiveDiagnosis::save_trace(Collector& collector, std::string reason) {
   return traces_.save_now(collector, std::move(reason));
 }
 
-std::optional<std::vector<Diagnosis>> LiveDiagnosis::try_take_news() {
+std::optional<std::vector<Diagnosis>> LiveDiagnosis::try_take_news(SharedState& shared) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || !has_news_.exchange(false)) return std::nullopt;
-  const DiagnosedProcess own = this_process();
+  DiagnosedProcess own = this_process();
   std::vector<Diagnosis> news = diagnose_incidents({&own, 1}, {});
-  if (!news.empty()) explain_by_pitfalls({&own, 1}, news);
+  if (news.empty()) return news;
+  own.facts = current_facts(shared);
+  explain_by_pitfalls({&own, 1}, news);
   return news;
 }
 

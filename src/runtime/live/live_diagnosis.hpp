@@ -32,7 +32,7 @@ class LiveDiagnosis {
   [[nodiscard]] bool has_news() const noexcept { return has_news_.load(); }
   void expect_news() noexcept { has_news_.store(true); }
   // All the findings about incidents so far, if there is news. It never waits.
-  std::optional<std::vector<Diagnosis>> try_take_news();
+  std::optional<std::vector<Diagnosis>> try_take_news(SharedState& shared);
 
  private:
   void take_steps(Collector& collector);

@@ -83,7 +83,7 @@ void Watchdog::look(Collector& collector, std::uint64_t tick) {
 }
 
 void Watchdog::announce(const Collector& collector) {
-  std::optional<std::vector<Diagnosis>> current = diagnosis_.try_take_news();
+  std::optional<std::vector<Diagnosis>> current = diagnosis_.try_take_news(*collector.shared());
   if (!current) return;
   const SharedState& shared = *collector.shared();
   if (shared.is_automatic()) {

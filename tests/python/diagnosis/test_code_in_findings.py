@@ -87,11 +87,11 @@ def test_a_wait_for_a_future_names_only_the_threads_of_a_pool(job):
 
 def test_a_bottleneck_leaves_a_one_off_out_of_its_step_and_its_code(job):
     usual = ("data", 0.03, WAIT, worker(DECODE))
-    start = ("data", 2.9, WAIT, worker("set_up@data.py:3"))
+    start = ("data", 2.5, WAIT, worker("set_up@data.py:3"))
     job.run(20, usual, FORWARD).run(1, start, FORWARD).run(30, usual, FORWARD)
-    found = job.end().findings
-    assert [each.frames[0].function for each in found if each.frames] == ["decode", "set_up"]
-    assert found[0].evidence["step_s"] == pytest.approx(0.06, rel=0.05)
+    found = only(job.end(), "bottleneck")
+    assert [frame.function for frame in found.frames] == ["decode", "open", "__getitem__"]
+    assert found.evidence["step_s"] == pytest.approx(0.06, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ def test_a_growing_graph_is_one_finding(runs):
 
 def test_a_slowdown_is_announced_with_the_pitfall_that_explains_it(runs):
     told = []
-    with_graph(runs, lambda step: step, listener=told.append, forward_s=5)
+    with_graph(runs, lambda step: step, listener=told.append, forward_s=1)
     assert [(each.kind, ".detach()" in each.advice) for each in told] == [("slowdown", True)]
 
 
