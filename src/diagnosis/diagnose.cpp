@@ -71,8 +71,6 @@ std::vector<Diagnosis> describe_bottlenecks(const Bottlenecks& bottlenecks) {
   std::vector<Diagnosis> found;
   for (Finding& finding : describe(bottlenecks)) {
     const Bottleneck& one = bottlenecks.found[found.size()];
-    if (is_part_of_a_step(one) && one.part_of_loop < 1)
-      finding.evidence["share_of_step"] = one.share;
     Diagnosis& added =
         found.emplace_back(Diagnosis{.finding = std::move(finding), .place = one.blame.section});
     if (is_gap(one.place) || one.type == &kFindings.unattributed) added.place = one.place;

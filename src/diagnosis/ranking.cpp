@@ -23,6 +23,13 @@ double seconds_between_steps(const DiagnosedProcess& process) {
   return seconds;
 }
 
+// Unlike evaluation, say, which is a part of the loop only.
+bool is_part_of_a_step(const Bottleneck& bottleneck) {
+  const std::array of_the_loop{&kFindings.evaluation, &kFindings.checkpoints,
+                               &kFindings.between_steps, &kFindings.rollouts};
+  return std::ranges::count(of_the_loop, bottleneck.type) == 0;
+}
+
 // How much a finding says of its cause.
 enum class Depth : std::uint8_t { unrelated, bottleneck, spike, slowdown, straggler };
 
@@ -133,7 +140,7 @@ void join_into(std::vector<Finding>& found, std::vector<Diagnosis> group) {
       take_in(joined, other);
     }
   }
-  if (whole - apart > gain_of(joined)) joined.evidence["share"] = whole - apart;
+  if (whole - apart > gain_of(joined)) joined.evidence["share_of_loop"] = whole - apart;
   found.push_back(std::move(joined));
 }
 
@@ -158,7 +165,7 @@ void WholeLoop::add_share(Finding& finding) const {
   const auto lost = finding.evidence.find(is_stall ? "stalled_s" : "lost_s");
   if (lost == finding.evidence.end() || finding.severity == Severity::error) return;
   const double whole = seconds_ + (is_stall && !finding.end_step ? lost->second : 0);
-  if (whole > 0) finding.evidence["share"] = std::min(lost->second / whole, 1.0);
+  if (whole > 0) finding.evidence["share_of_loop"] = std::min(lost->second / whole, 1.0);
 }
 
 void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
@@ -167,12 +174,6 @@ void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
     const double own = is_part_of_a_step(one) ? bottlenecks.step_s * steady_steps_ : usual_seconds_;
     if (own < kWholeButForRounding * seconds_) one.part_of_loop = own / seconds_;
   }
-}
-
-bool is_part_of_a_step(const Bottleneck& bottleneck) {
-  const std::array of_the_loop{&kFindings.evaluation, &kFindings.checkpoints,
-                               &kFindings.between_steps, &kFindings.rollouts};
-  return std::ranges::count(of_the_loop, bottleneck.type) == 0;
 }
 
 std::vector<Finding> one_for_each_cause(std::vector<Diagnosis> all) {

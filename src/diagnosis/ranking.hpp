@@ -7,8 +7,8 @@
 
 namespace stepwatch::detail {
 
-// What every finding's "share" is of: the steps after the warm-up, the time between them, and
-// stalls that have ended. A server's idle time is left out.
+// What every finding's "share_of_loop" is of: the steps after the warm-up, the time between them,
+// and stalls that have ended. A server's idle time is left out.
 class WholeLoop {
  public:
   explicit WholeLoop(DiagnosedProcesses processes);
@@ -23,9 +23,6 @@ class WholeLoop {
   double usual_seconds_ = 0;  // without stalls, and steps that compile
   double steady_steps_ = 0;
 };
-
-// Unlike evaluation, say, which is a part of the loop only.
-bool is_part_of_a_step(const Bottleneck& bottleneck);
 
 std::vector<Finding> one_for_each_cause(std::vector<Diagnosis> all);
 

@@ -102,7 +102,7 @@ std::optional<Pitfall> find_anomaly_detection(const CheckedProcess& checked) {
       " and checks each gradient for NaN" +
       (shows_cost ? "." : ", in a backward that takes " + whole_percent(backward) + " of a step.");
   pitfall.finding.evidence = {{"passes", static_cast<double>(anomaly.passes)}};
-  if (shows_cost && !hides_cost) pitfall.finding.evidence["share"] = share;
+  if (shows_cost && !hides_cost) pitfall.finding.evidence["share_of_loop"] = share;
   // The device has no queue while each check waits for it.
   pitfall.is_same_loss = [](const Finding& each) {
     return names_section(each, "backward") &&
@@ -135,7 +135,7 @@ std::optional<Pitfall> find_growing_graph(const CheckedProcess& checked) {
   const double step_s = to_seconds(steady.total_ns).count() / static_cast<double>(steady.count);
   // The host's time for a pass says nothing of a device's.
   if (!steady.is_on_timeline() && backward > least_s / step_s)
-    pitfall.finding.evidence["share"] = backward - (least_s / step_s);
+    pitfall.finding.evidence["share_of_loop"] = backward - (least_s / step_s);
   pitfall.is_same_loss = [](const Finding& each) {
     // Where it grows fast, each step is far above the usual one.
     const bool is_rise = is_kind_of(kFindings.creeping_slowdown, each) ||

@@ -51,7 +51,8 @@ std::optional<Pitfall> find_in_any(const PitfallCheck& check, DiagnosedProcesses
     std::optional<Pitfall> own = check.find({process, processes, snapshot, found});
     if (!own) continue;
     ++count;
-    if (worst && evidence_figure(own->finding, "share") <= evidence_figure(worst->finding, "share"))
+    if (worst && evidence_figure(own->finding, "share_of_loop") <=
+                     evidence_figure(worst->finding, "share_of_loop"))
       continue;
     worst = std::move(own);
     whose = &process;

@@ -46,8 +46,9 @@ std::optional<Pitfall> find_recompilation(const CheckedProcess& checked) {
   if (worst->called_at)
     message += pitfall.name_line(" The compiled code is called in ", worst->called_at, share) + ".";
   pitfall.finding.message = message;
-  pitfall.finding.evidence = {
-      {"share", share}, {"recompilations", static_cast<double>(count)}, {"compile_s", seconds}};
+  pitfall.finding.evidence = {{"share_of_loop", share},
+                              {"recompilations", static_cast<double>(count)},
+                              {"compile_s", seconds}};
   pitfall.is_same_loss = [each_s = seconds / static_cast<double>(count)](const Finding& each) {
     if (!is_kind_of(kFindings.compilation_spikes, each)) return false;
     // A compilation makes garbage, so that its spike may be spread over several sections.

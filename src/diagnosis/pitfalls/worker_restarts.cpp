@@ -100,7 +100,7 @@ std::optional<Pitfall> find_worker_restarts(const CheckedProcess& checked) {
   }
   pitfall.finding.message = message;
   pitfall.finding.evidence = {
-      {"share", share}, {"restarts", starts}, {"restart_s", lost_s / starts}};
+      {"share_of_loop", share}, {"restarts", starts}, {"restart_s", lost_s / starts}};
   pitfall.is_same_loss = [evaluates = worst->is_for_evaluation, share,
                           lost_s](const Finding& each) {
     if (is_kind_of(kFindings.periodic_spikes, each)) {
@@ -108,7 +108,7 @@ std::optional<Pitfall> find_worker_restarts(const CheckedProcess& checked) {
              lost_s > evidence_figure(each, "lost_s") / 2;
     }
     return is_finding(evaluates ? kFindings.evaluation : kFindings.input, each) &&
-           share > evidence_figure(each, "share") / 2;
+           share > evidence_figure(each, "share_of_loop") / 2;
   };
   return pitfall;
 }

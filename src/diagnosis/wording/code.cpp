@@ -1,5 +1,6 @@
 // The code that a finding names, in words and as its frames.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/lists.hpp"
@@ -34,12 +35,9 @@ std::string with_caller(const Hotspot& hotspot) {
 std::string workers_in_words(const WorkerUse& workers) {
   const auto count = static_cast<std::uint64_t>(std::max(std::round(workers.count), 1.0));
   const std::string one = "The loader's one worker is ";
-  if (workers.busy >= kNearlyAll) {
-    return (count == 1   ? one
-            : count == 2 ? "Both loader workers are "
-                         : "All " + counted(count, "loader worker") + " are ") +
-           "busy throughout the wait.";
-  }
+  const std::string all =
+      count == 2 ? "Both loader workers are " : "All " + counted(count, "loader worker") + " are ";
+  if (workers.busy >= kNearlyAll) return (count == 1 ? one : all) + "busy throughout the wait.";
   const bool is_idle = workers.busy < kMostBusyIfIdle;
   return (count == 1 ? one : "The loader's " + counted(count, "worker") + " are ") +
          (is_idle ? "idle for " : "busy for ") +
@@ -97,9 +95,8 @@ std::string how_stuck(const StuckThreads& group, bool is_over) {
   const std::array<const char*, 4> verbs{" is ", " are ", " was ", " were "};
   const std::string verb = verbs[(is_over ? 2 : 0) + (are_many ? 1 : 0)];
   if (group.is_idle) return verb + "idle";
-  const char* state = group.activity == Activity::waits_for_gil ? "waiting for the GIL"
-                      : group.activity == Activity::blocked     ? "blocked"
-                                                                : "running";
+  constexpr std::array kStates{"running", "running", "waiting for the GIL", "blocked"};
+  const char* state = kStates[static_cast<std::size_t>(group.activity)];
   const bool keeps_gil = group.has_gil && group.role == ThreadRole::other;
   return verb + state + (keeps_gil ? ", with the GIL," : "") + " in " + with_caller(group.hotspot);
 }

@@ -23,7 +23,7 @@ std::string format_code(const Run& run, const TableStyle& style) {
   }
   if (!grid.rows().empty() && rest >= 0.0005)
     grid.add_row({"other lines", format_percent(rest), bar(rest, style.unicode)}, Ink::faint);
-  const std::string text = grid.paragraph(
+  std::string text = grid.paragraph(
       style,
       "Shares are of the stepping thread's samples, with what each line calls in libraries.");
   if (run.why_no_stacks.empty()) return text;

@@ -9,7 +9,7 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr std::uint64_t kSampleTimeUnitNs = 1000;
-constexpr std::size_t kLongestCodeText = 4096;
+constexpr std::size_t kLongestCodeText = 512;
 
 // Files and functions in order, each without what it shares with the one before it.
 std::map<std::string_view, std::size_t> write_code_texts(ByteWriter& out, const StackTable& table) {
@@ -177,7 +177,7 @@ void read_stacks(std::string_view payload, RunFile& file, const RunVisitor& visi
 
 KeepThinned::Thinner thin_stacks(std::uint64_t max_file_bytes) {
   // Samples take about a quarter as much in a file as in memory.
-  const std::size_t most_bytes = std::min<std::uint64_t>(max_file_bytes / 8, 4U << 20U);
+  const std::size_t most_bytes = std::min<std::uint64_t>(max_file_bytes / 2, 4U << 20U);
   const auto kept = std::make_shared<StackSamples>();
   const auto add = [kept, most_bytes](std::string_view payload, PathList& paths) {
     kept->append(decode_stacks(payload, paths));

@@ -250,3 +250,16 @@ def test_a_job_that_is_killed_in_its_set_up_is_said_to_be(runs):
     program = "import os, torch; os.kill(os.getpid(), 9)"
     done = run(STEPWATCH, "run", "-o", runs, PYTHON, "-c", program, status=137)
     assert "signal 9 ended the program before its first batch or pass" in done.stderr
+
+
+def test_the_readmes_example_is_traced_to_its_line(watch, runs):
+    example = EXAMPLES / "unmodified/slow_dataset.py"
+    watch(PYTHON, example, env=KNOWN_PEAK)
+    lines = example.read_text().splitlines()
+    (found,) = (
+        each
+        for each in sw.read_run(runs).findings
+        if "workers" in each.evidence and each.cause == "input"
+    )
+    assert (found.frames[0].function, found.frames[1].function) == ("encode", "index")
+    assert "WORDS.index" in lines[found.frames[0].line - 1]

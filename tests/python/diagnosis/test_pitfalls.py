@@ -48,7 +48,7 @@ def test_more_threads_than_cores(runs, setting, source):
     assert "60% of the time" in finding.message
     assert source in finding.message
     assert "set_num_threads(4)" in finding.advice
-    assert "share" not in finding.evidence
+    assert "share_of_loop" not in finding.evidence
 
 
 @pytest.mark.parametrize(("threads", "wait"), [(32, 0.1), (4, 0.6), (5, 0.6)])
@@ -113,7 +113,7 @@ def test_anomaly_detection_costs_what_its_tracebacks_take_live_and_from_the_file
     for (finding,) in (job.recorder.diagnose(), job.end().findings):
         assert finding.cause == "anomaly_detection"
         assert functions(finding) == ["set_up"]
-        assert finding.evidence["share"] == pytest.approx(0.4, abs=0.02)
+        assert finding.evidence["share_of_loop"] == pytest.approx(0.4, abs=0.02)
 
 
 @pytest.mark.parametrize(("tracebacks_s", "passes"), [(0.001, 100), (0.04, 5), (0.04, 0)])
@@ -144,7 +144,7 @@ def test_a_growing_graph_is_one_finding(runs):
     assert "`Net.state` holds it, set in set_up (train.py:7)" in finding.message
     assert functions(finding)[:2] == ["set_up", "train"]
     assert ".detach()" in finding.advice
-    assert finding.evidence["share"] == pytest.approx(0.31 / 0.43, abs=0.03)
+    assert finding.evidence["share_of_loop"] == pytest.approx(0.31 / 0.43, abs=0.03)
 
 
 def test_a_slowdown_is_announced_with_the_pitfall_that_explains_it(runs):
@@ -187,7 +187,7 @@ def test_no_cache_needs_a_long_context_and_time(runs, prompt, tokens, seconds, i
     assert len(found) == is_found
     for finding in found:
         assert finding.evidence["positions"] == sum(range(101, 201))
-        assert "share" not in finding.evidence
+        assert "share_of_loop" not in finding.evidence
 
 
 def test_no_cache_stands_for_the_tokens_that_grow_slower(runs):
@@ -221,7 +221,7 @@ def test_workers_that_restart_explain_the_spikes_and_the_bottleneck_as_one(runs)
     assert functions(finding)[:3] == ["open_index", "read", "set_up"]
     assert finding.message.count("open_index") == 1
     assert finding.advice == "Keep the workers, with persistent_workers=True."
-    assert finding.evidence["share"] == pytest.approx(5.5 / 17.6, abs=0.02)
+    assert finding.evidence["share_of_loop"] == pytest.approx(5.5 / 17.6, abs=0.02)
 
 
 def test_a_loader_that_is_made_for_each_epoch_is_to_be_made_once(runs):
@@ -280,7 +280,7 @@ def test_recompilation_says_what_changed_and_saves_no_value(runs, guard, what, a
     assert (f"because {what} changed" if what else "of the loop's time.") in finding.message
     assert advice in finding.advice
     assert functions(finding) == ["set_up", "train"]
-    assert finding.evidence["share"] == pytest.approx(5 / 11.9, abs=0.04)
+    assert finding.evidence["share_of_loop"] == pytest.approx(5 / 11.9, abs=0.04)
     assert all(b"secret" not in file.read_bytes() for file in runs.iterdir())
 
 

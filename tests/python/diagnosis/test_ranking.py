@@ -7,7 +7,9 @@ from staged import Loop
 
 
 def shares(findings):
-    return [(each.kind, pytest.approx(each.evidence["share"], abs=0.01)) for each in findings]
+    return [
+        (each.kind, pytest.approx(each.evidence["share_of_loop"], abs=0.01)) for each in findings
+    ]
 
 
 def test_every_loss_is_a_share_of_the_same_loop_and_the_largest_is_first(runs):
@@ -25,9 +27,9 @@ def test_a_part_of_a_step_gains_less_where_most_of_the_loop_is_evaluation(runs):
         job.steps(19, data=0.08, compute=0.02).steps(1, data=0.08, compute=0.02, eval=3)
     evaluation, waiting = job.end().findings
     assert (evaluation.cause, waiting.cause) == ("evaluation", "input")
-    assert evaluation.evidence["share"] == pytest.approx(0.6)
-    assert waiting.evidence["share"] == pytest.approx(0.32)
-    assert waiting.evidence["share_of_step"] == pytest.approx(0.8)
+    assert evaluation.evidence["share_of_loop"] == pytest.approx(0.6)
+    assert waiting.evidence["share_of_loop"] == pytest.approx(0.32)
+    assert waiting.evidence["share"] == pytest.approx(0.8)
     assert waiting.ratio == pytest.approx(1 / 0.68)
 
 
@@ -52,7 +54,7 @@ def test_a_slowdown_its_spikes_and_the_bottleneck_that_they_make_are_one(runs):
     assert (finding.kind, finding.section, finding.onset_step) == ("slowdown", ("data",), 110)
     assert "spikes in `data`" in finding.message
     assert "Input limits the steps" in finding.message
-    assert finding.evidence["share"] == pytest.approx(24.6 / 54.6, abs=0.02)
+    assert finding.evidence["share_of_loop"] == pytest.approx(24.6 / 54.6, abs=0.02)
     assert {each.kind for each in told} == {"slowdown", "spike"}
 
 
@@ -82,7 +84,7 @@ def test_a_stragglers_input_and_the_others_wait_for_it_are_one(runs):
     run = ranks_in_step(runs, 60, compute, world_size=2)
     (finding,) = run.findings
     assert (finding.kind, finding.rank, finding.section) == ("straggler", 1, ("data",))
-    assert finding.evidence["share"] == pytest.approx(0.099 / 0.13, abs=0.03)
+    assert finding.evidence["share_of_loop"] == pytest.approx(0.099 / 0.13, abs=0.03)
 
 
 def test_a_rank_that_slowed_is_one_thing_to_fix(runs):
