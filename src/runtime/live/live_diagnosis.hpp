@@ -43,7 +43,7 @@ class LiveDiagnosis {
   std::atomic<bool> has_news_{false};
   std::mutex mutex_;
   Detectors detectors_;
-  PathList paths_;
+  PathList paths_ = PathList(1);
   TraceSaver traces_;
   std::uint64_t next_index_ = 0;
 };

@@ -305,3 +305,9 @@ def test_the_hottest_lines_and_frames_are_in_json(job):
     }
     assert sum(line["share"] for line in report["code"]) == pytest.approx(1)
     assert report["findings"][0]["frames"][0]["function"] == "decode"
+
+
+def test_a_loop_with_no_sections_and_no_stacks_has_findings_with_no_frames(job):
+    for step in range(200):
+        job.steps(1, _=0.5 if step % 50 == 40 else 0.1)
+    assert [(each.kind, each.frames) for each in job.recorder.diagnose()] == [("spike", [])]
