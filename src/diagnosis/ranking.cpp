@@ -64,6 +64,13 @@ bool waits_for(const Diagnosis& waiting, const Finding& straggler) {
          waiting.awaited_rank == straggler.rank;
 }
 
+// Then the bottleneck was there without it, and may well have another cause.
+bool is_small_part(const Finding& incident, const Finding& bottleneck) {
+  const Depth depth = depth_of(incident);
+  return (depth == Depth::spike || depth == Depth::slowdown) &&
+         depth_of(bottleneck) == Depth::bottleneck && gain_of(incident) < gain_of(bottleneck) / 2;
+}
+
 bool have_one_cause(const Diagnosis& one, const Diagnosis& other) {
   const Finding& first = one.finding;
   const Finding& second = other.finding;
@@ -71,6 +78,7 @@ bool have_one_cause(const Diagnosis& one, const Diagnosis& other) {
   if (waits_for(one, second) || waits_for(other, first)) return true;
   if (first.rank && second.rank && first.rank != second.rank) return false;
   if (is_same_code(first.frames, second.frames)) return true;
+  if (is_small_part(first, second) || is_small_part(second, first)) return false;
   const bool code_differs = !first.frames.empty() && !second.frames.empty() &&
                             !are_in_one_function(first.frames.front(), second.frames.front());
   return !code_differs && one.place && other.place &&
@@ -117,15 +125,16 @@ double gain_of_all(const std::vector<Diagnosis>& group) {
   return std::min(std::max(incidents, largest), 1.0);
 }
 
-// The one that says most of the cause leads, if it accounts for half as much as the largest. Others
-// of its own kind, such as an earlier episode, stay findings of their own. So do a straggler's
-// slowdowns and spikes, which say when it began.
+// The one that says most of the cause leads, if it is a slowdown or has half the largest's gain.
+// Others of its own kind, such as an earlier episode, stay findings of their own. So do a
+// straggler's slowdowns and spikes, which say when it began.
 void join_into(std::vector<Finding>& found, std::vector<Diagnosis> group) {
   const double largest = gain_of(group.front().finding);
   const double whole = gain_of_all(group);
   const auto lead = std::ranges::max_element(group, {}, [&](const Diagnosis& each) {
     const Finding& finding = each.finding;
-    return std::tuple(finding.severity, gain_of(finding) >= largest / 2, depth_of(finding));
+    const bool is_large = depth_of(finding) == Depth::slowdown || gain_of(finding) >= largest / 2;
+    return std::tuple(finding.severity, is_large, depth_of(finding));
   });
   Finding joined = std::move(lead->finding);
   group.erase(lead);

@@ -42,7 +42,7 @@ std::string what_was_checked(const Bottlenecks& bottlenecks, DiagnosedProcesses 
   const StepStats& steps = snapshot.steps;
   add("slowdowns", steady_steps_of(processes) >= kFewestToSeeSlowdown, "too few steps");
   add("spikes", true);
-  add("stalls", true);
+  add("hangs", true);
   add("waits for input", steps.data_wait().has_value(),
       processes.front().detectors->trains() ? "not measured" : nullptr);
   add("waits in collectives", steps.communication().has_value());

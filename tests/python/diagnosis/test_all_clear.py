@@ -18,7 +18,7 @@ def test_it_says_what_the_time_goes_to_and_what_was_checked(runs):
     for (finding,) in live_and_saved(job):
         assert finding.message == (
             "No fault was found in 50 steady steps of 100 ms. Their time goes to `backward` (62%), "
-            "`forward` (36%) and the rest (2%). Checked: slowdowns, spikes, stalls and waits for "
+            "`forward` (36%) and the rest (2%). Checked: slowdowns, spikes, hangs and waits for "
             "input."
         )
 
@@ -26,7 +26,7 @@ def test_it_says_what_the_time_goes_to_and_what_was_checked(runs):
 def test_it_says_what_could_not_be_checked(runs):
     message = only(Job(runs).steps(25, **USUAL).end(), "all_clear").message
     assert message.endswith(
-        "Checked: spikes and stalls. "
+        "Checked: spikes and hangs. "
         "Not checked: slowdowns (too few steps) and waits for input (not measured)."
     )
 

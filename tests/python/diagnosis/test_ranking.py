@@ -58,11 +58,9 @@ def test_a_slowdown_its_spikes_and_the_bottleneck_that_they_make_are_one(runs):
     assert {each.kind for each in told} == {"slowdown", "spike"}
 
 
-def test_a_bottleneck_leads_where_a_slowdown_is_a_small_part_of_it(runs):
+def test_a_small_slowdown_is_not_the_cause_of_a_bottleneck_that_was_there_before(runs):
     run = Job(runs).steps(200, data=0.08, compute=0.02).steps(100, data=0.1, compute=0.02).end()
-    (finding,) = run.findings
-    assert (finding.kind, finding.cause) == ("bottleneck", "input")
-    assert "Steps are 20% slower since step 200." in finding.message
+    assert [finding.kind for finding in run.findings] == ["bottleneck", "slowdown"]
 
 
 def test_a_slowdown_in_a_gap_and_that_gap_are_one(runs):

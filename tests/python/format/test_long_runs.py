@@ -57,7 +57,8 @@ def test_a_file_whose_start_is_damaged_still_keeps_to_its_limit(runs):
 def test_a_lasting_slowdown_does_not_hide_a_later_one(runs):
     job = Job(runs, noise=0.02).steps(600, data=0.005, compute=0.095)
     job.steps(2000, data=0.015, compute=0.095).steps(300, data=0.015, compute=0.3)
-    first, second = of_kind(job.steps(300, data=0.015, compute=0.095).end(), "slowdown")
+    found = of_kind(job.steps(300, data=0.015, compute=0.095).end(), "slowdown")
+    first, second = sorted(found, key=lambda finding: finding.onset_step)
     assert (first.section, first.end_step) == (("data",), None)
     assert second.section == ("compute",)
     assert [first.onset_step, second.onset_step, second.end_step] == pytest.approx(

@@ -50,9 +50,9 @@ NOT_RUN = {
 # What a guide tells its reader to see, in order.
 SHOWS = {
     "guide-training.md": [
+        r"\n\d\. Input limits the steps",
         r"[├└] data ",
         r"\nrun .*%\n",
-        r"warning: Input limits the steps",
         r"[├└] data .*\n│ [├└] read ",
         r"\nloss .* gauge",
         r"\nother processes .*\n[├└] read ",
@@ -149,7 +149,9 @@ def stand_ins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
     (folder / "train.py").write_text(JOB)
     write_program(folder / "engine", f"#!{PYTHON}\n{JOB}")
-    run(PYTHON, "train.py", cwd=folder, env={"STEPWATCH_DIR": "runs"})
+    # It goes on for long enough to have samples of its stack.
+    saving = {"STEPWATCH_DIR": "runs", "STEPWATCH_STACKS": 1}
+    run(PYTHON, "-c", f"{JOB}import time; time.sleep(1)", cwd=folder, env=saving)
     return folder
 
 
