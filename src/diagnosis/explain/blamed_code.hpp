@@ -42,6 +42,7 @@ struct BlamedCode {
   std::vector<CodeCause> causes;  // the largest first; none where the samples show none
   bool is_rise = false;           // the time in question is what was added to the usual
   bool is_rough = false;          // from so few samples that a share may be 5 points off
+  bool is_wait_for_gil = false;   // all of the time in question
   std::optional<WorkerUse> workers;
   std::optional<CoreUse> cores;
   // Of the loop's own time in question, the share for which it was blocked.

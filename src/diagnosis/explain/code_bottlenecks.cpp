@@ -148,6 +148,7 @@ void add_code_bottlenecks(DiagnosedProcesses processes, Bottlenecks& bottlenecks
   const auto add = [&](const FindingType& type, const SampledShare& part, double limit,
                        const Path& place) {
     BlamedCode code = part.tally.blame();
+    code.is_wait_for_gil = &type == &kFindings.gil;
     if (!part.is_above(limit) || most < limit || code.causes.empty()) return;
     add_bottleneck(bottlenecks.found, type, std::min(part.share(), most), place).blame.code =
         std::move(code);

@@ -50,6 +50,8 @@ std::string cause_in_words(const CodeCause& cause, const BlamedCode& code, bool 
   const std::string thread =
       cause.thread.empty() ? "another thread" : "the thread \"" + printable(cause.thread) + "\"";
   if (cause.run_by == RunBy::other_thread) return "Meanwhile " + thread + " is in " + place + ".";
+  if (code.is_wait_for_gil)
+    return "For " + share + " of that time " + thread + " holds it, in " + place + ".";
   const std::string of_it =
       capitalised(share) + (code.is_rise ? " of the added time" : " of that time");
   if (cause.run_by == RunBy::loop) return of_it + " is in " + place + ".";

@@ -46,11 +46,15 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.message += slowdown.device_share <= 0.25 ? " The host slowed."
                                                      : " Both the device and the host slowed.";
   }
-  finding.message += " " + describe(cause, slowdown.stands_apart ? on_process(process) : whose);
+  const std::string where = slowdown.stands_apart ? on_process(process) : whose;
+  // How it is spread over sections says nothing once the code is known.
+  if (cause.singled_out || slowdown.blame.code.causes.empty() || !where.empty()) {
+    finding.message += " " + describe(cause, where);
+    if (!cause.singled_out || slowdown.moved.empty()) finding.message += '.';
+  }
   if (!slowdown.moved.empty())
     finding.message +=
-        (cause.singled_out ? ", and " : ". At its onset ") + describe(slowdown.moved);
-  finding.message += '.';
+        (cause.singled_out ? ", and " : " At its onset ") + describe(slowdown.moved) + ".";
   if (slowdown.slowdown->scope == SlowdownScope::input)
     finding.message += " Changes in the rest of the step are left out.";
   if (slowdown.slowdown->scope == SlowdownScope::rest)
