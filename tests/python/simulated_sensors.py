@@ -6,7 +6,7 @@ import zlib
 import stepwatch as sw
 
 # Each one's place in a reading, and its unit in the file.
-_SENSORS = {"cpu_wait": (1, 1e6), "throttled": (3, 1e6), "resident": (8, 1)}
+_SENSORS = {"cpu": (0, 1e6), "cpu_wait": (1, 1e6), "throttled": (3, 1e6), "resident": (8, 1)}
 
 
 def _number(value):

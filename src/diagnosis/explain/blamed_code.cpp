@@ -76,8 +76,11 @@ class CodeTally::Adder {
     const ThreadStack& loop = sample.threads.front();
     const Threads others(sample.threads.begin() + 1, sample.threads.end());
     if (loop.activity == Activity::waits_for_gil && add_gil_holder(others, seconds)) return;
+    const bool takes_batch = waits_for_loader(loop, others);
+    if (takes_batch && !is_usual_) count_workers(others, seconds);
     if (loop.activity == Activity::blocked) {
-      if (waits_for_loader(loop, others) && add_workers(others, seconds)) return;
+      const auto is_busy = [&](const ThreadStack& thread) { return is_busy_worker(thread); };
+      if (takes_batch && share_out(RunBy::workers, others, is_busy, seconds)) return;
       const auto runs_pass = [&](const ThreadStack& thread) {
         return thread.role == ThreadRole::autograd && kinds_.of(thread).has_own_code;
       };
@@ -129,20 +132,18 @@ class CodeTally::Adder {
     return waits(loop) || (kinds_.of(loop).waits_for_thread && std::ranges::any_of(others, waits));
   }
 
-  bool add_workers(Threads others, double seconds) {
-    const auto is_busy = [&](const ThreadStack& thread) {
-      return thread.role == ThreadRole::worker && !kinds_.is_idle(thread);
-    };
-    if (!is_usual_) {
-      tally_.loader_seconds_ += seconds;
-      for (const ThreadStack& thread : others) {
-        tally_.worker_seconds_.count += thread.role == ThreadRole::worker ? seconds : 0;
-        tally_.worker_seconds_.busy += is_busy(thread) ? seconds : 0;
-        tally_.worker_seconds_.computing +=
-            is_busy(thread) && thread.activity != Activity::blocked ? seconds : 0;
-      }
+  bool is_busy_worker(const ThreadStack& thread) {
+    return thread.role == ThreadRole::worker && !kinds_.is_idle(thread);
+  }
+
+  void count_workers(Threads others, double seconds) {
+    tally_.loader_seconds_ += seconds;
+    for (const ThreadStack& thread : others) {
+      if (thread.role == ThreadRole::worker) tally_.worker_seconds_.count += seconds;
+      if (!is_busy_worker(thread)) continue;
+      tally_.worker_seconds_.busy += seconds;
+      if (thread.activity != Activity::blocked) tally_.worker_seconds_.computing += seconds;
     }
-    return share_out(RunBy::workers, others, is_busy, seconds);
   }
 
   // Stacks do not show which thread fills a queue, so each that is at work counts in full. Only a

@@ -55,6 +55,7 @@ std::vector<ExplainedSpikes> explain_spikes(DiagnosedProcesses processes) {
          .is_costly =
              share >= kCostlyShare && !is_side_task(group.cause.stage) && group.count > 1});
     found.back().blame.code = code_of(found.back());
+    found.back().blame.code.cores = core_use_of(process, processes);
   }
   return found;
 }

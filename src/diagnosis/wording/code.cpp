@@ -62,10 +62,13 @@ std::string cause_in_words(const CodeCause& cause, const BlamedCode& code, bool 
 
 // More workers help only if all are busy, and if they wait or have cores to run on.
 std::optional<std::string> advice_on_input(const BlamedCode& code) {
-  if (code.workers && code.workers->busy < kMostBusyIfIdle)
-    return advice_of(code.causes.empty() || code.causes.front().run_by != RunBy::workers
-                         ? kFindings.idle_workers
-                         : kFindings.uneven_workers);
+  if (code.workers) {
+    const bool are_awaited = !code.causes.empty() && code.causes.front().run_by == RunBy::workers;
+    const bool are_idle = code.workers->busy < kMostBusyIfIdle;
+    if (!are_awaited && (are_idle || !code.causes.empty()))
+      return advice_of(kFindings.idle_workers);
+    if (are_idle) return advice_of(kFindings.uneven_workers);
+  }
   const double waiting = code.workers ? 1 - code.workers->computing : code.blocked;
   const double free =
       code.cores ? std::floor(code.cores->allowed - code.cores->used + kNearlyFreeCore) : 1;

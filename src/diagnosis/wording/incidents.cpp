@@ -10,6 +10,19 @@ Stage stage_blamed(const Attribution& cause) {
   return cause.singled_out ? cause.changes.front().stage : Stage::other;
 }
 
+std::string sections_and_sensors(const ExplainedSlowdown& slowdown) {
+  const Attribution& cause = slowdown.cause;
+  const std::string ranks = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
+  const std::string whose = slowdown.stands_apart ? on_process(*slowdown.process) : ranks;
+  const std::string sections = " " + describe(cause, whose);
+  const std::string sensors = describe(slowdown.moved);
+  if (cause.singled_out) return sections + (sensors.empty() ? "." : ", and " + sensors + ".");
+  // How it is spread over sections says nothing once the code is known.
+  const bool is_spread_told = slowdown.blame.code.causes.empty() || !whose.empty();
+  return (is_spread_told ? sections + "." : "") +
+         (sensors.empty() ? "" : " At its onset " + sensors + ".");
+}
+
 }  // namespace
 
 Finding describe(const LevelShift& shift, std::uint64_t first_step) {
@@ -38,7 +51,6 @@ Finding describe(const ExplainedSlowdown& slowdown) {
   const DiagnosedProcess& process = *slowdown.process;
   const Attribution& cause = slowdown.cause;
   Finding finding = blaming(slowdown.blame, describe(shift, process.first_step));
-  const std::string whose = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
   const bool is_device = slowdown.device_share >= 0.75;
   if (is_device) {
     finding.message += " The device slowed.";
@@ -46,15 +58,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.message += slowdown.device_share <= 0.25 ? " The host slowed."
                                                      : " Both the device and the host slowed.";
   }
-  const std::string where = slowdown.stands_apart ? on_process(process) : whose;
-  // How it is spread over sections says nothing once the code is known.
-  if (cause.singled_out || slowdown.blame.code.causes.empty() || !where.empty()) {
-    finding.message += " " + describe(cause, where);
-    if (!cause.singled_out || slowdown.moved.empty()) finding.message += '.';
-  }
-  if (!slowdown.moved.empty())
-    finding.message +=
-        (cause.singled_out ? ", and " : " At its onset ") + describe(slowdown.moved) + ".";
+  finding.message += sections_and_sensors(slowdown);
   if (slowdown.slowdown->scope == SlowdownScope::input)
     finding.message += " Changes in the rest of the step are left out.";
   if (slowdown.slowdown->scope == SlowdownScope::rest)
@@ -86,7 +90,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.evidence[std::string(sensor_name(move.sensor)) + "_after"] = move.after;
   }
   name_code(finding, slowdown.blame.code);
-  if (about_sensor == nullptr || (!cause.singled_out && !finding.frames.empty()))
+  if (about_sensor == nullptr || !finding.frames.empty())
     advise_on_code(finding, slowdown.blame.code, stage_blamed(cause));
   finding.message += trace_note(process, shift.onset, shift.onset);
   return finding;
@@ -132,7 +136,8 @@ Finding describe(const ExplainedSpikes& spikes) {
   if (period) finding.evidence["period_steps"] = static_cast<double>(*period);
   name_code(finding, spikes.blame.code);
   // More workers do not shorten one slow batch.
-  advise_on_code(finding, spikes.blame.code, stage == Stage::input ? Stage::other : stage);
+  const bool is_one_batch = stage == Stage::input && (!finding.frames.empty() || period);
+  advise_on_code(finding, spikes.blame.code, is_one_batch ? Stage::other : stage);
   finding.message += trace_note(process, group.first, group.latest.back());
   return finding;
 }

@@ -4,9 +4,11 @@ import json
 
 import pytest
 from simulated import of_kind, only
+from simulated_sensors import with_sensors
 from simulated_stacks import SampledJob, Thread, idle_worker, worker
 
 import stepwatch as sw
+from stepwatch._core import Facts
 
 MAIN = "<module>@train.py:50"
 MODULE = f"{MAIN} _call_impl@lib/torch/nn/modules/module.py:1786"
@@ -53,6 +55,22 @@ def test_idle_workers_are_not_blamed_and_no_more_are_advised(job):
     found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
     assert "2 workers are idle for nearly all" in found.message
     assert found.advice.startswith("The workers are not the limit")
+
+
+def test_more_workers_are_not_advised_where_the_loop_itself_unpacks_their_batches(job):
+    unpacks = Thread(WAIT.stack.replace("poll", "loads"))
+    run = job.run(60, ("data", 0.04, unpacks, worker(DECODE)), FORWARD, BACKWARD).end()
+    assert only(run, "bottleneck").advice.startswith("The workers are not the limit")
+
+
+@pytest.mark.parametrize(("cores", "advises_workers"), [(1, False), (4, True)])
+def test_workers_are_advised_only_with_a_free_core(tmp_path, cores, advises_workers):
+    job = SampledJob(tmp_path)
+    Facts(job.recorder).cores(cores, None, "host")
+    job.run(100, ("data", 0.1, WAIT, worker(DECODE)), FORWARD, BACKWARD).end()
+    advice = only(with_sensors(tmp_path, 20, cpu=0.4), "bottleneck").advice
+    assert ("More loader workers would help" in advice) == advises_workers
+    assert ("no free core" in advice) != advises_workers
 
 
 def test_workers_that_wait_for_storage_are_told_from_those_that_compute(job):
