@@ -375,7 +375,8 @@ inline void append(std::vector<Finding>& found, std::span<const Finding> more) {
 
 // Of the loop's time, which a fix would save. 0 where that is not known.
 inline double gain_of(const Finding& finding) {
-  const auto share = finding.evidence.find("share_of_loop");
+  auto share = finding.evidence.find("share_of_loop");
+  if (share == finding.evidence.end()) share = finding.evidence.find("share");
   return share == finding.evidence.end() ? 0 : share->second;
 }
 

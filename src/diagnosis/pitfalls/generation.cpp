@@ -39,7 +39,7 @@ std::optional<Pitfall> find_uncached_generation(const CheckedProcess& checked) {
              (!each.section || names_section(each, "forward"));
     }
     return (is_finding(kFindings.rollouts, each) || is_finding(kFindings.evaluation, each)) &&
-           share > evidence_figure(each, "share_of_loop") / 2;
+           share > gain_of(each) / 2;
   };
   pitfall.replaces_them = !trains;
   return pitfall;

@@ -108,7 +108,7 @@ std::optional<Pitfall> find_worker_restarts(const CheckedProcess& checked) {
              lost_s > evidence_figure(each, "lost_s") / 2;
     }
     return is_finding(evaluates ? kFindings.evaluation : kFindings.input, each) &&
-           share > evidence_figure(each, "share_of_loop") / 2;
+           share > gain_of(each) / 2;
   };
   return pitfall;
 }

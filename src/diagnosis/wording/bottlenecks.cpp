@@ -143,8 +143,8 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
       finding.advice = advice_for(one.place, stage);
     }
     if (has_gain) finding.ratio = gain;
-    finding.evidence = {
-        {"share", one.share}, {"share_of_loop", one.share_of_loop()}, {"step_s", step_s}};
+    finding.evidence = {{"share", one.share}, {"step_s", step_s}};
+    if (one.part_of_loop < 1) finding.evidence["share_of_loop"] = one.share_of_loop();
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
     name_code(finding, one.blame.code);
     if (const auto stage_to_fix = stage_that_code_can_fix(one))
