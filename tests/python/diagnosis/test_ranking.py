@@ -27,7 +27,7 @@ def test_a_part_of_a_step_gains_less_where_most_of_the_loop_is_evaluation(runs):
         job.steps(19, data=0.08, compute=0.02).steps(1, data=0.08, compute=0.02, eval=3)
     evaluation, waiting = job.end().findings
     assert (evaluation.cause, waiting.cause) == ("evaluation", "input")
-    assert evaluation.evidence["share_of_loop"] == pytest.approx(0.6)
+    assert evaluation.evidence["share"] == pytest.approx(0.6)
     assert waiting.evidence["share_of_loop"] == pytest.approx(0.32)
     assert waiting.evidence["share"] == pytest.approx(0.8)
     assert waiting.ratio == pytest.approx(1 / 0.68)
