@@ -4,6 +4,7 @@
 
 #include "base/sums.hpp"
 #include "diagnosis/explain/code_causes.hpp"
+#include "diagnosis/explain/core_use.hpp"
 #include "diagnosis/explain/device_limits.hpp"
 #include "diagnosis/explain/loop_time.hpp"
 
@@ -49,8 +50,7 @@ std::optional<DeviceEvidence> device_evidence(DiagnosedProcesses processes, doub
     evidence.use.add(*use, weight);
     const StepRow trimmed = process.detectors->steady().trimmed_sum();
     evidence.trimmed.add(DeviceUse::of(trimmed, *process.paths).value_or(*use), weight);
-    const std::optional<double> busy = process.detectors->sensors().over(
-        Sensor::gpu_busy, steady.start_ns, steady.start_ns + steady.total_ns + steady.pause.ns);
+    const std::optional<double> busy = in_steady_time(process, Sensor::gpu_busy);
     evidence.gpu_busy = busy && evidence.gpu_busy
                             ? std::optional(*evidence.gpu_busy + (weight * *busy))
                             : std::nullopt;

@@ -9,13 +9,13 @@ namespace {
 
 constexpr double kWaitOnFullCores = 0.2;  // of the loop's time
 
+}  // namespace
+
 std::optional<double> in_steady_time(const DiagnosedProcess& process, Sensor sensor) {
   const StepRow& steady = process.steady();
   return process.detectors->sensors().over(sensor, steady.start_ns,
                                            steady.start_ns + steady.total_ns + steady.pause.ns);
 }
-
-}  // namespace
 
 double running_workers(const Detectors& detectors) {
   double all = 0;

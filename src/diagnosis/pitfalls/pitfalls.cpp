@@ -7,6 +7,7 @@
 #include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "diagnosis/explain/core_use.hpp"
 #include "diagnosis/pitfalls/checks.hpp"
 #include "diagnosis/wording/wording.hpp"
 
@@ -144,9 +145,7 @@ double CheckedProcess::share_in(const std::function<bool(std::string_view)>& is_
 }
 
 std::optional<double> CheckedProcess::sensor(Sensor which) const {
-  const StepRow& steady = process.steady();
-  return process.detectors->sensors().over(which, steady.start_ns,
-                                           steady.start_ns + steady.total_ns + steady.pause.ns);
+  return in_steady_time(process, which);
 }
 
 std::optional<double> CheckedProcess::share_of_loop(double seconds) const {
