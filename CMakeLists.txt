@@ -3,6 +3,9 @@ cmake_minimum_required(VERSION 3.20...3.31)
 file(STRINGS include/stepwatch/version.h version_line REGEX "define STEPWATCH_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(stepwatch VERSION ${version} LANGUAGES CXX)
+# The headers inline the hot path, so each minor release has a binary interface of its own.
+set(soversion ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+set(soname libstepwatch.so.${soversion})
 
 option(STEPWATCH_SHARED "Build a shared library, so that every module records into one tree" ON)
 option(STEPWATCH_PYTHON "Build the Python extension" OFF)

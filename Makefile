@@ -56,7 +56,8 @@ ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --timeout=900
 
 .PHONY: demo test test-cpp test-python test-gpu test-oldest test-pythons test-parallelism trials reported-jobs \
-  hang-trials sanitize sanitize-cpp sanitize-python stress portability bench bench-traces bench-stragglers lint lint-cpp \
+  hang-trials sanitize sanitize-cpp sanitize-python stress portability wheels test-wheels bench \
+  bench-traces bench-stragglers lint lint-cpp \
   lint-python format clean
 .NOTPARALLEL:
 
@@ -149,13 +150,19 @@ stress: .venv/package.stamp .venv/test.stamp
 	  -DSTEPWATCH_SANITIZE="address;undefined;fuzzer-no-link",read_fuzzer)
 	scripts/fuzz build/fuzz/tests/fuzz/read_fuzzer $(FUZZ_SECONDS)
 
-portability: .venv/build.stamp .venv/test.stamp
+portability: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(CLANG_PACKAGES) $(ARM_PACKAGES)
 	$(call build,clang,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON $(WITH_PYTHON) -DSTEPWATCH_UNITY=OFF)
 	$(call ctest,clang)
 	$(call build,arm,--toolchain cmake/aarch64.cmake -DSTEPWATCH_TESTS=ON)
 	$(call ctest,arm)
-	scripts/wheels 3.10 3.13
+
+wheels: .venv/build.stamp .venv/wheels.stamp $(OTHER_PYTHONS)
+	scripts/wheels $(OTHER_PYTHONS)
+
+test-wheels: .venv/package.stamp .venv/test.stamp
+	test -d dist || $(MAKE) wheels
+	$(BIN)/pytest tests/python/project/check_release.py
 
 bench: export STEPWATCH_QUIET := 1
 bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf

@@ -1,9 +1,11 @@
 // Metrics, traces, stacks, tables, the live view and the page's figures, for Python to hand out.
 
 #include <array>
+#include <memory>
 #include <stepwatch/export.hpp>
 #include <stepwatch/recorder.hpp>
 
+#include "base/output_file.hpp"
 #include "bindings.hpp"
 #include "export/page/flame_graph.hpp"
 #include "export/page/page_figures.hpp"
@@ -18,6 +20,11 @@ namespace {
 
 using detail::RecorderBase;
 using detail::TidyTable;
+
+// Python cannot say when an object is destroyed, so it closes this one.
+struct ClosableFile {
+  std::unique_ptr<detail::OutputFile> file;
+};
 
 // Each family's name, type, help and samples; each sample's name, labels and value.
 using Families = Declared<"list[tuple[str, str, str, list[tuple[str, dict[str, str], float]]]]">;
@@ -140,6 +147,17 @@ void bind_exports(nb::module_& module) {
         },
         "path"_a, "run"_a, "ranks"_a);
   }
+
+  nb::class_<ClosableFile>(module, "OutputFile")
+      .def("__init__",
+           [](ClosableFile* self, const FileName& target) {
+             std::unique_ptr<detail::OutputFile> file;
+             without_gil([&] { file = std::make_unique<detail::OutputFile>(target); });
+             new (self) ClosableFile{std::move(file)};
+           })
+      .def_prop_ro("descriptor", [](const ClosableFile& self) { return self.file->descriptor(); })
+      .def("commit", [](const ClosableFile& self) { self.file->commit(); })
+      .def("close", [](ClosableFile& self) { self.file.reset(); });
 
   nb::class_<TidyTable>(module, "TidyTable")
       .def_ro("name", &TidyTable::name)

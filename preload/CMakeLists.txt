@@ -2,6 +2,7 @@
 add_library(stepwatch_llama MODULE llama.cpp)
 target_include_directories(stepwatch_llama PRIVATE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(stepwatch_llama PRIVATE STEPWATCH_SONAME="${soname}")
 target_compile_features(stepwatch_llama PRIVATE cxx_std_20)
 target_compile_options(stepwatch_llama PRIVATE
   -O2 -fno-exceptions -fno-rtti -fno-sanitize=all -fno-lto)

@@ -103,7 +103,7 @@ constinit std::atomic<bool> is_attached{false};
 
 // The program's own copy if it has one, so that both record into one tree.
 void* load_stepwatch() {
-  constexpr const char* kName = "libstepwatch.so";
+  constexpr const char* kName = STEPWATCH_SONAME;
   if (void* loaded = dlopen(kName, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
   Dl_info own{};
   Text path{};
@@ -135,7 +135,7 @@ void attach() {
     refusal = reinterpret_cast<decltype(&private_stepwatch_attach_to_llama_1)>(entry)(
         find, routes.data());
   } else if (refusal == nullptr) {
-    refusal = "libstepwatch.so was not found";
+    refusal = STEPWATCH_SONAME " was not found";
   }
   refusal != nullptr ? tell_refusal(refusal) : is_attached.store(true);
 }

@@ -31,6 +31,7 @@ if(STEPWATCH_SHARED)
   add_library(stepwatch SHARED $<TARGET_OBJECTS:stepwatch_objects>)
   # Its thread and its exit handlers must outlive a dlclose.
   target_link_options(stepwatch PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+  include(${PROJECT_SOURCE_DIR}/cmake/soname.cmake)
 else()
   add_library(stepwatch STATIC $<TARGET_OBJECTS:stepwatch_objects>)
 endif()

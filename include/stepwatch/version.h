@@ -2,6 +2,6 @@
 #ifndef STEPWATCH_VERSION_H
 #define STEPWATCH_VERSION_H
 
-#define STEPWATCH_VERSION "0.1.0"
+#define STEPWATCH_VERSION "0.2.0"
 
 #endif

@@ -23,6 +23,7 @@ def gather(
 
     if not distributed.is_available() or not distributed.is_initialized():
         raise _core.Error("gather needs torch.distributed: call init_process_group first")
+    directory = os.path.expanduser(directory)
     rank = distributed.get_rank()
     _core.set_rank(rank, distributed.get_world_size())
     shared_id = [_core.capture_place()[1] or _core.make_run_id()]

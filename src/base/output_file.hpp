@@ -1,6 +1,8 @@
 // A file that takes the place of its target only once it is whole.
 #pragma once
 
+#include <stepwatch/detail/api.h>
+
 #include <string>
 #include <string_view>
 
@@ -10,7 +12,7 @@ namespace stepwatch::detail {
 
 // A pipe, a device or the standard output is written as it is. Every failure throws an Error that
 // names the target.
-class OutputFile : NonCopyable {
+class STEPWATCH_API OutputFile : NonCopyable {
  public:
   explicit OutputFile(std::string target);
   // Unless it was committed, leaves the target as it was.
@@ -18,6 +20,8 @@ class OutputFile : NonCopyable {
 
   void append(std::string_view text);
   void commit();
+  // For a writer that does not append.
+  [[nodiscard]] int descriptor() const { return descriptor_; }
 
  private:
   void open_beside_target();

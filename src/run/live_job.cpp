@@ -62,9 +62,9 @@ bool is_stalling(const Finding& finding) {
 // A write that is under way looks like a file that is cut off.
 void forgive_unfinished_writes(JobStatus& job) {
   std::erase_if(job.run.damage, [&](const Damage& damage) {
-    if (damage.description == "it is empty") return job.since_last_write <= kSilentAfter;
+    if (damage.description == kIsEmpty) return job.since_last_write <= kSilentAfter;
     const auto process = std::ranges::find(job.run.processes, damage.file, &Process::file);
-    return damage.description.starts_with("it is cut off") && process != job.run.processes.end() &&
+    return damage.description.starts_with(kIsCutOff) && process != job.run.processes.end() &&
            job.states[static_cast<std::size_t>(process - job.run.processes.begin())] ==
                ProcessState::running;
   });

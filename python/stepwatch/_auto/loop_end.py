@@ -21,6 +21,19 @@ _NO_NEXT = frozenset(
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
 
 
+class AtThreadEnd:
+    """To be kept in a thread's locals, which Python drops on that thread as it ends."""
+
+    def __init__(self, action: Callable[[], object]) -> None:
+        self._action = action
+        self._thread = _thread.get_ident()
+        self._this_thread = _thread.get_ident  # the module may be gone by then
+
+    def __del__(self) -> None:
+        if self._this_thread() == self._thread:
+            self._action()
+
+
 class LoopEnd:
     def __init__(
         self,
@@ -60,7 +73,7 @@ class LoopEnd:
             _thread.start_new_thread(self._watch, (self._running, self._watching))
 
     def stop(self) -> None:
-        running, self._running = self._running, None
+        running, self._running, self._has_stepped = self._running, None, False
         if running is not None:
             running.release()
 

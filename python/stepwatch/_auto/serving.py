@@ -6,14 +6,13 @@ import functools
 import selectors
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from stepwatch._auto import inputs
 from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.idleness import Clients, Handover, loop_pauses
 from stepwatch._auto.inference import Inference
-from stepwatch._auto.loop_end import LoopEnd
+from stepwatch._auto.loop_end import AtThreadEnd, LoopEnd
 from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 
@@ -26,23 +25,8 @@ class _Thread(threading.local):
     """Only of threads that have run a model, so that no other is given a loop."""
 
     inference: Inference | None = None
-    at_its_end: _AtThreadEnd | None = None
+    at_its_end: AtThreadEnd | None = None
     handover: Handover | None = None
-
-
-class _AtThreadEnd:
-    """Python drops a thread's locals on that thread, as it ends."""
-
-    def __init__(self, action: Callable[[], object]) -> None:
-        self._action, self._thread, self._this_thread = (
-            action,
-            threading.get_ident(),
-            threading.get_ident,
-        )
-
-    def __del__(self) -> None:
-        if self._this_thread() == self._thread:
-            self._action()
 
 
 class Serving:
@@ -66,7 +50,7 @@ class Serving:
         session, thread = self._session, self._thread
         if thread.inference is None and threading.current_thread() is not threading.main_thread():
             end = functools.partial(adapter.attempt, _end, inference, session.thread.end)
-            thread.at_its_end = _AtThreadEnd(end)
+            thread.at_its_end = AtThreadEnd(end)
         thread.inference, self._last_to_work = inference, threading.get_ident()
         inputs.adapt(session)
         session.adapt_while_inferring("selectors", "an event loop's waits", self._adapt_selector)

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 from stepwatch import _core
 from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
-from stepwatch._auto.loop_end import LoopEnd
+from stepwatch._auto.loop_end import AtThreadEnd, LoopEnd
 from stepwatch._auto.program import Program
 from stepwatch._auto.protocols import WorkCounter
 from stepwatch._import_hook import call_after
@@ -195,7 +195,7 @@ class Session:
 class _Thread(threading.local):
     def __init__(self, new_loop: Callable[[], tuple[Loop, LoopEnd]]) -> None:
         self.loop, self.end = new_loop()
-        weakref.finalize(threading.current_thread(), self.end.end_with_thread).atexit = False
+        self.at_its_end = AtThreadEnd(self.end.end_with_thread)
 
 
 class _Guarded:

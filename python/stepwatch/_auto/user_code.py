@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import itertools
 import linecache
@@ -21,6 +22,8 @@ _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 # These are libraries even where they are not installed, as in a checkout.
 _FRAMEWORKS = ("torch", "transformers", "accelerate", "lightning", "pytorch_lightning")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_HAS_LOCALS_COPY = sys.version_info < (3, 13)
+_TAKE_LOCALS = frozenset({"locals", "vars"})
 
 
 def is_own(code: CodeType, names: dict[str, Any]) -> bool:
@@ -38,6 +41,30 @@ def frames() -> Iterator[FrameType]:
         if not frame.f_code.co_filename.startswith(_PACKAGE):
             yield frame
         frame = frame.f_back
+
+
+def _takes_its_locals(code: CodeType) -> bool:
+    """Whether it calls `locals` or `vars` with no argument."""
+    return not _TAKE_LOCALS.isdisjoint(code.co_names) and any(
+        load.opname == "LOAD_GLOBAL" and load.argval in _TAKE_LOCALS and "CALL" in then.opname
+        for load, then in itertools.pairwise(dis.get_instructions(code))
+    )
+
+
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13 a frame keeps the copy that is read, and so its objects."""
+    code = frame.f_code
+    if _HAS_LOCALS_COPY and _takes_its_locals(code):
+        return {}  # the program may hold that copy, and reading would change it
+    kept = frame.f_locals
+    if kept is frame.f_globals:
+        return kept
+    names = dict(kept)
+    is_only_ours = sys.getrefcount(kept) <= 3  # the frame's, `kept` and the argument
+    if _HAS_LOCALS_COPY and is_only_ours and frame.f_trace is None:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            kept.pop(name, None)
+    return names
 
 
 def own_frame(among: Iterator[FrameType] | None = None) -> FrameType | None:

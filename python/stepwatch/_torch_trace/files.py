@@ -29,6 +29,8 @@ def is_for_run_reader(path: str | os.PathLike[str]) -> bool:
         start = _start_of(Path(path))
         is_named_so = Path(path).name.endswith(_RUN_SUFFIX)
         return start is None or start[1:6] == b"STEPW" or (is_named_so and not _may_be_trace(start))
+    if any(Path(path).glob(f"*{_RUN_SUFFIX}")):  # before a data set beside them is walked
+        return True
     files = list(files_in(Path(path)))
     return any(file.name.endswith(_RUN_SUFFIX) for file in files) or not any(
         _may_be_trace(_start_of(file) or b"") for file in files

@@ -1,19 +1,16 @@
 """What the commands share."""
 
 import contextlib
-import errno
 import os
-import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO, TypedDict
+from typing import Any, BinaryIO, TextIO, TypedDict
 
 import click
 
-from stepwatch import Error, Run, RunComparison
+from stepwatch import Error, Run, RunComparison, _core
 from stepwatch._export import as_text
 from stepwatch._read_run import read_any
 from stepwatch._torch_dumps import dumps_in
@@ -96,21 +93,15 @@ class _ProgressBar:
 
 
 @contextlib.contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the place of `target` only once it is whole."""
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """Give a file to write to, which takes the place of `target` only once it is whole."""
     try:
-        if target.exists() and not target.is_file() and not target.is_dir():
-            yield target  # a pipe or a device, such as /dev/stdout
-            return
-        final = Path(os.path.realpath(target))  # through a link, so that the link stays
-        if final.is_symlink():
-            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-        folder = Path(tempfile.mkdtemp(prefix=".stepwatch-", dir=final.parent))
-        try:
-            yield folder / final.name
-            os.replace(folder / final.name, final)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.closing(_core.OutputFile(target)) as output:
+            with open(output.descriptor, "wb", closefd=False) as file:
+                yield file
+            output.commit()
+    except Error as error:
+        raise BadInput(str(error)) from None
     except OSError as error:
         raise BadInput(f"cannot write {target}: {error.strerror or error}") from None
 

@@ -105,7 +105,10 @@ def compare(
             click.echo(result._gate_sentence(), err=True)
     else:
         print_report(result, sys.stdout)
-    if fail_if_undecided and result.gate not in ("passed", "failed"):
+    is_one_run = any(finding.kind == "same_run" for finding in result.findings)
+    if is_one_run and result.gate is not None:
+        click.echo("The gate compared a run with itself, which shows nothing.", err=True)
+    if fail_if_undecided and (is_one_run or result.gate not in ("passed", "failed")):
         click.echo("The gate could not decide, so --fail-if-undecided fails it.", err=True)
         sys.exit(1)
     sys.exit(1 if result.gate == "failed" else 0)
@@ -130,6 +133,6 @@ def _write(document: bytes, output: Path | None) -> None:
     if output is None:
         click.echo(document, nl=False)
         return
-    with replacing(output) as temporary:
-        temporary.write_bytes(document)
+    with replacing(output) as file:
+        file.write(document)
     click.echo(f"Wrote {output}", err=True)

@@ -21,6 +21,15 @@ _FROM_THE_KEYBOARD = {signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP}
 _PR_SET_PDEATHSIG, _SI_KERNEL = 1, 0x80
 
 
+def given_environment() -> dict[str, str]:
+    """With no locale set, Python sets LC_CTYPE for itself. The job must not inherit that."""
+    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
+    for entry in os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0"):
+        if entry.startswith("LC_CTYPE="):
+            environment["LC_CTYPE"] = entry.partition("=")[2]
+    return environment
+
+
 def replace_with(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Become the program. Raises OSError if it cannot be started."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and exec keeps that

@@ -35,8 +35,8 @@ def report(
     """
     run = load_run(path, run_id)
     if html is not None:
-        with replacing(html) as temporary:
-            temporary.write_text(run.to_html(), encoding="utf-8")
+        with replacing(html) as file:
+            file.write(run.to_html().encode())
         click.echo(f"Wrote {html}", err=True)
     if as_json:
         click.echo(run.to_json())

@@ -17,7 +17,7 @@ from stepwatch._peaks import measure_peak
 from stepwatch._stacks import STACKS_VARIABLE
 from stepwatch.cli import _llama
 from stepwatch.cli._common import DEFAULT_FOLDER, BadInput, UserPath, load_run, print_report
-from stepwatch.cli._job import exit_as, replace_with, run_to_its_end
+from stepwatch.cli._job import exit_as, given_environment, replace_with, run_to_its_end
 
 _BOOT = Path(__file__).parents[1] / "_boot"
 _NEVER_CALLED = {
@@ -88,7 +88,8 @@ def run(
         raise BadInput(f"{option} is a part of automatic recording, which --no-auto turns off")
     _check_writable(folder)
     run_id = _core.make_run_id()  # or the one that is given, as for a job on several hosts
-    environment = {name: value for name, value in os.environ.items() if name != JOIN_VARIABLE}
+    environment = given_environment()
+    environment.pop(JOIN_VARIABLE, None)
     environment |= {"STEPWATCH_DIR": str(folder.resolve()), "STEPWATCH_RUN_ID": run_id}
     environment[STACKS_VARIABLE] = "0" if no_stacks or _core.stacks_setting() is False else "1"
     if modules:
@@ -112,13 +113,13 @@ def run(
             status = run_to_its_end(command, with_packed_settings(environment))
         reached = set(os.listdir(notes)) if auto and os.path.isdir(notes) else None
     try:
-        if rank := _core.launcher_rank():  # its launcher starts this command for each rank
-            click.echo(f"stepwatch: rank {rank} is saved in {folder}", err=True)
-        elif any(folder.glob(f"{_core.file_name_part(run_id)}.*")):
-            _print_outcome(folder, run_id)
-        else:
+        if not any(folder.glob(f"{_core.file_name_part(run_id)}.*")):
             why = _llama.why_nothing(command, llama_cpp, reached) or _why_nothing(reached, status)
             click.echo(f"stepwatch: nothing was recorded: {why}.", err=True)
+        elif rank := _core.launcher_rank():  # its launcher starts this command for each rank
+            click.echo(f"stepwatch: rank {rank} is saved in {folder}", err=True)
+        else:
+            _print_outcome(folder, run_id)
     finally:
         # Also when the report cannot be printed: the status is the job's.
         exit_as(status)

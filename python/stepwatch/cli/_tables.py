@@ -49,10 +49,9 @@ def write_files(run: Run, files: dict[str, Path], write: TableWriter) -> None:
     """Write tables, given by name. None replaces its file until all are whole."""
     with contextlib.ExitStack() as stack:
         for name, target in files.items():
-            if target.is_dir():
-                raise BadInput(f"cannot write {target}: Is a directory")
-            with stack.enter_context(replacing(target)).open("wb") as file:
-                write(run, TABLES[name], file)
+            file = stack.enter_context(replacing(target))
+            write(run, TABLES[name], file)
+            file.flush()
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@
 namespace stepwatch::detail {
 
 inline constexpr std::size_t kMostShapesOfOperator = 4;
-// It ends the note of a profile that cannot stand for the steps round it.
+// It ends the note of a profile that cannot stand for the steps round it. Run files hold it,
+// so its words cannot change.
 inline constexpr std::string_view kOtherWorkNote =
     "These steps may include an evaluation, a compilation or a prefill.";
 inline bool has_other_work(const OperatorProfile& profile) {

@@ -100,7 +100,7 @@ ChunkReader::ChunkReader(const std::string& path, ReadingPlace& place, const std
 
 void ChunkReader::check_header(const std::string& path) {
   if (size_ == 0) {
-    unfinished_ = "it is empty";
+    unfinished_ = kIsEmpty;
     return;
   }
   const std::string_view header = bytes_at(0, kHeaderBytes);
@@ -139,7 +139,7 @@ std::optional<Chunk> ChunkReader::next() {
     const std::uint64_t left = size_ - start;
     auto header = parse_chunk_header(bytes_at(start, kChunkHeaderBytes));
     if (left < kChunkHeaderBytes || (header && header->length > left - kChunkHeaderBytes)) {
-      unfinished_ = "it is cut off, in the chunk at byte " + std::to_string(start);
+      unfinished_ = std::string(kIsCutOff) + ", in the chunk at byte " + std::to_string(start);
       break;
     }
     if (header) {

@@ -14,6 +14,9 @@ namespace stepwatch::detail {
 
 inline constexpr std::uint32_t kFormatVersion = 1;
 inline constexpr std::string_view kFileSuffix = ".stepwatch";
+// How the damage of an unfinished file is described, or begins to be.
+inline constexpr std::string_view kIsEmpty = "it is empty";
+inline constexpr std::string_view kIsCutOff = "it is cut off";
 
 class NewerFormat : public Error {
  public:

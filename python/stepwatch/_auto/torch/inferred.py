@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import dis
-import itertools
 import re
-import sys
 import weakref
 from collections.abc import Iterator
-from types import CodeType, FrameType, GetSetDescriptorType, MemberDescriptorType
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
 import torch
@@ -21,8 +18,6 @@ _PASS_METHODS = re.compile(r"forward|encode|decode|embed|features")
 _FRAMES_SEARCHED = 4  # from a module's call up to the method that made it
 _FRAMES_WITH_NAMES = 24
 _MAX_NAMES = 16
-_HAS_LOCALS_COPY = sys.version_info < (3, 13)
-_TAKE_LOCALS = frozenset({"locals", "vars"})
 
 
 class InferredModels:
@@ -59,7 +54,7 @@ def _enclosing_call(module: Any) -> tuple[Any, str]:
     for frame in user_code.frames():
         code = frame.f_code
         if code.co_argcount and _PASS_METHODS.search(code.co_name):
-            caller: Any = _locals_of(frame).get(code.co_varnames[0])
+            caller: Any = user_code.locals_of(frame).get(code.co_varnames[0])
             is_module = issubclass(type(caller), torch.nn.Module) and caller is not module
             if is_module and any(part is module for part in caller.modules()):
                 if caller is not whole or method:
@@ -75,7 +70,7 @@ def _variables_of(module: Any) -> Iterator[str]:
     """In the program's own code: globals, then the outer functions' locals, then attributes."""
     own = [each for each in user_code.frames() if user_code.is_own(each.f_code, each.f_globals)]
     frames = own[:_FRAMES_WITH_NAMES][::-1]
-    local_names = [_locals_of(frame) for frame in frames]
+    local_names = [user_code.locals_of(frame) for frame in frames]
     for names in (*(frame.f_globals for frame in frames), *local_names):
         for name, value in list(names.items()):
             if value is module and name != "self" and str(name).isidentifier():
@@ -103,27 +98,3 @@ def _has_plain_fields(kind: type) -> bool:
     getter = next((vars(each)["__dict__"] for each in kind.__mro__ if "__dict__" in vars(each)), 0)
     is_plain = type(getter) in (GetSetDescriptorType, MemberDescriptorType)
     return is_plain and bool(kind.__dictoffset__) and not issubclass(kind, type)
-
-
-def _takes_its_locals(code: CodeType) -> bool:
-    """Whether it calls `locals` or `vars` with no argument."""
-    return not _TAKE_LOCALS.isdisjoint(code.co_names) and any(
-        load.opname == "LOAD_GLOBAL" and load.argval in _TAKE_LOCALS and "CALL" in then.opname
-        for load, then in itertools.pairwise(dis.get_instructions(code))
-    )
-
-
-def _locals_of(frame: FrameType) -> dict[str, Any]:
-    """Before Python 3.13 a frame keeps the copy that is read, and so its objects."""
-    code = frame.f_code
-    if _HAS_LOCALS_COPY and _takes_its_locals(code):
-        return {}  # the program may hold that copy, and reading would change it
-    kept = frame.f_locals
-    if kept is frame.f_globals:
-        return kept
-    names = dict(kept)
-    is_only_ours = sys.getrefcount(kept) <= 3  # the frame's, `kept` and the argument
-    if _HAS_LOCALS_COPY and is_only_ours and frame.f_trace is None:
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            kept.pop(name, None)
-    return names

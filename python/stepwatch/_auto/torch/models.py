@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-import os
-import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._C import DisableTorchFunction
 
+from stepwatch._auto import user_code
 from stepwatch._auto.protocols import Streams, no_stream
 from stepwatch._auto.torch.inferred import InferredModels
 from stepwatch._auto.torch.streams import streams_of
 from stepwatch._auto.turns import InferredModel
 
 DDP = torch.nn.parallel.DistributedDataParallel
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _FRAMES_SEARCHED = 3  # from a module's call up to the `forward` that made it
 _MAX_NAMES = 16
 
@@ -162,10 +159,10 @@ class Models:
             if other.name and (known := other.module()) is not None and unwrapped(known) is inner:
                 return other.name
         name = type(inner).__name__
-        for frame in _callers():
+        for frame in user_code.frames():
             names = frame.f_globals
             if frame.f_code.co_name == "training_step":  # Lightning's module holds the models
-                names = getattr(frame.f_locals.get("self"), "_modules", names)
+                names = getattr(user_code.locals_of(frame).get("self"), "_modules", names)
             variables = (key for key, value in list(names.items()) if value is module)
             if variable := next(variables, None):
                 name = f"{variable} ({name})"
@@ -175,22 +172,13 @@ class Models:
         return next((each for each in (name, *numbered) if each not in taken), name)
 
 
-def _callers() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FOLDER):
-        frame = frame.f_back
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
 def _enclosing_model(module: Any) -> Any:
     """The outermost module that holds this one and is running its `forward`."""
     whole, since_forward = None, 0
-    for frame in _callers():
+    for frame in user_code.frames():
         code = frame.f_code
         if code.co_name == "forward" and code.co_argcount:
-            caller = frame.f_locals.get(code.co_varnames[0])
+            caller = user_code.locals_of(frame).get(code.co_varnames[0])
             if isinstance(caller, torch.nn.Module) and any(p is module for p in caller.modules()):
                 whole, since_forward = caller, 0
         elif (since_forward := since_forward + 1) > _FRAMES_SEARCHED:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch._C import DisableTorchFunction
 
 _LARGEST_KEPT = 1 << 20  # elements
+_MOST_KEPT_BYTES = 64 << 20  # a program may move its whole data set to the device
 
 
 class HostValues:
@@ -19,6 +20,10 @@ class HostValues:
 
     def __init__(self, data: bytes, width: int, item_size: int, is_float: bool) -> None:
         self._data, self._width, self._item_size, self._is_float = data, width, item_size, is_float
+
+    @property
+    def size(self) -> int:
+        return len(self._data)
 
     def nonzero_by_row(self) -> list[int]:
         zeros = self._zeros_by_row(self._item_size - 1 if self._is_float else 0)
@@ -52,8 +57,32 @@ class HostValues:
         return [plane.count(0, start, start + width) for start in range(0, len(plane), width)]
 
 
-# What a tensor on a device held when it was copied there, and its version then, while it lives.
-_moved: dict[int, tuple[weakref.ref[Any], int, HostValues]] = {}
+class _Moved:
+    """What a tensor on a device held when it was copied there, and its version then.
+
+    That is kept while the tensor lives, or until newer ones need the room.
+    """
+
+    def __init__(self) -> None:
+        self.by_id: dict[int, tuple[weakref.ref[Any], int, HostValues]] = {}
+        self._size = 0
+
+    def add(self, tensor: Any, version: int, values: HostValues) -> None:
+        key = id(tensor)
+        self.forget(key)
+        self.by_id[key] = weakref.ref(tensor, lambda _gone: self.forget(key)), version, values
+        self._size += values.size
+        if self._size > _MOST_KEPT_BYTES:
+            for oldest in list(self.by_id):  # a copy, since another thread may add one
+                if self._size > _MOST_KEPT_BYTES // 2:
+                    self.forget(oldest)
+
+    def forget(self, key: int) -> None:
+        if known := self.by_id.pop(key, None):
+            self._size -= known[2].size
+
+
+_moved = _Moved()
 
 
 def remember_source(moved: Any, source: Any) -> None:
@@ -62,19 +91,19 @@ def remember_source(moved: Any, source: Any) -> None:
         may_be_mask = source.ndim == 2 and not source.is_floating_point() and source.is_cpu
         if not may_be_mask or source.numel() > _LARGEST_KEPT or source.shape != moved.shape:
             return
-        values, key, version = _read(source), id(moved), _version_of(moved)
-    if values is not None:
-        _moved[key] = weakref.ref(moved, lambda _gone: _moved.pop(key, None)), version, values
+        if (values := _read(source)) is not None:
+            _moved.add(moved, _version_of(moved), values)
 
 
 def forget_sources() -> None:
-    _moved.clear()
+    for key in list(_moved.by_id):
+        _moved.forget(key)
 
 
 def values_of(tensor: Any) -> HostValues | None:
     if tensor.is_cpu:
         return _read(tensor)
-    known = _moved.get(id(tensor))
+    known = _moved.by_id.get(id(tensor))
     return None if known is None or known[1] != _version_of(tensor) else known[2]
 
 
