@@ -9,6 +9,9 @@
 #include <new>
 #include <stepwatch/error.hpp>
 #include <string>
+#include <utility>
+
+#include "base/thread_id.hpp"
 
 namespace stepwatch::python {
 
@@ -69,7 +72,7 @@ auto call_python(Action action) {
   } catch (const nb::python_error& error) {
     const std::string message = nb::repr(error.value()).c_str();
     if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
-    if (error.matches(PyExc_SystemExit) && gettid() == getpid())
+    if (error.matches(PyExc_SystemExit) && std::cmp_equal(detail::own_thread_id(), getpid()))
       Py_AddPendingCall(raise_again, error.value().inc_ref().ptr());
     throw Error(message);
   }

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/thread_id.hpp"
 #include "stacks/python_layout.hpp"
 #include "system/stacks/kernel_threads.hpp"
 #include "system/stacks/own_memory.hpp"
@@ -120,8 +121,8 @@ bool reads_own_stack(PythonInterpreter python) {
   detail::StackTable table;
   detail::PythonReader reader(python);
   const std::vector<detail::PythonThread>& threads = reader.read(table);
-  const auto own = std::ranges::find(threads, static_cast<std::uint32_t>(gettid()),
-                                     &detail::PythonThread::thread);
+  const auto own =
+      std::ranges::find(threads, detail::own_thread_id(), &detail::PythonThread::thread);
   if (own == threads.end()) return threads.size() >= detail::kMostSampledThreads / 2;
   std::vector<const detail::CodeLine*> lines = table.lines_of(own->stack);
   if (!lines.empty() && lines.back()->file.empty()) lines.pop_back();

@@ -1,13 +1,11 @@
 #include "record/thread_tree.hpp"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <utility>
 
 #include "base/limits.hpp"
 #include "base/sums.hpp"
 #include "base/text.hpp"
+#include "base/thread_id.hpp"
 
 namespace stepwatch::detail {
 
@@ -26,7 +24,7 @@ static_assert(kMaxPaths + kOverflowPath < (1U << kCallPathBits));
 
 ThreadTree::ThreadTree(std::shared_ptr<SharedState> shared)
     : shared_(std::move(shared)),
-      kernel_id_(static_cast<std::uint64_t>(::syscall(SYS_gettid))),
+      kernel_id_(own_thread_id()),
       root_(new_node(nullptr, kRootPath, 0)),
       counter_table_(*shared_, counters),
       steps_(*shared_, *this, kernel_id_, root_, paused_) {

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/thread_id.hpp"
 namespace stepwatch::detail {
 namespace {
 
@@ -55,8 +56,8 @@ std::optional<SchedulerState> scheduler_state_of(std::uint32_t thread) {
 }
 
 bool proc_shows_own_threads() {
-  return access(("/proc/self/task/" + std::to_string(gettid())).c_str(), F_OK) == 0 &&
-         scheduler_state_of(gettid());
+  return access(("/proc/self/task/" + std::to_string(own_thread_id())).c_str(), F_OK) == 0 &&
+         scheduler_state_of(own_thread_id());
 }
 
 // The library's own answer for a stand-in, each word of which holds its place, shows which it
