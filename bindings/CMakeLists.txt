@@ -7,13 +7,14 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN stepwatch ${sources})
 # nanobind compiles for size, which suits all but the hot calls. These stay units of their own.
 set_source_files_properties(
-  recording/arguments.cpp recording/recording.cpp recording/section.cpp torch/counter.cpp
-  torch/abi.cpp torch/operator_timer.cpp
+  auto/hooks.cpp recording/arguments.cpp recording/recording.cpp recording/section.cpp
+  torch/counter.cpp torch/abi.cpp torch/operator_timer.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-plt")
 if(STEPWATCH_UNITY)
   set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
+    string(REGEX REPLACE "/.*" "" folder "${folder}")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP core_${folder})
   endforeach()
   set_source_files_properties(stacks/python_layout.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -54,6 +54,9 @@ NB_MODULE(_core, module) {
   bind_stages(module);
   bind_facts(module);
   bind_collectives(module);
+  bind_hooks(module);
+  bind_loop(module);
+  bind_work(module);
   bind_method_watch(module);
   bind_operator_counter(module);
   bind_operator_profiling(module);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "auto/hooks.hpp"
 #include "bindings.hpp"
 
 namespace stepwatch::python {
@@ -15,7 +16,8 @@ struct Slot {
   PyMethodDef* original = nullptr;
   PyMethodDef watched{};
   PyObject* begin = nullptr;
-  PyObject* failed = nullptr;
+  PyObject* on_error = nullptr;  // of what `begin` returns
+  PyObject* ignored = nullptr;   // a set of the first arguments with which a call is of no interest
   bool skips_host_tensors = false;
 };
 
@@ -70,23 +72,45 @@ PyObject* call_original(const Slot& slot, PyObject* self, PyObject* args, PyObje
                                                                                          kwargs);
 }
 
+bool is_ignored(const Slot& slot, PyObject* args) {
+  if (args == nullptr || PyTuple_GET_SIZE(args) == 0 || PySet_GET_SIZE(slot.ignored) == 0)
+    return false;
+  PyObject* first = PyTuple_GET_ITEM(args, 0);
+  // The hash of a class that is written in Python may be the program's own code.
+  if (PyType_HasFeature(Py_TYPE(first), Py_TPFLAGS_HEAPTYPE)) return false;
+  const int found = PySet_Contains(slot.ignored, first);
+  if (found < 0) PyErr_Clear();
+  return found > 0;
+}
+
+// Takes the method's result, or null, and returns what its caller is to get.
+PyObject* call_end(PyObject* on_error, PyObject* end, PyObject* result) {
+  // The handler of a signal that came meanwhile would otherwise run, and raise, inside `end`.
+  if (result != nullptr && PyErr_CheckSignals() != 0) Py_CLEAR(result);
+  if (result == nullptr) {
+    const nb::error_scope keep_the_methods_error;
+    PyObject* failed = failed_result().ptr();
+    Py_XDECREF(call_guarded(on_error, end, &failed, 1));
+    return nullptr;
+  }
+  PyObject* ended = call_guarded(on_error, end, &result, 1);
+  if (ended == nullptr) Py_CLEAR(result);
+  Py_XDECREF(ended);
+  return result;
+}
+
 // Holds only plain pointers across the method: an interpreter that exits may unwind a daemon thread
 // out of it, without the GIL.
 PyObject* call_watched(const Slot& slot, PyObject* self, PyObject* args, PyObject* kwargs) {
-  if (slot.begin == nullptr || (slot.skips_host_tensors && host_tensors.include(self)))
+  if (slot.begin == nullptr || is_ignored(slot, args) ||
+      (slot.skips_host_tensors && host_tensors.include(self)))
     return call_original(slot, self, args, kwargs);
+  PyObject* on_error = Py_NewRef(slot.on_error);
   PyObject* end = call_begin(slot, self, args, kwargs).release().ptr();
-  if (end == nullptr) return nullptr;
-  PyObject* result = call_original(slot, self, args, kwargs);
-  if (end != Py_None && result == nullptr) {
-    const nb::error_scope keep_the_methods_error;
-    Py_XDECREF(PyObject_CallOneArg(end, slot.failed));
-  } else if (end != Py_None) {
-    PyObject* ended = PyObject_CallOneArg(end, result);
-    if (ended == nullptr) Py_CLEAR(result);
-    Py_XDECREF(ended);
-  }
-  Py_DECREF(end);
+  PyObject* result = end != nullptr ? call_original(slot, self, args, kwargs) : nullptr;
+  if (end != nullptr && end != Py_None) result = call_end(on_error, end, result);
+  Py_XDECREF(end);
+  Py_DECREF(on_error);
   return result;
 }
 
@@ -105,8 +129,8 @@ PyCFunction entry_of(std::size_t index, bool has_arguments,
 }
 
 Declared<"collections.abc.Callable[[], None]"> watch_method(
-    nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle failed,
-    bool skips_host_tensors) {
+    nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle on_error,
+    const nb::set& ignored, bool skips_host_tensors) {
   auto* descriptor = reinterpret_cast<PyMethodDescrObject*>(method.ptr());
   const int flags =
       Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) ? descriptor->d_method->ml_flags : 0;
@@ -130,12 +154,15 @@ Declared<"collections.abc.Callable[[], None]"> watch_method(
         entry_of(index, flags != METH_NOARGS, std::make_index_sequence<kSlotCount>{});
   }
   slot.begin = begin.inc_ref().ptr();
-  slot.failed = failed.inc_ref().ptr();
+  slot.on_error = on_error.inc_ref().ptr();
+  slot.ignored = ignored.inc_ref().ptr();
   slot.skips_host_tensors = skips_host_tensors;
   descriptor->d_method = &slot.watched;
   return nb::cpp_function([&slot] {
     slot.descriptor->d_method = slot.original;
     Py_CLEAR(slot.begin);
+    Py_CLEAR(slot.on_error);
+    Py_CLEAR(slot.ignored);
   });
 }
 

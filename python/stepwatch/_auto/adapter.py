@@ -40,6 +40,10 @@ class Adapter:
             self._handle(error)
             return None
 
+    def guarded(self, action: Callable[..., Any]) -> Callable[..., Any]:
+        """Return what attempts `action` with its arguments, at less cost."""
+        return _core.guarded(self, self._handle, action)
+
     def _handle(self, error: BaseException) -> None:
         if not isinstance(error, Exception):  # Ctrl-C, with a section half begun
             self._recover()
@@ -63,11 +67,12 @@ class Adapter:
             self._undo.pop()()
 
     def wrap(self, owner: Any, name: str, begin: Begin, unless: Any = _NEVER_BUSY) -> None:
-        """While `unless.loop.busy`, a call goes straight through."""
+        """`unless.loop` is each thread's `CallGate`. While it is busy, no call is seen."""
         original = getattr(owner, name)
-        self.replace(
-            owner, name, _named_as(original, self.recorded(original, begin, unless), owner)
-        )
+        wrapper = _named_as(original, self.recorded(original, begin, unless), owner)
+        self.replace(owner, name, wrapper)
+        if unless is not _NEVER_BUSY:
+            self.on_removal(_core.gate_function(wrapper, original, unless))
 
     def recorded(
         self, original: Callable[..., Any], begin: Begin, unless: Any = _NEVER_BUSY
@@ -97,24 +102,24 @@ class Adapter:
 
         return call
 
-    def watch(self, method: Any, begin: Begin, *, skips_host_tensors: bool = False) -> None:
-        """For a method that is written in C, and that others know by its identity, which stays."""
+    def watch(
+        self,
+        method: Any,
+        begin: Begin,
+        *,
+        ignored: set[Any] | None = None,
+        skips_host_tensors: bool = False,
+    ) -> None:
+        """For a method that is written in C, and that others know by its identity, which stays.
 
-        def guarded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> End | None:
-            try:
-                end = begin(args, kwargs) if self.on else None
-            except BaseException as error:
-                self._handle(error)
-                return None
-            return None if end is None else functools.partial(self._finish, end)
-
-        self.on_removal(_core.watch_method(method, guarded, FAILED, skips_host_tensors))
-
-    def _finish(self, end: End, result: Any) -> None:
-        try:
-            end(result)
-        except BaseException as error:
-            self._handle(error)
+        A call is not seen while its first argument is among the `ignored`.
+        """
+        ignored = set() if ignored is None else ignored
+        self.on_removal(
+            _core.watch_method(
+                method, self.guarded(begin), self._handle, ignored, skips_host_tensors
+            )
+        )
 
     def replace(self, owner: Any, name: str, replacement: Any) -> None:
         before = vars(owner).get(name, _INHERITED)

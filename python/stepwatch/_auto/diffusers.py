@@ -12,7 +12,7 @@ from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.overrides import wrap_overrides
 from stepwatch._auto.protocols import End
 from stepwatch._auto.session import Session
-from stepwatch._auto.torch.work.signatures import parts_of
+from stepwatch._auto.torch.work.containers import parts_of
 
 MODULE = "diffusers.pipelines.pipeline_utils"
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from stepwatch import _core
 from stepwatch._auto.idleness import UnseenWaits
-from stepwatch._auto.program import Program
+from stepwatch._auto.program import Model, Program
 from stepwatch._auto.protocols import FAILED, End, Streams, WorkCounter
 from stepwatch._auto.turns import LONGEST_TURN, InferredModel, Turns
 
@@ -29,7 +29,9 @@ _MOST_PASSES_ON_FIRST_BATCH = 8  # a benchmark takes one batch, and runs it agai
 
 class Thread(Protocol):
     busy: bool
-    stream: Streams
+
+    @property
+    def stream(self) -> Streams: ...
 
 
 class Inference:
@@ -73,6 +75,13 @@ class Inference:
         self._has_open_sections = False
 
     # Passes
+
+    def begin_model(self, model: Model, runs_as: InferredModel | None, phase: str) -> End:
+        """Of a call of the model, which is a whole pass or a part of one."""
+        inferred, is_first_part = (runs_as, None) if runs_as else model.inferred()
+        if is_first_part is None:
+            return self.begin_pass(inferred, None, phase)
+        return self.begin_part(inferred, id(model), is_first_part)
 
     def begin_pass(self, model: InferredModel, samples: int | None = None, phase: str = "") -> End:
         """`samples` are given by an engine whose work is not counted otherwise. A `phase` of
@@ -345,7 +354,7 @@ class Inference:
         if not (self.is_generating or self._has_open_sections):
             self._leave_gap(self._place)
 
-    def end_nested(self, *, reads_output: bool = False) -> None:
+    def end_nested(self, reads_output: bool = False) -> None:
         if not (self.is_generating or self._has_open_sections or self._thread.busy):
             if reads_output:
                 self._stages.extend_step()

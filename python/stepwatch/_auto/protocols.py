@@ -9,13 +9,10 @@ from stepwatch import _core
 
 # Reports the end of a call. It takes the call's result, or FAILED.
 End: TypeAlias = Callable[[Any], None]
-FAILED = object()
+FAILED = _core.FAILED
 # Gives the stream that a device's work now goes to.
 Streams: TypeAlias = Callable[[], _core.Stream | None]
-
-
-def no_stream() -> None:
-    return None
+no_stream = _core.no_stream
 
 
 class Pipeline(NamedTuple):

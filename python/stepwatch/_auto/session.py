@@ -213,17 +213,14 @@ class _Guarded:
 def _guarded(work: WorkCounter | None, name: str, adapter: Adapter) -> Callable[..., None]:
     if work is None:
         return lambda *_arguments: None
-    method = getattr(work, name)
 
-    def call(*arguments: Any) -> None:
-        try:
-            if adapter.on:
-                method(*arguments)
-        except Exception as error:
-            adapter.attempt(work.close)
-            adapter.fail(error)
+    def handle(error: BaseException) -> None:
+        if not isinstance(error, Exception):
+            raise error
+        adapter.attempt(work.close)
+        adapter.fail(error)
 
-    return call
+    return _core.guarded(adapter, handle, getattr(work, name))
 
 
 def _follow_process(session: Session, adapter: Adapter) -> None:

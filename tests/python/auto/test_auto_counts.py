@@ -5,7 +5,6 @@ import gc
 import random
 import threading
 import weakref
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -23,9 +22,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
 import stepwatch as sw
-from stepwatch._auto.torch.work import huggingface, meter, operators
-from stepwatch._auto.torch.work.batches import Batch
-from stepwatch._auto.torch.work.samples import Samples
+from stepwatch._auto.torch.work import huggingface, operators
 
 
 def train(rec, model, loss_of, batches, before_step=lambda number: None):
@@ -61,7 +58,7 @@ def watches(monkeypatch):
     monkeypatch.setattr(
         operators.OperatorWatch, "start", lambda *given: starts.append(1) or start(*given)
     )
-    monkeypatch.setattr(meter, "_NEGLIGIBLE", 0)
+    monkeypatch.setattr(operators, "_NEGLIGIBLE", 0)
     return starts
 
 
@@ -313,13 +310,17 @@ def test_a_backward_pass_after_another_models_update(rec):
     assert work(rec, "flops") == [2 * 2 * rows * (64 + 16) for rows in [4] * 5 + [6]]
 
 
-def test_a_collator_may_make_several_rows_of_a_sample():
-    samples, model = Samples(), SimpleNamespace(is_time_first=False)
-    for rows in (8, 6):  # the last batch is short
-        samples.fetched(rows, batch_size=4)
-        samples.passed(model, Batch(rows))
-        samples.trained()
-    assert samples.take() == (None, None, 4 + 6)
+def test_a_collator_may_make_several_rows_of_a_sample(rec):
+    def two_rows_of_each(samples):
+        return torch.stack(samples * 2)
+
+    with recording(rec):
+        model = nn.Linear(8, 2)
+        optimizer = torch.optim.SGD(model.parameters())
+        for batch in torch.utils.data.DataLoader(torch.ones(8, 8), 4, collate_fn=two_rows_of_each):
+            model(batch).sum().backward()
+            optimizer.step()
+    assert work(rec, "samples") == [4, 4]
 
 
 def test_products_in_place():

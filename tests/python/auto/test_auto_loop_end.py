@@ -34,3 +34,13 @@ def test_a_loop_has_ended_only_once_its_step_cannot_come_again(monkeypatch, name
     assert seen == {("in", False), ("after", True)} - (
         {("after", True)} if name == "no loop" else set()
     )
+
+
+def test_a_forked_child_watches_its_own_loop(monkeypatch):
+    watchers = []
+    monkeypatch.setattr("_thread.start_new_thread", lambda *given: watchers.append(given))
+    end = LoopEnd(lambda: False, lambda: None)
+    end.step()
+    end.stop()  # as in the child
+    end.step()
+    assert len(watchers) == 2

@@ -27,6 +27,7 @@ from torch.utils.data import DataLoader, dataloader
 import stepwatch as sw
 from stepwatch._auto.loop import Loop
 from stepwatch._auto.torch.work import WorkCounter
+from stepwatch._auto.torch.work.operators import OperatorWatch
 
 INPUTS = torch.ones(2, 4)
 
@@ -257,8 +258,13 @@ def test_a_failing_adapter_turns_off_with_one_warning(
     assert set(splits(rec)[-1]) - {"?"} == left
 
 
-@pytest.mark.parametrize("function", ["_begin_fetch", "_begin_forward", "_end_backward"])
-def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(rec, clock, monkeypatch, function):
+@pytest.mark.parametrize(
+    ("owner", "function"),
+    [(OperatorWatch, "suspend"), (WorkCounter, "_describe"), (OperatorWatch, "take")],
+)
+def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(
+    rec, clock, monkeypatch, owner, function
+):
     def interrupt(*_):
         monkeypatch.undo()
         raise KeyboardInterrupt
@@ -267,11 +273,73 @@ def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(rec, clock, monkeyp
     with recording(rec):
         model = parts.model()
         optimizer = parts.optimizer(model)
-        monkeypatch.setattr(Loop, function, interrupt)
+        monkeypatch.setattr(owner, function, interrupt)
         with pytest.raises(KeyboardInterrupt):
             parts.train(model, optimizer, parts.loader(1))
         parts.train(model, optimizer, parts.loader(2))
     assert splits(rec)[1:] == [PLAIN_STEP]
+
+
+@pytest.mark.parametrize("error", ["KeyboardInterrupt", "TimeoutError"])
+def test_a_signal_during_a_backward_pass_reaches_the_program_and_recording_goes_on(python, error):
+    done = python(f"""
+        import signal, torch
+
+        def handle(*_):
+            raise {error}
+
+        signal.signal(signal.SIGALRM, handle)
+        sw.auto()
+        model = torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(20)))
+        optimizer = torch.optim.SGD(model.parameters())
+        for rows in [2, 2, 4096, 2, 2]:
+            loss = model(torch.ones(rows, 256)).sum()
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.005 if rows > 2 else 0)
+                loss.backward()
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                optimizer.step()
+            except {error}:
+                print("raised")
+        print(sw.snapshot()["optimizer"].count)
+    """)
+    assert done.stdout.split() == ["raised", "4"]
+
+
+def test_naming_a_model_leaves_the_programs_locals_alone(rec):
+    class Whole(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.part = nn.Linear(4, 4)
+
+        def forward(self, inputs):
+            given = locals()
+            doubled = inputs * 2
+            self.part(doubled)
+            return set(given)
+
+    alone = Whole().forward(INPUTS)
+    with recording(rec):
+        assert Whole().forward(INPUTS) == alone
+
+
+def test_the_calls_of_submodules_run_none_of_its_python(rec):
+    def own_calls(modules):
+        model = nn.Sequential(nn.Linear(4, 4), *(nn.Identity() for _ in range(modules)))
+        optimizer, files = torch.optim.SGD(model.parameters()), []
+        for step in range(12):
+            if step == 10:
+                sys.setprofile(lambda frame, *_: files.append(frame.f_code.co_filename))
+            loss = model(INPUTS)
+            sys.setprofile(None)
+            loss.sum().backward()
+            optimizer.step()
+        return sum(file.startswith(sw.__path__[0]) for file in files)
+
+    with recording(rec):
+        few = own_calls(3)
+    with recording(rec):
+        assert own_calls(300) == few > 0
 
 
 def test_a_signal_that_comes_during_a_collection_is_not_lost(python):

@@ -18,7 +18,7 @@ from torch.utils.checkpoint import checkpoint
 
 import stepwatch as sw
 from stepwatch._auto.torch.models import KnownModel, Models
-from stepwatch._auto.torch.work import settings
+from stepwatch._auto.torch.work import host_values, settings
 from stepwatch._auto.torch.work.operators import OperatorWatch
 
 LENGTHS = [6, 3]
@@ -358,3 +358,12 @@ def test_a_step_that_generates_says_that_its_count_is_partial(rec, clock):
     assert (snap["generate"].count, "eval" in snap) == (3, False)
     assert snap.throughput.flops_partial
     assert "generation" in snap.throughput.flops_note
+
+
+def test_the_host_copies_of_masks_on_a_device_are_bounded(monkeypatch):
+    monkeypatch.setattr(host_values, "_MOST_KEPT_BYTES", 4 * 64)
+    source = torch.ones(2, 4, dtype=torch.int64)
+    moved = [source.to("meta") for _ in range(5)]
+    for each in moved:
+        host_values.remember_source(each, source)
+    assert [host_values.values_of(each) is not None for each in moved] == [False] * 3 + [True] * 2

@@ -14,9 +14,7 @@ from stepwatch import _core
 from stepwatch._auto.generation.forward_pass import CACHES, INPUTS, ForwardPass, shape_of
 from stepwatch._auto.torch.models import KnownModel
 from stepwatch._auto.torch.work import batches, huggingface, settings
-from stepwatch._auto.torch.work.meter import FlopsMeter
 from stepwatch._auto.torch.work.operators import OperatorWatch
-from stepwatch._auto.torch.work.signatures import signature
 
 _COST_NOTHING = frozenset((*CACHES, "position_ids", "cache_position", "token_type_ids"))
 _IN_THE_FORMULA = _COST_NOTHING | {*INPUTS, "attention_mask", "use_cache", "return_dict"}
@@ -85,7 +83,7 @@ class Costs:
     def __init__(self, shared: SharedCosts, stages: _core.Stages) -> None:
         self.stages = stages
         self._recorder, self._known = shared.recorder, shared.known
-        self._meter = FlopsMeter()
+        self._meter = _core.FlopsMeter(OperatorWatch())
         self._generating: Counted | None = None  # whose device and dtype the recorder has
         self._is_given = False  # by the program
         self._by_formula: list[tuple[_core.Model | None, ForwardPass]] = []
@@ -159,14 +157,14 @@ class Costs:
     ) -> Callable[[], None]:
         meter = self._meter
         inputs = {name: value for name, value in kwargs.items() if name not in _COST_NOTHING}
-        with DisableTorchFunction():
-            layout, shapes = signature(args, inputs)
-        if shape is not None:  # with an empty cache, cross-attention computes its keys too
-            layout += (shape.cached == 0,)
-            shapes = (torch.Size((shape.rows, shape.cached + shape.tokens)), *shapes)
+        if shape is None:
+            call = _core.Signature(counted, args, inputs)
+        else:  # with an empty cache, cross-attention computes its keys too
+            context = shape.rows, shape.cached + shape.tokens
+            call = _core.Signature((counted, shape.cached == 0), args, inputs, context)
         if places:
             meter.watch.dtypes.clear()
-        meter.begin_call((counted, layout), shapes)
+        meter.begin_call(call)
         watched_pass.watch = meter.watch
 
         def end() -> None:

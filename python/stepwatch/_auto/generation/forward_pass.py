@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from torch import Tensor
 from torch._C import DisableTorchFunction
 
-from stepwatch._auto.torch.work.signatures import fields_of
+from stepwatch._auto.torch.work.containers import fields_of
 
 CACHES = ("cache", "past_key_values", "cache_params")
 INPUTS = ("decoder_input_ids", "decoder_inputs_embeds", "input_ids", "inputs_embeds")

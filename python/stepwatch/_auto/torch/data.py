@@ -24,14 +24,14 @@ def adapt(session: Session, adapter: Adapter) -> None:
         if alive.get(key) is not args[0]:
             alive[key] = args[0]
             session.program.loaders.add(key)
-        return loop.begin_epoch(key, is_grad_enabled(), args[0].num_workers > 0)
+        return loop.begin_epoch(key, is_grad_enabled(), bool(args[0].num_workers))
 
     def begin_fetch(args: tuple[Any, ...], _kwargs: object) -> End | None:
         loop = session.idle_loop()
         if loop is None:
             return None
         iterator = args[0]
-        stops_workers = iterator._num_workers > 0 and not iterator._persistent_workers
+        stops_workers = bool(iterator._num_workers) and not iterator._persistent_workers
         size = getattr(iterator._index_sampler, "batch_size", None)
         end = loop.begin_fetch(key_of(iterator), is_grad_enabled(), stops_workers, size)
         if not loop.infers:

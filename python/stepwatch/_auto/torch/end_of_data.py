@@ -55,12 +55,12 @@ class EndOfData:
         return end
 
     def _begin_epoch(self, args: tuple[Any, ...], _kwargs: object) -> None:
-        if key_of(args[0]) in self._loaders.trained_on:
+        if self._loaders.is_trained_on(key_of(args[0])):
             self._collectives.epoch_start()
 
     def _begin_fetch(self, args: tuple[Any, ...], _kwargs: object) -> End | None:
         key = key_of(args[0])
-        if key not in self._loaders.trained_on:
+        if not self._loaders.is_trained_on(key):
             return None
 
         def end(batch: Any) -> None:

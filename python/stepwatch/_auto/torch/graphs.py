@@ -19,13 +19,13 @@ from torch._C import _current_graph_task_id
 
 from stepwatch._auto.adapter import Adapter
 from stepwatch._auto.loop import Loop
-from stepwatch._auto.position import MANUAL_UPDATE
 from stepwatch._auto.protocols import FAILED, End, Streams, no_stream
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch import transfers
 from stepwatch._auto.torch.models import KnownModel
 from stepwatch._auto.torch.streams import streams_of
 from stepwatch._auto.torch.work.graph_work import GraphWork
+from stepwatch._core import MANUAL_UPDATE
 
 _KINDS = (("cuda", "CUDAGraph"), ("xpu", "XPUGraph"), ("accelerator", "Graph"))
 _FRAMES_SEARCHED = 8  # from a graph's method up to Inductor's call of it

@@ -73,11 +73,7 @@ class _Thread(threading.local):
     sampled: _Profiled | None = None
 
     def __init__(self) -> None:
-        self.loop = _Gate()
-
-
-class _Gate:
-    busy = False  # in a pass that is not sampled, whose calls go straight through
+        self.loop = _core.CallGate()  # busy in a pass that is not sampled
 
 
 class Modules:

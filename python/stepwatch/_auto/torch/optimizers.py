@@ -16,10 +16,10 @@ from torch.optim.optimizer import (
 )
 
 from stepwatch._auto.adapter import Adapter
-from stepwatch._auto.program import Optimizers
 from stepwatch._auto.protocols import FAILED, End
 from stepwatch._auto.session import Session
 from stepwatch._auto.torch.passes import Passes
+from stepwatch._core import Optimizers
 
 
 class KnownOptimizers:
@@ -98,17 +98,19 @@ class _Steps:
         self._session = session
         self._adapter = adapter
         self._updates = 0
+        self._try_to_begin = adapter.guarded(self._begin_step)
+        self._try_to_end = adapter.guarded(self._end_step)
 
     def before_step(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if is_dynamo_compiling():
             return None
-        return self._adapter.attempt(self._begin_step, optimizer, args, kwargs)
+        return self._try_to_begin(optimizer, args, kwargs)
 
     def after_step(self, optimizer: Any, _args: object, _kwargs: object) -> None:
         if is_dynamo_compiling():
             self._session.updated_in_compiled_code = True  # which replays this with no graph break
         else:
-            self._adapter.attempt(self._end_step, optimizer)
+            self._try_to_end(optimizer)
 
     def begin_scaled_step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> End:
         """A step that is skipped for its gradients' overflow has still taken its time."""
@@ -135,7 +137,7 @@ class _Steps:
         if loop is None:
             return None
         closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        loop.begin_update(self._known.key_of(optimizer), has_closure=callable(closure))
+        loop.begin_update(self._known.key_of(optimizer), callable(closure))
         if not callable(closure):
             return None
         recorded = self._adapter.recorded(closure, lambda *_: loop.begin_closure())

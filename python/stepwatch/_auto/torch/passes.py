@@ -49,6 +49,7 @@ class Passes:
     def adapt(self, session: Session, adapter: Adapter) -> None:
         """Module hooks would be the public way. But global ones make `torch.compile` warn and slow
         every submodule, and a module's own break `torch.jit.script` and end up in its pickle."""
+        self._attempt = adapter.attempt
         adapter.wrap(torch.nn.Module, "__call__", self._begin_module, unless=session.thread)
         adapter.watch(torch._C._ImperativeEngine.run_backward, self._begin_backward)
 
@@ -123,12 +124,14 @@ class Passes:
             follow_device(session, loop, streams_of(loss))
         reduces = self.reduces and not create_graph and _first_hook(outputs)
         keeps = args[_KEEP_GRAPH] if len(args) > _KEEP_GRAPH else kwargs.get("keep_graph")
-        end_look = note(session, self._see_backward, loop, loss, keeps, create_graph)
+        end_look = None
+        if loop.steps_ended >= self._autograd_graph.next_step or self.settings.wants_backward():
+            end_look = note(session, self._see_backward, loop, loss, keeps, create_graph)
         end = loop.begin_backward(bool(create_graph), "communication" if reduces else "")
         hook = None
         if reduces:
             self.reduces = False
-            hook = _hand_over_at_the_end(loop, reduces)
+            hook = _hand_over_at_the_end(self._attempt, loop, reduces)
         session.in_pass = True
 
         def end_backward(result: Any) -> None:
@@ -177,7 +180,7 @@ def _first_hook(outputs: Any) -> Any:
     return root.grad_fn.register_prehook if root.grad_fn else root.register_hook
 
 
-def _hand_over_at_the_end(loop: Loop, register_hook: Any) -> Any:
+def _hand_over_at_the_end(attempt: Callable[..., Any], loop: Loop, register_hook: Any) -> Any:
     """DDP waits for its reduction in a callback that it queues late in the pass. One that is queued
     first runs just before it, and leaves the reduction and the user's own hook as they are."""
 
@@ -185,6 +188,6 @@ def _hand_over_at_the_end(loop: Loop, register_hook: Any) -> Any:
         loop.stages.hand_over(loop.stream())
 
     def queue(_gradients: Any) -> None:
-        torch.autograd.Variable._execution_engine.queue_callback(hand_over)
+        torch.autograd.Variable._execution_engine.queue_callback(lambda: attempt(hand_over))
 
     return register_hook(queue)

@@ -35,6 +35,8 @@ _STREAMS_AND_EVENTS = (
     *("Event", "_CudaEventBase", "_XpuEventBase"),
 )
 
+_ignored_targets: set[Any] = set()  # of `Tensor.to`
+
 
 def adapt(session: Session, adapter: Adapter) -> None:
     thread = session.thread
@@ -46,7 +48,7 @@ def adapt(session: Session, adapter: Adapter) -> None:
         if type(target) is torch.dtype or not (may_be_input or loop.stream is not no_stream):
             return None
         if _is_host(target):
-            waits = not _is_host(tensor) and _blocks(args, kwargs)
+            waits = loop.stream is not no_stream and not _is_host(tensor) and _blocks(args, kwargs)
             return _begin_sync(session) if waits else None
         is_input = may_be_input and isinstance(target, _PLACES) and _is_host(tensor)
         return _begin_transfer(session, tensor, target) if is_input else None
@@ -55,7 +57,10 @@ def adapt(session: Session, adapter: Adapter) -> None:
         target = args[1] if len(args) > 1 else kwargs.get("device")
         return begin_to((args[0], "cuda" if target is None else target), {})
 
-    adapter.watch(TensorBase.to, begin_to)
+    # Until a pass runs on an accelerator, a copy to the host waits for nothing.
+    dtypes = (each for each in vars(torch).values() if type(each) is torch.dtype)
+    _ignored_targets.update(dtypes, (*_HOST, "cpu"))
+    adapter.watch(TensorBase.to, begin_to, ignored=_ignored_targets)
     adapter.watch(TensorBase.cuda, begin_cuda)
 
 
@@ -78,6 +83,7 @@ def _adapt_waits(session: Session, adapter: Adapter) -> None:
     def begin_wait(args: tuple[Any, ...], _kwargs: object) -> End | None:
         return None if args and id(args[0]) in awaited_events else _begin_sync(session)
 
+    _ignored_targets.difference_update((*_HOST, "cpu"))
     _core.describe_host_tensors(Tensor, torch._C._is_torch_function_mode_enabled)
     for name in _READS:
         adapter.watch(getattr(TensorBase, name), begin_read, skips_host_tensors=True)

@@ -35,7 +35,7 @@ class AutogradGraph:
         self.wants_inputs = False  # of the passes of this step
         self._facts = facts
         self._step = -1  # of the last backward pass that was seen
-        self._next_look = 2
+        self.next_step = 1  # that it wants to see: the one before its next look
         self._newest_before: int | None = None  # the last step's loss, by its sequence number
         # By a node's number: an attribute and its module's class, or else the line that passed it.
         self._holders: dict[int, tuple[str, Any]] = {}
@@ -46,19 +46,19 @@ class AutogradGraph:
 
     def see_backward(self, step: int, loss: Tensor, retains: bool) -> End | None:
         """What it returns is to be called at the end of the pass."""
-        if step == self._step or step + 1 < self._next_look:
+        if step == self._step or step < self.next_step:
             return None
         self._step = step
         with DisableTorchFunction():
             root = loss.grad_fn
         if root is None or root._sequence_nr() == _OF_A_WEIGHT:
             return None
-        if step + 1 == self._next_look:
+        if step == self.next_step:
             # Without `retain_graph`, a second pass through a node is an error.
             self.wants_inputs = retains and not self._is_too_large
             self._newest_before = root._sequence_nr() if self.wants_inputs else None
             return None
-        self._next_look = 1 << step.bit_length()
+        self.next_step = (1 << step.bit_length()) - 1
         newest_before, self._newest_before = self._newest_before, None
         end = None if newest_before is None else self._measure(step, root, newest_before)
         self.wants_inputs, self._holders = False, {}

@@ -60,6 +60,9 @@ class Settings:
             blocks = os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" and not torch.version.hip
             self._facts.cuda(has_unused_tf32(device), blocks)
 
+    def wants_backward(self) -> bool:
+        return is_anomaly_enabled() or not self._has_seen_backward or self._interval == 1
+
     def see_backward(self) -> None:
         if is_anomaly_enabled():
             self._facts.anomaly(1, self._anomaly_set_at)

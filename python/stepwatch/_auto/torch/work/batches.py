@@ -9,8 +9,9 @@ from typing import Any
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
+from stepwatch._auto.torch.work.containers import fields_of, parts_of
 from stepwatch._auto.torch.work.host_values import values_of
-from stepwatch._auto.torch.work.signatures import fields_of, parts_of
+from stepwatch._core import Batch
 
 _SEARCH_DEPTH = 4
 _SEARCH_WIDTH = 8
@@ -20,19 +21,6 @@ _MORE_TOKENS = re.compile(
     r"(?!.*(mask|position|pos_ids|type|segment|label|target|len))"
     r"(tgt|trg|dec|doc|passage|positive|negative|rejected|.*(ids|tokens)(_?[b2])?$)"
 )
-
-
-class Batch:
-    __slots__ = ("ids", "lengths", "positions", "rows", "shape", "tokens")
-
-    def __init__(self, rows: int | None = None, shape: Sequence[int] = ()) -> None:
-        self.rows = rows
-        self.shape = shape  # of its first input
-        self.ids: tuple[int, ...] = ()  # the identity of each tensor of tokens
-        self.positions: int | None = None  # with padding; None unless it is of tokens
-        # Where a mask is only on a device, the tokens are None and the lengths have the padding.
-        self.tokens: int | None = None
-        self.lengths: list[int] = []
 
 
 def first_tensor(value: Any, depth: int = _SEARCH_DEPTH) -> Any:
@@ -121,12 +109,14 @@ Tokens = tuple[Any, list[int] | None]  # ids or their embeddings, and the sequen
 def _of_tokens(found: list[Tokens]) -> Batch:
     shape = found[0][0].shape[:2]
     batch = Batch(shape[0], shape)
-    batch.ids = tuple(id(ids) for ids, _lengths in found)
+    batch.ids = [id(ids) for ids, _lengths in found]
     batch.positions = sum(ids.shape[0] * ids.shape[1] for ids, _lengths in found)
+    all_lengths: list[int] = []
     for ids, lengths in found:
-        batch.lengths += [ids.shape[1]] * ids.shape[0] if lengths is None else lengths
+        all_lengths += [ids.shape[1]] * ids.shape[0] if lengths is None else lengths
+    batch.lengths = all_lengths
     if all(lengths is not None for _ids, lengths in found):
-        batch.tokens = sum(batch.lengths)
+        batch.tokens = sum(all_lengths)
     return batch
 
 

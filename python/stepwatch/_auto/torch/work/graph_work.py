@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from stepwatch._auto.torch.work.batches import Batch
-from stepwatch._auto.torch.work.operators import Count, OperatorWatch
+from stepwatch._auto.torch.work.operators import OperatorWatch
 from stepwatch._auto.torch.work.traits import ModelTraits
+from stepwatch._core import Batch, Count
 
 
 class GraphWork:

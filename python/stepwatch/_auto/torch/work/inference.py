@@ -12,7 +12,6 @@ from stepwatch._auto.torch.models import KnownModel
 from stepwatch._auto.torch.work import batches
 from stepwatch._auto.torch.work.flops import Flops
 from stepwatch._auto.torch.work.graph_work import GraphWork
-from stepwatch._auto.torch.work.signatures import signature
 from stepwatch._auto.torch.work.traits import KnownTraits, ModelTraits
 
 
@@ -33,7 +32,7 @@ class InferenceWork:
         self._recorder = recorder
         self._stages = stages
         self._shared = shared
-        self._pass: tuple[ModelTraits, batches.Batch] | None = None
+        self._pass: tuple[ModelTraits, _core.Batch] | None = None
         self._unspent_rows: int | None = None  # fetched, and not yet counted as samples
 
     def fetched(self, rows: int | None) -> None:
@@ -55,9 +54,8 @@ class InferenceWork:
                 batch = batches.describe(args, kwargs, traits.token_parameters, traits.has_decoder)
                 self._pass = traits, batch
                 flops.meter.watch.sequence_length = 0
-            layout, shapes = signature(args, kwargs)
         flops.meter.every_thread |= traits.uses_threads
-        flops.begin_call((traits.number, layout), shapes, 0)
+        flops.begin_call(_core.Signature(traits.number, args, kwargs))
 
     def replayed(self, graph: GraphWork, is_part: bool) -> None:
         if self.flops is not None:
@@ -80,7 +78,7 @@ class InferenceWork:
         flops.start_over()
         self._shared.unused.append(flops)
 
-    def _samples_of(self, traits: ModelTraits, batch: batches.Batch) -> int | None:
+    def _samples_of(self, traits: ModelTraits, batch: _core.Batch) -> int | None:
         shape, rows = batch.shape, batch.rows
         if traits.is_time_first and len(shape) > 1:
             return shape[1]

@@ -7,12 +7,12 @@ import re
 import sys
 import threading
 from collections import defaultdict
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch._C import _current_graph_task_id
 
-from stepwatch._core import OperatorCounter
+from stepwatch._core import Count, OperatorCounter, WatchState
 
 # The kernels that multiply matrices, and those that cannot, by the usual words in their names.
 _MULTIPLIES = re.compile(r"att(n|ention)|flash|matmul|gemm|mm$|linear|conv(?!ert)|mamba|scan", re.I)
@@ -30,45 +30,25 @@ DTYPES = {1: "int8", 5: "fp16", 6: "fp32", 7: "fp64", 15: "bf16"} | dict.fromkey
 # FLOPs by the name of their dtype, and by whether cuDNN would run them.
 Dtypes: TypeAlias = defaultdict[tuple[str, bool], float]
 
+# What a watch adds to each of torch's operators, and to each reading of the count.
+_CALL_S, _READING_S = 0.6e-6, 100e-6
+_NEGLIGIBLE = 0.02  # of an update's time
+
 _running: dict[OperatorCounter, threading.Thread] = {}
 
 
-class Count(NamedTuple):
-    model: float = 0
-    recomputed: float = 0
-    compiled: float = 0  # the part of `model` that is in compiled code
-    whole: float = 0  # and the part whose shapes are not those of a DTensor's shard
-
-    def times(self, factor: float) -> Count:
-        return Count(*(each * factor for each in self))
-
-    def plus(self, other: Count, sign: int = 1) -> Count:
-        return Count(*(mine + sign * theirs for mine, theirs in zip(self, other, strict=True)))
-
-
-NOTHING = Count()
-
-
-class OperatorWatch:
+class OperatorWatch(WatchState):
     """For one thread, with the threads on which autograd works for it."""
 
     def __init__(self) -> None:
+        super().__init__(defaultdict(float), _running)
         self.why_unavailable = why_unwatchable()
-        self.is_on = False
-        self.calls = 0  # that it has seen
-        self.sequence_length = 0  # in the first attention or recurrent layer since it was reset
-        self.dtypes: Dtypes = defaultdict(float)  # since it was cleared
         self.hidden: set[str] = set()  # kernels whose products, if any, were not counted
         self.has_dtensors = False  # a product has run on shards of the tensors that it was given
         self._counter = OperatorCounter()
         self._thread = threading.get_ident()
         self._every_thread = False
-        self._suspensions = 0
-        self._count = NOTHING
-
-    @property
-    def is_suspended(self) -> bool:
-        return self._suspensions > 0
+        self._count = Count()
 
     def start(self, every_thread: bool) -> bool:
         if self.why_unavailable:
@@ -76,7 +56,7 @@ class OperatorWatch:
         self.is_on, self._every_thread = True, every_thread
         if self._counter not in _running:
             self._thread = threading.get_ident()
-        self._count = NOTHING
+        self._count = Count()
         if not (self._suspensions or self._attach()):
             self.is_on = False
         return self.is_on
@@ -88,8 +68,13 @@ class OperatorWatch:
     def take(self) -> Count:
         """Return what has run since the last call."""
         self._collect()
-        count, self._count = self._count, NOTHING
+        count, self._count = self._count, Count()
         return count
+
+    def was_cheap(self, readings: int, update_s: float) -> bool:
+        """At the end of an update that was watched."""
+        calls, self.calls = self.calls, 0
+        return calls * _CALL_S + readings * _READING_S < _NEGLIGIBLE * update_s
 
     def first_sequence_length(self) -> int:
         self._collect()

@@ -10,7 +10,7 @@ import torch
 from stepwatch import _core
 from stepwatch._auto.protocols import Pipeline
 from stepwatch._auto.torch.models import KnownModel, is_kind
-from stepwatch._auto.torch.work.operators import Count
+from stepwatch._core import Count
 
 # How the names of a device mesh's axes begin.
 _TENSOR_AXES = ("tp", "tensor", "model", "mp")

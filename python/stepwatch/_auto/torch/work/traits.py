@@ -11,9 +11,9 @@ from torch import nn
 
 from stepwatch._auto.torch.models import KnownModel, full_size, is_kind, unwrapped
 from stepwatch._auto.torch.work import huggingface, settings
-from stepwatch._core import Model, Recorder
+from stepwatch._core import Model, ModelFacts, Recorder
 
-_CHECKED = 4  # of a model's layers at each backward pass, spread over all of them
+_MOST_FORMULAS = 4
 _numbers = itertools.count()
 
 
@@ -34,25 +34,22 @@ class KnownTraits:
         return traits
 
 
-class ModelTraits:
+class ModelTraits(ModelFacts):
     def __init__(self, model: KnownModel) -> None:
+        super().__init__()
         module: Any = model.module()
         parts = list(module.modules())
         self.model = weakref.ref(model)
         self.number = next(_numbers)
         has_table = any(map(_is_table, parts))
         self.token_parameters = _parameter_names(module) if has_table else None
+        self._takes_tokens = has_table
         self.is_table = isinstance(module, nn.Embedding)
         self.has_decoder = has_table and huggingface.is_encoder_decoder(module)
         self.uses_threads = model.uses_threads
         self.may_be_time_first = any(vars(part).get("batch_first") is False for part in parts)
         self.is_time_first = vars(unwrapped(module)).get("batch_first") is False
         self.accelerators = settings.accelerators_of(module)
-        self.is_placed = False  # the recorder knows its device
-        self.trainable = 0  # changes when weights are frozen, freed or replaced
-        self.nodes = 0  # in the last graph that it was part of
-        self._layers: list[tuple[weakref.ref[Any], list[bool]]] = []
-        self._turn = 0
         self._formulas: dict[int, Model | None] = {}
         self.read_weights()
 
@@ -61,25 +58,15 @@ class ModelTraits:
         if len(shape) > 1 and shape[0] != shape[1] and sequence_length in shape[:2]:
             self.is_time_first = shape[0] == sequence_length
 
-    def check_weights(self) -> None:
-        stride = -(-len(self._layers) // _CHECKED) or 1
-        self._turn += 1
-        for reference, flags in self._layers[self._turn % stride :: stride]:
-            layer = reference()
-            if layer is None or _flags(layer) != flags:
-                self.read_weights()
-                return
-
     def read_weights(self) -> None:
         module = self._module()
         layers = [] if module is None else [part for part in module.modules() if part._parameters]
-        self._layers = [(weakref.ref(layer), _flags(layer)) for layer in layers]
         sizes = [_size(weight) for layer in layers for weight in layer._parameters.values()]
-        self.trainable = hash((*sizes, *(tuple(flags) for _layer, flags in self._layers)))
+        self.trainable = hash((*sizes, self._read_flags(layers)))
 
     def formula(self) -> Model | None:
         if self.trainable not in self._formulas:
-            if len(self._formulas) > _CHECKED:
+            if len(self._formulas) > _MOST_FORMULAS:
                 self._formulas.clear()
             module = self._module()
             shape = None if module is None else huggingface.recognise(module, training=True)
@@ -95,10 +82,6 @@ def _is_table(module: Any) -> bool:
     if is_kind(module, "InterpreterModule"):  # as in the stages of a pipeline that was traced
         return any("aten.embedding." in str(node.target) for node in module.graph.nodes)
     return isinstance(module, nn.Embedding) or is_kind(module, "VocabParallelEmbedding")
-
-
-def _flags(layer: Any) -> list[bool]:
-    return [each is not None and each.requires_grad for each in layer._parameters.values()]
 
 
 def _size(weight: Any) -> int:
