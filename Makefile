@@ -177,6 +177,8 @@ bench: .venv/package.stamp .venv/bench.stamp build/gpt2.gguf
 	@build/dev/bench/bench_device
 	@$(BIN)/python bench/jax_outputs.py
 	@$(BIN)/python bench/auto_step.py
+	@$(BIN)/python bench/start_and_exit.py
+	@$(BIN)/python bench/own_time.py
 	@$(BIN)/python bench/stacks.py
 	@$(BIN)/python bench/collective_cost.py
 	@$(BIN)/python bench/many_ranks.py build/dev/bench/bench_write_ranks

@@ -1,6 +1,7 @@
 """The time that automatic recording adds to a tiny model's step, beside torch.profiler and TraceML.
 
-TraceML cannot be unhooked, so each tool has a process of its own, and they take turns.
+TraceML cannot be unhooked, so each tool has a process of its own, and they take turns. So does a
+second process with no tool, which shows how far two processes differ by themselves.
 """
 
 import contextlib
@@ -8,6 +9,8 @@ import multiprocessing
 import os
 import random
 import sqlite3
+import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -20,15 +23,18 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import stepwatch as sw
 
-ROUNDS = 151
+ROUNDS = int(os.environ.get("ROUNDS", 151))
 STEPS_A_ROUND = 50
-BAR_US = 50
+BAR_OF_TORCH_PROFILER = 0.4
+FEW_MODULES, MANY_MODULES = 3, 300
 
 
 class Job:
-    def __init__(self) -> None:
+    def __init__(self, modules: int = FEW_MODULES) -> None:
+        """Most of many modules compute nothing, so that their calls are not lost in the noise."""
         torch.set_num_threads(1)
-        self.model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 4))
+        more = (nn.Identity() for _ in range(modules - FEW_MODULES))
+        self.model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), *more, nn.Linear(16, 4))
         self._criterion = nn.CrossEntropyLoss()
         self._optimizer = torch.optim.SGD(self.model.parameters(), lr=0.01)
         rows = 4 * STEPS_A_ROUND
@@ -112,16 +118,18 @@ def aggregate(parent: Connection, folder: str) -> None:
         parent.send(database.execute("SELECT count(*) FROM step_time_samples").fetchone()[0])
 
 
+NO_TOOL, STEPWATCH, TORCH_PROFILER = "no tool", "stepwatch, saving", "peer: torch.profiler"
 TOOLS: dict[str, Tool] = {
-    "no tool": nothing,
-    "stepwatch, saving": stepwatch,
-    "peer: torch.profiler": torch_profiler,
+    NO_TOOL: nothing,
+    "no tool, again": nothing,
+    STEPWATCH: stepwatch,
+    TORCH_PROFILER: torch_profiler,
     "peer: TraceML": traceml,
 }
 
 
 @contextlib.contextmanager
-def helper(function: Callable[..., None], *arguments: str) -> Iterator[Connection]:
+def helper(function: Callable[..., None], *arguments: Any) -> Iterator[Connection]:
     near, far = multiprocessing.Pipe()
     process = multiprocessing.get_context("spawn").Process(target=function, args=(far, *arguments))
     process.start()
@@ -132,33 +140,40 @@ def helper(function: Callable[..., None], *arguments: str) -> Iterator[Connectio
     assert process.exitcode == 0
 
 
-def serve(parent: Connection, name: str) -> None:
-    with tempfile.TemporaryDirectory() as folder, TOOLS[name](Job(), folder) as step_us:
+def serve(parent: Connection, name: str, modules: int) -> None:
+    with tempfile.TemporaryDirectory() as folder, TOOLS[name](Job(modules), folder) as step_us:
         for _ in range(ROUNDS):
             parent.recv()
             parent.send(step_us())
 
 
-def measure() -> dict[str, float]:
-    rounds: dict[str, list[float]] = {name: [] for name in TOOLS}
+def measure(cases: list[tuple[str, int]]) -> dict[tuple[str, int], list[float]]:
+    """The first round is left out, in which torch imports more of itself."""
+    rounds: dict[tuple[str, int], list[float]] = {case: [] for case in cases}
     with contextlib.ExitStack() as stack:
-        jobs = {name: stack.enter_context(helper(serve, name)) for name in TOOLS}
+        jobs = {case: stack.enter_context(helper(serve, *case)) for case in cases}
         for _ in range(ROUNDS):
-            for name in random.sample(list(jobs), len(jobs)):
-                jobs[name].send("go")
-                rounds[name].append(jobs[name].recv())
-    return {name: min(times) for name, times in rounds.items()}
+            for case in random.sample(cases, len(cases)):
+                jobs[case].send("go")
+                rounds[case].append(jobs[case].recv())
+    return {case: times[1:] for case, times in rounds.items()}
 
 
 def main() -> None:
-    us = measure()
-    print(f"\n{'A step of a tiny model':26}{'best':>12}{'added':>12}")
-    for name, best in us.items():
-        added = best - us["no tool"]
-        row = f"{name:26}{best:9.1f} µs" + (f"{added:9.1f} µs" if name != "no tool" else "")
-        if TOOLS[name] is stepwatch:
-            row += f"   at most {BAR_US} µs: {'met' if added <= BAR_US else 'MISSED'}"
-        print(row)
+    names = [name for name in TOOLS if name not in sys.argv[1:]]  # those given are left out
+    cases = [(name, FEW_MODULES) for name in names]
+    cases += [(name, MANY_MODULES) for name in names if TOOLS[name] in (nothing, stepwatch)]
+    rounds = measure(cases)
+    for title, summary in [("best", min), ("mean", statistics.fmean)]:
+        us = {case: summary(times) for case, times in rounds.items()}
+        added = {(name, size): step - us[NO_TOOL, size] for (name, size), step in us.items()}
+        print(f"\n{'A step of a tiny model':26}{'modules':>8}{title:>12}{'added':>12}{'ratio':>8}")
+        for (name, size), step in us.items():
+            ratio = step / us[NO_TOOL, size]
+            print(f"{name:26}{size:8}{step:9.1f} µs{added[name, size]:9.1f} µs{ratio:8.3f}")
+        share = added[STEPWATCH, FEW_MODULES] / added[TORCH_PROFILER, FEW_MODULES]
+        verdict = "met" if share <= BAR_OF_TORCH_PROFILER else "MISSED"
+        print(f"{share:.2f} x what torch.profiler adds; at most {BAR_OF_TORCH_PROFILER}: {verdict}")
 
 
 if __name__ == "__main__":
