@@ -114,6 +114,19 @@ def test_a_file_gets_what_would_be_printed(base, slower, tmp_path):
     assert (done.stdout, target.read_text("utf-8")) == ("", printed)
 
 
+def test_the_standard_output_is_appended_to_when_it_is_a_file(base, slower, tmp_path):
+    (tmp_path / "summary.md").write_text("Earlier\n")
+    command = '"$0" compare base slower --markdown -o /dev/stdout >> summary.md'
+    run("sh", "-c", command, STEPWATCH, cwd=tmp_path)
+    printed = compare(base, slower, "--markdown").stdout
+    assert (tmp_path / "summary.md").read_text("utf-8") == f"Earlier\n{printed}"
+
+
+def test_a_run_against_itself_decides_no_gate(base):
+    assert "with itself" in compare(base, base, "--fail-above", 5).stderr
+    compare(base, base, "--fail-above", 5, "--fail-if-undecided", status=1)
+
+
 @pytest.mark.parametrize("world_size", [1, 3])
 def test_the_totals_agree_with_the_report(base, runs, world_size):
     ranks_in_step(

@@ -108,3 +108,16 @@ def test_a_setting_that_the_job_unsets_for_its_child_stays_unset(watch, runs):
         subprocess.run([sys.executable, "-c", {child!r}], check=True)
     """)
     assert sw.read_run(runs).snapshot.counters == {"parent": 1}
+
+
+@pytest.mark.parametrize("given", [[], ["LC_CTYPE=C"], ["LC_CTYPE=C.UTF-8"]])
+def test_the_job_has_the_locale_that_it_would_have_had(tmp_path, given):
+    no_locale = ["env", "-u", "LANG", "-u", "LC_ALL", "-u", "LC_CTYPE", *given]
+    job = ["sh", "-c", 'echo "${LC_CTYPE-none}"']
+    recorded = run(*no_locale, STEPWATCH, "run", "--", *job, cwd=tmp_path)
+    assert recorded.stdout == run(*no_locale, *job).stdout
+
+
+def test_a_rank_that_recorded_nothing_does_not_say_that_it_is_saved(tmp_path):
+    done = run(STEPWATCH, "run", "--", "true", cwd=tmp_path, env={"RANK": 1, "WORLD_SIZE": 2})
+    assert "nothing was recorded" in done.stderr

@@ -17,8 +17,19 @@ for batch in sw.iterate(range(200)):
     sw.step()
 """
 ENGINE = """
+#include <exception>
+#include <stepwatch/error.hpp>
+#include <stepwatch/run.hpp>
 #include <stepwatch/stepwatch.hpp>
-int main() { STEPWATCH_SECTION("native"); }
+int main() {
+  STEPWATCH_SECTION("native");
+  try {
+    stepwatch::read_run("absent");
+  } catch (const stepwatch::Error&) {
+    return std::uncaught_exceptions();  // not 0 if the library has a C++ runtime of its own
+  }
+  return 1;
+}
 """
 
 

@@ -1,18 +1,20 @@
 """The ways to get stepwatch, and the examples, as a new user meets them."""
 
+import ctypes
 import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
+from installs import LONG, check_first_example, fresh_environment
 from support import PYTHON, REPOSITORY, STEPWATCH, cmake_build, counts, run
 
 import stepwatch as sw
 
 pytestmark = pytest.mark.slow
 
-LONG = 1800
 PARAGRAPHS = [
     "A training step loads a batch, runs the model forward, and then runs it backward.",
     "The optimizer moves each weight a little, and the loss falls as the steps go by.",
@@ -102,8 +104,7 @@ def commit_a_copy(copy):
 
 def test_pip_installs_from_git_into_a_fresh_environment(tmp_path, script):
     commit_a_copy(tmp_path / "source")
-    run(PYTHON, "-m", "venv", tmp_path / "fresh")
-    tools = tmp_path / "fresh/bin"
+    tools = fresh_environment(tmp_path / "fresh")
     # With the same relative paths, ccache has the library already.
     as_make_builds = {
         "SKBUILD_BUILD_DIR": "build/wheel",
@@ -131,3 +132,12 @@ def test_pip_installs_from_git_into_a_fresh_environment(tmp_path, script):
     report = json.loads(run(tools / "stepwatch", "report", "--json", cwd=tmp_path).stdout)
     assert (report["steps"]["count"], report["steps"]["tokens"]) == (5, 50)
     assert report["complete"]
+    check_first_example(tools, tmp_path)
+
+
+def test_both_names_of_the_library_lead_to_one_copy():
+    folder = Path(sw._core.__file__).parent / "lib"
+    soname = f"libstepwatch.so.{sw.__version__.rpartition('.')[0]}"
+    assert f"soname: [{soname}]" in run("readelf", "--dynamic", folder / "libstepwatch.so").stdout
+    steps = [ctypes.CDLL(folder / name).stepwatch_step for name in ("libstepwatch.so", soname)]
+    assert len({ctypes.cast(step, ctypes.c_void_p).value for step in steps}) == 1
