@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 _FENCED = re.compile(r"^ *(```+|~~~+)([^\n]*)\n(.*?)^ *\1 *$", re.M | re.S)
 
@@ -43,8 +43,13 @@ def blocks(page):
         yield Block(page.name, line, found[2], textwrap.dedent(found[3]))
 
 
+def page_named(name):
+    (found,) = [page for page in PAGES if page.name == name]
+    return found
+
+
 def samples(name, language):
-    found = [each.text for each in blocks(REPOSITORY / "docs" / name) if each.language == language]
+    found = [each.text for each in blocks(page_named(name)) if each.language == language]
     assert found
     return found
 
