@@ -65,7 +65,7 @@ demo: .venv/package.stamp
 	  -Dstepwatch_DIR="$$($(BIN)/stepwatch config --cmake-dir)"
 	$(BIN)/cmake --build build/demo
 	$(BIN)/stepwatch doctor --measure --device cpu --if-missing
-	$(BIN)/stepwatch run -- build/demo/tiny_lm docs/recording.md 2>&1
+	$(BIN)/stepwatch run -- build/demo/tiny_lm docs/reference/recording.md 2>&1
 
 test: test-cpp test-python
 
