@@ -1,4 +1,4 @@
-"""The parts of a run file, built by hand from docs/format.md."""
+"""The parts of a run file, built by hand from docs/reference/format.md."""
 
 import struct
 import zlib

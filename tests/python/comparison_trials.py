@@ -1,7 +1,8 @@
 """How often a comparison is right, on seeded runs whose true change is known.
 
 Each trial saves two runs, the second 10% slower, and compares their files. For the table in
-docs/compare.md: STEPWATCH_QUIET=1 python tests/python/comparison_trials.py 2000
+docs/reference/benchmarking.md:
+STEPWATCH_QUIET=1 python tests/python/comparison_trials.py 2000
 """
 
 import math

@@ -55,7 +55,7 @@ TEST_F(Chunks, TheManualListsEachKindWithItsRetention) {
     }
   }
   std::map<std::string, std::string> manual;
-  std::istringstream page(read_bytes(FIXTURES "/../../docs/format.md"));
+  std::istringstream page(read_bytes(FIXTURES "/../../docs/reference/format.md"));
   for (std::string line; std::getline(page, line);) {
     std::string bar;
     std::string tag;

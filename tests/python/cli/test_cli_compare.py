@@ -191,8 +191,12 @@ def test_many_sections_are_cut_to_the_largest_changes(base, runs):
 def test_the_manuals_samples_run(python, tmp_path):
     save(tmp_path / "runs" / "main", 0.08)
     save(tmp_path / "runs" / "branch", 0.09)
-    assert "slower" in python("\n".join(samples("compare.md", "python"))).stdout
-    (tmp_path / "main.cpp").write_text(samples("compare.md", "cpp")[0])
+    (in_python,), (in_cpp,) = (
+        [each for each in samples("benchmarking.md", language) if "compare_runs" in each]
+        for language in ("python", "cpp")
+    )
+    assert "slower" in python(f"import stepwatch as sw\n{in_python}").stdout
+    (tmp_path / "main.cpp").write_text(in_cpp)
     flags = run(STEPWATCH, "config", "--cflags", "--libs").stdout.split()
     run("c++", "-std=c++20", "main.cpp", *flags, cwd=tmp_path)
     assert "Gate failed" in run(tmp_path / "a.out", cwd=tmp_path, status=1).stdout

@@ -160,7 +160,7 @@ def test_prometheus_scrapes_a_running_job_and_answers_the_manuals_queries(
 ):
     job = launch(PYTHON, script(JOB))
     own = f"127.0.0.1:{job.stdout.readline().strip()}"
-    (config,) = samples("prometheus.md", "yaml")
+    (config,) = samples("outputs.md", "yaml")
     config += f"  - {{job_name: own, static_configs: [{{targets: ['{own}']}}]}}\n"
     with serving(runs) as (_, url):
         config = config.replace("127.0.0.1:9849", urllib.parse.urlsplit(url).netloc)
@@ -173,7 +173,7 @@ def test_prometheus_scrapes_a_running_job_and_answers_the_manuals_queries(
             named = r'stepwatch_section_self_seconds_total{section="for\"ward\\x0a"}'
             assert set(ask(f"last_over_time({named}[5m])")) == {"own", "training"}
 
-            (manual,) = samples("prometheus.md", "promql")
+            (manual,) = samples("outputs.md", "promql")
             tokens, mfu, p99, data_share = manual.split("\n\n")
             assert ask(data_share) == pytest.approx({"own": 0.2, "training": 0.2}, rel=0.01)
             assert 0.1 < ask(p99)[None] <= 0.15

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 from doubles import ScriptedEvents
 from exported import AWKWARD, export, write_awkward
-from manual import samples
+from manual import page_named, samples
 from simulated import Job
-from support import REPOSITORY, near
+from support import near
 
 
 def table_of(runs, name):
@@ -32,7 +32,7 @@ def test_the_manuals_query_compares_many_runs(runs, tmp_path, monkeypatch):
             job.steps(30, {"tokens": 100}, data=data_s, forward__mlp=0.1).end()
         export(runs, "parquet", tmp_path / "tables" / name, "--run", name)
     monkeypatch.chdir(tmp_path)
-    (query,) = samples("export.md", "sql")
+    (query,) = samples("outputs.md", "sql")
     assert duckdb.sql(query).fetchall() == [
         ("fed", near(125), near(800), "forward", near(0.8)),
         ("starved", near(400), near(250), "data", near(0.75)),
@@ -41,7 +41,7 @@ def test_the_manuals_query_compares_many_runs(runs, tmp_path, monkeypatch):
 
 def test_the_columns_are_the_manuals_in_both_formats_even_with_no_rows(runs, tmp_path):
     Job(runs).end()
-    page = (REPOSITORY / "docs" / "export.md").read_text("utf-8")
+    page = page_named("outputs.md").read_text("utf-8").partition("\n## Prometheus\n")[0]
     listed = dict(re.findall(r"^\| `(\w+)` \|[^|]+\| (`.*`) \|$", page, re.M))
     for form in ("csv", "parquet"):
         export(runs, form, tmp_path / form)

@@ -8,9 +8,9 @@ import pytest
 from doubles import ScriptedEvents
 from exported import AWKWARD, record_every_sort, samples_of, write_awkward, write_training
 from hypothesis import given, strategies
-from manual import samples
+from manual import page_named, samples
 from simulated import Job
-from support import REPOSITORY, STEPWATCH, in_threads, run, without_findings
+from support import STEPWATCH, in_threads, run, without_findings
 
 import stepwatch as sw
 from stepwatch._report.figures import FIGURES
@@ -38,7 +38,7 @@ def test_promtool_finds_no_fault_and_the_manual_lists_every_metric(runs):
     for text in (live, saved, plain):
         check_with_promtool(text)
 
-    page = (REPOSITORY / "docs" / "prometheus.md").read_text("utf-8")
+    page = page_named("outputs.md").read_text("utf-8")
     tables = page[page.index("## Metrics") :].split("A saved run has these too")
     both, of_runs = (
         set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M))))
@@ -235,7 +235,7 @@ def test_a_daemon_thread_may_be_writing_when_the_process_ends(python):
 
 
 def test_the_manuals_python_runs(python, tmp_path):
-    done = python("\n".join(samples("prometheus.md", "python")))
+    done = python("\n".join(samples("outputs.md", "python")))
     assert without_findings(done.stderr) == ""
     assert samples_of((tmp_path / "train.prom").read_text())["events_total"] == {
         ("0", "cache_hit"): 1
@@ -244,7 +244,7 @@ def test_the_manuals_python_runs(python, tmp_path):
 
 @pytest.mark.slow
 def test_the_manuals_cpp_runs(tmp_path):
-    (tmp_path / "main.cpp").write_text(*samples("prometheus.md", "cpp"))
+    (tmp_path / "main.cpp").write_text(*samples("outputs.md", "cpp"))
     flags = run(STEPWATCH, "config", "--cflags", "--libs").stdout.split()
     run("c++", "main.cpp", *flags, cwd=tmp_path)
     run(tmp_path / "a.out", cwd=tmp_path)

@@ -1,4 +1,4 @@
-"""Files as a later release might write them, built by hand from docs/format.md."""
+"""Files as a later release might write them, built by hand from docs/reference/format.md."""
 
 import struct
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepwatch._report.figures import FIGURES
 
-REFERENCE = Path(__file__).parents[3] / "docs" / "reference.md"
+REFERENCE = Path(__file__).parents[3] / "docs" / "reference" / "api.md"
 COLUMNS = {"key": "Key", "label": "Label", "unit": "Unit", "metric": "Metric", "help": "Meaning"}
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 
 import pytest
-from manual import PAGES, anchors, links, prose
+from manual import PAGES, anchors, links, page_named, prose
 from support import REPOSITORY
 
 import stepwatch as sw
@@ -15,7 +15,7 @@ HEADERS = REPOSITORY / "include" / "stepwatch"
 
 def listed(heading):
     """The names in the first column of a section's table, from the rows that have a link."""
-    reference = prose(REPOSITORY / "docs" / "reference.md")
+    reference = prose(page_named("api.md"))
     section = reference.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     cells = re.findall(r"^\| (`.*?) \| .*\]\(", section, re.M)
     return sorted(re.findall(r"`(.*?)`", " ".join(cells)))
@@ -42,11 +42,14 @@ def test_it_lists_the_headers():
 
 def test_it_lists_the_c_calls():
     header = (HEADERS / "stepwatch.h").read_text("utf-8")
-    assert listed("C calls") == sorted(re.findall(r"^STEPWATCH_API [^(]*?(\w+)\(", header, re.M))
+    declared = re.findall(r"^STEPWATCH_API [^(]*?(\w+)\(", header, re.M)
+    assert listed("C functions") == sorted(declared)
 
 
 def test_it_lists_the_commands():
-    assert listed("Commands") == sorted(cli.main.commands)
+    page = prose(page_named("commands.md"))
+    for pattern in (r"^\| \[`(\w+)`\]\(#\1\) \|", r"^## ([a-z]+)$"):
+        assert sorted(re.findall(pattern, page, re.M)) == sorted(cli.main.commands)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
