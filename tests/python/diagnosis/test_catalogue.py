@@ -3,8 +3,8 @@
 import json
 import re
 
+from manual import page_named, prose
 from simulated import Job, only
-from support import REPOSITORY
 
 import stepwatch as sw
 from stepwatch._core import FindingType
@@ -12,18 +12,32 @@ from stepwatch._core import FindingType
 ADD_WORKERS = "Add loader workers or prefetching, and check the storage that they read."
 
 
-def test_the_docs_list_each_kind_with_its_severities_and_causes_in_order():
-    table = {}
+def catalogue():
+    """The severities and the causes of each kind, in order."""
+    kinds = {}
     for row in FindingType.all():
-        severities, causes = table.setdefault(row.kind, (set(), set()))
+        severities, causes = kinds.setdefault(row.kind, (set(), set()))
         severities |= {row.severity, row.mild_severity}
         causes |= {row.cause} - {""}
-    kinds = (REPOSITORY / "docs/findings.md").read_text().partition("## Kinds")[2]
-    listed = [
-        (kind, (set(severities.split(", ")), set(re.findall(r"`(\w+)`", causes))))
-        for kind, severities, causes in re.findall(r"^\| `(\w+)` \| (.*?) \|(.*?)\|", kinds, re.M)
+    return kinds
+
+
+def test_the_docs_list_each_kind_with_its_severities_in_order():
+    rows = re.findall(r"^\| \[`(\w+)`\]\(#\1\) \| (.*?) \|", prose(page_named("findings.md")), re.M)
+    assert [(kind, set(severities.split(", "))) for kind, severities in rows] == [
+        (kind, severities) for kind, (severities, _) in catalogue().items()
     ]
-    assert listed == list(table.items())
+
+
+def test_each_kind_has_an_entry_with_its_causes_its_rule_and_its_remedy():
+    page = prose(page_named("findings.md"))
+    entries = re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", page, re.M | re.S)
+    listed = [
+        (kind, set(re.findall(r"^\| `(?!cause`)(\w+)`", text, re.M))) for kind, text in entries
+    ]
+    assert listed == [(kind, causes) for kind, (_, causes) in catalogue().items()]
+    parts = re.compile(r"\n\w.*\n\*\*How it is found\.\*\* \S.*\n\*\*What to do\.\*\* \S", re.S)
+    assert [kind for kind, text in entries if not parts.match(text)] == []
 
 
 def test_every_warning_and_error_has_advice():

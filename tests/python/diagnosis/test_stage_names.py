@@ -3,10 +3,10 @@
 import re
 
 import pytest
+from manual import page_named, prose
 from simulated import Job, only
-from support import REPOSITORY
 
-(INPUT_NAMES,) = re.findall(r"\| Input \|(.*?)\|", (REPOSITORY / "docs/diagnosis.md").read_text())
+(INPUT_NAMES,) = re.findall(r"\| Input \|(.*?)\|", prose(page_named("findings.md")))
 
 
 @pytest.mark.parametrize("name", [*re.findall(r"`(\w+)`", INPUT_NAMES), "DataLoader"])

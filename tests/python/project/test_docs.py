@@ -17,7 +17,7 @@ from pathlib import Path
 
 import launchers
 import pytest
-from manual import PAGES, blocks, prose
+from manual import PAGES, blocks, page_named, prose
 from support import PROGRAMS, PYTHON, STEPWATCH, TOY_CONFIG, llama_prefix, run, without_findings
 
 from stepwatch import cli
@@ -26,13 +26,11 @@ LANGUAGES = {"c", "cmake", "cpp", "diff", "python", "sh", "text"}
 
 # Blocks that need a server or runs with known figures, and the tests that give them those.
 RUN_ELSEWHERE = {
-    ("compare.md", "cpp"): "test_cli_compare.py",
-    ("compare.md", "python"): "test_cli_compare.py",
-    ("export.md", "sql"): "test_export_tables.py",
-    ("prometheus.md", "cpp"): "test_prometheus.py",
-    ("prometheus.md", "python"): "test_prometheus.py",
-    ("prometheus.md", "promql"): "test_serve.py",
-    ("prometheus.md", "yaml"): "test_serve.py",
+    ("outputs.md", "sql"): "test_export_tables.py",
+    ("outputs.md", "cpp"): "test_prometheus.py",
+    ("outputs.md", "python"): "test_prometheus.py",
+    ("outputs.md", "promql"): "test_serve.py",
+    ("outputs.md", "yaml"): "test_serve.py",
 }
 
 # How a command starts, and why it is not run here.
@@ -40,7 +38,7 @@ NOT_RUN = {
     "make demo": ".ci/run runs it",
     "make test": "it is what runs this",
     "stepwatch run -- transformers serve ": "it never ends; test_auto_batching.py has a server",
-    "stepwatch report trace.json.gz ": "the README has no trace; traces.md makes and reads one",
+    "stepwatch report trace.json.gz ": "the README has no trace; profiling.md makes and reads one",
     "stepwatch profile  ": "it needs a running job; test_auto_profile.py asks one",
     "stepwatch run -- deepspeed ": "it needs DeepSpeed; make test-parallelism runs its launcher",
     "pip install ": "it needs a registry; test_install.py installs the package",
@@ -55,38 +53,61 @@ NOT_RUN = {
 
 # What a guide tells its reader to see, in order.
 SHOWS = {
-    "guide-training.md": [
+    "gpu-waits.md": [
         r"\n\d\. Input limits the steps",
+        r"\(train\.py:14\)",
         r"[├└] data ",
-        r"\nrun .*%\n",
-        r"[├└] data .*\n│ [├└] read ",
-        r"\nloss .* gauge",
-        r"\nother processes .*\n[├└] read ",
         r"\ntime per token .*%",
         r"Wrote report.html",
     ],
-    "guide-inference.md": [
+    "got-slower.md": [
+        r"since\s+step\s+\d+",
+        r"largest_weight\s+\(train\.py:7\)",
+        r"\n120 steps in ",
+        r"\n120 steps in ",
+        r"wait\s+for\s+rank\s+0",
+        r"upload_metrics\s+\(ranks\.py:10\)",
+        r"\nrank .* busy +waiting ",
+    ],
+    "it-hangs.md": [
+        r"\n1\. error: No step has ended since step 30 ",
+        r"blocked\s+in\s+stuck\.py:19",
+        r"\nstuck\.py:19 .* blocked",
+        r"\n1\. error: Rank 1 ran out of data after 30 steps",
+        r" all_reduce #36\n.* barrier #36\n",
+    ],
+    "slow-serving.md": [
         r"96 steps in ",
         r"\nprefill .*%.*\ndecode .*%",
         r"\ntime to first token \(TTFT\) +6 ",
-        r"\ndecode +share .*\n(.*\n)*lm_head ",
+        r"\ndecode +share .*\n(.*\n)*?lm_head ",
         r"32 steps in ",
-        r"TPOT",
+        r"\ntime per token .*%",
+        r"\nTPOT p50 ",
+        r"It\s+was\s+queued",
+        r"\nby TTFT .* queue \d+%",
     ],
-    "guide-engine.md": [
+    "tune-a-kernel.md": [
+        r"plain: p50 ",
+        r"x the time of ",
+        r"\nfastest: \d+",
+        r"GB/s .*%.*memory-bound",
+        r"cold cache",
+        r"seconds in the job: \d",
+    ],
+    "gate-in-ci.md": [
+        r"\nSlower: time per token ",
+        r"`forward` accounts for ",
+        r"\nGate failed: ",
+        r"exit status 1\n",
+        r"\nGate ",
+    ],
+    "cpp-engine.md": [
         r"50 steps in .* tokens/s",
         r"[├└] lm_head ",
         r"\nphase .* MBU .*\ndecode .*%",
         r"\nlm_head .* head\n",
-        r"ended ",
-        r"50 steps in ",
-        r"Wrote report.html",
-    ],
-    "guide-kernels.md": [
-        r"plain: p50 ",
-        r"x the time of ",
-        r"GB/s .*%.*memory-bound",
-        r"cold cache",
+        r"\ntime per token .*%",
     ],
 }
 
@@ -184,7 +205,7 @@ def reader(tmp_path_factory):
 
 @pytest.mark.parametrize(("page", "steps"), list(page_cases()))
 def test_a_page_can_be_followed_from_top_to_bottom(tmp_path, stand_ins, reader, page, steps):
-    is_guide = page.startswith("guide-")
+    is_guide = page_named(page).parent.name == "guides"
     if not is_guide:
         shutil.copytree(stand_ins, tmp_path, dirs_exist_ok=True)
     files, unused, session, printed = [], None, "", ""
