@@ -44,7 +44,7 @@ BenchStats run_bench(const Benchmarked& function, const BenchOptions& options,
     notes.peak =
         options.peak ? *options.peak : find_peak(plan.is_on_host() ? "cpu" : local_device());
   }
-  assess_times(notes, sampled.times, "the budget ran out after ");
+  assess_times(notes, sampled.times, "the time budget ran out after ");
   return to_stats(sampled, std::move(notes));
 }
 

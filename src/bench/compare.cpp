@@ -133,7 +133,7 @@ Ranking rank_in_rounds(const std::vector<Candidate>& candidates, const CompareOp
         counted(sides.front().times.size(), pair_count > 1 ? "round" : "pair");
     ranking.findings.push_back(make_finding(
         kFindings.bench_inconclusive,
-        "the budget ran out after " + rounds + ", " + why_inconclusive(ranking, open)));
+        "the time budget ran out after " + rounds + ", " + why_inconclusive(ranking, open)));
   }
   return ranking;
 }

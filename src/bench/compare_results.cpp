@@ -99,10 +99,10 @@ Ranking compare(const std::vector<BenchStats>& results, double tolerance) {
                                             "the shortest result has " + counted(fewest, "sample") +
                                                 ", " + why_inconclusive(ranking, open)));
   }
-  ranking.findings.push_back(
-      make_finding(kFindings.bench_not_interleaved,
-                   "these were not timed in turns, so a drift in the machine's load or clock speed "
-                   "between them counts as a difference, and no interval allows for it."));
+  ranking.findings.push_back(make_finding(
+      kFindings.bench_not_interleaved,
+      "these were not timed in alternation, so a drift in the machine's load or clock speed "
+      "between them counts as a difference, and the confidence interval does not allow for it."));
   return ranking;
 }
 

@@ -50,8 +50,9 @@ std::string redefined_in(const char* side, const Run& run, const Run& other,
     if (is_known && !bears_on(*known, run) && !bears_on(*known, other)) continue;
     figures.emplace(is_known ? known->figure : "step");  // an unknown one may change anything
     clauses += clauses.empty() ? "" : "; ";
-    clauses += is_known ? std::string(known->meaning)
-                        : "there is a later release's definition, `" + printable(name) + "`";
+    clauses += is_known
+                   ? std::string(known->meaning)
+                   : "a figure has a definition from a later release, `" + printable(name) + "`";
   }
   if (run.is_trace() && !other.is_trace()) {
     figures.emplace("step");

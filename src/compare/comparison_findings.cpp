@@ -40,7 +40,7 @@ std::string offset_note(const RunComparison& comparison) {
   if (furthest == nullptr) return "";
   const TimeChange& time = furthest->time;
   const std::string amount = format_time(std::chrono::abs(time.difference()));
-  const std::string start = " Against that, " + place_name(furthest->path);
+  const std::string start = " On the other hand, " + place_name(furthest->path);
   if (!time.baseline) return start + arrival_of(*furthest) + ", and takes " + amount + ".";
   if (!time.candidate) return start + arrival_of(*furthest) + ", and took " + amount + ".";
   return start + " takes " + amount + (whole > Seconds{} ? " less." : " more.");
@@ -72,7 +72,7 @@ class ComparisonWarnings {
   void add_set_up(const ComparedRun& baseline, const ComparedRun& candidate) {
     const Basis first = baseline.basis.value_or(Basis{});
     const Basis second = candidate.basis.value_or(Basis{});
-    const char* not_the_code = "A change need not be the code's.";
+    const char* not_the_code = "A change in speed may not come from the code.";
     add_if_different(kFindings.hardware_differs, "hardware", baseline.device, candidate.device,
                      not_the_code);
     // A run may have been told of a device, or have used the CPU of a machine with a GPU.
@@ -118,7 +118,7 @@ class ComparisonWarnings {
     add(kFindings.cancellations_differ,
         "The share of cancelled requests is " + format_percent(shares.baseline) +
             " in the baseline and " + format_percent(shares.candidate) +
-            " in the candidate, so their latencies are not of the same requests.");
+            " in the candidate, so their latencies do not cover the same requests.");
   }
 
   void add_steps(const ComparedSide& side) {
@@ -126,22 +126,23 @@ class ComparisonWarnings {
     const std::string whose = std::string("The ") + side.name;
     const MeanEstimate step = steps.per_step().value_or(MeanEstimate{});
     const std::string needed =
-        " An interval needs " + counted(kShortestSeries, "step") + " after the warm-up.";
+        " A confidence interval needs " + counted(kShortestSeries, "step") + " after the warm-up.";
     if (steps.is_all_warmup()) {
-      add(kFindings.too_few_steps, whose +
-                                       " ended within its warm-up, so its figures are of that: " +
-                                       counted(steps.steps(), "step") + "." + needed);
+      add(kFindings.too_few_steps,
+          whose + " ended within its warm-up, so its figures cover only the warm-up: " +
+              counted(steps.steps(), "step") + "." + needed);
     } else if (!step.variance) {
       const bool merged = steps.steps() >= kShortestSeries;
       const bool has_warmup = steps.warmup_steps() > 0 || !side.run.is_trace();
       add(kFindings.too_few_steps,
           whose + " has " + counted(steps.steps(), "step") +
               (has_warmup ? " after " + format_count(steps.warmup_steps()) + " of warm-up" : "") +
-              (merged ? ", saved as a few sums." : ".") + needed);
+              (merged ? ", saved only as a few totals." : ".") + needed);
     } else if (step.persistence >= kDriftingPersistence &&
                std::sqrt(*step.variance) > step.mean * kHarmlessDrift) {
-      add(kFindings.drift,
-          whose + "'s step time drifts over much of the run, so the interval is rough.");
+      add(kFindings.drift, whose +
+                               "'s step time drifts over much of the run, so the confidence "
+                               "interval is only approximate.");
     }
     if (steps.settling_steps() > 0) {
       add(kFindings.long_warmup, whose + "'s steps were slower at first, so " +

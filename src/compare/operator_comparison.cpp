@@ -135,7 +135,7 @@ std::string device_summary(const OperatorComparison& found, const DeviceChange& 
   const auto most = std::ranges::max_element(
       device.idle_by_cause, {}, [](const auto& entry) { return size_of_change(entry.second); });
   if (most != device.idle_by_cause.end()) {
-    text += " The idle time that is put down to " + quoted_name(most->first) + " is " +
+    text += " The idle time that is attributed to " + quoted_name(most->first) + " is " +
             more_or_less(most->second) + ".";
   }
   if (4 * largest_size(notable.on_host) >= idle)
@@ -178,7 +178,7 @@ std::string note_on_lengths(const std::vector<CallsChange>& changes) {
 std::string summary_of_operators(const OperatorComparison& found, const OperatorChanges& ranked) {
   std::string text =
       found.per_step ? "In a profiled step, "
-                     : note_on_lengths(found.device ? found.kernels : found.on_host) + "In all, ";
+                     : note_on_lengths(found.device ? found.kernels : found.on_host) + "In total, ";
   text += found.device
               ? device_summary(found, *found.device)
               : "the operators' time goes " +
@@ -187,7 +187,7 @@ std::string summary_of_operators(const OperatorComparison& found, const Operator
   if (const std::string fallback = describe_fallback(ranked); !fallback.empty())
     text += " " + fallback;
   if (ranked.are_all_slower && ranked.rise() > kLeastChangeOfSpeed * ranked.seconds.before)
-    text += " Most operators are slower by a like factor, which points at the machine.";
+    text += " Most operators are slower by a similar factor, which points to the machine.";
   return text;
 }
 
@@ -195,11 +195,12 @@ std::string note_on_profiles(const OperatorProfile& before, const OperatorProfil
   const auto extent = [](const OperatorProfile& profile) {
     return profile.steps > 0 ? counted(profile.steps, "step") : "the whole trace";
   };
-  std::string text =
-      "Operators are of " + extent(before) + " in the baseline and " + extent(after) +
-      " in the candidate. Their times have no interval, so a small change in speed may be noise.";
+  std::string text = "The operator profiles cover " + extent(before) + " in the baseline and " +
+                     extent(after) +
+                     " in the candidate. Their times have no confidence interval, so a small "
+                     "change in speed may be noise.";
   if ((before.steps == 0) != (after.steps == 0))
-    text += " The trace that marks no steps is set against one step of the other.";
+    text += " The trace that marks no steps is compared with one step of the other.";
   if (!before.note.empty() && before.note == after.note)
     return text + " In both: " + printable(before.note);
   if (!before.note.empty()) text += " In the baseline: " + printable(before.note);
@@ -251,7 +252,8 @@ void compare_operators(RunComparison& comparison, const Run& baseline, const Run
     return profile.steps == 0 && run.snapshot.steps.count() > 0;
   };
   if (is_cut(baseline, before) || is_cut(candidate, after)) {
-    comparison.why_no_operators = "A trace is cut short, so its operators are not of whole steps.";
+    comparison.why_no_operators =
+        "A trace is cut short, so its operators do not cover whole steps.";
     return;
   }
   OperatorComparison found =

@@ -31,7 +31,7 @@ void DropCounter::Kind::note(Describe describe) noexcept {
   try {
     std::ostringstream message;
     describe(message);
-    message << ". More of these are only counted.";
+    message << ". Further cases are counted, but not printed.";
     warn(message.str());
   } catch (const std::bad_alloc&) {
     warned.store(false);

@@ -5,6 +5,8 @@
 #include <bit>
 #include <utility>
 
+#include "base/lists.hpp"
+
 namespace stepwatch {
 
 std::string_view to_string(Severity severity) noexcept {
@@ -67,6 +69,16 @@ Finding make_finding(const FindingType& type, std::string message, std::string_v
           .cause = type.cause,
           .advice = advice_of(type, blank)};
 }
+
+std::vector<std::string> paragraphs_of(const Finding& finding) {
+  const std::size_t second = finding.message.find(" " + std::string(kAboutTheSteps));
+  std::vector<std::string> paragraphs{finding.message.substr(0, second)};
+  if (!finding.advice.empty()) paragraphs.front() += " " + finding.advice;
+  if (second != std::string::npos) paragraphs.push_back(finding.message.substr(second + 1));
+  return paragraphs;
+}
+
+std::string with_advice(const Finding& finding) { return join(paragraphs_of(finding), " "); }
 
 void blame_ranks(Finding& finding, std::vector<int> ranks) {
   std::ranges::sort(ranks);

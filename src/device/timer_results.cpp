@@ -17,7 +17,7 @@ void count_and_warn_once(std::atomic<std::uint64_t>& count,
   try {
     std::string message;
     for (const std::string_view part : parts) message += part;
-    warn(printable(message) + ". More of these are only counted.");
+    warn(printable(message) + ". Further cases are counted, but not printed.");
   } catch (const std::bad_alloc&) {
     return;
   }

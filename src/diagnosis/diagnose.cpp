@@ -64,7 +64,7 @@ std::vector<Diagnosis> largest_of(std::vector<Diagnosis> found, const char* figu
   if (found.size() <= most) return found;
   const std::uint64_t left_out = std::max<std::uint64_t>(count_of_all, found.size()) - most;
   found.resize(most);
-  found.back().finding.message += " Left out: " + counted(left_out, noun) + ".";
+  found.back().finding.message += " Not shown: " + counted(left_out, noun) + ".";
   return found;
 }
 

@@ -22,12 +22,13 @@ constexpr std::array<SensorFacts, kSensorCount> kSensorFacts{{
     /* cpu_wait_share */ {0.05, 0.5, false, kFindCompetitor},
     /* steal_share */
     {0.03, 0.5, false,
-     "Another machine on this host takes its cores: move to a dedicated instance."},
+     "Another virtual machine is taking this one's CPU time: move to a dedicated instance."},
     /* throttled_share */
     {0.03, 0.5, false, "Raise the container's CPU limit, or use fewer threads."},
     /* switches_per_s */ {30, 0.6, false, kFindCompetitor},
     /* major_faults_per_s */
-    {10, 0.6, false, "Memory is short, or mapped files have left the page cache: free some."},
+    {10, 0.6, false,
+     "Memory is short, or mapped files have left the page cache: free some memory."},
     /* io_wait_share */ {0.05, 0.5, false, "Check the disk or network storage that the job reads."},
     /* gpu_energy_j */ {HUGE_VAL, 1, false, nullptr},
     /* resident_bytes */ {256 * kMebibyte, 0.2, false, nullptr},

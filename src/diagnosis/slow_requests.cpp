@@ -200,7 +200,7 @@ class SlowCase {
   }
 
   [[nodiscard]] std::string cause_sentence() const {
-    const std::string share = whole_percent(cause_seconds_ / seconds_) + " of that";
+    const std::string share = whole_percent(cause_seconds_ / seconds_) + " of that time";
     if (type_ == &kFindings.first_requests) return "It came while the engine was warming up.";
     switch (cause_) {
       case RequestCause::queue:
@@ -212,7 +212,7 @@ class SlowCase {
         return "It was held up by other requests' prefills for " + share + ".";
       case RequestCause::decode:
         if (type_ == &kFindings.long_output) {
-          return "That is no fault: its output had " +
+          return "That is expected: its output had " +
                  against_usual(request_->output_tokens, totals().output_tokens) + ".";
         }
         return "Decoding took " + share + ", and each token " + format_factor(decode_ratio()) +
@@ -290,11 +290,11 @@ std::vector<Finding> diagnose_time_outside_latencies(const Snapshot& snapshot) {
   const Seconds each = before->second / static_cast<double>(all);
   const Seconds served = requests.latency.total() / static_cast<double>(all);
   if (each > std::max(served, Seconds(kLeastDelaySeconds))) {
-    found.push_back(make_finding(kFindings.wait_before_generation,
-                                 "On average a request spent " + format_time(each) +
-                                     " in its handler before generation began, which took " +
-                                     format_time(served) +
-                                     ". The latencies have only the generation."));
+    found.push_back(
+        make_finding(kFindings.wait_before_generation,
+                     "On average a request spent " + format_time(each) +
+                         " in its handler before generation began, and generation took " +
+                         format_time(served) + ". The latencies cover only the generation."));
     found.back().evidence = {{"before_s", each.count()}};
   }
   return found;

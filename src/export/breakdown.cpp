@@ -211,12 +211,12 @@ std::string breakdown_note(const Snapshot& snapshot) {
   const StepStats& steps = snapshot.steps;
   std::vector<std::string> notes;
   if (steps.steady_or_all().count() < steps.count()) {
-    notes.push_back("Shares are of the " + counted(steps.steady->count(), "steady step") +
-                    ", and the other columns of all " + format_count(steps.count()) + ".");
+    notes.push_back("The share column covers the " + counted(steps.steady->count(), "steady step") +
+                    ", and the other columns cover all " + format_count(steps.count()) + ".");
   }
   if (steps.host)
     notes.emplace_back(
-        "From the first step to the last, all but the host column is of the device's timeline.");
+        "From the first step to the last, every column but host shows the device's timeline.");
   if (steps.pending > 0) {
     notes.push_back("The host's times stand in for " + counted(steps.pending, "step") +
                     " that the device has not finished.");

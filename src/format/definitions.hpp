@@ -18,7 +18,7 @@ struct Definition {
 inline constexpr Definition kAutoStep{
     .name = "auto_step",
     .figure = "step",
-    .meaning = "a step holds rollouts, and not the end of an evaluation or a save",
+    .meaning = "a step includes rollouts, but not the end of an evaluation or a save",
     .only_with = {"eval", "checkpoint", "generate", "rollout"}};
 inline constexpr Definition kAutoForward{.name = "auto_forward",
                                          .figure = "forward",
@@ -27,18 +27,19 @@ inline constexpr Definition kAutoForward{.name = "auto_forward",
 inline constexpr Definition kAutoEval{
     .name = "auto_eval",
     .figure = "eval",
-    .meaning = "`eval` holds the code after its last pass, and no rollouts or compilation",
+    .meaning = "`eval` includes the code after its last pass, but no rollouts or compilation",
     .only_with = {"eval"}};
 inline constexpr Definition kAutoData{.name = "auto_data",
                                       .figure = "data",
-                                      .meaning = "`data` holds the workers' shutdown",
+                                      .meaning = "`data` includes the workers' shutdown",
                                       .only_with = {"data"}};
 inline constexpr Definition kAutoTokens{
-    .name = "auto_tokens", .figure = "tokens", .meaning = "tokens are counted anew"};
+    .name = "auto_tokens", .figure = "tokens", .meaning = "tokens are counted by a newer rule"};
 inline constexpr Definition kAutoSamples{
-    .name = "auto_samples", .figure = "samples", .meaning = "samples are counted anew"};
-inline constexpr Definition kAutoFlops{
-    .name = "auto_flops", .figure = "flops", .meaning = "FLOPs, and so MFU, are counted anew"};
+    .name = "auto_samples", .figure = "samples", .meaning = "samples are counted by a newer rule"};
+inline constexpr Definition kAutoFlops{.name = "auto_flops",
+                                       .figure = "flops",
+                                       .meaning = "FLOPs, and so MFU, are counted by a newer rule"};
 
 inline constexpr Definition kDeviceTimeline{
     .name = "device_timeline",

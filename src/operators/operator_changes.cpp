@@ -196,7 +196,8 @@ std::string describe_fallback(const OperatorChanges& changes) {
   if (!changes.attention_fallback) return "";
   const auto& [fused, unfused] = *changes.attention_fallback;
   return "Attention has fallen back from the fused " + quoted_name(fused) + " to " +
-         (unfused == "aten::softmax" ? "separate products and " : "") + "`" + unfused + "`.";
+         (unfused == "aten::softmax" ? "separate matrix multiplications and " : "") + "`" +
+         unfused + "`.";
 }
 
 }  // namespace stepwatch::detail

@@ -63,7 +63,9 @@ void RunningProfilerEvents::add(const RunningProfilerEvent& event) {
 OperatorProfile RunningProfilerEvents::with_kernels(OperatorProfile host) {
   OperatorProfile traced = sum_operators(events_);
   if (!traced.device) {
-    host.note = "torch's profiler saw no kernel, as when CUPTI is missing or has another user.";
+    host.note =
+        "torch's profiler saw no kernel, which happens when CUPTI is missing or another tool is "
+        "using it.";
     return host;
   }
   OperatorsByName operators;

@@ -27,7 +27,7 @@ std::string cause_of_no_peak(const NamedDevice& device, const std::string& dtype
   if (device.kind == NamedDevice::Kind::cpu) {
     const bool other_units = rate && dtype != "fp32";
     return "No " + missing + " has been measured for " + name +
-           (other_units ? "; a CPU can pass its fp32 rate in " + dtype + "." : ".");
+           (other_units ? "; a CPU can exceed its fp32 rate in " + dtype + "." : ".");
   }
   if (device.kind == NamedDevice::Kind::absent_gpu) {
     return "No GPU was found for \"" + name + "\" without starting a driver.";

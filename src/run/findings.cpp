@@ -12,9 +12,8 @@ namespace stepwatch {
 std::vector<Finding> findings(const Run& run) {
   using namespace detail;
   std::vector<Finding> found = to_vector(run.damage, [](const Damage& damage) {
-    return make_finding(kFindings.damaged_file,
-                        printable(damage.file + ": " + damage.description) +
-                            ". Figures come from the parts that are whole.");
+    return make_finding(kFindings.damaged_file, printable(damage.file + ": " + damage.description) +
+                                                    ". The figures come from the undamaged parts.");
   });
   std::vector<const Process*> unended;
   for (std::size_t place = 0; place < run.processes.size(); ++place) {
@@ -23,9 +22,9 @@ std::vector<Finding> findings(const Run& run) {
   }
   if (!unended.empty()) {
     const std::string who = run.processes.size() == 1 ? "The process" : name_processes(unended);
-    found.push_back(make_finding(
-        kFindings.incomplete,
-        who + " did not end: still running, or killed. Figures stop at the last flush."));
+    found.push_back(make_finding(kFindings.incomplete,
+                                 who + " did not end, so the job is still running or was killed. "
+                                       "The figures stop at the last write to the run file."));
     if (unended.size() == 1) blame_rank(found.back(), unended.front()->rank);
   }
   const auto profiling = std::ranges::find_if(run.processes, &Process::profiles_operators);
@@ -34,7 +33,8 @@ std::vector<Finding> findings(const Run& run) {
     found.push_back(make_finding(
         kFindings.no_profile,
         "No operators were profiled: " +
-            (why.empty() ? "that takes about 10 steps after the warm-up" : printable(why)) + "."));
+            (why.empty() ? "profiling needs about 10 steps after the warm-up" : printable(why)) +
+            "."));
   }
   for (const auto& more : {rank_findings(run), findings(run.snapshot), run.diagnoses})
     append(found, more);

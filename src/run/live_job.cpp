@@ -75,8 +75,8 @@ void find_state_and_findings(JobStatus& job) {
   const std::vector<const Process*> dead = carriers_that_are(ProcessState::died, job);
   const std::vector<const Process*> silent = carriers_that_are(ProcessState::silent, job);
   if (!dead.empty()) {
-    job.findings.push_back(
-        make_finding(kFindings.died, name_processes(dead) + " died: killed, or crashed."));
+    job.findings.push_back(make_finding(
+        kFindings.died, name_processes(dead) + " died, from a crash or a kill signal."));
     std::vector<int> ranks;
     for (const Process* process : dead) {
       if (process->rank) ranks.push_back(*process->rank);
@@ -85,9 +85,9 @@ void find_state_and_findings(JobStatus& job) {
   }
   if (!silent.empty()) {
     job.findings.push_back(make_finding(
-        kFindings.silent,
-        name_processes(silent) +
-            " stopped writing: killed, suspended, cut off from the disk, or set to flush rarely."));
+        kFindings.silent, name_processes(silent) +
+                              " stopped writing, and may have been killed, suspended, cut off "
+                              "from the disk, or set to flush rarely."));
   }
   for (Finding& finding : findings(job.run)) {
     const bool is_usual = is_kind_of(kFindings.incomplete, finding) ||

@@ -142,7 +142,7 @@ std::vector<Finding> rank_findings(const Run& run) {
                          (missing.size() == kMostMissing ? ", and later ones, of " : " of ") +
                          format_count(static_cast<std::uint64_t>(world_size_of(run))) +
                          (missing.size() == 1 ? " has" : " have") +
-                         " no file here, so the job's figures are those of the rest."));
+                         " no file here, so the figures cover only the other ranks."));
     blame_ranks(found.back(), missing);
     found.back().rank = missing.front();
   }
@@ -158,7 +158,7 @@ std::vector<Finding> rank_findings(const Run& run) {
     found.push_back(make_finding(kFindings.restart,
                                  capitalised(name_ranks(restarted)) + " restarted, last at step " +
                                      format_count(first->first_step) +
-                                     ". Steps are numbered on through a restart."));
+                                     ". Step numbers continue across a restart."));
     blame_ranks(found.back(), restarted);
     found.back().onset_step = first->first_step;
   }

@@ -35,6 +35,8 @@ std::optional<CodeLine> code_named(std::string_view name) {
   const std::size_t close = name.find("): ");
   const std::size_t open = name.rfind('(', close);
   if (close == std::string_view::npos || open == std::string_view::npos) return std::nullopt;
+  if (name.starts_with("stepwatch/_")) return std::nullopt;  // a hook of automatic recording
+
   return CodeLine{.function = repair_utf8(name.substr(close + 3)),
                   .file = repair_utf8(name.substr(0, open)),
                   .line = parse_number<int>(name.substr(open + 1, close - open - 1)).value_or(0),

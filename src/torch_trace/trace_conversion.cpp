@@ -24,7 +24,7 @@ std::string why_no_flops(const AnalysedEvents& analysed) {
   if (analysed.coverage.is_sampled) return "events are missing from the trace";
   if (analysed.coverage.may_lack_device) return "the trace has no kernels";
   if (products.calls.empty())
-    return "the trace has no matrix product with its shapes, which record_shapes=True adds";
+    return "the trace has no matrix multiplication with its shapes, which record_shapes=True adds";
   Seconds counted{};
   for (const ProductCall& call : products.calls) counted += call.time;
   if (products.uncounted <= kMostUncountedShare * counted) return "";

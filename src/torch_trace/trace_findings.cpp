@@ -39,24 +39,25 @@ class TraceDiagnosis {
     const std::string time = format_time(Seconds(mean_seconds()));
     of_the_time_ = has_device_ ? " of the " + time + " from the first kernel to the last"
                                : " of the trace's " + time;
-    if (steps_ > 0) of_the_time_ = " of a step of " + time;
+    if (steps_ > 0) of_the_time_ = " of the step time (" + time + ")";
   }
 
   std::vector<Finding> diagnose() {
     if (seconds_ <= 0 || !any(&TraceLosses::has_work)) return {};
     for (const TraceLosses& trace : traces_) {
       if (!trace.coverage.is_sampled && !trace.coverage.lacks_device) continue;
-      return {make_finding(kFindings.partial_trace, std::string(trace.coverage.note()) +
-                                                        " It cannot show what limits the job.")};
+      return {make_finding(
+          kFindings.partial_trace,
+          std::string(trace.coverage.note()) + " The trace cannot show what limits the job.")};
     }
     const double startup = share(LossKind::driver) + share(LossKind::compilation);
     // With so few steps, nothing shows that it recurs.
     if (steps_ < 2 && startup >= kTraceStartupLimit) {
-      return {
-          make_finding(kFindings.startup_in_trace,
-                       "Compilation, allocations and slow driver calls take " +
-                           whole_percent(startup) + of_the_time_ +
-                           ", as in a start-up. It does not show what limits the job afterwards.")};
+      return {make_finding(kFindings.startup_in_trace,
+                           "Compilation, allocations and slow driver calls take " +
+                               whole_percent(startup) + of_the_time_ +
+                               ", as they do during start-up. The trace does not show what limits "
+                               "the job afterwards.")};
     }
     keep_incidents();
     add_input();
@@ -132,14 +133,15 @@ class TraceDiagnosis {
     const std::string faster =
         gain < 2 ? whole_percent(gain - 1) + " faster" : format_factor(gain) + " as fast";
     Finding& finding = found_.emplace_back(make_finding(
-        type, evidence + ". Fixing that would make the job at most " + faster + "." + more));
+        type, evidence + "." + more + " Fixing this would make the job at most " + faster + "."));
     finding.section = if_section(main_place(kind).first);
     finding.ratio = gain;
     finding.evidence = {{"share", lost}, {steps_ > 0 ? "step_s" : "trace_s", mean_seconds()}};
     const TraceLosses& trace = worst(kind);
     if (traces_.size() > 1 && trace.rank && trace.lost(kind) > 0.75 * lost * seconds_) {
       blame_rank(finding, trace.rank);
-      finding.message += " Nearly all of it is on rank " + std::to_string(*trace.rank) + ".";
+      finding.message +=
+          " Nearly all of the lost time is on rank " + std::to_string(*trace.rank) + ".";
     }
     if (const std::optional<Hotspot>& code = trace.losses.at(kind).code) {
       BlamedCode blamed;
@@ -174,8 +176,8 @@ class TraceDiagnosis {
     if (share(LossKind::input) < kTraceLimit) return;
     const bool has_no_workers = worst(LossKind::input).has_loader_without_workers;
     add(has_no_workers ? kFindings.no_workers : kFindings.input, LossKind::input,
-        std::string("Input limits the job: ") +
-            (has_device_ ? "the device waits for it for " : "waiting for it takes ") +
+        std::string("Data loading is a bottleneck: ") +
+            (has_device_ ? "the device waits for input for " : "waiting for input takes ") +
             amount(LossKind::input),
         has_no_workers ? " The loop's own thread loads each batch." : "");
   }
@@ -184,7 +186,7 @@ class TraceDiagnosis {
     // The wait for a straggler is in its own finding.
     if (share(LossKind::communication) < kTraceCommunicationLimit || has_straggler_) return;
     add(kFindings.communication, LossKind::communication,
-        (has_device_ ? "Collectives run with no computation beside them for "
+        (has_device_ ? "Collectives run without overlapping any computation for "
                      : "Waiting in collectives takes ") +
             whole_percent(share(LossKind::communication)) + of_the_time_,
         traces_.size() == 1 ? " That includes any wait for a slower rank, which the traces of all "
@@ -200,7 +202,7 @@ class TraceDiagnosis {
     if (has_device_) {
       const TraceLosses& trace = worst(LossKind::host_work);
       add(kFindings.host_work, LossKind::host_work,
-          "The host limits the job: its work between launches leaves the device idle for " +
+          "The host (CPU) is a bottleneck: its work between launches leaves the device idle for " +
               amount(LossKind::host_work),
           trace.working_operator.empty()
               ? ""
@@ -218,13 +220,13 @@ class TraceDiagnosis {
   void add_device_limits() {
     if (share(LossKind::copies) >= kTraceLimit) {
       add(kFindings.copies, LossKind::copies,
-          "Copies from the host limit the job: the device waits for them for " +
+          "Host-to-device copies are a bottleneck: the device waits for them for " +
               amount(LossKind::copies));
     }
     if (share(LossKind::sync) >= kTraceLimit) {
       const TraceLosses& trace = worst(LossKind::sync);
       add(kFindings.sync, LossKind::sync,
-          "A synchronising call, " + quoted_name(trace.waiting_call) + " " +
+          "A synchronizing call, " + quoted_name(trace.waiting_call) + " " +
               in_place(trace.waiting_place) +
               ", drains the device's queue, and the device is then idle for " +
               whole_percent(share(LossKind::sync)) + of_the_time_)
@@ -237,7 +239,7 @@ class TraceDiagnosis {
     }
     if (share(LossKind::launches) >= kTraceLaunchLimit) {
       add(kFindings.launches, LossKind::launches,
-          "Launches limit the job: the device waits for the next kernel for " +
+          "Kernel launches are a bottleneck: the device waits for the next kernel for " +
               amount(LossKind::launches),
           " The profiler slows the host, so that share is lower without it.");
     }
@@ -260,7 +262,7 @@ class TraceDiagnosis {
   [[nodiscard]] std::string what_a_trace_shows() const {
     std::vector<std::string> checked{"other work on the host"};
     std::vector<std::string> unchecked{"slowdowns and hangs (a trace is too short)"};
-    if (has_device_) checked.insert(checked.begin(), {"launches", "synchronising calls"});
+    if (has_device_) checked.insert(checked.begin(), {"launches", "synchronizing calls"});
     if (any(&TraceLosses::has_loader)) checked.emplace_back("waits for input");
     if (share(LossKind::communication) > 0) checked.emplace_back("waits in collectives");
     if (run_.processes.front().world_size > 1) {

@@ -54,7 +54,7 @@ def run(*command, status=0, env=None, timeout=300, **options):
 
 def without_findings(stderr):
     """On a real clock, any steps may truly have spikes or slow down."""
-    return re.sub(r"(?m)^stepwatch: ([\d,]+ spikes|Steps (are|were|have crept)) .*\n", "", stderr)
+    return re.sub(r"(?m)^stepwatch: ([\d,]+ spikes|Steps (are|were|have been)) .*\n", "", stderr)
 
 
 def near(expected):

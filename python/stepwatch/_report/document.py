@@ -111,6 +111,7 @@ def _template(name: str) -> jinja2.Template:
         count=text.count,
         percent=text.percent,
         with_code=_with_code,
+        paragraphs=summary.paragraphs,
         label=text.label,
         path_label=text.path_label,
         place=place_of,

@@ -11,6 +11,7 @@ from stepwatch._report.ranks import main_process
 MOST_FINDINGS = 50
 _LONGEST_COMMAND = 4000
 _SEVERITIES = ("error", "warning", "info")
+_ABOUT_THE_STEPS = "The steps themselves were also checked."  # as in finding_catalogue.hpp
 _VERDICTS = {row.kind: row.title for row in FindingType.all() if row.title}
 _PASSES_IF = {row.kind: row.passes_if for row in FindingType.all()}
 
@@ -43,6 +44,13 @@ def heading(run: Run, steps: int) -> dict[str, Any]:
     }
 
 
+def paragraphs(finding: Finding) -> list[str]:
+    """The message with its advice, and then what it adds about the steps, if anything."""
+    first, *about_the_steps = finding.message.partition(_ABOUT_THE_STEPS)
+    parts = [f"{first.strip()} {finding.advice or ''}".strip(), "".join(about_the_steps)]
+    return [part for part in parts if part]
+
+
 def by_severity(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
 
@@ -53,13 +61,17 @@ def verdict(findings: list[Finding]) -> dict[str, Any]:
     if problems:
         tone: str = problems[0].severity
         kinds = {finding.kind for finding in problems if finding.severity == tone}
-        title = next((_VERDICTS[kind] for kind in _VERDICTS if kind in kinds), "Needs a look")
+        title = next((_VERDICTS[kind] for kind in _VERDICTS if kind in kinds), "Needs attention")
         amounts = {level: sum(f.severity == level for f in problems) for level in _SEVERITIES}
         note = ", ".join(counted(n, level) for level, n in amounts.items() if n)
     elif any(finding.kind == "all_clear" for finding in findings):
         tone, title, note = "clear", "No fault was found", ""
     else:
-        tone, title, note = "info", "No verdict", "Nothing was found wrong, nor shown to be healthy"
+        tone, title, note = (
+            "info",
+            "No verdict",
+            "No problem was found, but that does not show that the run is healthy",
+        )
     return {
         "tone": tone,
         "title": title,

@@ -43,7 +43,7 @@ class UserPath(click.Path):
 
 folder_argument = click.argument("path", metavar="[DIR]", type=UserPath(), default=DEFAULT_FOLDER)
 run_option = click.option(
-    "--run", "run_id", metavar="ID", type=as_text, help="Which run in DIR. By default the newest."
+    "--run", "run_id", metavar="ID", type=as_text, help="The run in DIR to read (default: newest)."
 )
 
 

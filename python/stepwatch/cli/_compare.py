@@ -42,8 +42,9 @@ def _as_percent(given: str) -> float:
     metavar="FIGURE",
     type=as_text,
     multiple=True,
-    help="What --fail-above is for: steps, queue, ttft, tpot, itl or e2e, or one percentile, as "
-    "ttft:p99. By default all but queue. It may be repeated.",
+    help="What --fail-above checks: steps (step time), queue (queue time), ttft (time to "
+    "first token), tpot (time per output token), itl (inter-token latency), e2e (end-to-end "
+    "latency), or one percentile, such as ttft:p99. By default all but queue. May be repeated.",
 )
 @click.option(
     "--fail-if-undecided",
@@ -72,7 +73,7 @@ def compare(
     markdown: bool,
     output: Path | None,
 ) -> None:
-    """Say what changed between two runs, and if it is more than noise.
+    """Show what changed between two runs, beyond noise.
 
     BASE and NEW are folders, whose newest runs are compared, run files, or traces of
     torch.profiler. Given one folder, by default stepwatch-runs, it compares the newest run with the

@@ -12,9 +12,9 @@ from stepwatch import _core
 @click.option("--include-dir", is_flag=True, help="The headers' folder.")
 @click.option("--cmake-dir", is_flag=True, help="The value for -Dstepwatch_DIR.")
 def config(cflags: bool, cxxflags: bool, libs: bool, include_dir: bool, cmake_dir: bool) -> None:
-    """Print what builds C or C++ against this installation.
+    """Print the flags to build C or C++ code with stepwatch.
 
-    Code built this way records into the same tree as Python.
+    Code built this way records into the same run as the Python code that calls it.
 
     \b
     cc engine.c $(stepwatch config --cflags --libs)

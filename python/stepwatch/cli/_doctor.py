@@ -12,13 +12,13 @@ from stepwatch.cli._common import BadInput
 _GPU_FILES = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-@click.command(short_help="Show this machine's clock, devices and peaks.")
+@click.command(short_help="Show this machine's clock, devices and peak rates.")
 @click.option(
     "--measure",
     is_flag=True,
-    help="Measure and remember the peaks of the CPU, and of any GPU that the table lacks.",
+    help="Measure and save the peak FLOP/s and bandwidth of the CPU, and of any unknown GPU.",
 )
-@click.option("--device", metavar="DEVICE", help="Measure only this one, such as cpu or cuda:1.")
+@click.option("--device", metavar="DEVICE", help="Measure only this device, e.g. cpu or cuda:1.")
 @click.option("--dtype", metavar="DTYPE", help="Measure this dtype's rate, such as bf16.")
 @click.option("--if-missing", is_flag=True, help="Measure only what is not known yet.")
 def doctor(measure: bool, device: str | None, dtype: str | None, if_missing: bool) -> None:

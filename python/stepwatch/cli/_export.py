@@ -53,7 +53,7 @@ _FORMATS_OF_OPTION = {
     metavar="N",
     type=click.IntRange(0, 2**31 - 1),
     multiple=True,
-    help="Keep a trace or stacks to this rank. May be repeated.",
+    help="Limit a trace or stacks to this rank. May be repeated.",
 )
 @metric_options
 def export(
@@ -66,7 +66,7 @@ def export(
     labels: dict[str, str],
     max_names: int,
 ) -> None:
-    """Hand a run to other tools.
+    """Export a run for Perfetto, pprof and other tools.
 
     A trace is Chrome trace JSON, for Perfetto. speedscope and pprof get the samples of Python
     stacks. Parquet and CSV are a folder with a file for each table; a PATH that ends in .parquet or

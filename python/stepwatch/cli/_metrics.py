@@ -18,7 +18,7 @@ def metric_options(command: F) -> F:
         type=click.IntRange(min=0),
         default=DEFAULT_MAX_NAMES,
         show_default=True,
-        help="How many sections have Prometheus series, and as many counters and gauges.",
+        help="The limit on sections that get Prometheus series, and on counters and gauges.",
     )(command)
     return click.option(
         "--label",

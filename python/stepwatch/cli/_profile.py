@@ -51,7 +51,7 @@ def profile(path: Path, run_id: str | None, show_all: bool, timeout: float) -> N
         raise BadInput(
             f"no profile came from {len(missing)} of {len(awaited)} processes: "
             + (why or ("the job ended first" if has_ended else "it needs a few steps to end"))
-            + ("" if has_ended else ". Where the job is stuck, stepwatch report says")
+            + ("" if has_ended else ". If the job is stuck, stepwatch report shows where")
         )
     assert after.operators is not None
     click.echo(after.operators.format_report(**style_of(sys.stdout), all=show_all))
@@ -65,7 +65,7 @@ def _why_none_can_answer(run: Run) -> str:
     if all(each.ended for each in run.processes):
         return f"run {run.id} has ended. stepwatch report shows the profiles that it took"
     return (
-        f"run {run.id} does not profile. That needs a PyTorch program that was started with "
+        f"run {run.id} cannot be profiled. That needs a PyTorch program that was started with "
         "stepwatch run --profile, and has begun its loop"
     )
 

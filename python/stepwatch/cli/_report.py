@@ -13,7 +13,7 @@ from stepwatch.cli._common import (
 )
 
 
-@click.command()
+@click.command(short_help="Report on a run, or on a trace of torch.profiler.")
 @folder_argument
 @run_option
 @click.option("--all", "show_all", is_flag=True, help="Show every row and finding, however small.")
@@ -22,7 +22,7 @@ from stepwatch.cli._common import (
     "--html",
     metavar="FILE",
     type=UserPath(),
-    help="Write a page that opens offline.",
+    help="Write the report as an HTML page that works offline.",
 )
 def report(
     path: Path, run_id: str | None, show_all: bool, as_json: bool, html: Path | None
@@ -46,4 +46,4 @@ def report(
     if run.other_runs and run_id is None:
         shown = ", ".join(ascii(other)[1:-1] for other in run.other_runs[:-4:-1])
         more = f" and {len(run.other_runs) - 3} more" if len(run.other_runs) > 3 else ""
-        click.echo(f"\nEarlier runs, for --run: {shown}{more}")
+        click.echo(f"\nEarlier runs (choose one with --run): {shown}{more}")

@@ -46,21 +46,24 @@ _NEVER_CALLED = {
 @click.option(
     "--profile",
     is_flag=True,
-    help="Profile PyTorch's operators and kernels: in a few usual steps, and in a slowdown.",
+    help="Profile PyTorch's operators and kernels for a few normal steps, and in a slowdown.",
 )
 @click.option(
-    "--no-stacks", is_flag=True, help="Do not sample Python stacks, with which findings name lines."
+    "--no-stacks",
+    is_flag=True,
+    help="Do not sample Python stacks. Findings then name no lines of code.",
 )
 @click.option(
     "--llama-cpp/--no-llama-cpp",
     default=None,
-    help="Preload the adapter for llama.cpp. By default, if COMMAND is seen to refer to it.",
+    help="Record llama.cpp by preloading an adapter. On by default if COMMAND uses llama.cpp.",
 )
 @click.option(
     "--exec",
     "in_place",
     is_flag=True,
-    help="Become COMMAND, for schedulers that signal each process. No report is printed.",
+    help="Replace this process with COMMAND, for schedulers that signal each process. "
+    "No report is printed.",
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(
@@ -153,7 +156,7 @@ def _why_nothing(reached: set[str] | None, status: int) -> str:
     elif reached & _NEVER_CALLED.keys() and status < 0:
         return (
             f"signal {-status} ended the program before its first batch or pass. "
-            "If it hung, that was in its set-up: take its stack, as with py-spy dump"
+            "If it hung, that was in its set-up: use py-spy dump to see where"
         )
     elif causes := [text for package, text in _NEVER_CALLED.items() if package in reached]:
         cause = ", and ".join(causes)
@@ -198,8 +201,13 @@ def _print_outcome(folder: Path, run_id: str) -> None:
     print_report(recorded, sys.stderr)
     others = [each for each in recorded.other_runs if each.startswith(f"{run_id}.")]
     if others and recorded.id != run_id:
-        click.echo(f"\nOther jobs had this id too. For --run: {', '.join(others[-3:])}", err=True)
+        click.echo(
+            f"\nOther jobs had this id too. Choose one with --run: {', '.join(others[-3:])}",
+            err=True,
+        )
     again = f"stepwatch report {shlex.quote(str(folder))}"
     if recorded.other_runs:
         again += f" --run {shlex.quote(recorded.id)}"
-    click.echo(f"\nTo see it again: {again}\nWith every row and finding: {again} --all", err=True)
+    click.echo(
+        f"\nTo see this report again: {again}\nWith every row and finding: {again} --all", err=True
+    )

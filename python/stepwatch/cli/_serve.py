@@ -19,7 +19,7 @@ from stepwatch.cli._metrics import metric_options
     type=click.IntRange(0, 65535),
     default=9849,
     show_default=True,
-    help="0 takes a free one.",
+    help="The port to listen on. 0 picks a free one.",
 )
 @metric_options
 def serve(
@@ -33,7 +33,7 @@ def serve(
     from stepwatch.cli._endpoint import MetricsServer
 
     if not os.path.exists(path):
-        raise BadInput(f"{path} does not exist. For a job that is yet to start, make it first.")
+        raise BadInput(f"{path} does not exist. If the job has not started, create the folder.")
     refuse_traces(path)
     read, lock = _core.RunReader(path, run_id or "").read, threading.Lock()
 
@@ -53,5 +53,5 @@ def serve(
     with server, contextlib.suppress(KeyboardInterrupt):
         click.echo(f"Serving {server.url}")
         if not server.is_loopback:
-            click.echo("Warning: other hosts can read it, with no password.", err=True)
+            click.echo("Warning: other hosts can read these metrics, with no password.", err=True)
         server.serve_forever()

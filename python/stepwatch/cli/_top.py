@@ -30,7 +30,7 @@ _MAX_BUSY = 0.2
     type=float,
     default=1.0,
     show_default=True,
-    help="The time between readings.",
+    help="The time between refreshes.",
 )
 @click.option("--once", is_flag=True, help="Print the view once, as when it is piped.")
 def top(path: Path, run_id: str | None, interval: float, once: bool) -> None:

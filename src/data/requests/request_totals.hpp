@@ -37,7 +37,7 @@ inline constexpr auto kRequestCauses = std::to_array<RequestCauseField>({
     {"compilation_s", "compilation", Unit::kSeconds, &RequestSplit::compilation,
      "In the engine's `compile` sections."},
     {"pause_s", "pause", Unit::kSeconds, &RequestSplit::pause,
-     "By which the engine's steps took longer than their tokens explain."},
+     "Time in the engine's steps that their numbers of tokens do not explain."},
     {"other_s", "other", Unit::kSeconds, &RequestSplit::other, "None of the other causes."},
 });
 

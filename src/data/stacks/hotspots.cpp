@@ -46,6 +46,8 @@ class FunctionTimes {
   void add(Lines lines, double seconds) {
     std::set<Key> seen;  // a recursive function counts once
     for (const CodeLine* code : lines) {
+      // The sampler keeps such a frame only where all that is under it is stepwatch's own work.
+      if (is_in_stepwatch(*code)) break;
       if (passes_call_on(*code) || !seen.emplace(code->function, code->file).second) continue;
       Call& call = calls_[{code->function, code->file}];
       call.seconds += seconds;
@@ -120,6 +122,13 @@ bool passes_call_on(const CodeLine& code) {
   const std::string_view name = unqualified(code);
   return name.starts_with('<') || std::ranges::find(kNames, name) != kNames.end() ||
          (name == "run" && code.file.ends_with("/threading.py"));
+}
+
+bool is_in_stepwatch(const CodeLine& code) {
+  const std::size_t folder = code.file.rfind("/stepwatch/");
+  // A whole environment may lie in a folder of that name.
+  return !code.is_own && folder != std::string::npos &&
+         code.file.find("/python3", folder) == std::string::npos;
 }
 
 StackTimes times_of(const StackSamples& stacks, const SampleFilter& counts) {

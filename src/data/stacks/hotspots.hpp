@@ -30,7 +30,7 @@ struct Hotspot {
   // something.
   LineTime at;
   // The library's function that this line calls, and then the deepest one under it that still has
-  // most of its time. There may be neither.
+  // most of its time. There may be neither. stepwatch's own functions are never among them.
   std::vector<LineTime> calls;
   std::optional<LineTime> caller;  // the next function of the user's outwards, if one has most
 };
@@ -40,6 +40,7 @@ STEPWATCH_API std::vector<Hotspot> hotspots_of(const StackTable& table, const St
 
 // Whether a library's function only passes a call on, so that its name would tell a user nothing.
 bool passes_call_on(const CodeLine& code);
+bool is_in_stepwatch(const CodeLine& code);
 // "forward" for "Net.forward".
 STEPWATCH_API std::string_view unqualified(const CodeLine& code);
 STEPWATCH_API Frame frame_of(const LineTime& line, double of_seconds);

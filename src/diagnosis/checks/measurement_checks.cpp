@@ -46,7 +46,8 @@ void check_coverage(Verdicts& verdicts, const SpanCoverage& seen, const Threshol
   if (is_too_much || is_under(time / seen.whole, limit)) {
     violation = std::string(seen.parts) + " cover " + percent_against(time / seen.whole, limit) +
                 " of " + seen.span + " (" + format_time(time) + " of " + format_time(seen.whole) +
-                (is_too_much ? ") on one thread or stream, over " : "), under ") +
+                (is_too_much ? ") on one thread or stream, over the limit of "
+                             : "), under the minimum of ") +
                 plain_percent(limit) + ".";
   }
   add_verdict(verdicts, is_too_much ? *seen.if_over : *seen.if_under, violation);
@@ -59,11 +60,11 @@ void check_overhead(Verdicts& verdicts, std::optional<double> share, std::uint64
   std::string text;
   if (is_costly) {
     text = "Measuring takes about " + percent_against(*share, limits.max_overhead) +
-           " of the time, over " + plain_percent(limits.max_overhead) + ".";
+           " of the time, over the limit of " + plain_percent(limits.max_overhead) + ".";
   }
   if (dropped > 0)
-    text +=
-        (is_costly ? " Totals lack " : "Totals lack ") + counted(dropped, "dropped sample") + ".";
+    text += (is_costly ? " The totals are missing " : "The totals are missing ") +
+            counted(dropped, "dropped sample") + ".";
   add_verdict(verdicts, is_costly ? kFindings.overhead : kFindings.lost_samples,
               text.empty() ? Violation() : text);
 }
@@ -109,7 +110,8 @@ void check_sync(ProfileReport& report) {
       is_under(head->count(), least * norm->count())) {
     violation = "The output head's mean of " + format_time(*head) + " is only " +
                 format_number(*head / *norm) + " times a norm's " + format_time(*norm) +
-                ", under " + format_number(least) + ": launches were timed, not work.";
+                ", under " + format_number(least) +
+                ": only the kernel launches were timed, and not their work.";
   }
   add_verdict(report, kFindings.sync_fidelity, violation);
 }
@@ -128,7 +130,7 @@ Violation check_sample_length(const std::string& name, const Phase& phase) {
       (others.total() - others.max().value_or(Seconds{})) / static_cast<double>(others.count() - 1);
   const Seconds longest = phase.sampled.max().value_or(Seconds{});
   if (usual <= longest * kUnlikePass) return std::nullopt;
-  return "The breakdown of " + name + " is of passes of at most " + format_time(longest) +
+  return "The breakdown of " + name + " covers only passes of at most " + format_time(longest) +
          ", where the others take " + format_time(usual) + ".";
 }
 
@@ -222,7 +224,7 @@ void check_matmuls(ProfileReport& report) {
   }
   const std::string name = printable(longest_other->name);
   add_verdict(report, kFindings.gemm_dominance,
-              "Matrix products take " + percent_against(share, least) +
+              "Matrix multiplications take " + percent_against(share, least) +
                   " of the operations' time, under " + plain_percent(least) + ", and \"" + name +
                   "\" takes " + format_percent(longest_other->own / report.covered()) + ".",
               name);

@@ -56,7 +56,7 @@ std::vector<Finding> drop_findings(const Snapshot& snapshot) {
   add(kFindings.internal_error, "Dropped ", dropped.internal_errors, "sample",
       " after an error in stepwatch, such as running out of memory.");
   add(kFindings.failed_write, "The disk refused ", dropped.failed_writes, "write",
-      ". Their data went out with a later one.");
+      ". Their data was saved by a later write.");
   add(kFindings.unsaved_observation, "Dropped the oldest ", dropped.unsaved_observations,
       "observation", ": sensor readings and traces waited too long for the disk.");
   const char* untimed = "No device time for ";
@@ -67,7 +67,7 @@ std::vector<Finding> drop_findings(const Snapshot& snapshot) {
   add(kFindings.graph_capture, untimed, dropped.device_in_capture, "section",
       " inside a graph capture.");
   add(kFindings.device_pending, untimed, snapshot.device_pending, "section",
-      " yet: the device had not got there.");
+      " yet: the device had not finished that work.");
   return found;
 }
 

@@ -74,7 +74,7 @@ PassCode pass_code_of(StackLines lines, bool is_autograd_thread) {
                        std::ranges::any_of(outer, is_optimizer);
   if (!in_pass || outer.empty() || std::ranges::any_of(under, is_module_call))
     return PassCode::none;
-  if (!under.empty() && is_in(*under.front(), {"/stepwatch/"})) return PassCode::none;
+  if (!under.empty() && is_in_stepwatch(*under.front())) return PassCode::none;
   if (is_in_hook(lines)) return PassCode::hook;
   if (std::ranges::any_of(under, is_torch)) return PassCode::none;
   // Any other package may be one that calls torch's operators, as einops does.

@@ -100,7 +100,8 @@ std::optional<Pitfall> find_anomaly_detection(const CheckedProcess& checked) {
       ". It slows forward and backward: it saves a traceback for each operator" +
       (shows_cost ? ", which takes " + whole_percent(share) + " of the steps' time," : "") +
       " and checks each gradient for NaN" +
-      (shows_cost ? "." : ", in a backward that takes " + whole_percent(backward) + " of a step.");
+      (shows_cost ? "."
+                  : ", in a backward that takes " + whole_percent(backward) + " of the step time.");
   pitfall.finding.evidence = {{"passes", static_cast<double>(anomaly.passes)}};
   if (shows_cost && !hides_cost) pitfall.finding.evidence["share_of_loop"] = share;
   // The device has no queue while each check waits for it.

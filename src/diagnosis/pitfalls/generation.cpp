@@ -21,7 +21,7 @@ std::optional<Pitfall> find_uncached_generation(const CheckedProcess& checked) {
 
   Pitfall pitfall{make_finding(kFindings.no_cache, "")};
   const bool trains = checked.process.detectors->trains();
-  std::string message = "Each token of generate recomputes its whole context, " +
+  std::string message = "generate() recomputes the whole context for each token, " +
                         counted(sum.positions / sum.tokens, "position") +
                         " on average, because use_cache is False" +
                         pitfall.name_line(", set in ", sum.set_at) + ".";

@@ -22,8 +22,8 @@ std::optional<Pitfall> find_unused_tf32(const CheckedProcess& checked) {
       basis->dtype_assumed || basis->peak.dtype != "fp32" || mfu < kCostlyFp32Mfu || mfu > 1)
     return std::nullopt;
   Pitfall pitfall{make_finding(kFindings.tf32_off,
-                               "Matrix products run in fp32 with TF32 off, so they leave the GPU's "
-                               "tensor cores unused. They take at least " +
+                               "Matrix multiplications run in fp32 with TF32 off, so they leave "
+                               "the GPU's tensor cores unused. They take at least " +
                                    whole_percent(mfu) + " of the time.")};
   pitfall.finding.evidence = {{"mfu", mfu}};
   return pitfall;
@@ -42,7 +42,7 @@ std::optional<Pitfall> find_blocking_launches(const CheckedProcess& checked) {
       kFindings.blocking_launches,
       "CUDA_LAUNCH_BLOCKING is set, so the host waits for each kernel before it launches the "
       "next. The GPU has no work queued for " +
-          whole_percent(unqueued) + " of a step.")};
+          whole_percent(unqueued) + " of the step time.")};
   pitfall.finding.evidence = {{"unqueued_share", unqueued}};
   pitfall.is_same_loss = [](const Finding& each) {
     return is_finding(kFindings.launches, each) || is_kind_of(kFindings.launches_or_wait, each);
@@ -58,7 +58,7 @@ std::optional<Pitfall> find_unpinned_copies(const CheckedProcess& checked) {
     return std::nullopt;
   Pitfall pitfall{make_finding(kFindings.unpinned_copies, "")};
   pitfall.finding.message = "Copies to the device are from memory that is not pinned, and take " +
-                            whole_percent(share) + " of a step. The largest is " +
+                            whole_percent(share) + " of the step time. The largest is " +
                             format_bytes(static_cast<double>(copies.largest_unpinned_bytes)) +
                             pitfall.name_line(", in ", copies.largest_at) + ".";
   pitfall.finding.evidence = {{"copy_share", share}};

@@ -30,13 +30,14 @@ bool has_loader_workers(const ProgramFacts& facts) {
 }
 
 constexpr std::array<PitfallCheck, 9> kPitfallChecks{{
-    {"threads against cores", has_fact<&ProgramFacts::cores>, find_too_many_threads},
+    {"more threads than cores", has_fact<&ProgramFacts::cores>, find_too_many_threads},
     {"anomaly detection", has_fact<&ProgramFacts::anomaly>, find_anomaly_detection},
     {"a growing autograd graph", has_fact<&ProgramFacts::graph>, find_growing_graph},
-    {"the cache of generate", has_fact<&ProgramFacts::generation>, find_uncached_generation},
+    {"generation without a KV cache", has_fact<&ProgramFacts::generation>,
+     find_uncached_generation},
     {"restarts of loader workers", has_loader_workers, find_worker_restarts},
     {"recompilation", has_fact<&ProgramFacts::recompilations>, find_recompilation},
-    {"TF32", has_fact<&ProgramFacts::cuda>, find_unused_tf32},
+    {"unused TF32", has_fact<&ProgramFacts::cuda>, find_unused_tf32},
     {"blocking launches", has_fact<&ProgramFacts::cuda>, find_blocking_launches},
     {"unpinned copies", has_fact<&ProgramFacts::copies>, find_unpinned_copies},
 }};
@@ -62,7 +63,7 @@ std::optional<Pitfall> find_in_any(const PitfallCheck& check, DiagnosedProcesses
   if (!worst) return worst;
   if (count == 1) blame_rank(worst->finding, whose->rank);
   if (!whose->name.empty()) {
-    worst->finding.message += " That is on " + whose->name +
+    worst->finding.message += " This happens on " + whose->name +
                               (count > 1 ? " and " + counted(count - 1, "other") : "") + ".";
   }
   return worst;

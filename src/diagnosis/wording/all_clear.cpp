@@ -30,7 +30,7 @@ const char* why_not_stragglers(StragglerCheck check, const StepStats& steps) {
   if (!steps.communication()) return "no collective was measured";
   return check == StragglerCheck::too_short_on_cpu
              ? "a rank was slower, but too briefly to tell that from a CPU core's changing speed"
-             : "the files have too few single steps of all ranks";
+             : "the files have too few steps that were saved individually on all ranks";
 }
 
 // Only what this run gave the means to check.
@@ -98,7 +98,7 @@ std::string phases_of_steps(const StepStats& steps) {
     parts.push_back(place_name(path) + " (" + std::to_string(percent) + "%)");
   }
   if (left > 0) parts.push_back("the rest (" + std::to_string(left) + "%)");
-  return " Their time goes to " + listed(parts) + ".";
+  return " The step time goes to " + listed(parts) + ".";
 }
 
 void add_hottest_lines(Finding& finding, DiagnosedProcesses processes) {
@@ -127,7 +127,8 @@ void add_hottest_lines(Finding& finding, DiagnosedProcesses processes) {
   std::vector<std::string> parts;
   for (const LineTime& line : lines) {
     const Frame& frame = finding.frames.emplace_back(frame_of(line, whole));
-    parts.push_back(describe_code(line.code) + " with " + whole_percent(frame.share));
+    parts.push_back(describe_code(line.code) + " with " + whole_percent(frame.share) +
+                    (parts.empty() ? " of the time" : ""));
   }
   if (parts.empty()) return;
   finding.message += (parts.size() == 1 ? " The hottest line is " : " The hottest lines are ") +
@@ -149,7 +150,7 @@ std::string device_as_the_limit(const Bottlenecks& bottlenecks, double busy) {
   const std::string from =
       bottlenecks.device_unseen >= kLeastDoubt ? whole_percent(least) + " to " : "";
   return "The device is the limit. It has work for " + from + whole_percent(busy) +
-         " of a step of " + format_time(Seconds(bottlenecks.step_s)) + "." +
+         of_the_step_time(Seconds(bottlenecks.step_s)) + "." +
          (bottlenecks.has_ranks ? " A kernel that waits for another rank counts as work." : "");
 }
 
@@ -162,8 +163,8 @@ Finding all_clear(const Bottlenecks& bottlenecks, DiagnosedProcesses processes,
   const std::string opening =
       "No fault was found in " +
       counted(steady_steps_of(processes), has_phases ? "steady decode step" : "steady step");
-  Finding finding = make_finding(kFindings.all_clear,
-                                 opening + " of " + format_time(Seconds(bottlenecks.step_s)) + ".");
+  Finding finding = make_finding(
+      kFindings.all_clear, opening + " of " + format_time(Seconds(bottlenecks.step_s)) + " each.");
   if (const std::optional<double> busy = bottlenecks.device_busy) {
     finding = make_finding(kFindings.device_bound,
                            device_as_the_limit(bottlenecks, *busy) + " " + opening + ".");

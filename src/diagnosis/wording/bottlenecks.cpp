@@ -15,10 +15,10 @@ std::string where(const Path& place) {
 }
 
 // Automatic recording's section round a wait says nothing by its own name.
-std::string a_synchronising_call(Path place) {
-  if (place.empty() || place.back() != "sync") return "synchronising call " + where(place);
+std::string a_synchronizing_call(Path place) {
+  if (place.empty() || place.back() != "sync") return "synchronizing call " + where(place);
   place.pop_back();
-  return "synchronising call" + (place.empty() ? ", such as .item()," : " " + where(place));
+  return "synchronizing call" + (place.empty() ? ", such as .item()," : " " + where(place));
 }
 
 // Absent for what needs no timeline to be found.
@@ -26,52 +26,53 @@ std::optional<std::string> evidence_from_timeline(const Bottleneck& one, const s
   const auto is = [&](const FindingType& type) { return one.type == &type; };
   const std::string of_a_step = whole_percent(one.share) + step;
   const std::string idle = "idle for " + whole_percent(one.other_share.value_or(0)) + step;
-  const std::string may_wait = "makes a synchronising call, or takes longer than the queued work";
+  const std::string may_wait = "makes a synchronizing call, or takes longer than the queued work";
   const std::string most = ", most of it " + where(one.place);
   if (is(kFindings.copies))
-    return "Copies from the host limit the steps: the device waits for them for " + of_a_step +
+    return "Host-to-device copies are a bottleneck: the device waits for them for " + of_a_step +
            most;
   if (is(kFindings.sync))
-    return "A " + a_synchronising_call(one.place) +
+    return "A " + a_synchronizing_call(one.place) +
            " drains the device's queue, and the device is then " + idle;
   if (is(kFindings.possible_sync)) {
     return "The device's queue runs empty " + where(one.place) + ", and the device is then " +
            idle + ". That code " + may_wait;
   }
   if (is(kFindings.host_work)) {
-    return "The host limits the steps: its code " + where(one.place) + " costs the device " +
-           of_a_step + (one.wait ? ". The queue runs empty there, so that code " + may_wait : "");
+    return "The host (CPU) is a bottleneck: its code " + where(one.place) +
+           " leaves the device idle for " + of_a_step +
+           (one.wait ? ". The queue runs empty there, so that code " + may_wait : "");
   }
   if (is(kFindings.scattered_host_work))
-    return "The host limits the steps: the device has no work for " + of_a_step +
+    return "The host (CPU) is a bottleneck: the device has no work for " + of_a_step +
            ", the largest part of it " + where(one.place);
   if (one.is_from_kernels) {
-    return "Launches limit the steps: a profile of its kernels shows the device " + idle +
+    return "Kernel launches are a bottleneck: a kernel profile shows the device " + idle +
            ", and it waits for launches for " + whole_percent(one.share) +
            (one.place.empty() ? "" : most);
   }
   if (is(kFindings.launches)) {
-    return "Launches limit the steps: the device finishes its work as soon as the host has "
-           "launched it for " +
+    return "Kernel launches are a bottleneck: the device finishes each piece of work as soon as "
+           "the host has launched it, for " +
            of_a_step + most +
            (one.other_share ? ". NVML shows the GPU busy for " + whole_percent(*one.other_share) +
                                   " of the time"
-                            : ". Events cannot tell how idle it is meanwhile, and a synchronising "
-                              "call at that section's end would look the same");
+                            : ". Timing events cannot tell how idle the device is meanwhile, and a "
+                              "synchronizing call at that section's end would look the same");
   }
   if (is(kFindings.unseen_idle))
-    return "Launches limit the steps: NVML shows the GPU idle for " + of_a_step +
+    return "Kernel launches are a bottleneck: NVML shows the GPU idle for " + of_a_step +
            ", inside sections that end with work queued";
   if (is(kFindings.wait_in_pass)) {
     return "The host waits for the device " + where(one.place) +
-           ". Events cannot tell how soon the device then has work again, so it may be idle for up "
-           "to " +
+           ". Timing events cannot tell how soon the device then has work again, so it may be idle "
+           "for up to " +
            of_a_step;
   }
   if (!is(kFindings.launches_or_wait)) return std::nullopt;
   return "The device has no work queued after " + of_a_step + most +
-         ". Either it waits for launches there or the host waits for it, and events cannot tell "
-         "which";
+         ". Either the device waits for kernel launches there or the host waits for the device, "
+         "and timing events cannot tell which";
 }
 
 std::string describe_bubble(const Pipeline& pipeline, const std::string& of_a_step) {
@@ -101,19 +102,25 @@ std::string wait_in_collectives(const Bottleneck& one, const std::string& amount
               : "");
 }
 
+// The finding's own words already name these sections.
+bool says_nothing_new(const Path& place) {
+  return place.empty() || place == Path{"data"} || place == Path{"eval"} ||
+         place == Path{"checkpoint"} || place == Path{"gc"};
+}
+
 std::string evidence_of(const Bottleneck& one, double step_s) {
-  if (auto own = evidence_from_timeline(one, " of a step of " + format_time(Seconds(step_s))))
-    return *own;
+  if (auto own = evidence_from_timeline(one, of_the_step_time(Seconds(step_s)))) return *own;
   const std::string share = whole_percent(one.share);
   const std::string other_share = whole_percent(one.other_share.value_or(0));
-  const std::string most = one.place.empty() ? "" : ", most of it in " + place_name(one.place);
-  const std::string of_a_step = share + " of a step of " + format_time(Seconds(step_s));
+  const std::string most =
+      says_nothing_new(one.place) ? "" : ", most of it in " + place_name(one.place);
+  const std::string of_a_step = share + of_the_step_time(Seconds(step_s));
   const std::string of_the_loop = share + " of the loop's time" + most;
   const auto is = [&](const FindingType& type) { return one.type == &type; };
   if (is(kFindings.input)) {
-    return "Input limits the steps: waiting for it takes " + of_a_step + most +
+    return "Data loading is a bottleneck: waiting for input takes " + of_a_step + most +
            (one.wait ? ". The device cannot work meanwhile, because a " +
-                           a_synchronising_call(*one.wait) + " has drained its queue"
+                           a_synchronizing_call(*one.wait) + " has drained its queue"
                      : "");
   }
   if (is(kFindings.gil)) return "The loop's thread waits for the GIL for " + of_a_step;
@@ -131,20 +138,20 @@ std::string evidence_of(const Bottleneck& one, double step_s) {
     return "The model `" + printable(one.place.back()) + "` takes " + share +
            " of the loop's time, and the other models " + other_share;
   }
-  if (is(kFindings.sampling)) return "Choosing tokens and handing them on takes " + of_a_step;
+  if (is(kFindings.sampling)) return "Sampling tokens and streaming them out takes " + of_a_step;
   if (is(kFindings.padding))
-    return "Padding is " + other_share + " of the positions that are computed";
+    return "Padding is " + other_share + " of the tokens that the model computes";
   if (is(kFindings.host))
-    return "The host limits the steps: the device is outside timed work for " + other_share +
-           " of their time";
+    return "The host (CPU) is a bottleneck: the device runs none of the timed sections for " +
+           other_share + " of the step time";
   if (is(kFindings.launch)) {
-    return "Launches seem to limit the steps: the device takes just as long as the host takes to "
-           "launch its work, at an MFU of " +
+    return "Kernel launches seem to be a bottleneck: the device takes just as long as the host "
+           "takes to launch its work, at a model FLOPs utilization (MFU) of " +
            format_percent(1 - one.share);
   }
   if (!is(kFindings.gap)) return "Time outside any section takes " + of_a_step;
   return capitalised(place_name(one.place)) + ", which is in no section, takes " + of_a_step +
-         (one.other_share ? ", and all such time " + other_share : "");
+         (one.other_share ? ", and all time outside sections takes " + other_share : "");
 }
 
 // As automatic recording names input that no loader makes.
@@ -186,9 +193,7 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     const double step_s = one.step_without_one_off_s.value_or(bottlenecks.step_s);
     const double gain = 1 / std::max(1 - one.share_of_loop(), 0.01);
     const bool has_gain = has_known_gain(one);
-    const std::string message =
-        evidence_of(one, step_s) +
-        (has_gain ? ". Fixing that would make the job at most " + format_gain(gain) + "." : ".");
+    const std::string message = evidence_of(one, step_s) + ".";
     Finding& finding =
         found.emplace_back(blaming(one.blame, make_finding(*one.type, message, blank_of(one))));
     advise_on_place(finding, one);
@@ -202,6 +207,8 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     }
     if (one.is_from_kernels) finding.evidence["device_idle"] = one.other_share.value_or(0);
     name_code(finding, one.blame.code);
+    if (has_gain)
+      finding.message += " Fixing this would make the job at most " + format_gain(gain) + ".";
     if (const auto stage_to_fix = stage_that_code_can_fix(one))
       advise_on_code(finding, one.blame.code, *stage_to_fix);
     if (one.type == &kFindings.input && is_made_in_the_loop(one.place))

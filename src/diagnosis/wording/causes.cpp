@@ -49,19 +49,22 @@ std::string format_gain(double factor) {
   return factor < 2 ? whole_percent(factor - 1) + " faster" : format_factor(factor) + " as fast";
 }
 
+std::string of_the_step_time(Seconds step) {
+  return " of the step time (" + format_time(step) + ")";
+}
+
 std::string place_name(const Path& section) {
   if (is_gap(section)) return "the time " + printable(section.back());
-  return section.empty() ? "unattributed time" : "`" + printable(section) + "`";
+  return section.empty() ? "time outside any section" : "`" + printable(section) + "`";
 }
 
 std::string describe(const Attribution& cause, const std::string& whose) {
-  if (cause.changes.empty()) return "No section" + whose + " accounts for it";
+  if (cause.changes.empty()) return "No section" + whose + " accounts for the difference";
   const SectionRise& first = cause.changes.front();
   if (cause.singled_out) {
     const std::string where = whose + (cause.on_device ? ", on the device," : "");
-    return (first.section.empty() ? "Time outside any section"
-                                  : capitalised(place_name(first.section))) +
-           where + " accounts for " + whole_percent(first.share) + " of it (" +
+    return capitalised(place_name(first.section)) + where + " accounts for " +
+           whole_percent(first.share) + " of the difference (from " +
            format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
   }
   std::vector<std::string> parts;
@@ -70,7 +73,7 @@ std::string describe(const Attribution& cause, const std::string& whose) {
       parts.push_back(place_name(change.section) + " (" + whole_percent(change.share) + ")");
   }
   return "No single section stands out" + whose + (cause.on_device ? " in device time" : "") +
-         (parts.empty() ? "" : ": it is spread over " + listed(parts));
+         (parts.empty() ? "" : ": the difference is spread over " + listed(parts));
 }
 
 std::string describe(const std::vector<SensorMove>& moves) {

@@ -51,13 +51,13 @@ std::string cause_in_words(const CodeCause& cause, const BlamedCode& code, bool 
       cause.thread.empty() ? "another thread" : "the thread \"" + printable(cause.thread) + "\"";
   if (cause.run_by == RunBy::other_thread) return "Meanwhile " + thread + " is in " + place + ".";
   if (code.is_wait_for_gil)
-    return "For " + share + " of that time " + thread + " holds it, in " + place + ".";
+    return "For " + share + " of that time " + thread + " holds the GIL, in " + place + ".";
   const std::string of_it =
       capitalised(share) + (code.is_rise ? " of the added time" : " of that time");
-  if (cause.run_by == RunBy::loop) return of_it + " is in " + place + ".";
+  if (cause.run_by == RunBy::loop) return of_it + " is spent in " + place + ".";
   if (cause.run_by == RunBy::workers)
-    return of_it + " is a wait for loader workers in " + place + ".";
-  return of_it + " is a wait for the GIL, which " + thread + " holds in " + place + ".";
+    return of_it + " is spent waiting for loader workers to run " + place + ".";
+  return of_it + " is spent waiting for the GIL, which " + thread + " holds in " + place + ".";
 }
 
 // More workers help only if all are busy, and if they wait or have cores to run on.

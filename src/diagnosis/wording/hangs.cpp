@@ -93,7 +93,7 @@ bool has_skipped_a_step(const AlikeCulprits& alike, const ExplainedHang& hang) {
 }
 
 std::string skipped_step_in_words(const AlikeCulprits& alike, const RanksAsSubject& who) {
-  return who.name + " left out a step, as by a `continue`: " + who.word("it", "they") +
+  return who.name + " skipped a step, perhaps with a `continue`: " + who.word("it", "they") +
          " took as many batches as the ranks that wait, but came to the end of the data" +
          after_steps(alike.host) + "." +
          (alike.in ? " " + who.name + who.is() + " in " + describe(*alike.in) + "." : "");
@@ -167,7 +167,7 @@ std::string wait_in_words(const Wait& wait, const ExplainedHang& hang) {
             (wait.is_one_group ? name_group(*group) : groups);
   }
   if (&wait == &hang.hang.waits.front() && is_reduction_of_ddp(wait, hang.waiter))
-    place = "DDP's reduction, " + place;
+    place = "DDP's gradient reduction, " + place;
   return who.name + who.waits() + " in " + place + ".";
 }
 
@@ -183,7 +183,7 @@ std::string waits_in_words(const ExplainedHang& hang) {
   }
   if (rest.empty()) return text;
   const RanksAsSubject who(rest, hang.is_over);
-  return text + " " + who.name + who.waits() + " behind those, in other collectives.";
+  return text + " " + who.name + who.waits() + " for those ranks in turn, in other collectives.";
 }
 
 void add_line(Finding& finding, const CodeLine& line) {

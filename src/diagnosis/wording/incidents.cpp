@@ -20,7 +20,7 @@ std::string sections_and_sensors(const ExplainedSlowdown& slowdown) {
   // How it is spread over sections says nothing once the code is known.
   const bool is_spread_told = slowdown.blame.code.causes.empty() || !whose.empty();
   return (is_spread_told ? sections + "." : "") +
-         (sensors.empty() ? "" : " At its onset " + sensors + ".");
+         (sensors.empty() ? "" : " When the slowdown began, " + sensors + ".");
 }
 
 }  // namespace
@@ -39,7 +39,8 @@ Finding describe(const LevelShift& shift, std::uint64_t first_step) {
     finding.message = "Steps were " + size + " from " + onset + " to step " +
                       format_count(*finding.end_step) + ".";
   } else if (shift.creeping) {
-    finding.message = "Steps have crept up since " + onset + ", and are now " + size + ".";
+    finding.message =
+        "Steps have been slowing down gradually since " + onset + ", and are now " + size + ".";
   } else {
     finding.message = "Steps are " + size + " since " + onset + ".";
   }
@@ -67,7 +68,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
   if (slowdown.slowdown->scope == SlowdownScope::input)
     finding.message += " Changes in the rest of the step are left out.";
   if (slowdown.slowdown->scope == SlowdownScope::rest)
-    finding.message += " Slower input has its own finding.";
+    finding.message += " Slower data loading is reported separately.";
 
   const char* about_sensor = slowdown.moved.empty() || has_more_work
                                  ? nullptr
@@ -84,7 +85,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.advice = kFindings.device_slowdown.advice;
   } else if (!slowdown.device_share && slowdown.blame.code.causes.empty() && !has_more_work &&
              !slowdown.blame.operators) {
-    finding.message += " The evidence singles out no cause.";
+    finding.message += " No single cause stands out.";
   }
 
   finding.evidence = {{"before_s", slowdown.before_s},
@@ -110,13 +111,13 @@ Finding describe(const ExplainedSpikes& spikes) {
   const DiagnosedProcess& process = *spikes.process;
   const std::optional<std::uint64_t> period = period_of(group);
   const std::string how_often =
-      period ? ", one every " + counted(*period, "step") : ", with no period";
+      period ? ", one every " + counted(*period, "step") : ", at irregular intervals";
   const Stage stage = group.cause.stage;
   const FindingType& periodic =
       stage == Stage::input ? kFindings.periodic_input_spikes : kFindings.periodic_spikes;
   const FindingType& type = period ? periodic : kFindings.irregular_spikes;
-  const std::string place = group.singled_out ? " in " + place_name(group.cause.section)
-                                              : " with no one section to blame";
+  const std::string place =
+      group.singled_out ? " in " + place_name(group.cause.section) : " not tied to any one section";
   const std::string whose =
       spikes.stands_apart ? on_process(process) : " on " + counted(spikes.ranks, "rank");
   const std::uint64_t worst = process.first_step + group.worst;
@@ -162,7 +163,7 @@ Finding describe(const ExplainedGrowth& explained) {
           " keeps growing: from " + format_bytes(growth.from) + " to " + format_bytes(growth.to) +
           " in " + format_time(Seconds(growth.seconds)) + ", or " + format_bytes(rate * 3600) +
           " an hour" +
-          (others > 0 ? "; it does in " + counted(others, "other process") + " too." : "."));
+          (others > 0 ? ". It also grows in " + counted(others, "other process") + "." : "."));
   finding.evidence = {{"from_bytes", growth.from}, {"to_bytes", growth.to}, {"bytes_per_s", rate}};
   return blaming(explained.blame, finding);
 }

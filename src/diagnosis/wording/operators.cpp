@@ -10,13 +10,13 @@ std::string sentence_on(const OperatorChange& change, const BlamedOperators& bla
   const std::string name = quoted_name(change.name);
   const std::string before = format_time(Seconds(change.seconds.before));
   const std::string after = format_time(Seconds(change.seconds.after));
-  const std::string step = blamed.all.on_device ? " a step on the device" : " a step";
+  const std::string step = blamed.all.on_device ? " per step on the device" : " per step";
   if (blamed.other_rank) {
     return " " + name + " takes " + after + step + " there, against " + before + " on rank " +
            std::to_string(*blamed.other_rank) + ": " + explain(change) + ".";
   }
   const std::string share =
-      ", " + whole_percent(std::min(change.rise() / blamed.rise_s, 1.0)) + " of the rise";
+      ", " + whole_percent(std::min(change.rise() / blamed.rise_s, 1.0)) + " of the added time";
   if (change.cause == OperatorChange::Cause::added)
     return " " + name + " is new, and takes " + after + step + share + ".";
   return " " + name + " grew from " + before + " to " + after + step + share + ": " +
@@ -43,7 +43,7 @@ void name_operators(Finding& finding, const BlamedOperators& blamed, bool keeps_
   if (blamed.named == 0) {
     finding.message += std::string(" The time is not in the ") +
                        (all.on_device ? "kernels" : "operators") + ", which took " +
-                       format_time(Seconds(all.seconds.before)) + " a step before and " +
+                       format_time(Seconds(all.seconds.before)) + " per step before and " +
                        format_time(Seconds(all.seconds.after)) + " after.";
     return;
   }
@@ -51,7 +51,7 @@ void name_operators(Finding& finding, const BlamedOperators& blamed, bool keeps_
     finding.message += " " + describe_fallback(all);
     finding.operators.push_back(all.attention_fallback->after);
   }
-  if (all.are_all_slower) finding.message += " Most operators are slower alike.";
+  if (all.are_all_slower) finding.message += " Most operators are slower by a similar factor.";
   double named_rise_s = 0;
   for (const OperatorChange& change :
        std::span(all.changes).first(all.are_all_slower ? 1 : blamed.named)) {

@@ -15,7 +15,7 @@ constexpr std::size_t kMostPlaces = 4;
 
 std::string names_of_ranks(const StalledProcesses& ranks) {
   if (ranks.size() == 1)
-    return ranks.front().process->name.empty() ? "it" : ranks.front().process->name;
+    return ranks.front().process->name.empty() ? "the process" : ranks.front().process->name;
   return name_ranks(
       to_vector(ranks, [](const auto& one) { return one.process->rank.value_or(0); }));
 }
@@ -57,12 +57,12 @@ std::string opening_of(const StalledProcess& lead, double seconds) {
   const std::string step = format_count(lead.step());
   const Stall& stall = *lead.stall;
   if (stall.step == 0 && !stall.ended)
-    return "The first step has not ended, and nothing has moved for " + time + ". ";
+    return "The first step has not ended, and nothing has made progress for " + time + ". ";
   return (stall.ended ? "Step " + step + " stalled for "
-                      : "No step has ended since step " + step + " began, for ") +
+                      : "Step " + step + " has not ended after ") +
          time +
          (stall.usual_seconds > 0
-              ? "; one usually takes " + format_time(Seconds(stall.usual_seconds))
+              ? "; a step usually takes " + format_time(Seconds(stall.usual_seconds))
               : "") +
          ". ";
 }
@@ -77,7 +77,7 @@ std::string reason_of(const ExplainedStall& stall) {
            format_time(Seconds(absent->silent_seconds)) + " before the others.";
   }
   if (stall.type == &kFindings.all_ranks_wait)
-    return " All are in a collective, so no rank stands out.";
+    return " All ranks are in a collective, so no rank stands out.";
   if (stall.type != &kFindings.waiting_rank) return "";
   const auto& collectives = stall.lead.process->collectives;
   const auto head = collectives && !stall.lead.stall->ended ? oldest_unfinished(collectives->groups)
@@ -97,11 +97,11 @@ void add_figures_of_stall(Finding& finding, const ExplainedStall& stall) {
 }
 
 Finding describe_hang(const ExplainedStall& stall) {
-  std::string since_when = "That had lasted " + format_time(Seconds(stall.seconds)) + ".";
+  std::string since_when = "The hang had lasted " + format_time(Seconds(stall.seconds)) + ".";
   if (stall.lead.stall != nullptr) {
     since_when = without_blanks(opening_of(stall.lead, stall.seconds));
   } else if (stall.hang->has_failed) {
-    since_when = "That ended in an error of the backend.";
+    since_when = "The hang ended in an error from the communication backend.";
   }
   Finding finding = describe(*stall.hang, since_when);
   if (stall.is_over) finding.severity = kFindings.stall.mild_severity;

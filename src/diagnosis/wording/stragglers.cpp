@@ -59,8 +59,9 @@ std::string how_they_differ(const ExplainedStraggler& explained) {
   }
   if (explained.waits_for_core)
     return " It waits for a CPU core more than the others do, so something else runs on its cores.";
-  return one.work_ratio ? " It is slower at the same work."
-                        : " With no work recorded, it may have more or be slower.";
+  return one.work_ratio
+             ? " It is slower at the same work."
+             : " No tokens or samples were recorded, so it may have more work or may be slower.";
 }
 
 std::string lasting_in_words(const ExplainedStraggler& explained) {
@@ -76,7 +77,7 @@ std::string varying_in_words(const ExplainedStraggler& explained) {
       "The ranks wait for whichever of them is the last" + how_long_they_wait(one) +
       " No one rank is at fault, since the last one changes from step to step.";
   if (explained.type == &kFindings.uneven_work) {
-    return text + " It then has more work: " + format_factor(one.work_ratio.value_or(1)) +
+    return text + " The last rank has more work: " + format_factor(one.work_ratio.value_or(1)) +
            " its usual amount.";
   }
   return text + " A rank's time varies by " + whole_percent(explained.variation) +
@@ -86,14 +87,14 @@ std::string varying_in_words(const ExplainedStraggler& explained) {
 std::string gain_in_words(const ExplainedStraggler& explained) {
   const Straggler& one = explained.straggler;
   std::string text =
-      " Evening that out would make the steps " + how_much_faster(explained.saved_s, one);
+      " Balancing the ranks would make the steps " + how_much_faster(explained.saved_s, one);
   if (explained.type == &kFindings.slow_group && explained.saved_s < one.saved_if_as_fast_s) {
     text += " if work has to move to the other ranks, and " +
             how_much_faster(one.saved_if_as_fast_s, one) + " if not";
   }
   text += '.';
   if (one.next_slowest) {
-    text += " That includes evening out the other ranks, of which rank " +
+    text += " That includes balancing the other ranks, of which rank " +
             std::to_string(*one.next_slowest) + " takes longest.";
   }
   if (const std::optional<Straggler>& heavier = explained.heavier) {

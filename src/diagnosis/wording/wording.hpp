@@ -44,6 +44,8 @@ inline std::string on_process(const DiagnosedProcess& process) {
 }
 // "18% faster", or "2.5 times as fast".
 std::string format_gain(double factor);
+// " of the step time (70.3 ms)", to follow a share.
+std::string of_the_step_time(Seconds step);
 // With its full stop.
 inline std::string_view first_sentence(std::string_view text) {
   return text.substr(0, std::min(text.find(". "), text.size() - 1) + 1);

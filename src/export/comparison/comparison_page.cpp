@@ -144,7 +144,7 @@ class ChangeTables {
       if (!section.aside && (section.time.baseline || section.time.candidate))
         changes.emplace_back(&section.path, &section.time);
     }
-    Grid table = table_of("in a step", changes, true);
+    Grid table = table_of("per step", changes, true);
     if (changes.empty()) return table;
     add_change(table, "unattributed", comparison_.unattributed);
     if (TimeChange overlap = comparison_.overlap;
@@ -187,7 +187,7 @@ class ChangeTables {
     for (const SectionChange& section : comparison_.sections) {
       if (section.aside) changes.emplace_back(&section.path, &section.time);
     }
-    return table_of("aside, not counted", changes, false);
+    return table_of("outside the step time", changes, false);
   }
 
   [[nodiscard]] Grid lines(std::string_view thread, const std::string& heading) const {
@@ -331,14 +331,14 @@ std::string code_note(const RunComparison& comparison) {
   const bool in_baseline = comparison.baseline.stack_samples > 0;
   if (in_baseline != (comparison.candidate.stack_samples > 0)) {
     return std::string("Lines of code are not compared, since the ") +
-           (in_baseline ? "candidate" : "baseline") + " has no samples of stacks.";
+           (in_baseline ? "candidate" : "baseline") + " has no stack samples.";
   }
   const bool were_compared =
       in_baseline && comparison.per_step.margin && !is_incomparable(comparison, "step");
   if (!were_compared || !comparison.code.empty()) return "";
   return "No line of code changed beyond the noise of sampling, in " +
          format_count(comparison.baseline.stack_samples) + " and " +
-         counted(comparison.candidate.stack_samples, "sample") + " of stacks.";
+         counted(comparison.candidate.stack_samples, "stack sample") + ".";
 }
 
 // Those that have the gate of the whole.

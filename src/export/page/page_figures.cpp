@@ -12,8 +12,9 @@ namespace stepwatch::detail {
 namespace {
 
 constexpr TableStyle kPageStyle{.width = ~0U};
-constexpr Figure kMedianStep{"p50_s", "median step", Unit::kSeconds,
-                             "Of the steady steps, if any."};
+constexpr Figure kMedianStep{
+    "p50_s", "median step", Unit::kSeconds,
+    "The median time of the steady steps, or of all steps if none is past the warm-up."};
 constexpr Figure kProfiledTime{"total_s", "profiled", Unit::kSeconds, "The profile's time."};
 
 struct Tile : FigureValue {
@@ -193,7 +194,7 @@ std::string page_figures(const Run& run) {
                                 [&](const FigureValue& part) { write_measured(json, part); });
     write_tables(json, "rank_tables",
                  {{"By rank", rank_grid(run, kPageStyle), ""},
-                  {"In a step, over the ranks", spread_grid(run, kPageStyle), ""}});
+                  {"Time per step, across the ranks", spread_grid(run, kPageStyle), ""}});
     write_operator_figures(json, run);
   });
   return json.text();

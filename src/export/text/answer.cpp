@@ -118,7 +118,7 @@ std::string message_of(const Fix& fix) {
   }
   // The other kinds say what they cost.
   if (is_episode(fix.finding) && fix.gain > 0)
-    message += " In all, that is " + format_percent(fix.gain) + " of the loop's time.";
+    message += " In total, that cost " + format_percent(fix.gain) + " of the loop's time.";
   return message;
 }
 
@@ -157,8 +157,10 @@ Answer format_answer(const Run& run, std::size_t rows, const TableStyle& style) 
     keep_first(found.errors, kMostWarningsAbove, found.notes);
   }
   std::string after_fixes;
-  for (const Finding& verdict : found.verdicts)
-    after_fixes += "\n" + wrapped(printable(with_advice(verdict), !style.unicode), style.width, 0);
+  for (const Finding& verdict : found.verdicts) {
+    for (const std::string& paragraph : paragraphs_of(verdict))
+      after_fixes += "\n" + wrapped(printable(paragraph, !style.unicode), style.width, 0);
+  }
   after_fixes += format_findings(found.warnings, style);
 
   Answer answer{.above = format_findings(found.errors, style), .below = ""};
@@ -180,8 +182,9 @@ Answer format_answer(const Run& run, std::size_t rows, const TableStyle& style) 
     }
   }
   if (below > 0) {
-    answer.above +=
-        inked(counted(below, "smaller one") + ": see below the tables.", Ink::faint, style) + "\n";
+    answer.above += inked("See below the tables for " + counted(below, "smaller finding") + ".",
+                          Ink::faint, style) +
+                    "\n";
     answer.below.insert(0, "\n" + inked("More to fix", Ink::bold, style) + "\n");
   }
   answer.above += after_fixes;
@@ -190,7 +193,8 @@ Answer format_answer(const Run& run, std::size_t rows, const TableStyle& style) 
   if (!style.all) keep_first(found.notes, kMostFindingsBelow, left_out);
   answer.below += format_findings(found.notes, style);
   if (const std::size_t count = left_out.size() + below - std::min(below, kMostFindingsBelow))
-    answer.below += inked("Left out: " + counted(count, "finding") + ".", Ink::faint, style) + "\n";
+    answer.below +=
+        inked("Not shown: " + counted(count, "finding") + ".", Ink::faint, style) + "\n";
   return answer;
 }
 

@@ -23,12 +23,13 @@ std::string format_code(const Run& run, const TableStyle& style) {
   }
   if (!grid.rows().empty() && rest >= 0.0005)
     grid.add_row({"other lines", format_percent(rest), bar(rest, style.unicode)}, Ink::faint);
-  std::string text = grid.paragraph(
-      style,
-      "Shares are of the stepping thread's samples, with what each line calls in libraries.");
+  std::string text = grid.paragraph(style,
+                                    "Where the loop's thread spends its time. Each line includes "
+                                    "the library code that it calls.");
   if (run.why_no_stacks.empty()) return text;
   return text + (text.empty() ? "\n" : "") +
-         wrapped((text.empty() ? "No stacks: " : "Stacks are partial: ") +
+         wrapped((text.empty() ? "No Python stacks were sampled: "
+                               : "The Python stacks are incomplete: ") +
                      printable(run.why_no_stacks, !style.unicode),
                  style.width);
 }

@@ -64,7 +64,7 @@ std::string format_headline(const Snapshot& snapshot, const TableStyle& style) {
   return wrapped(counted(steps.count(), "step") + " in " + format_time(steps.wall, style.unicode) +
                      prefill_and_decode_figures(steps.rates(), style) + phrases(rates, style) +
                      padding_figure(steps.work) +
-                     data_wait_figure(snapshot, is_part ? " a steady step" : " a step", style) +
+                     data_wait_figure(snapshot, is_part ? " per steady step" : " per step", style) +
                      device_figures(snapshot, style),
                  style.width);
 }
@@ -79,18 +79,19 @@ std::string format_headline(const Run& run, const TableStyle& style) {
   std::string first_line =
       counted(headline.steps, "step") + " in " + format_time(snapshot.steps.wall, style.unicode);
   if (headline.steady_step) {
-    first_line += "; " + counted(headline.steady_steps, "steady step") + " of " +
-                  format_time(*headline.steady_step, style.unicode);
+    first_line += "; " + counted(headline.steady_steps, "steady step") +
+                  " after the warm-up: " + format_time(*headline.steady_step, style.unicode) +
+                  " per step";
   }
   const Rates rates = headline.steady_step ? snapshot.throughput.run : snapshot.steps.rates();
   first_line += prefill_and_decode_figures(rates, style);
   first_line += phrases(measured(kRateFigures, rates, Figures::summary), style);
   const bool has_steady_wait = snapshot.steps.steady && snapshot.steps.data_wait();
-  const std::string data_wait = data_wait_figure(snapshot, " a step", style);
+  const std::string data_wait = data_wait_figure(snapshot, " per step", style);
   first_line += (has_steady_wait ? data_wait : "") + device_figures(snapshot, style);
-  if (!headline.steady_step) first_line += "; none is past the warm-up";
+  if (!headline.steady_step) first_line += "; no step is past the warm-up";
   if (headline.steady_steps < kFewestForAllClear && !run.is_trace())
-    first_line += ". For a full diagnosis, run for longer or lower `warmup`.";
+    first_line += ". For a full diagnosis, run more steps or lower the `warmup` setting.";
   const std::string rest =
       padding_figure(snapshot.steps.work) + (has_steady_wait ? "" : data_wait) + of_run;
   return wrapped(first_line, style.width) +

@@ -134,7 +134,8 @@ class OperatorTables {
     return grid_of("operators and their kernels",
                    {{.heading = "share"},
                     bar_column(),
-                    {.heading = "device", .help = "Of the kernels that it launched itself."},
+                    {.heading = "device",
+                     .help = "The time of the kernels that this operator launched itself."},
                     {.heading = "calls", .drop_order = 2}},
                    lines, 26);
   }
@@ -188,7 +189,7 @@ class OperatorTables {
                        .ink = Ink::faint});
     }
     return grid_of(
-        "products",
+        "matmuls",
         {{.heading = "time", .drop_order = 4, .help = "With all that it calls."},
          {.heading = "dtype", .left = true, .drop_order = 3, .longest_name = 10},
          {.heading = "TFLOP/s"},
@@ -260,7 +261,7 @@ class OperatorTables {
   [[nodiscard]] Grid grid_of(const std::string& heading, std::vector<Grid::Column> columns,
                              const Lines& lines, std::size_t for_figures) const {
     const std::size_t width = width_for_names(style_, for_figures);
-    const std::string titled = heading + (profile_.steps > 0 ? ", a step" : "");
+    const std::string titled = heading + (profile_.steps > 0 ? ", per step" : "");
     columns.insert(columns.begin(), {.heading = cropped(titled, width), .left = true});
     std::map<NamesOf, std::vector<std::string_view>> names;
     for (const Line& line : lines) {
@@ -290,7 +291,7 @@ std::string steps_and_reason(const OperatorProfile& profile) {
   using Reason = OperatorProfile::Reason;
   if (profile.reason == Reason::trace) {
     return profile.steps == 0
-               ? "the whole trace, not of its steps"
+               ? "the whole trace, not only its steps"
                : "the trace's " +
                      (profile.steps == 1 ? "one step" : counted(profile.steps, "step"));
   }
@@ -307,7 +308,7 @@ std::string why_no_rates(const OperatorProfile& profile) {
   const std::vector<OperatorStats>& all = profile.operators;
   if (all.empty()) return profile.kernels.empty() ? " No operator or kernel was recorded." : "";
   if (std::ranges::none_of(all, [](const auto& each) { return each.elements || each.product; }))
-    return " Shapes were not recorded, so products have no FLOP/s.";
+    return " Shapes were not recorded, so matrix multiplications have no FLOP/s.";
   for (const OperatorStats& each : all) {
     if (each.product && !each.product->peak_flops)
       return " No " + cropped(each.product->dtype, 10) + " peak is known for this device.";
@@ -318,12 +319,12 @@ std::string why_no_rates(const OperatorProfile& profile) {
 // `own` is one of the profiles that `sum` is of.
 std::string profile_sentences(const OperatorProfile& own, const OperatorProfile& sum,
                               std::size_t processes, bool unicode) {
-  std::string text = "They are of " + steps_and_reason(own);
+  std::string text = "These tables cover " + steps_and_reason(own);
   if (sum.device && !sum.device->name.empty())
     text += ", on " + cropped(printable(sum.device->name, !unicode), 60);
   text += '.';
   if (processes > 1) {
-    text += (sum.steps > 0 ? " Figures for a step are means, and totals are sums, over "
+    text += (sum.steps > 0 ? " Figures per step are means, and totals are sums, over "
                            : " Figures are sums over ") +
             counted(processes, "process") + ".";
   }
@@ -349,7 +350,7 @@ std::vector<TitledGrid> grids_of_profile(const OperatorProfile& profile, const T
   return {{"The device's time", tables.device()},
           {"On the device", tables.on_device()},
           {"On the host", tables.on_host()},
-          {"Products against the peak", tables.products()}};
+          {"Matrix multiplications against the peak", tables.products()}};
 }
 
 // With many ranks, those that compute for longest and for least.
@@ -367,13 +368,14 @@ Grid device_rank_grid(const Run& run, const TableStyle& style) {
     std::ranges::stable_sort(ranks, std::greater(), computing);
     ranks.erase(ranks.begin() + kMostDeviceRanks - 2, ranks.end() - 2);
   }
-  Grid grid({{.heading = "device of rank", .left = true},
-             {.heading = "span", .drop_order = 3},
-             {.heading = "busy"},
-             {.heading = "computing", .drop_order = 2, .help = "Busy, less exposed communication."},
-             {.heading = "exposed communication", .drop_order = 4},
-             {.heading = "idle"},
-             {.heading = "most of all for", .left = true, .drop_order = 1, .longest_name = 40}});
+  Grid grid(
+      {{.heading = "device of rank", .left = true},
+       {.heading = "span", .drop_order = 3},
+       {.heading = "busy"},
+       {.heading = "computing", .drop_order = 2, .help = "Busy time minus exposed communication."},
+       {.heading = "exposed communication", .drop_order = 4},
+       {.heading = "idle"},
+       {.heading = "main cause of idle", .left = true, .drop_order = 1, .longest_name = 40}});
   for (const auto& rank : ranks) {
     if (left_out > 0 && &rank == &ranks[kMostDeviceRanks - 2])
       grid.add_row({format_count(left_out) + " more"}, Ink::faint);

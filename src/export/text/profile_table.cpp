@@ -35,7 +35,7 @@ std::string total_line(const Profile& profile, const TableStyle& style) {
     text += "; overhead " +
             (*profile.overhead < 0.001 ? "under 0.1%" : format_percent(*profile.overhead));
   if (profile.left_out > 0)
-    text += "; " + counted(profile.left_out, "call") + " outside them left out";
+    text += "; " + counted(profile.left_out, "call") + " outside that time left out";
   return wrapped(text, style.width);
 }
 
@@ -125,7 +125,7 @@ Grid phase_grid(const Profile& profile, const TableStyle& style) {
       {{.heading = "passes"},
        {.heading = "p50", .drop_order = 2},
        {.heading = "sampled"},
-       {.heading = "their p50", .drop_order = 1}});
+       {.heading = "sampled p50", .drop_order = 1}});
   const auto phases = phases_of(profile);
   for (const auto& [name, phase] : phases) {
     const Rates& rates = phase->rates;
@@ -152,7 +152,8 @@ std::string basis_text(const Profile& profile, bool unicode) {
 std::string format_profile_summary(const ProfileReport& report, const TableStyle& style) {
   std::string text = total_line(report, style);
   if (const Grid phases = phase_grid(report, style); !phases.rows().empty())
-    text += phases.render(style) + basis_lines(basis_text(report, style.unicode), style);
+    text += phases.render(style) + basis_lines(basis_text(report, style.unicode), style) +
+            abbreviations_in(phases.render(style), style);
   return text + checks_line(report, style);
 }
 

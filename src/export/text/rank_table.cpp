@@ -69,7 +69,7 @@ Grid rank_grid(const Run& run, const TableStyle& style) {
 std::string_view rank_note(const Run& run) {
   const StepStats& steps = run.snapshot.steps;
   const bool is_part = steps.steady_or_all().count() < steps.count();
-  return is_part ? "The ranks' times and rates are of their steady steps." : "";
+  return is_part ? "Each rank's times and rates cover its steady steps." : "";
 }
 
 Grid spread_grid(const Run& run, const TableStyle& style) {
@@ -82,7 +82,7 @@ Grid spread_grid(const Run& run, const TableStyle& style) {
                            [](const auto* row) { return row->second.most - row->second.least; });
   const std::size_t left_out = style.all ? 0 : rows.size() - std::min(rows.size(), kMostSpreadRows);
   rows.resize(rows.size() - left_out);
-  Grid grid({{.heading = "in a step, by rank", .left = true, .longest_name = 40},
+  Grid grid({{.heading = "time per step, by rank", .left = true, .longest_name = 40},
              {.heading = "least"},
              {.heading = "median"},
              {.heading = "most"},
@@ -111,8 +111,9 @@ std::string format_goodput(const Run& run, const TableStyle& style) {
   const Figure& share = find_figure(kGoodputFigures, "share");
   std::string text = share.label + (": " + share.format(run.goodput->share())) + " of " +
                      format_time(wall, style.unicode) +
-                     (run.goodput->idle > Seconds{} ? " without the idle time" : "");
-  const char* separator = "; ";
+                     (run.goodput->idle > Seconds{} ? " (without the idle time)" : "") +
+                     " went to productive steps";
+  const char* separator = ". The rest: ";
   for (const auto& [part, seconds] : parts) {
     if (seconds >= wall.count() / 2000 && part.key != std::string_view("productive_s"))
       text += std::exchange(separator, ", ") + part.phrase(seconds, style.unicode);

@@ -1,4 +1,7 @@
 // A snapshot's throughput as text.
+#include <array>
+#include <utility>
+
 #include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -13,7 +16,17 @@ Grid::Column column_of(const Figure& figure, unsigned drop_order) {
 }
 
 // A run file has "6M + full attention", which is how it is compared with other runs.
-std::string spelled_out(const std::string& convention, bool unicode) {
+std::string spelled_out(std::string convention, bool unicode) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 4> kPlainer{{
+      {"of the matrix products", "of the matrix multiplications"},
+      {"of products,", "of the matrix multiplications,"},
+      {"for want of lengths, samples or seq_len", "as no lengths, samples or seq_len were given"},
+      {"for want of the model's", "as the model has no"},
+  }};
+  for (const auto& [saved, shown] : kPlainer) {
+    if (const std::size_t place = convention.find(saved); place != std::string::npos)
+      convention.replace(place, saved.size(), shown);
+  }
   const std::size_t at = convention.find_first_not_of("0123456789.");
   if (at == 0 || at == std::string::npos || convention[at] != 'M') return convention;
   const std::string rest = convention.substr(at + 1);
@@ -122,9 +135,21 @@ std::string basis_lines(std::string_view text, const TableStyle& style) {
          (end == std::string_view::npos ? "" : wrapped(text.substr(end + 1), style.width));
 }
 
+std::string abbreviations_in(std::string_view table, const TableStyle& style) {
+  std::string text;
+  for (const char* key : {"mfu", "hfu", "mbu"}) {
+    const Figure& figure = find_figure(kRateFigures, key);
+    if (table.find(std::string(" ") + figure.label) != std::string_view::npos)
+      text += wrapped(figure.label + std::string(" = ") + figure.help, style.width);
+  }
+  return text;
+}
+
 std::string flops_note_text(const FlopsNote& note, bool unicode) {
   const char* label =
-      note.partial ? "FLOPs and MFU are too low, as the count is partial: " : "No FLOPs or MFU: ";
+      note.partial
+          ? "FLOPs and MFU (model FLOPs utilization) are too low, as the count is partial: "
+          : "No FLOPs or MFU (model FLOPs utilization): ";
   return note.text.empty() ? "" : label + printable(note.text, !unicode);
 }
 
@@ -136,7 +161,8 @@ std::string format_rates(const Snapshot& snapshot, const RowLimits& limits,
       work.flops || work.hardware_flops || work.bytes || work.prefill_tokens || work.decode_tokens;
   std::string text = has_cost ? throughput_grid(snapshot, style).paragraph(style) : "";
   text += metered_grid(snapshot).capped(limits.most_rows).paragraph(style);
-  if (!text.empty()) text += basis_lines(basis_text(snapshot, style.unicode), style);
+  if (!text.empty())
+    text += basis_lines(basis_text(snapshot, style.unicode), style) + abbreviations_in(text, style);
   const std::string note = flops_note_text(snapshot.throughput.flops_note, style.unicode);
   if (!note.empty()) text += (text.empty() ? "\n" : "") + wrapped(note, style.width);
   return text;

@@ -49,7 +49,7 @@ std::string heading(const Run& run, const TableStyle& style) {
 }
 
 std::string open_sections(const Run& run, const TableStyle& style) {
-  Grid grid({{.heading = "open at the last flush", .left = true},
+  Grid grid({{.heading = "still open at the last write", .left = true},
              {.heading = "for"},
              {.heading = "rank"},
              {.heading = "process"},
@@ -91,8 +91,9 @@ std::string format_report(const Run& run, const TableStyle& style) {
                         detail::format_other_tables(snapshot, {}, style).empty();
   text += is_empty && !run.is_dump() ? detail::kNothingRecorded : headline;
   if (!is_empty && snapshot.is_automatic && snapshot.steps.count() == 0)
-    text += std::string(run.is_trace() ? "The trace marks no steps" : "No step was seen to end") +
-            ", so nothing that needs steps was checked.\n";
+    text += std::string(run.is_trace() ? "The trace marks no steps"
+                                       : "No completed step was detected") +
+            ", so the checks that need steps did not run.\n";
   const auto used = static_cast<std::size_t>(std::ranges::count(text, '\n'));
   const detail::Answer answer =
       detail::format_answer(run, kScreenRows - std::min(used, kScreenRows), style);

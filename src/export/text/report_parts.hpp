@@ -100,6 +100,8 @@ std::vector<std::string> row_with_rates(std::vector<std::string> before, const R
 std::string basis_text(const Basis& basis, const Cost& declared, bool unicode);
 std::string basis_text(const Snapshot& snapshot, bool unicode);
 std::string basis_lines(std::string_view text, const TableStyle& style);
+// A line that spells out each of MFU, HFU and MBU that the table has.
+std::string abbreviations_in(std::string_view table, const TableStyle& style);
 std::string flops_note_text(const FlopsNote& note, bool unicode);
 
 // rank_table.cpp

@@ -71,7 +71,7 @@ Panel last_places_panel(const JobStatus& job, const TableStyle& style) {
   places.resize(std::min(places.size(), kMostLastPlaces));
   const std::size_t for_code = std::clamp<std::size_t>(style.width * 2 / 5, 20, 60);
   Grid grid(
-      {{.heading = job.state == ProcessState::stalled ? "stands at" : "last seen at", .left = true},
+      {{.heading = job.state == ProcessState::stalled ? "stuck at" : "last seen at", .left = true},
        {.heading = "calls", .left = true, .drop_order = 2},
        {.heading = "thread", .left = true},
        {.heading = "state", .left = true, .drop_order = 1},

@@ -57,7 +57,7 @@ ScreenLines draw_ranks(std::vector<LiveRank> ranks, std::size_t rows, const JobS
   Grid grid({{.heading = "rank", .left = true},
              {.heading = "host", .left = true, .drop_order = 2},
              {.heading = "steps"},
-             {.heading = "a step"},
+             {.heading = "per step"},
              {.heading = "busy", .drop_order = 3},
              {.heading = "waiting", .drop_order = 4},
              {.heading = rate.label, .drop_order = 1},
@@ -77,7 +77,7 @@ ScreenLines draw_ranks(std::vector<LiveRank> ranks, std::size_t rows, const JobS
   ScreenLines lines = lines_of(grid.render(style));
   if (ranks.size() < all)
     lines.push_back(
-        inked(format_count(all - ranks.size()) + " more, no busier", Ink::faint, style));
+        inked(format_count(all - ranks.size()) + " more, none of them busier", Ink::faint, style));
   return lines;
 }
 

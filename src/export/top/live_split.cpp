@@ -40,7 +40,7 @@ class RecentSplit {
     Grid grid({{.heading = heading, .left = true},
                {.heading = "share"},
                {.heading = "", .left = true, .drop_order = 2, .ink = Ink::accent},
-               {.heading = "a step"},
+               {.heading = "per step"},
                {.heading = "host", .drop_order = 3},
                {.heading = "device"},
                {.heading = "whole run", .drop_order = 1, .ink = Ink::faint}});

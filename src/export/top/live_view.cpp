@@ -58,7 +58,7 @@ ScreenLines rate_lines(const Snapshot& snapshot, const TableStyle& style) {
   if (rates.steps == 0 || stats.now.steps == 0) return {};
   const double steps = static_cast<double>(rates.steps) / static_cast<double>(stats.now.steps);
   std::string text =
-      inked(format_time(rates.wall / steps, style.unicode), Ink::bold, style) + " a step   ";
+      inked(format_time(rates.wall / steps, style.unicode), Ink::bold, style) + " per step   ";
   for (const auto& [figure, value] : measured(kRateFigures, rates, Figures::summary))
     text +=
         inked(figure.format(value, style.unicode), Ink::bold, style) + " " + figure.label + "   ";

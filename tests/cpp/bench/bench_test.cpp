@@ -149,7 +149,7 @@ TEST_F(Benchmarks, WarmUpIsNeitherSampledNorChargedToTheBudget) {
 TEST_F(Benchmarks, WarnsOfNoiseAndOfABudgetThatRanOut) {
   const BenchStats stats = bench(taking_about(1s, 0.3), alone);
   EXPECT_THAT(kinds(stats.findings()), ElementsAre("bench_noisy", "bench_unstable"));
-  EXPECT_THAT(to_string(stats), HasSubstr("\n  warning: the budget ran out after"));
+  EXPECT_THAT(to_string(stats), HasSubstr("\n  warning: the time budget ran out after"));
   const double total_ms = ms(stats.mean()) * static_cast<double>(stats.n());
   EXPECT_GE(total_ms, 799'999);
   EXPECT_LT(total_ms - ms(stats.times().back()), 800'000);
@@ -191,7 +191,7 @@ TEST_F(Benchmarks, AnInterruptionDoesNotShrinkTheBatch) {
 
 TEST_F(Benchmarks, WorkThatTakesNoTimeEndsWithAWarning) {
   alone.budget = paired.budget = 0s;
-  EXPECT_THAT(to_string(bench([] {}, alone)), HasSubstr("optimised away"));
+  EXPECT_THAT(to_string(bench([] {}, alone)), HasSubstr("optimized away"));
   const Comparison result = compare([] {}, [] {}, paired);
   EXPECT_EQ(result.verdict, Verdict::inconclusive);
   EXPECT_FALSE(result.ratio || result.interval);

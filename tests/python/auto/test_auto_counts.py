@@ -496,7 +496,7 @@ def test_a_model_with_no_products_has_no_count_and_says_why(rec):
     model = nn.LayerNorm(8)
     train(rec, model, lambda batch: model(batch).sum(), [torch.ones(4, 8)] * 5)
     assert work(rec, "flops") == [None] * 5
-    assert "no matrix product" in note(rec)
+    assert "no matrix multiplication" in note(rec)
 
 
 def test_a_torch_that_cannot_be_watched_leaves_the_formula(rec, monkeypatch):

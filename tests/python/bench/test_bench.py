@@ -80,7 +80,7 @@ def test_calls_are_one_to_warm_up_and_a_batch_for_each_sample():
     stats = sw.bench(lambda: calls.append(1), label="append", min_samples=3, batch=5, **QUICK)
     assert (stats.label, stats.n, stats.batch, len(calls)) == ("append", 3, 5, 1 + 3 * 5)
     assert "bench_unstable" in [finding.kind for finding in stats.findings]
-    assert "warning: the budget ran out after 3 samples" in str(stats)
+    assert "warning: the time budget ran out after 3 samples" in str(stats)
 
 
 def test_a_cold_run_is_labelled_and_not_batched():

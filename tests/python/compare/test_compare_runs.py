@@ -55,7 +55,8 @@ def test_a_nested_section_explains_the_change(base, new):
         ("data",),
     ]
     assert result.cause.section == ("forward", "mlp")
-    assert "20.0 ms more. `forward > mlp` accounts for 100% of it (50.0" in result.cause.message
+    words = "20.0 ms more. `forward > mlp` accounts for 100% of the difference (from 50.0"
+    assert words in result.cause.message
 
 
 def test_swapping_the_runs_inverts_the_result(base, new):
@@ -75,7 +76,9 @@ def test_new_and_vanished_sections_are_absent_on_one_side(base, new):
     fused, unfused = by_path(result)["fused",].host, by_path(result)["unfused",].host
     assert (fused.baseline_s, fused.ratio, fused.difference_s) == (None, None, near(0.05))
     assert (unfused.candidate_s, unfused.ratio, unfused.difference_s) == (None, None, near(-0.02))
-    assert "It is new. Against that, `unfused` is gone, and took 20.0 ms." in result.cause.message
+    assert (
+        "It is new. On the other hand, `unfused` is gone, and took 20.0 ms." in result.cause.message
+    )
 
 
 def test_a_section_that_moved_to_another_thread_is_not_gone(base, new):
@@ -209,7 +212,7 @@ def test_an_occasional_checkpoint_does_not_hide_a_change(base, new):
     checkpoint = by_path(result)["forward", "checkpoint"]
     assert (checkpoint.aside, checkpoint.host.candidate_s) == (True, near(0.4))
     assert by_path(result)["forward",].host.candidate_s == near(0.11)
-    assert "aside, not counted" in result.format_report()
+    assert "outside the step time" in result.format_report()
 
 
 def test_evaluation_in_every_step_is_the_work(base, new):

@@ -17,9 +17,9 @@ def test_it_says_what_the_time_goes_to_and_what_was_checked(runs):
     job = Job(runs).steps(60, data=0.002, forward=0.036, backward=0.062)
     for (finding,) in live_and_saved(job):
         assert finding.message == (
-            "No fault was found in 50 steady steps of 100 ms. Their time goes to `backward` (62%), "
-            "`forward` (36%) and the rest (2%). Checked: slowdowns, spikes, hangs and waits for "
-            "input."
+            "No fault was found in 50 steady steps of 100 ms each. The step time goes to "
+            "`backward` (62%), `forward` (36%) and the rest (2%). Checked: slowdowns, spikes, "
+            "hangs and waits for input."
         )
 
 
@@ -64,6 +64,17 @@ def test_a_large_loss_that_has_no_other_finding_takes_its_place(runs, program, w
         assert (finding.kind, finding.severity) == ("low_goodput", "info")
         assert words in finding.message
         assert "No fault was found" in finding.message
+
+
+def test_the_advice_on_such_a_loss_follows_it_and_the_steps_get_their_own_paragraph(runs):
+    run = after_a_long_set_up(Job(runs)).end()
+    advice = only(run, "low_goodput").advice
+    in_text = [" ".join(each.split()) for each in run.format_report().split("\n\n")]
+    on_page = re.findall(r"<p>(?:<b>.*?</b> )?(.*?)</p>", run.to_html())
+    for paragraphs in (in_text, on_page):
+        (at,) = [at for at, each in enumerate(paragraphs) if each.startswith("Productive steps")]
+        assert paragraphs[at].endswith(f"start-up took 60.0 s (91%). {advice}")
+        assert paragraphs[at + 1].startswith("The steps themselves were also checked. No fault")
 
 
 def test_such_a_loss_is_told_beside_a_bottleneck_and_above_the_tables(runs):

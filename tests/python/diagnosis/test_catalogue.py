@@ -65,7 +65,7 @@ def test_with_nothing_to_do_there_is_no_advice(runs):
 def test_the_page_is_titled_by_the_most_urgent_kind(runs):
     job = Job(runs).steps(100, data=0.05, compute=0.05).steps(100, data=0.05, compute=0.15)
     page = job.end().to_html()
-    assert "Input limits the steps" in page
+    assert "Data loading is a bottleneck" in page
     assert "Steps slowed down" in page
     assert "A bottleneck limits the steps" not in page
 

@@ -50,6 +50,34 @@ def test_input_names_the_code_in_the_workers_and_says_that_they_are_busy(job):
     assert "called from Photos.__getitem__ (data.py:30)" in found.message
 
 
+@pytest.mark.parametrize(
+    ("called", "expected"),
+    [
+        ("Updates._hold_update@lib/stepwatch/_auto/updates.py:124 hold_step", []),
+        (
+            "Log.write@lib/logs/log.py:7 Loop.begin_fetch@lib/stepwatch/_auto/loop.py:92"
+            " signature@lib/inspect.py:30",
+            [("write", 7)],
+        ),
+        ("dump@lib/stepwatch/.venv/lib/python3.12/site-packages/yaml/main.py:9", [("dump", 9)]),
+    ],
+)
+def test_stepwatchs_own_functions_are_not_named_as_what_a_line_calls(job, called, expected):
+    run = job.run(60, FORWARD, BACKWARD, ("_", 0.1, f"log@train.py:88 {called}")).end()
+    found = only(run, "bottleneck")
+    assert places(found) == [("log", 88), *expected]
+    assert ("which calls" in found.message) == bool(expected)
+
+
+def test_the_gain_comes_after_the_code_that_takes_the_time(job):
+    run = job.run(60, ("data", 0.09, "read@data.py:4"), FORWARD, BACKWARD).end()
+    first, second, third = only(run, "bottleneck").message.split(". ")
+    assert first.startswith("Data loading is a bottleneck")
+    assert "`data`" not in first
+    assert second.endswith("of that time is spent in read (data.py:4)")
+    assert third.startswith("Fixing this would make the job at most")
+
+
 def test_idle_workers_are_not_blamed_and_no_more_are_advised(job):
     wait = ("data", 0.04, WAIT, idle_worker(0), idle_worker(1))
     found = only(job.run(60, wait, FORWARD, BACKWARD).end(), "bottleneck")
@@ -114,7 +142,7 @@ def test_a_bottleneck_leaves_a_one_off_out_of_its_step_and_its_code(job):
 
 @pytest.mark.parametrize(
     ("stack", "advice"),
-    [("free@t.py:3 collect", "Call gc.collect() less"), ("rows@t.py:3", "That code sets off")],
+    [("free@t.py:3 collect", "Call gc.collect() less"), ("rows@t.py:3", "That code triggers")],
 )
 def test_advice_on_garbage_collection_fits_what_sets_it_off(job, stack, advice):
     found = only(job.run(60, FORWARD, ("gc", 0.02, stack)).end(), "bottleneck")
@@ -160,7 +188,7 @@ def test_a_slower_core_blames_no_line(job):
 
     found = only(job.run(200, *parts(1)).run(200, *parts(1.5)).end(), "slowdown")
     assert found.frames == []
-    assert "singles out no cause" in found.message
+    assert "No single cause stands out" in found.message
 
 
 @pytest.mark.parametrize("interval", [0.005, 0.05])

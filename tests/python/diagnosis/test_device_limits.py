@@ -63,9 +63,9 @@ def test_a_limit_has_the_gain_of_its_cure(job, cause, section, cure):
 
 
 def test_input_names_the_wait_that_keeps_it_from_being_hidden():
-    assert "synchronising call" in Job(data_s=0.05).run().recorder.diagnose()[0].message
+    assert "synchronizing call" in Job(data_s=0.05).run().recorder.diagnose()[0].message
     unhidden = Job(data_s=0.16, sync_every=None).run().recorder.diagnose()[0]
-    assert "synchronising" not in unhidden.message
+    assert "synchronizing" not in unhidden.message
 
 
 def test_a_wait_and_slow_code_after_it_each_have_their_own_gain():

@@ -140,7 +140,7 @@ def test_a_rank_with_as_many_batches_has_left_out_a_step(job):
     job.notes[1].leave(Departure.ORDERLY, "", None, ())
     run = job.stand([0, 2, 3], "sync", issues=["0"]).stand([1], issues=["0", "barrier"]).wait(30)
     assert verdict(run) == ("mismatch", [1])
-    assert "left out a step" in only(run, "stall").message
+    assert "skipped a step" in only(run, "stall").message
 
 
 def test_the_wait_for_a_rank_that_goes_from_one_pass_to_the_next_is_no_hang(job):

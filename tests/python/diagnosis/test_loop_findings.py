@@ -45,7 +45,7 @@ def test_a_usual_loss_and_logging_are_all_clear(loop, gap, scale):
 def test_gaps_that_are_only_large_together_are_told(loop):
     finding = only(loop.train(40, loss=0.011, log=0.012).end(), "bottleneck")
     assert "after optimizer" in finding.message
-    assert "all such time 43%" in finding.message
+    assert "all time outside sections takes 43%" in finding.message
 
 
 @pytest.mark.parametrize(
@@ -334,7 +334,7 @@ def test_a_wait_for_a_rank_that_evaluates_is_in_no_steady_step(tmp_path, seconds
     run = two_ranks_of_which_one_pauses(
         tmp_path, lambda loop, s: loop.outside("eval", s), seconds, with_barrier=with_barrier
     )
-    assert "140 steady steps of 31.0 ms" in repr(run)
+    assert "140 steady steps after the warm-up: 31.0 ms per step" in repr(run)
     assert run.snapshot.throughput.run.samples_per_s == pytest.approx(64 / 0.031, rel=0.01)
     (finding,) = run.findings
     assert finding.cause == "evaluation"
@@ -351,7 +351,7 @@ def test_a_wait_for_a_rank_between_epochs_is_not_blamed_on_the_network(
         tmp_path, Loop.between_epochs, seconds, with_barrier=with_barrier
     )
     assert "network" not in run.findings[0].advice
-    assert "140 steady steps of 31.0 ms" in repr(run)
+    assert "140 steady steps after the warm-up: 31.0 ms per step" in repr(run)
     assert [finding.cause for finding in run.findings] == ["between_steps"]
     assert run.goodput.between_steps_s == pytest.approx(2 * seconds)
 
@@ -387,7 +387,7 @@ def test_a_one_off_does_not_inflate_a_bottleneck(loop):
 
 def test_a_bottleneck_is_of_the_headlines_steps(loop):
     run = loop.train(10, loss=0.2).train(30, loss=0.12).end()
-    assert "30 steady steps of 150 ms" in repr(run)
+    assert "30 steady steps after the warm-up: 150 ms per step" in repr(run)
     assert only(run, "bottleneck").evidence["step_s"] == pytest.approx(0.15)
 
 
@@ -395,7 +395,7 @@ def test_a_bottleneck_is_of_the_headlines_steps(loop):
 def test_a_step_that_compiles_is_not_steady(loop, path):
     loop.train(30).stage(path, 1)
     run = loop.train(loss=0.05).train(9).end()
-    assert "29 steady steps of 30.0 ms" in repr(run)
+    assert "29 steady steps after the warm-up: 30.0 ms per step" in repr(run)
     assert run.snapshot.throughput.window.samples_per_s == pytest.approx(32 / 0.03)
     assert kinds(run) == ["spike"]
     assert "TORCH_LOGS=recompiles" in only(run, "spike").advice

@@ -35,7 +35,7 @@ def test_a_slowdown_says_which_operator_grew_and_how(runs, change, name, words, 
     finding = slowdown(runs, USUAL | change)
     assert finding.operators == [f"aten::{name}"]
     assert words in finding.message
-    assert "100% of the rise" in finding.message
+    assert "100% of the added time" in finding.message
     assert advice in finding.advice
 
 
@@ -94,7 +94,7 @@ def test_one_fused_attention_in_place_of_another_is_no_fall_back(runs):
 
 def test_where_all_are_slower_alike_no_operator_gets_the_advice(runs):
     finding = slowdown(runs, {name: 2 * ms for name, ms in USUAL.items()})
-    assert "Most operators are slower alike" in finding.message
+    assert "Most operators are slower by a similar factor" in finding.message
     assert "aten::" not in finding.advice
 
 
@@ -164,7 +164,7 @@ def test_a_straggler_says_what_it_does_differently(runs, onset):
         job.run(250, costs(**own), communication=0.005 if rank == 2 else 0.035)
     finding = only([job.end() for job in jobs][-1], "straggler")
     assert (finding.rank, finding.operators) == (2, ["aten::add"])
-    assert "35.0 ms a step there, against 5.00 ms on rank" in finding.message
+    assert "35.0 ms per step there, against 5.00 ms on rank" in finding.message
     assert "more often" in finding.message
 
 
@@ -217,4 +217,4 @@ def test_a_slowdown_of_the_device_is_named_by_its_kernels_time():
     job = DeviceJob(steps=300, device_s=lambda step: 0.1 if step < 120 else 0.15)
     findings = on_device(job, lambda now_s: 100 if now_s < 12.2 else 150)
     (finding,) = (each for each in findings if each.kind == "slowdown")
-    assert "`aten::mm` grew from 100 ms to 150 ms a step on the device" in finding.message
+    assert "`aten::mm` grew from 100 ms to 150 ms per step on the device" in finding.message

@@ -220,7 +220,7 @@ def test_workers_that_restart_explain_the_spikes_and_the_bottleneck_as_one(runs)
     finding = only(run, "spike")
     assert functions(finding)[:3] == ["open_index", "read", "set_up"]
     assert finding.message.count("open_index") == 1
-    assert finding.advice == "Keep the workers, with persistent_workers=True."
+    assert finding.advice == "Keep the workers alive with persistent_workers=True."
     assert finding.evidence["share_of_loop"] == pytest.approx(5.5 / 17.6, abs=0.02)
 
 

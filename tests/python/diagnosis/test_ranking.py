@@ -53,7 +53,7 @@ def test_a_slowdown_its_spikes_and_the_bottleneck_that_they_make_are_one(runs):
     (finding,) = job.end().findings
     assert (finding.kind, finding.section, finding.onset_step) == ("slowdown", ("data",), 110)
     assert "spikes in `data`" in finding.message
-    assert "Input limits the steps" in finding.message
+    assert "Data loading is a bottleneck" in finding.message
     assert finding.evidence["share_of_loop"] == pytest.approx(24.6 / 54.6, abs=0.02)
     assert {each.kind for each in told} == {"slowdown", "spike"}
 

@@ -38,7 +38,7 @@ def test_a_rise_in_everything_blames_no_section(runs):
     finding = only(Job(runs, noise=0.02).steps(200, **USUAL).steps(100, **slower).end(), "slowdown")
     assert finding.section is None
     assert "spread over `backward` (60%), `forward` (30%)" in finding.message
-    assert "singles out no cause" in finding.message
+    assert "No single cause stands out" in finding.message
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_slower_core_blames_no_section(runs, after):
     before = {"forward": 0.056, "backward": 0.105, "optimizer": 0.037, "communication": 0.037}
     finding = only(Job(runs).steps(100, **before).steps(50, **after).end(), "slowdown")
     assert finding.section is None
-    assert "singles out no cause" in finding.message
+    assert "No single cause stands out" in finding.message
 
 
 def test_a_section_is_named_though_a_shorter_wait_hides_part_of_its_rise(runs):

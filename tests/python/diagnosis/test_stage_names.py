@@ -14,7 +14,7 @@ def test_each_name_of_input_is_the_wait_for_data(runs, name):
     run = Job(runs).steps(20, **{name: 0.04}, compute=0.06).end()
     assert only(run, "bottleneck").cause == "input"
     assert run.snapshot.steps.data_wait_s == pytest.approx(0.8)
-    assert "data wait 40.0 ms a step" in " ".join(repr(run).split())
+    assert "data wait 40.0 ms per step" in " ".join(repr(run).split())
 
 
 def test_input_counts_once_and_not_in_an_evaluation(runs):
@@ -31,5 +31,5 @@ def test_padding_costs_nothing_in_an_optimizer_of_any_name(runs, name):
 def test_a_step_that_compiles_in_its_evaluation_is_steady_to_neither(runs):
     job = Job(runs).steps(30, compute=0.1).steps(1, eval__compile=1, compute=0.13)
     run = job.steps(9, compute=0.1).end()
-    assert "29 steady steps of 100 ms" in repr(run)
+    assert "29 steady steps after the warm-up: 100 ms per step" in repr(run)
     assert only(run, "all_clear").evidence["step_s"] == pytest.approx(0.1)

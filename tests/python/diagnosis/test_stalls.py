@@ -219,7 +219,7 @@ def test_stalls_that_are_left_out_are_counted(runs):
     job = Job(runs)
     for _ in range(30):
         job.steps(20, compute=0.1).steps(1, compute=10)
-    assert of_kind(job.end(), "stall")[-1].message.endswith("Left out: 22 shorter stalls.")
+    assert of_kind(job.end(), "stall")[-1].message.endswith("Not shown: 22 shorter stalls.")
 
 
 @pytest.mark.parametrize(
@@ -240,4 +240,4 @@ def test_evaluation_excuses_no_wait_when_every_rank_is_in_a_collective(
         job.outer = [job.recorder.section(name).__enter__() for name in names[:-1]]
         hang(job, names[-1], 60)
     stalls = of_kind(sw.read_run(runs), "stall")
-    assert ["All are in a collective" in stall.message for stall in stalls] == [True] * is_stall
+    assert ["All ranks are in a collective" in one.message for one in stalls] == [True] * is_stall

@@ -37,7 +37,7 @@ def test_one_slow_rank_gains_what_the_others_wait(runs):
     assert (finding.cause, finding.rank, finding.ranks) == ("slower", 5, [5])
     assert gain_of(finding) == pytest.approx(0.155 / 0.11)
     assert finding.evidence["share_of_loop"] == pytest.approx(0.045 / 0.155)
-    assert finding.message.endswith("Evening that out would make the steps about 41% faster.")
+    assert finding.message.endswith("Balancing the ranks would make the steps about 41% faster.")
 
 
 def test_a_rank_with_a_task_of_its_own_is_not_told_to_swap_its_device(runs):
@@ -54,7 +54,7 @@ def test_a_gain_that_needs_another_straggler_evened_out_says_so(runs, at_once):
 
     found = of_kind(ranks_in_step(runs, 80, compute, world_size=8, noise=0.02), "straggler")
     assert sorted(each.rank for each in found) == [1, 6]
-    assert ["That includes evening out" in each.message for each in found] == [at_once] * 2
+    assert ["That includes balancing" in each.message for each in found] == [at_once] * 2
 
 
 def test_more_work_has_to_be_done_by_some_rank(runs):
@@ -118,7 +118,7 @@ def test_a_wait_that_has_no_name_of_a_collective_makes_no_culprit(runs):
 
     finding = only(ranks_in_step(runs, 40, compute, world_size=8, noise=0.01), "straggler")
     assert finding.ranks == [0]
-    assert "That includes evening out the other ranks" in finding.message
+    assert "That includes balancing the other ranks" in finding.message
 
 
 def test_a_group_that_goes_bad_late_is_judged_from_then_on(runs):

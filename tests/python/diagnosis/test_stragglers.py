@@ -10,7 +10,7 @@ def test_the_rank_that_others_wait_for_is_told_from_them(runs):
     assert (finding.rank, finding.section, finding.cause) == (2, ("compute",), None)
     assert finding.evidence["wait_s"] == pytest.approx(0.05)
     assert "wait for rank 2 in 100% of steps, by 50.0 ms" in finding.message
-    assert "may have more or be slower" in finding.message
+    assert "may have more work or may be slower" in finding.message
 
 
 def test_totals_alone_give_no_verdict(runs):

@@ -21,7 +21,7 @@ def test_every_figure_follows_the_setting(runs, setting, steps):
     job = job_with(runs, setting).steps(steps, data=0.9, compute=0.1)
     live = job.steps(30, data=0.025, compute=0.075).recorder.diagnose()
     run = job.end()
-    assert "30 steady steps of 100 ms" in repr(run)
+    assert "30 steady steps after the warm-up: 100 ms per step" in repr(run)
     assert run.goodput.startup_s == pytest.approx(steps * 0.9)
     assert sw.compare_runs(run, run).baseline.warmup_steps == steps
     for finding, *others in (live, run.findings):
@@ -128,7 +128,7 @@ def test_a_long_warm_up_hides_no_slowdown_just_after_it(runs, spike_at, rise_at,
 def test_a_run_that_ends_in_its_warm_up_says_so_and_has_its_start_up(runs):
     run = Job(runs).steps(3, compute=0.3).steps(2, compute=0.02).end()
     assert run.goodput.startup_s == pytest.approx(3 * 0.28)
-    assert "run for longer or lower `warmup`" in run.format_report(width=200)
+    assert "run more steps or lower the `warmup` setting" in run.format_report(width=200)
 
 
 @pytest.mark.parametrize(("seconds", "found"), [(0.3, ["all_clear", "spike"]), (2, ["spike"])])

@@ -108,7 +108,7 @@ def starved(tmp_path_factory):
 
 def test_the_tree_is_of_the_timeline_with_a_column_for_the_host(ahead):
     report = ahead[1].format_report(width=140)
-    assert "all but the host column is of the device's timeline" in " ".join(report.split())
+    assert "every column but host shows the device's timeline" in " ".join(report.split())
     backward = cells(report, "backward")
     assert float(backward.pop("share")[:-1]) == near(60)
     assert backward == {

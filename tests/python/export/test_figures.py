@@ -74,7 +74,7 @@ def test_a_rate(outputs, figure):
 
     headings, row = (
         re.split("  +", re.search(rf"^{start} .*", outputs.text, re.M)[0])
-        for start in ("throughput", "window")
+        for start in ("throughput", "recent")
     )
     assert f'<th title="{figure.help}">{figure.label}</th>' in outputs.page
     assert f"<td>{row[headings.index(figure.label)]}</td>" in outputs.page
@@ -133,3 +133,9 @@ def test_a_latency(outputs, figure):
 def test_no_two_figures_of_a_group_are_alike(group):
     for field in ("key", "label"):
         assert len({figure[field] for figure in FIGURES[group]}) == len(FIGURES[group])
+
+
+def test_the_report_and_the_page_spell_out_their_abbreviations(outputs):
+    for shown in (outputs.text, outputs.page):
+        assert "MFU = Model FLOPs utilization" in shown
+        assert "MBU = Model bandwidth utilization" in shown

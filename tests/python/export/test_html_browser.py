@@ -304,7 +304,7 @@ def test_a_slowdown_has_two_flame_graphs_on_one_scale(show, sampled):
         captions = page.locator("#flame figcaption")
         expect(captions.first).to_have_text(re.compile(r"Before, steps 10 to 149 (99|10\d)"))
         expect(captions.last).to_have_text(
-            re.compile(r"After, steps 150 to 299 (19|20)\d ms a step, from [56],")
+            re.compile(r"After, steps 150 to 299 (19|20)\d ms per step, from [56],")
         )
         before, after = flames(page)
         wait, net = "train (train.py:9)", "Net.forward (net.py:12)"
@@ -312,7 +312,7 @@ def test_a_slowdown_has_two_flame_graphs_on_one_scale(show, sampled):
         assert widths == pytest.approx([0.5, 0.05, 0.45, 1, 0.55, 0.45], abs=0.02)
         assert painted(page, wait, "grown") == pytest.approx(100 * 10 / 11, abs=3)
         assert painted(page, net, "grown") == 0
-        expect_tooltip(page, "train/job/train.py:9a step before", flame_box(wait))
+        expect_tooltip(page, "train/job/train.py:9per step, before", flame_box(wait))
 
         frames = page.locator(".finding", has_text="Slowdown.").locator(".frames")
         expect(frames).to_contain_text(re.compile(r"\d%decode_\d data.py:41"))

@@ -46,7 +46,7 @@ def test_the_hottest_lines_are_of_the_latest_steps_and_of_busy_workers(runs):
     in_workers = shares(screen, "in workers, 1[456]% busy")
     assert in_workers == pytest.approx({"Images.__getitem__ (data.py:41)": 15}, abs=1)
     assert shares(screen, "in other") == pytest.approx({"save (train.py:20)": 30}, abs=2)
-    assert "stands at" not in screen
+    assert "stuck at" not in screen
 
 
 def test_a_job_that_is_over_shows_its_loop_and_not_its_start_or_end(runs):
@@ -69,7 +69,7 @@ def test_a_stuck_job_shows_where_each_rank_and_worker_stands(runs):
             job.recorder.flush()
     screen = top(runs, width=130)
     assert screen.startswith("stalled")
-    assert table(screen, "stands at") == [
+    assert table(screen, "stuck at") == [
         ["train (train.py:9)", "_Iter.__next__ > poll", "stepping thread", "blocked", "rank 1"],
         ["train (train.py:11)", "all_reduce", "stepping thread", "blocked", "ranks 0 and 2"],
         ["Images.__getitem__ (data.py:44)", "recv", "worker 0", "blocked", "rank 1"],

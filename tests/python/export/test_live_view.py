@@ -47,9 +47,9 @@ def test_it_waits_for_a_job_and_follows_it_to_its_end(runs, view):
     job = flushed(Job(runs))
     assert re.match(r"running .*\nno step in ", view())
     flushed(job.steps(4, TOKENS, forward=0.5))
-    assert "500 ms a step   2,000 tokens/s   warm-up, 4 steps" in view()
+    assert "500 ms per step   2,000 tokens/s   warm-up, 4 steps" in view()
     job.steps(70, TOKENS, forward=0.1).end()
-    assert "100 ms a step   10,000 tokens/s   last 50 steps" in view()
+    assert "100 ms per step   10,000 tokens/s   last 50 steps" in view()
     assert view(later_s=7200).startswith("ended")
     assert View(runs)(later_s=7201).startswith("ended 2.00 h ago")
 
@@ -157,7 +157,7 @@ def test_a_stall_says_where_the_job_is(runs, view):
         text = view(80, 16)
     assert text.startswith("stalled")
     assert re.search(r"\nopen now +for\ndata > read +45.0 s\n\n", text)
-    assert "error: No step has ended since step 30 began" in text
+    assert "error: Step 30 has not ended after" in text
     flushed(job.steps(2, forward=0.1))
     assert view().startswith("running")
 
@@ -225,7 +225,7 @@ def test_of_many_ranks_the_busiest_come_first(many_ranks, view):
     lines = view(80, 24).splitlines()
     at = next(at for at, line in enumerate(lines) if line.startswith("rank "))
     assert re.search(r"^37 .* 30 +170 ms +160 ms +10.0 ms +5,882$", lines[at + 1])
-    assert any(re.fullmatch(r"4\d more, no busier", line) for line in lines[at:])
+    assert any(re.fullmatch(r"4\d more, none of them busier", line) for line in lines[at:])
     assert re.search(r"a step +rank +host", view(160, 24))
 
 

@@ -57,7 +57,9 @@ def test_the_report_has_the_devices_time(runs):
 
 
 def test_kernels_are_under_their_operators_and_for_one_step(runs):
-    shown = table(profiled_run(runs, ON_GPU).format_report(), "operators and their kernels, a step")
+    shown = table(
+        profiled_run(runs, ON_GPU).format_report(), "operators and their kernels, per step"
+    )
     assert [re.split(r"\s{2,}", line)[0] for line in shown.splitlines()[1:]] == [
         "aten::mm",
         "├ gemm_large",

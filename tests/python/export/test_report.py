@@ -22,7 +22,8 @@ def test_the_answer_is_between_the_headline_and_the_tables(runs):
     headline, answer, tables = repr(job.end()).split("\n\n")[:3]
     assert "290 steady steps" in headline
     assert re.fullmatch(
-        r"What to fix, largest gain first\n1\. Input limits .*\n   Add loader workers .*\n"
+        r"What to fix, largest gain first\n"
+        r"1\. Data loading is a bottleneck.*\n   Add loader workers .*\n"
         r"2\. Steps are 20% slower .*6\.4%\s+of\s+the\s+loop's\s+time\.\n   Compare `compute` .*",
         answer,
         re.S,

@@ -14,7 +14,7 @@ from stepwatch._report.ranks import rank_map
 near = pytest.approx
 STEP = {"data": 0.02, "forward": 0.03, "backward": 0.05}
 TOKENS = {"tokens": 1000}
-NOTE = "Shares are of the 40 steady steps, and the other columns of all 51."
+NOTE = "The share column covers the 40 steady steps, and the other columns cover all 51."
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_the_tree_has_steady_shares_beside_whole_totals(snapshot):
     assert row(table, "compile").split()[3:6] == ["0.0%", "60.0", "s"]
     assert row(table, "unattributed").split()[2:] == ["0.0%", "200", "s"]
     assert table.index("backward") < table.index("forward")
-    assert "data wait 20.0 ms a steady step" in table
+    assert "data wait 20.0 ms per steady step" in table
     assert NOTE in snapshot._repr_html_()
 
 
@@ -63,7 +63,7 @@ def test_a_long_first_pass_does_not_hide_steps_that_sections_do_not_cover(runs):
 
 def test_the_exports_have_steady_shares(job):
     run = job.end()
-    assert "steps of 100 ms, 10,000 tokens/s, data wait 20.0 ms a step" in run.format_report()
+    assert "100 ms per step, 10,000 tokens/s, data wait 20.0 ms per step" in run.format_report()
     flat = run.snapshot.as_dict()
     assert (flat["share/forward"], flat["step/steady_count"]) == (near(0.3), 40)
     assert 'step_section_ratio{section="backward",depth="1"} 0.5\n' in sw.to_prometheus(run)
@@ -99,7 +99,7 @@ def test_ranks_are_compared_by_their_steady_steps(runs):
     spread = run.spread["forward",]
     assert (spread.least_s, spread.most_s, spread.slowest_rank) == (near(0.07), near(0.09), 1)
     report = run.format_report()
-    assert "The ranks' times and rates are of their steady steps." in report
+    assert "Each rank's times and rates cover its steady steps." in report
     assert row(report, "1").split()[-5:] == ["90.0", "ms", "10.0", "ms", "10,000"]
     assert rank_map(run)["cells"][0] == [(0, near(0.07)), (1, near(0.09))]
 

@@ -81,7 +81,7 @@ def test_a_python_job_from_before_its_start_to_its_end(terminal, launch, script,
     terminal.tmux("resize-window", "-x", 160, "-y", 40)
     terminal.shows(r"share +a step +whole run +open now")
     terminal.tmux("resize-window", "-x", 60, "-y", 4)
-    terminal.shows(r"^running [^\n]*\n[^\n]* a step ")
+    terminal.shows(r"^running [^\n]*\n[^\n]* per step ")
     terminal.tmux("resize-window", "-x", 80, "-y", 24)
 
     (tmp_path / "stop").touch()

@@ -88,7 +88,7 @@ def test_now_window_run_and_warmup(rec, step):
     assert snap.steps.mfu == approx(3 / 88)
     flat = snap.as_dict()
     assert (flat["throughput/run/mfu"], flat["step/mfu"]) == (spans[2].mfu, snap.steps.mfu)
-    assert row(snap.format_table(), "run").split()[-1] == "22.5%"
+    assert row(snap.format_table(), "steady").split()[-1] == "22.5%"
 
 
 def test_a_reset_leaves_the_run_alone(rec, step):
@@ -182,7 +182,7 @@ def test_hfu_stands_beside_mfu(rec, step):
     step(2, tokens=4, samples=1)
     snap = rec.snapshot()
     assert (snap.steps.mfu, snap.steps.hfu) == (0.5, approx(2 / 3))
-    assert row(snap.format_table(), "now").split()[-2:] == ["50.0%", "66.7%"]
+    assert row(snap.format_table(), "last").split()[-2:] == ["50.0%", "66.7%"]
 
 
 def test_decoding_gives_mbu(rec, step):

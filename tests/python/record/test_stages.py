@@ -92,7 +92,10 @@ def test_steady_rates_bear_their_share_of_rollouts(loop, rollouts, steps):
 
 @pytest.mark.parametrize(
     ("flops", "partial", "shown"),
-    [(1e9, True, "count is partial: why"), (None, False, "No FLOPs or MFU: why")],
+    [
+        (1e9, True, "count is partial: why"),
+        (None, False, "No FLOPs or MFU (model FLOPs utilization): why"),
+    ],
 )
 def test_a_note_on_flops_is_saved_and_shown(loop, flops, partial, shown):
     loop.stages.note_flops("why", partial)

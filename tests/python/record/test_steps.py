@@ -47,7 +47,7 @@ def test_each_step_keeps_its_duration_work_and_split(rec, clock, spend, loader):
 def test_data_loading_does_not_read_zero(rec, loader):
     for _ in rec.iterate(loader):
         rec.step()
-    assert "data wait 50.0 ms a step" in rec.report_and_reset()
+    assert "data wait 50.0 ms per step" in rec.report_and_reset()
     rec.step()
     assert rec.snapshot().steps.data_wait_s is None
     assert "data wait not measured" in rec.format_table()

@@ -9,6 +9,8 @@ from support import REPOSITORY, near
 
 import stepwatch as sw
 
+STEADY = "20 steady steps after the warm-up: 100 ms per step"
+
 
 def headline(run):
     return json.loads(run.to_json())["headline"]
@@ -17,13 +19,13 @@ def headline(run):
 def test_the_pace_is_that_of_the_steady_steps(runs):
     work = {"tokens": 100, "samples": 4}
     saved = Job(runs).steps(10, work, forward=1).steps(20, work, forward=0.1).end()
-    assert "\n30 steps in 12.0 s; 20 steady steps of 100 ms, 1,000 tokens/s\n" in repr(saved)
+    assert f"\n30 steps in 12.0 s; {STEADY}, 1,000 tokens/s\n" in repr(saved)
     assert json.loads(saved.to_json())["steps"]["tokens_per_s"] == near(250)
 
 
 def test_without_tokens_it_gives_samples(runs):
     saved = Job(runs).steps(30, {"samples": 4}, forward=0.1).end()
-    assert "20 steady steps of 100 ms, 40 samples/s\n" in repr(saved)
+    assert f"{STEADY}, 40 samples/s\n" in repr(saved)
 
 
 @pytest.mark.parametrize(
@@ -36,18 +38,20 @@ def test_without_tokens_it_gives_samples(runs):
 )
 def test_without_tokens_it_gives_prefill_and_decode_tokens(runs, work, rates):
     saved = Job(runs).steps(30, work, forward=0.1).end()
-    assert f"20 steady steps of 100 ms, {rates}" in " ".join(repr(saved).split())
+    assert f"{STEADY}, {rates}" in " ".join(repr(saved).split())
 
 
 def test_a_run_that_ends_in_its_warm_up_says_so(runs):
     saved = Job(runs).steps(3, {"samples": 4}, forward=0.1).end()
-    assert "\n3 steps in 300 ms, 40 samples/s; none is past the warm-up. For a full" in repr(saved)
+    assert "\n3 steps in 300 ms, 40 samples/s; no step is past the warm-up. For a full" in repr(
+        saved
+    )
     assert (headline(saved)["steady_steps"], headline(saved)["steady_step_s"]) == (0, None)
 
 
 def test_a_step_of_all_ranks_is_one_step(runs):
     saved = ranks_in_step(runs, 30, lambda *_: {"forward": 0.09}, world_size=2)
-    assert re.search(r"\n30 steps in .*; 20 steady steps of 100 ms\n", repr(saved))
+    assert re.search(rf"\n30 steps in .*; {STEADY}\n", repr(saved))
     assert "<span>30 steps</span>" in saved.to_html()
     assert (headline(saved)["steps"], json.loads(saved.to_json())["steps"]["count"]) == (30, 60)
 

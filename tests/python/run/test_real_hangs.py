@@ -53,7 +53,7 @@ def test_a_rank_saves_its_collectives_while_a_thread_holds_the_gil(truths):
 def test_a_rank_that_ran_out_of_data_is_told_to_join(truths):
     truth, finding = truths["out_of_data"], verdict(truths["out_of_data"])
     assert f"ran out of data after {truth['step']} steps and is in barrier #1" in finding.message
-    assert "wait in DDP's reduction" in finding.message
+    assert "wait in DDP's gradient reduction" in finding.message
     assert "join()" in finding.advice
 
 

@@ -75,7 +75,7 @@ def test_passes_give_rates_from_all_and_operations_from_a_sample(rec, clock):
     assert (report.decode.rates.mbu, report.basis.peak.bandwidth) == (pytest.approx(0.5), 1e9)
     assert (report.decode.sampled.count, report.decode.unsampled.count) == (2, 8)
     assert times(report.decode) == {"lm_head": (2, 0.02, 0.02)}
-    assert "10 calls outside them left out" in " ".join(str(report).split())
+    assert "10 calls outside that time left out" in " ".join(str(report).split())
     assert (report.total_s, report.total_source, violated(report)) == (near(0.12), "passes", [])
     assert row(str(report).split("basis")[0], "decode").split()[3:7] == [
         "10",

@@ -198,7 +198,7 @@ class Costs:
         if self._watched is None:
             note = watch.why_unavailable or "a pass of generation could not be watched"
         elif watch.hidden:
-            note = f"it leaves out any products in {', '.join(sorted(watch.hidden))}"
+            note = f"it leaves out any matmuls in {', '.join(sorted(watch.hidden))}"
         if note != self._note:
             self._note = note
             self.stages.note_flops(note, self._watched is not None and bool(note))

@@ -63,7 +63,7 @@ def follow_device(session: Session, loop: Loop, streams: Streams) -> None:
     """Before a pass. The calls that may wait are watched only once one runs on an accelerator."""
     loop.follow(streams)
     if streams is not no_stream:
-        session.adapt("synchronising calls", _adapt_waits)
+        session.adapt("synchronizing calls", _adapt_waits)
 
 
 def _adapt_waits(session: Session, adapter: Adapter) -> None:

@@ -79,10 +79,10 @@ function showFlameGraph({processes}) {
     const lines = node.parent ? [[node.place || "native code", ""]] : [];
     if (isPair) {
       const [before, after] = node.total;
-      lines.push(["a step before", formatTime(before)], ["a step after", formatTime(after)]);
+      lines.push(["per step, before", formatTime(before)], ["per step, after", formatTime(after)]);
       lines.push(["change", (after > before ? "+" : "") + formatTime(after - before)]);
     } else {
-      lines.push([process.spans[chosen.Steps[0]].steps ? "a step" : "total", formatTime(total)]);
+      lines.push([process.spans[chosen.Steps[0]].steps ? "per step" : "total", formatTime(total)]);
     }
     const percent = (part, whole) => `${(100 * part / whole).toFixed(1)}%`;
     lines.push(["share", percent(total, tree[0].total[side])]);
@@ -139,7 +139,7 @@ function showFlameGraph({processes}) {
 
     const {title, steps, samples} = process.spans[span];
     const name = chosen.Steps.length > 1 ? `${side ? "After" : "Before"}, ${title}` : title;
-    const time = formatTime(zoomed.total[side]) + (steps ? " a step" : "");
+    const time = formatTime(zoomed.total[side]) + (steps ? " per step" : "");
     const basis = `${time}, from ${formatNumber(samples)} sample${samples === 1 ? "" : "s"}`;
     const area = element("div", {className: "boxes", style: `height:${levels * ROW_HEIGHT}px`}, ...boxes);
     const note = boxes.length ? isCut && "Zoom in to see deeper calls." : "There are no such samples.";
@@ -195,7 +195,7 @@ function showFlameGraph({processes}) {
       menus[label] = made;
     }
     const leftOut = [
-      [process.nodes_left_out, "smallest boxes are left out, and their time is their callers'."],
+      [process.nodes_left_out, "smallest boxes are left out, and their time counts toward their callers."],
       [process.threads_left_out, "least busy threads are left out."],
     ].filter(([count]) => count).map(([count, what]) => `The ${formatNumber(count)} ${what}`);
     panel.querySelector(".cap").textContent = leftOut.join(" ");

@@ -213,7 +213,7 @@ class Flops:
     def _hidden(self, count: Count) -> list[str]:
         watch = self.meter.watch
         if count.compiled and watch.calls and has_generated_products():
-            watch.hidden.add("the products that Inductor generated")
+            watch.hidden.add("the kernels that Inductor generated")
         return sorted(watch.hidden)
 
     def _explain(self, count: Count | None, has_formula: bool) -> None:
@@ -230,9 +230,9 @@ class Flops:
             is_counted = count.model or not has_formula
             if hidden := [*self._left_out, *(self._hidden(count) if is_counted else ())]:
                 more = " and others" if len(hidden) > _MAX_NAMED else ""
-                note = f"it leaves out any products in {', '.join(hidden[:_MAX_NAMED])}{more}"
+                note = f"it leaves out any matmuls in {', '.join(hidden[:_MAX_NAMED])}{more}"
             elif is_counted and not count.model:
-                note = "no matrix product or convolution ran"
+                note = "no matrix multiplication or convolution ran"
         if note != self._note:
             self._note = note
             self._stages.note_flops(note, bool(hidden))
