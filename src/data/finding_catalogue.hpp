@@ -398,7 +398,7 @@ struct FindingCatalogue {
       "Split each batch into micro-batches, or run one process for each device."};
   Row scattered_losses{
       launches_or_wait.kind, "", info,
-      "Larger batches or torch.compile would cut the time spent in Python between operators."};
+      "Larger batches or torch.compile would cut the Python overhead between operators."};
   static constexpr Kind kLowGoodput{"low_goodput"};
   Row startup_in_trace{kLowGoodput, "startup", info,
                        "Profile later steps, as with torch.profiler.schedule(wait=5, warmup=2, "

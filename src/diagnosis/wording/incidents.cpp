@@ -85,7 +85,7 @@ Finding describe(const ExplainedSlowdown& slowdown) {
     finding.advice = kFindings.device_slowdown.advice;
   } else if (!slowdown.device_share && slowdown.blame.code.causes.empty() && !has_more_work &&
              !slowdown.blame.operators) {
-    finding.message += " No single cause stands out.";
+    finding.message += " The measurements point to no cause.";
   }
 
   finding.evidence = {{"before_s", slowdown.before_s},

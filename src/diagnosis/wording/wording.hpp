@@ -50,7 +50,7 @@ std::string of_the_step_time(Seconds step);
 inline std::string_view first_sentence(std::string_view text) {
   return text.substr(0, std::min(text.find(". "), text.size() - 1) + 1);
 }
-inline constexpr const char* kTraceNote = " Trace saved.";
+inline constexpr const char* kTraceNote = " A trace was saved for the HTML report.";
 inline const char* trace_note(const DiagnosedProcess& process, std::uint64_t first,
                               std::uint64_t last) {
   return process.detectors->has_trace(first, last) ? kTraceNote : "";

@@ -155,4 +155,4 @@ def test_the_warm_up_and_evaluations_are_left_out(record, runs):
 def test_a_run_without_stacks_is_not_taken_for_a_change(record, runs):
     result = sw.compare_runs(Job(runs).steps(60, forward=0.1).end(), record(*program()))
     assert (result.code, result.baseline.stack_samples) == ([], 0)
-    assert "since the baseline has no samples of stacks" in result.to_markdown()
+    assert "since the baseline has no stack samples" in result.to_markdown()

@@ -188,7 +188,7 @@ def test_a_slower_core_blames_no_line(job):
 
     found = only(job.run(200, *parts(1)).run(200, *parts(1.5)).end(), "slowdown")
     assert found.frames == []
-    assert "No single cause stands out" in found.message
+    assert "The measurements point to no cause" in found.message
 
 
 @pytest.mark.parametrize("interval", [0.005, 0.05])

@@ -23,7 +23,7 @@ def test_it_is_found_where_whole_steps_hide_it(runs):
     assert (finding.section, finding.onset_step, finding.end_step) == (("data",), 150, None)
     assert finding.ratio == pytest.approx(1.24, abs=0.02)
     assert "Changes in the rest of the step are left out." in finding.message
-    assert finding.message.endswith("Trace saved.")
+    assert finding.message.endswith("A trace was saved for the HTML report.")
     assert [each.onset_step for each in told if each.kind == "slowdown"] == [150]
     assert finding.evidence["lost_s"] == pytest.approx(150 * (SLOW_DATA - DATA), rel=0.1)
     assert run.goodput.slowdowns_s >= finding.evidence["lost_s"]

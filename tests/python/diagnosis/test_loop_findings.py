@@ -211,7 +211,7 @@ def test_a_hang_in_the_first_steps_is_reported(loop, steps):
     live, (saved,) = stalls_after(loop, 6)
     assert (live, saved.section, saved.onset_step) == ([], ("data",), steps)
     (live,), _ = stalls_after(loop, 45)
-    assert "It is in `data` for 60.0 s" in live.message
+    assert "The process is in `data` for 60.0 s" in live.message
     loop.stages.end()
     assert kinds(loop.train(20).end()) == ["low_goodput"]
 

@@ -25,7 +25,9 @@ def test_coverage_is_from_85_to_100_percent(infer, covered, outcome):
 def test_a_violation_has_its_severity_figures_and_remedy(infer):
     finding = only(infer(0.1, a=0.06))
     assert (finding.kind, finding.severity) == ("wall_coverage", "error")
-    assert finding.message.endswith("60.0% of the inference (60.0 ms of 100 ms), under 85%.")
+    assert finding.message.endswith(
+        "60.0% of the inference (60.0 ms of 100 ms), under the minimum of 85%."
+    )
     assert finding.advice.startswith("Time what")
 
 
@@ -237,7 +239,7 @@ def test_thresholds_are_the_profilers_own_or_else_the_recorders(rec, infer):
     rec.configure(thresholds=sw.Thresholds(min_coverage=0.5))
     assert violated(infer(1, a=0.5)) == []
     strict = sw.Profiler(recorder=rec, thresholds=sw.Thresholds(min_coverage=0.99))
-    assert "under 99%" in only(infer(1, strict, a=0.9)).message
+    assert "under the minimum of 99%" in only(infer(1, strict, a=0.9)).message
 
 
 def test_users_add_checks_and_a_broken_one_does_not_fail_the_report(profiler):

@@ -22,7 +22,7 @@ def test_the_section_that_slowed_is_named_live_and_in_the_file(runs, capfd):
     assert saved.ratio == pytest.approx(1.2, abs=0.01)
     assert saved.evidence["section_share"] > 0.95
     assert saved.message == live.message
-    assert saved.message.endswith("Trace saved.")
+    assert saved.message.endswith("A trace was saved for the HTML report.")
     assert [each.kind for each in told] == ["slowdown"]
     assert capfd.readouterr().err == f"stepwatch: {told[0].message} {told[0].advice}\n"
 
@@ -38,7 +38,7 @@ def test_a_rise_in_everything_blames_no_section(runs):
     finding = only(Job(runs, noise=0.02).steps(200, **USUAL).steps(100, **slower).end(), "slowdown")
     assert finding.section is None
     assert "spread over `backward` (60%), `forward` (30%)" in finding.message
-    assert "No single cause stands out" in finding.message
+    assert "The measurements point to no cause" in finding.message
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_a_slower_core_blames_no_section(runs, after):
     before = {"forward": 0.056, "backward": 0.105, "optimizer": 0.037, "communication": 0.037}
     finding = only(Job(runs).steps(100, **before).steps(50, **after).end(), "slowdown")
     assert finding.section is None
-    assert "No single cause stands out" in finding.message
+    assert "The measurements point to no cause" in finding.message
 
 
 def test_a_section_is_named_though_a_shorter_wait_hides_part_of_its_rise(runs):
@@ -201,7 +201,7 @@ def test_a_pass_is_one_section_whether_it_is_sampled_or_not(runs):
 def test_a_spike_at_the_onset_is_not_in_a_slowdowns_figures(runs):
     job = Job(runs).steps(200, compute=0.1).steps(1, compute=2).steps(40, compute=0.2)
     run = job.end()
-    assert "(100 ms to 200 ms)" in only(run, "slowdown").message
+    assert "(from 100 ms to 200 ms)" in only(run, "slowdown").message
     assert only(run, "spike").onset_step == 200
 
 

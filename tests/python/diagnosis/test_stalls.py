@@ -42,7 +42,7 @@ def test_each_threads_section_is_named(runs):
     done.set()
     thread.join()
     assert (finding.severity, finding.section, finding.end_step) == ("error", ("data",), None)
-    assert "It is in `data` for 60.0 s." in finding.message
+    assert "The process is in `data` for 60.0 s." in finding.message
     assert f"{thread.native_id} in `download` for 60.0 s" in finding.message
 
 
@@ -115,7 +115,7 @@ def test_a_job_that_holds_the_gil_is_reported_live_and_after_its_kill(launch, sc
             ctypes.PyDLL(None).sleep(600)
     """)
     process = launch(PYTHON, job)
-    assert "It is in `backward`" in process.stderr.readline()
+    assert "The process is in `backward`" in process.stderr.readline()
     for _ in range(600):
         if sw.read_run(runs).processes[0].trace_count:
             break
@@ -123,7 +123,7 @@ def test_a_job_that_holds_the_gil_is_reported_live_and_after_its_kill(launch, sc
     process.send_signal(signal.SIGKILL)
     process.wait()
     run = sw.read_run(runs)
-    assert only(run, "stall").message.endswith("Trace saved.")
+    assert only(run, "stall").message.endswith("A trace was saved for the HTML report.")
     (trace,) = run.processes[0].read_traces()
     assert [event.path for event in trace.events if event.open] == [("backward",)]
     assert run.processes[0].read_sensors()[0].values["resident_bytes"] > 1e6

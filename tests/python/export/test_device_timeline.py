@@ -202,7 +202,7 @@ def test_a_timeline_of_only_a_few_steps_gives_no_idle_share(runs):
 
 def test_top_has_both_clocks(ahead):
     backward = cells(top(ahead[0]), "backward", "190 steady steps")
-    assert (backward["a step"], backward["host"]) == ("60.0 ms", "1.20 ms")
+    assert (backward["per step"], backward["host"]) == ("60.0 ms", "1.20 ms")
 
 
 def test_json_and_tables_have_both_clocks(ahead):

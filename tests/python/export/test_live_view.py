@@ -69,7 +69,7 @@ def test_the_split_is_of_the_latest_steps(runs, view):
     for _ in range(10):
         flushed(job.steps(10, data=0.06, forward__mlp=0.09, _=0.05))
         text = view()
-    assert re.search(r"\nlast 50 steps +share +a step +whole run\n", text)
+    assert re.search(r"\nlast 50 steps +share +per step +whole run\n", text)
     assert re.search(r"30.0% .* 60.0 ms +22.8 ms$", row(text, "data"))
     assert re.search(r"25.0% .* 50.0 ms +12.8 ms$", row(text, "unattributed"))
     assert "warning: Steps are 2.0 times as slow since step 300" in text
@@ -226,7 +226,7 @@ def test_of_many_ranks_the_busiest_come_first(many_ranks, view):
     at = next(at for at, line in enumerate(lines) if line.startswith("rank "))
     assert re.search(r"^37 .* 30 +170 ms +160 ms +10.0 ms +5,882$", lines[at + 1])
     assert any(re.fullmatch(r"4\d more, none of them busier", line) for line in lines[at:])
-    assert re.search(r"a step +rank +host", view(160, 24))
+    assert re.search(r"per step +rank +host", view(160, 24))
 
 
 def test_it_fits_a_terminal_of_any_size(many_ranks, view):

@@ -75,13 +75,18 @@ def test_kernels_are_under_their_operators_and_for_one_step(runs):
 
 
 def test_products_are_set_against_the_peak(runs):
-    shown = table(profiled_run(runs, ON_GPU).format_report(), "products")
+    shown = table(profiled_run(runs, ON_GPU).format_report(), "matmuls")
     assert figures(shown, "aten::mm") == ["50.0 ms", "bf16", "200", "800", "25.0%", MM["shapes"]]
 
 
 def test_without_a_device_operators_are_by_their_own_time(runs):
     text = profiled_run(runs, ON_CPU).format_report()
-    assert figures(table(text, "operators, a"), "aten::mm") == ["75.0%", "30.0 ms", "60.0 ms", "4"]
+    assert figures(table(text, "operators, per"), "aten::mm") == [
+        "75.0%",
+        "30.0 ms",
+        "60.0 ms",
+        "4",
+    ]
     assert "of peak" not in text
     assert "No bf16 peak is known" in " ".join(text.split())
     assert "busy" not in text

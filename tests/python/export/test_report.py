@@ -36,12 +36,12 @@ def test_the_answer_fits_a_screen_and_the_rest_follows_the_tables(runs):
     for number in range(8):
         job.steps(1, **{f"upload{number}": 10 + number}).steps(20, compute=0.1)
     run = job.end()
-    above, _, below = repr(run).partition("\nShares are of")
+    above, _, below = repr(run).partition("\nThe share column")
     assert len(above.splitlines()) <= 24
-    assert "smaller ones: see below the tables" in above
+    assert re.search(r"See below the tables for \d smaller findings", above)
     assert re.findall(r"was\s+in\s+`upload(\d)`", above + below) == list("76543210")
     assert re.findall(r"^(\d)\. ", above + below, re.M) == list("12345678")
-    assert "\n8. " in run.format_report(all=True).partition("\nShares are of")[0]
+    assert "\n8. " in run.format_report(all=True).partition("\nThe share column")[0]
 
 
 def test_episodes_with_one_cure_are_one_thing_to_fix(runs):

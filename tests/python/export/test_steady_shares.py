@@ -63,7 +63,8 @@ def test_a_long_first_pass_does_not_hide_steps_that_sections_do_not_cover(runs):
 
 def test_the_exports_have_steady_shares(job):
     run = job.end()
-    assert "100 ms per step, 10,000 tokens/s, data wait 20.0 ms per step" in run.format_report()
+    headline = "100 ms per step, 10,000 tokens/s, data wait 20.0 ms per step"
+    assert headline in run.format_report(width=200)
     flat = run.snapshot.as_dict()
     assert (flat["share/forward"], flat["step/steady_count"]) == (near(0.3), 40)
     assert 'step_section_ratio{section="backward",depth="1"} 0.5\n' in sw.to_prometheus(run)

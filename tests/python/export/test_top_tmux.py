@@ -79,7 +79,7 @@ def test_a_python_job_from_before_its_start_to_its_end(terminal, launch, script,
     terminal.shows(r"^\x1b\[36mrunning", "-e")
 
     terminal.tmux("resize-window", "-x", 160, "-y", 40)
-    terminal.shows(r"share +a step +whole run +open now")
+    terminal.shows(r"share +per step +whole run +open now")
     terminal.tmux("resize-window", "-x", 60, "-y", 4)
     terminal.shows(r"^running [^\n]*\n[^\n]* per step ")
     terminal.tmux("resize-window", "-x", 80, "-y", 24)
