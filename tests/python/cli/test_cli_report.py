@@ -74,7 +74,7 @@ def test_an_earlier_run_is_offered_and_can_be_chosen(rec, runs, run_id):
     rec.stop()
     newest = run(STEPWATCH, "report", runs).stdout
     assert "newer" in newest
-    assert f"--run: {run_id}" in newest
+    assert f"--run): {run_id}" in newest
     assert "newer" not in run(STEPWATCH, "report", runs, "--run", run_id).stdout
     assert run_id in run(STEPWATCH, "report", runs, "--run", "absent", status=2).stderr
 

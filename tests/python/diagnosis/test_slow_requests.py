@@ -100,7 +100,7 @@ def test_many_output_tokens_are_no_fault():
     findings = diagnosed([*usual_clients(), Client(1, output=600)], sections=True).diagnose()
     (note,) = (finding for finding in findings if finding.kind == "slow_requests")
     assert (note.cause, note.severity, note.advice) == ("long_output", "info", None)
-    assert "no fault" in note.message
+    assert "That is expected" in note.message
     assert "all_clear" in [finding.kind for finding in findings]
 
 

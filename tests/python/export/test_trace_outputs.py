@@ -33,7 +33,7 @@ def panel(page):
 def test_a_trace_with_no_steps_has_a_report_and_a_page(tmp_path):
     trace = traced(tmp_path / "trace.json", 0)
     assert "Nothing was recorded" not in trace.format_report()
-    assert "of the whole trace" in panel(trace.to_html())
+    assert "cover the whole trace" in panel(trace.to_html())
     assert "computing 100.0%" in panel(trace.to_html())
     assert "aten::mm 100.0% 10.0 ms 10 └ gemm 100.0% 10.0 ms 10" in panel(trace.to_html())
 

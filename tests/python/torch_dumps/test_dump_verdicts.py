@@ -44,7 +44,7 @@ def test_waits_are_followed_through_groups_and_sends_to_their_root(verdict):
     ranks[5].issue("4")
     finding = verdict(ranks)
     assert (finding.cause, finding.ranks) == ("own_code", [1])
-    assert "Rank 0 waits in all_reduce #21 (1,024 bytes) of group 1. Ranks 2-5 wait behind" in (
+    assert "Rank 0 waits in all_reduce #21 (1,024 bytes) of group 1. Ranks 2-5 wait for those" in (
         finding.message
     )
 
