@@ -159,6 +159,7 @@ def test_a_finding_names_the_programs_own_function(tmp_path):
             job.span("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"),
             job.span("torch/utils/data/_utils/fetch.py(47): fetch", "python_function"),
             job.span("dataset.py(41): decode", "python_function"),
+            job.span("stepwatch/_auto/adapter.py(88): wrapper", "python_function"),
             job.span("PIL/Image.py(3409): open", "python_function"),
         ):
             job.work(90_000)
