@@ -108,7 +108,7 @@ def starved(tmp_path_factory):
 
 def test_the_tree_is_of_the_timeline_with_a_column_for_the_host(ahead):
     report = ahead[1].format_report(width=140)
-    assert "all but the host column is of the device's timeline" in " ".join(report.split())
+    assert "every column but host shows the device's timeline" in " ".join(report.split())
     backward = cells(report, "backward")
     assert float(backward.pop("share")[:-1]) == near(60)
     assert backward == {
@@ -202,7 +202,7 @@ def test_a_timeline_of_only_a_few_steps_gives_no_idle_share(runs):
 
 def test_top_has_both_clocks(ahead):
     backward = cells(top(ahead[0]), "backward", "190 steady steps")
-    assert (backward["a step"], backward["host"]) == ("60.0 ms", "1.20 ms")
+    assert (backward["per step"], backward["host"]) == ("60.0 ms", "1.20 ms")
 
 
 def test_json_and_tables_have_both_clocks(ahead):

@@ -22,7 +22,8 @@ def test_the_answer_is_between_the_headline_and_the_tables(runs):
     headline, answer, tables = repr(job.end()).split("\n\n")[:3]
     assert "290 steady steps" in headline
     assert re.fullmatch(
-        r"What to fix, largest gain first\n1\. Input limits .*\n   Add loader workers .*\n"
+        r"What to fix, largest gain first\n"
+        r"1\. Data loading is a bottleneck.*\n   Add loader workers .*\n"
         r"2\. Steps are 20% slower .*6\.4%\s+of\s+the\s+loop's\s+time\.\n   Compare `compute` .*",
         answer,
         re.S,
@@ -35,12 +36,12 @@ def test_the_answer_fits_a_screen_and_the_rest_follows_the_tables(runs):
     for number in range(8):
         job.steps(1, **{f"upload{number}": 10 + number}).steps(20, compute=0.1)
     run = job.end()
-    above, _, below = repr(run).partition("\nShares are of")
+    above, _, below = repr(run).partition("\nThe share column")
     assert len(above.splitlines()) <= 24
-    assert "smaller ones: see below the tables" in above
+    assert re.search(r"See below the tables for \d smaller findings", above)
     assert re.findall(r"was\s+in\s+`upload(\d)`", above + below) == list("76543210")
     assert re.findall(r"^(\d)\. ", above + below, re.M) == list("12345678")
-    assert "\n8. " in run.format_report(all=True).partition("\nShares are of")[0]
+    assert "\n8. " in run.format_report(all=True).partition("\nThe share column")[0]
 
 
 def test_episodes_with_one_cure_are_one_thing_to_fix(runs):
