@@ -30,7 +30,7 @@ def read_paragraphs(files: list[Path]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Fine-tune a language model on text files.")
-    parser.add_argument("files", nargs="*", type=Path, default=sorted(DOCS.glob("*.md")))
+    parser.add_argument("files", nargs="*", type=Path, default=sorted(DOCS.rglob("*.md")))
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--batch-size", type=int, default=4)

@@ -23,7 +23,7 @@ tokenizer.pad_token = tokenizer.eos_token
 model = AutoModelForCausalLM.from_pretrained(NAME).to(device).train()
 optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
 
-pages = sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
+pages = sorted((Path(__file__).parents[2] / "docs").rglob("*.md"))
 texts = [text for page in pages for text in page.read_text().split("\n\n") if len(text) > 80]
 loader = DataLoader(
     texts[: 2 * steps],

@@ -17,7 +17,7 @@ steps = parser.parse_args().steps
 
 tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
 tokenizer.pad_token = tokenizer.eos_token
-pages = sorted((Path(__file__).parents[2] / "docs").glob("*.md"))
+pages = sorted((Path(__file__).parents[2] / "docs").rglob("*.md"))
 texts = [text for page in pages for text in page.read_text().split("\n\n") if len(text) > 80]
 examples = [tokenizer(text, truncation=True, max_length=48) for text in texts]
 

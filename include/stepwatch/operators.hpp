@@ -51,7 +51,7 @@ struct OperatorStats {
 
 // Time in which a device ran nothing.
 struct IdleTime {
-  std::string cause;  // docs/operators.md lists them
+  std::string cause;  // docs/reference/profiling.md lists them
   Seconds time{};
 };
 

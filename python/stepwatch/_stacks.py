@@ -1,4 +1,4 @@
-"""Turns the sampling of Python stacks on and off. docs/stacks.md says what it does."""
+"""Turns the sampling of Python stacks on and off. docs/reference/profiling.md says what it does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-// Every figure. The outputs and docs/reference.md are made from these rows, and so are Python's
+// Every figure. The outputs and docs/reference/api.md are made from these rows, and so are Python's
 // attributes, but for those of a whole run:
 //
 //   {key, label, unit, where its value comes from, help[, its place in summaries]}

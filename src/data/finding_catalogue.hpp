@@ -1,4 +1,5 @@
-// Every finding that stepwatch can give. docs/findings.md lists them, and a test holds it to this.
+// Every finding that stepwatch can give. docs/reference/findings.md lists them, and a test holds it
+// to this.
 #pragma once
 
 #include <stepwatch/detail/api.h>

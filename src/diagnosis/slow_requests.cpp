@@ -1,5 +1,5 @@
 // Random arrivals and prompts of many lengths give every server a tail. So each cause has a limit,
-// which a healthy server stays under. docs/requests.md lists them.
+// which a healthy server stays under. docs/reference/inference.md lists them.
 #include "diagnosis/slow_requests.hpp"
 
 #include <algorithm>

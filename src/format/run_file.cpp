@@ -9,7 +9,7 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr std::uint64_t kGlanceBytes = std::uint64_t{48} << 10U;
+constexpr std::uint64_t kScannedBytes = std::uint64_t{48} << 10U;
 
 void read_chunk(const Chunk& chunk, RunFile& file, const RunVisitor& visit) {
   const ChunkKind* kind = kind_of_chunk(chunk.tag);
@@ -71,7 +71,7 @@ RunFile read_heading(const std::string& path) {
   read_chunk(*chunk, file, {});
   // It may learn from its framework, a little later, that it is one rank of several.
   while (file.identity && file.identity->process.world_size <= 1 &&
-         file.place.offset < kGlanceBytes) {
+         file.place.offset < kScannedBytes) {
     const auto later = reader.next();
     if (!later) break;
     if (later->tag == kProcessChunk.tag) read_chunk(*later, file, {});
@@ -83,7 +83,7 @@ std::optional<double> last_flush_unix_s(const std::string& path) {
   RunFile file;
   try {
     const File opened = File::for_reading(path);
-    file.place.offset = minus_or_zero(opened.size(), kGlanceBytes);
+    file.place.offset = minus_or_zero(opened.size(), kScannedBytes);
     file.place.inode = opened.inode();
     read_more(path, file, {});
   } catch (const Error&) {

@@ -24,8 +24,8 @@ bool was_running_at(const ListedFile& file, double unix_s) {
 }
 
 // How the variables that both have compare.
-struct Likeness {
-  Likeness(const JobVariables& one, const JobVariables& other) {
+struct VariableMatch {
+  VariableMatch(const JobVariables& one, const JobVariables& other) {
     for (const auto& [name, value] : one) {
       const auto same = other.find(name);
       if (same == other.end()) continue;
@@ -67,8 +67,8 @@ bool have_one_rank_at_once(const std::vector<std::vector<ListedFile>>& launches)
     const auto rival = std::ranges::find_if(launch, [&](const ListedFile& file) {
       const auto holder = holders.find(file.rank);
       if (holder == holders.end() || !file.job || !holder->second->job) return false;
-      const Likeness likeness(*file.job, *holder->second->job);
-      return likeness.some_differ || likeness.hosts_differ;
+      const VariableMatch match(*file.job, *holder->second->job);
+      return match.some_differ || match.hosts_differ;
     });
     if (rival != launch.end()) {
       const ListedFile& holder = *holders.at(rival->rank);
@@ -168,8 +168,8 @@ std::vector<Hosts> join_alike(const std::vector<RunListing>& parts) {
 
 // These three are given the earlier first.
 bool may_be_one_job(const Hosts& one, const Hosts& other) {
-  const Likeness likeness(one.variables, other.variables);
-  return likeness.some_agree && !likeness.some_differ && one.has_room_for(other);
+  const VariableMatch match(one.variables, other.variables);
+  return match.some_agree && !match.some_differ && one.has_room_for(other);
 }
 
 bool ran_together(const Hosts& one, const Hosts& other) {

@@ -24,7 +24,7 @@ enum class IdleCause : std::uint8_t {
   unseen,
 };
 
-// docs/operators.md explains them.
+// docs/reference/profiling.md explains them.
 inline constexpr std::array kIdleCauseNames{"Python between operators",
                                             "collectives on the host",
                                             "kernel launches",

@@ -18,8 +18,8 @@ namespace stepwatch::detail {
 namespace {
 
 // While a job goes on, entries are read for one part in so many of the time. Counts always are.
-constexpr double kRationOfEntries = 1000;
-constexpr double kRationIfStuck = 100;
+constexpr double kPausePerCost = 1000;
+constexpr double kPausePerCostIfStuck = 100;
 constexpr std::uint64_t kLongStillNs = 5'000'000'000;
 constexpr Seconds kLongestUsualDump{0.2};
 constexpr std::uint64_t kStillBeforeAskingDeviceNs = 900'000'000;
@@ -67,9 +67,9 @@ class RecorderOfTorch {
     const Seconds before = thread_cpu_time();
     record_.read(dump_(true));
     const Seconds cost = thread_cpu_time() - before;
-    due_ns_ = moment.now_ns + to_ns(kRationOfEntries * cost);
+    due_ns_ = moment.now_ns + to_ns(kPausePerCost * cost);
     // A few may come in a row, as while the ranks of a pipeline come to a halt.
-    const std::uint64_t share_ns = to_ns(kRationIfStuck * cost);
+    const std::uint64_t share_ns = to_ns(kPausePerCostIfStuck * cost);
     if (may_hang) spent_until_ns_ = std::max(spent_until_ns_, moment.now_ns) + share_ns;
     due_if_stuck_ns_ = minus_or_zero(spent_until_ns_, 3 * share_ns);
     has_entries_ = true;

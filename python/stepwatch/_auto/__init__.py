@@ -1,4 +1,4 @@
-"""Records a program that has no sections of its own. docs/auto.md says what it finds."""
+"""Records a program that has no sections of its own. See docs/reference/automatic.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-// The stages of a step that a section's name stands for. docs/diagnosis.md lists the names.
+// The stages of a step that a section's name stands for. docs/reference/findings.md lists the
+// names.
 #pragma once
 
 #include <cstddef>

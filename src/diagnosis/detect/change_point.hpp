@@ -1,4 +1,4 @@
-// The statistics behind a slowdown. docs/diagnosis.md describes the method.
+// The statistics behind a slowdown. docs/reference/findings.md describes the method.
 #pragma once
 
 #include <array>

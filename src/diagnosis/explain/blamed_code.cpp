@@ -60,13 +60,13 @@ double seconds_at(const std::vector<Hotspot>& hotspots, const CodeLine& code) {
 
 }  // namespace
 
-class CodeTally::Adder {
+class TimeByLine::Adder {
  public:
-  Adder(CodeTally& tally, const StackSamples& stacks, bool is_usual)
-      : tally_(tally),
-        side_(is_usual ? tally.usual_ : tally.slow_),
+  Adder(TimeByLine& by_line, const StackSamples& stacks, bool is_usual)
+      : times_(by_line),
+        side_(is_usual ? by_line.usual_ : by_line.slow_),
         stacks_(stacks),
-        copier_(stacks.table, tally.table_),
+        copier_(stacks.table, by_line.table_),
         kinds_(stacks.table),
         is_usual_(is_usual) {}
 
@@ -86,7 +86,7 @@ class CodeTally::Adder {
       };
       if (share_out(RunBy::loop, others, runs_pass, seconds)) return;
       if (kinds_.of(loop).waits_for_thread) add_other_threads(loop, others, seconds);
-      if (!is_usual_) tally_.blocked_seconds_ += seconds;
+      if (!is_usual_) times_.blocked_seconds_ += seconds;
     }
     count(RunBy::loop, loop, seconds);
   }
@@ -102,7 +102,7 @@ class CodeTally::Adder {
     count(run_by, thread, seconds);
     const auto name = stacks_.thread_names.find(thread.thread);
     if (name != stacks_.thread_names.end())
-      tally_.thread_names_[copier_.copy(thread.stack)] = name->second;
+      times_.thread_names_[copier_.copy(thread.stack)] = name->second;
   }
 
   // False if none takes part.
@@ -137,12 +137,12 @@ class CodeTally::Adder {
   }
 
   void count_workers(Threads others, double seconds) {
-    tally_.loader_seconds_ += seconds;
+    times_.loader_seconds_ += seconds;
     for (const ThreadStack& thread : others) {
-      if (thread.role == ThreadRole::worker) tally_.worker_seconds_.count += seconds;
+      if (thread.role == ThreadRole::worker) times_.worker_seconds_.count += seconds;
       if (!is_busy_worker(thread)) continue;
-      tally_.worker_seconds_.busy += seconds;
-      if (thread.activity != Activity::blocked) tally_.worker_seconds_.computing += seconds;
+      times_.worker_seconds_.busy += seconds;
+      if (thread.activity != Activity::blocked) times_.worker_seconds_.computing += seconds;
     }
   }
 
@@ -158,7 +158,7 @@ class CodeTally::Adder {
     }
   }
 
-  CodeTally& tally_;
+  TimeByLine& times_;
   Side& side_;
   const StackSamples& stacks_;
   StackCopier copier_;
@@ -166,7 +166,7 @@ class CodeTally::Adder {
   bool is_usual_;
 };
 
-void CodeTally::add(const DiagnosedProcess& process, const MomentFilter& counts, double factor) {
+void TimeByLine::add(const DiagnosedProcess& process, const MomentFilter& counts, double factor) {
   const StackSamples& stacks = process.detectors->stacks();
   if (!std::isfinite(factor)) return;
   Adder adder(*this, stacks, factor < 0);
@@ -176,7 +176,7 @@ void CodeTally::add(const DiagnosedProcess& process, const MomentFilter& counts,
   }
 }
 
-std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest, bool or_nearly_all) const {
+std::vector<CodeCause> TimeByLine::causes(bool beyond_the_rest, bool or_nearly_all) const {
   const double seconds = slow_.seconds - usual_.seconds;
   if (slow_.samples() < kFewestSamplesToName || seconds <= 0) return {};
   // With no sample of the usual steps, one that was not drawn is the least that they can have.
@@ -227,7 +227,7 @@ std::vector<CodeCause> CodeTally::causes(bool beyond_the_rest, bool or_nearly_al
   return found;
 }
 
-std::string CodeTally::thread_at(const CodeLine& code) const {
+std::string TimeByLine::thread_at(const CodeLine& code) const {
   const auto is_there = [&](const CodeLine* line) {
     return line->line == code.line && line->file == code.file;
   };
@@ -237,7 +237,7 @@ std::string CodeTally::thread_at(const CodeLine& code) const {
   return "";
 }
 
-BlamedCode CodeTally::with(std::vector<CodeCause> causes) const {
+BlamedCode TimeByLine::with(std::vector<CodeCause> causes) const {
   BlamedCode code;
   code.causes = std::move(causes);
   code.is_rise = usual_.seconds > 0;
@@ -253,8 +253,8 @@ BlamedCode CodeTally::with(std::vector<CodeCause> causes) const {
   return code;
 }
 
-BlamedCode CodeTally::blame() const { return with(causes(false, false)); }
-BlamedCode CodeTally::blame_beyond_the_rest(bool or_nearly_all) const {
+BlamedCode TimeByLine::blame() const { return with(causes(false, false)); }
+BlamedCode TimeByLine::blame_beyond_the_rest(bool or_nearly_all) const {
   return with(causes(true, or_nearly_all));
 }
 

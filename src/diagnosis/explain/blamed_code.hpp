@@ -52,7 +52,7 @@ struct BlamedCode {
 using MomentFilter = std::function<bool(const StackSample& sample)>;
 
 // Some moments of the loops of any number of processes.
-class CodeTally {
+class TimeByLine {
  public:
   // Each moment counts `factor` times. With a negative one, they are the usual, and are taken off.
   void add(const DiagnosedProcess& process, const MomentFilter& counts, double factor = 1);

@@ -24,7 +24,7 @@ constexpr double kShareOfLoopOverTensor = 0.2;
 
 // Some of the steady steps' time, as samples show it.
 struct SampledShare {
-  CodeTally tally;
+  TimeByLine by_line;
   double seconds = 0;
   double of_seconds = 0;
   double samples = 0;
@@ -34,7 +34,7 @@ struct SampledShare {
     const auto is_part = [&](const StackSample& sample) {
       return steady(sample) && counts(sample);
     };
-    tally.add(process, is_part);
+    by_line.add(process, is_part);
     seconds += seconds_in(process, is_part);
     of_seconds += seconds_in(process, steady);
     samples += static_cast<double>(std::ranges::count_if(
@@ -147,7 +147,7 @@ void add_code_bottlenecks(DiagnosedProcesses processes, Bottlenecks& bottlenecks
   }
   const auto add = [&](const FindingType& type, const SampledShare& part, double limit,
                        const Path& place) {
-    BlamedCode code = part.tally.blame();
+    BlamedCode code = part.by_line.blame();
     code.is_wait_for_gil = &type == &kFindings.gil;
     if (!part.is_above(limit) || most < limit || code.causes.empty()) return;
     add_bottleneck(bottlenecks.found, type, std::min(part.share(), most), place).blame.code =

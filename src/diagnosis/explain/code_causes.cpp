@@ -107,9 +107,9 @@ BlamedCode code_of(const ExplainedSlowdown& slowdown) {
   const MomentFilter counts =
       both(in_steady_steps(process),
            has_place ? in_place(process, slowdown.cause.changes.front().section) : anywhere());
-  CodeTally tally;
-  tally.add(process, both(slow, counts), 1 / slow.count());
-  tally.add(process, both(usual, counts), -more_work / usual.count());
+  TimeByLine by_line;
+  by_line.add(process, both(slow, counts), 1 / slow.count());
+  by_line.add(process, both(usual, counts), -more_work / usual.count());
   const bool lost_its_core = std::ranges::any_of(slowdown.moved, [](const SensorMove& move) {
     return move.sensor == Sensor::cpu_wait || move.sensor == Sensor::steal ||
            move.sensor == Sensor::throttled;
@@ -118,8 +118,8 @@ BlamedCode code_of(const ExplainedSlowdown& slowdown) {
   const bool is_small_part =
       has_place && slowdown.cause.changes.front().before < kMostOfAStep * slowdown.before_s;
   if (is_small_part && (!lost_its_core || slowdown.slowdown->shift.ratio >= kBeyondABusyHost))
-    return tally.blame();
-  return tally.blame_beyond_the_rest(has_place && !lost_its_core);
+    return by_line.blame();
+  return by_line.blame_beyond_the_rest(has_place && !lost_its_core);
 }
 
 BlamedCode code_of(const ExplainedSpikes& spikes) {
@@ -138,13 +138,13 @@ BlamedCode code_of(const ExplainedSpikes& spikes) {
     if (!group.singled_out && other.singled_out)
       counts = both(counts, std::not_fn(in_place(process, other.cause.section)));
   }
-  CodeTally tally;
-  tally.add(process, both(in_spike, counts));
-  tally.add(process, both(in_usual_step, counts),
-            -spike_count * group.usual_seconds / seconds_in(process, in_usual_step));
+  TimeByLine by_line;
+  by_line.add(process, both(in_spike, counts));
+  by_line.add(process, both(in_usual_step, counts),
+              -spike_count * group.usual_seconds / seconds_in(process, in_usual_step));
   if (group.singled_out && group.cause.before < kMostOfAStep * group.usual_seconds)
-    return tally.blame();
-  return tally.blame_beyond_the_rest();
+    return by_line.blame();
+  return by_line.blame_beyond_the_rest();
 }
 
 BlamedCode code_of(const ExplainedStraggler& straggler, DiagnosedProcesses processes) {
@@ -164,13 +164,13 @@ BlamedCode code_of(const ExplainedStraggler& straggler, DiagnosedProcesses proce
       steps[is_it(process) ? 1 : 0] += steps_of(process).count();
   }
   if (steps[0] == 0) return {};
-  CodeTally tally;
+  TimeByLine by_line;
   for (const DiagnosedProcess& process : processes) {
     if (process.detectors->stacks().samples.empty()) continue;
-    tally.add(process, both(steps_of(process), while_busy(process)),
-              is_it(process) ? 1 / steps[1] : -1 / steps[0]);
+    by_line.add(process, both(steps_of(process), while_busy(process)),
+                is_it(process) ? 1 / steps[1] : -1 / steps[0]);
   }
-  return tally.blame_beyond_the_rest();
+  return by_line.blame_beyond_the_rest();
 }
 
 BlamedCode code_of(const VaryingStraggler& straggler) {
@@ -181,16 +181,16 @@ BlamedCode code_of(const VaryingStraggler& straggler) {
     steps[0] += static_cast<double>(minus_or_zero(process->steady().count, late.size()));
     steps[1] += static_cast<double>(late.size());
   }
-  CodeTally tally;
+  TimeByLine by_line;
   for (const auto& [process, late] : straggler.late_steps) {
     if (process->detectors->stacks().samples.empty()) continue;
     const MomentFilter is_late = [&own = late](const StackSample& sample) {
       return sample.step && std::ranges::binary_search(own, *sample.step);
     };
-    tally.add(*process, both(is_late, while_busy(*process)), 1 / steps[1]);
-    tally.add(*process, both(std::not_fn(is_late), while_busy(*process)), -1 / steps[0]);
+    by_line.add(*process, both(is_late, while_busy(*process)), 1 / steps[1]);
+    by_line.add(*process, both(std::not_fn(is_late), while_busy(*process)), -1 / steps[0]);
   }
-  return tally.blame_beyond_the_rest();
+  return by_line.blame_beyond_the_rest();
 }
 
 BlamedCode code_of(const Bottleneck& bottleneck, DiagnosedProcesses processes) {
@@ -200,7 +200,7 @@ BlamedCode code_of(const Bottleneck& bottleneck, DiagnosedProcesses processes) {
     return {};
   const bool is_between_steps =
       is(kFindings.evaluation) || is(kFindings.checkpoints) || is(kFindings.between_steps);
-  CodeTally tally;
+  TimeByLine by_line;
   for (const DiagnosedProcess& process : processes) {
     const auto in_loop = [&](const StackSample& sample) {
       return process.detectors->is_in_loop(sample);
@@ -208,11 +208,11 @@ BlamedCode code_of(const Bottleneck& bottleneck, DiagnosedProcesses processes) {
     const auto is_no_one_off = [&](const StackSample& sample) {
       return !bottleneck.step_without_one_off_s || sample.step != process.steady().slowest_index;
     };
-    tally.add(process,
-              both(in_place(process, bottleneck.blame.section.value_or(bottleneck.place)),
-                   is_between_steps ? in_loop : both(in_steady_steps(process), is_no_one_off)));
+    by_line.add(process,
+                both(in_place(process, bottleneck.blame.section.value_or(bottleneck.place)),
+                     is_between_steps ? in_loop : both(in_steady_steps(process), is_no_one_off)));
   }
-  BlamedCode code = tally.blame();
+  BlamedCode code = by_line.blame();
   code.cores = core_use_of(processes.front(), processes);
   return code;
 }

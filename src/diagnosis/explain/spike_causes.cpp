@@ -45,15 +45,15 @@ std::vector<ExplainedSpikes> explain_spikes(DiagnosedProcesses processes) {
     if (is_echo || !is_worth_telling) continue;
     const bool apart =
         ranks == 1 || shared.lost_seconds - lost < lost * static_cast<double>(ranks - 1) / 2;
-    found.push_back(
-        {.blame = {if_section(group.cause.section), apart ? process.rank : std::nullopt},
-         .process = &process,
-         .group = &group,
-         .ranks = std::min(shared.processes, ranks),
-         .stands_apart = apart,
-         .share = share,
-         .is_costly =
-             share >= kCostlyShare && !is_side_task(group.cause.stage) && group.count > 1});
+    const Blame blame{if_section(group.cause.section), apart ? process.rank : std::nullopt};
+    found.push_back({.blame = blame,
+                     .process = &process,
+                     .group = &group,
+                     .ranks = std::min(shared.processes, ranks),
+                     .stands_apart = apart,
+                     .share = share,
+                     .is_costly = share >= kCostlyShare && !is_side_task(group.cause.stage) &&
+                                  group.count > 1});
     found.back().blame.code = code_of(found.back());
     found.back().blame.code.cores = core_use_of(process, processes);
   }

@@ -1,4 +1,4 @@
-// A comparison of two runs as the JSON object that docs/compare.md describes.
+// A comparison of two runs as the JSON object that docs/reference/benchmarking.md describes.
 #include <stepwatch/run_comparison.hpp>
 
 #include "export/json/json_parts.hpp"

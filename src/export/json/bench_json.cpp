@@ -1,5 +1,5 @@
-// Writes a benchmark's result. bench_json_reader.cpp reads it, and docs/benchmarking.md has the
-// keys.
+// Writes a benchmark's result. bench_json_reader.cpp reads it, and docs/reference/benchmarking.md
+// has the keys.
 #include "export/json/bench_json.hpp"
 
 #include <stepwatch/bench_file.hpp>

@@ -1,4 +1,4 @@
-// A saved run as the JSON object that docs/commands.md describes.
+// A saved run as the JSON object that docs/reference/commands.md describes.
 #include <stepwatch/finding.hpp>
 #include <stepwatch/format.hpp>
 #include <stepwatch/run.hpp>

@@ -1,4 +1,4 @@
-// A profile as the JSON object that docs/commands.md describes.
+// A profile as the JSON object that docs/reference/commands.md describes.
 #include <stepwatch/format.hpp>
 
 #include "export/json/json_parts.hpp"

@@ -1,4 +1,4 @@
-// The metrics that docs/prometheus.md lists.
+// The metrics that docs/reference/outputs.md lists.
 #pragma once
 
 #include <stepwatch/export.hpp>

@@ -1,4 +1,5 @@
-// A run as the tables that docs/export.md describes, and the two forms they are written in.
+// A run as the tables that docs/reference/outputs.md describes, and the two forms they are written
+// in.
 #pragma once
 
 #include <stepwatch/detail/api.h>

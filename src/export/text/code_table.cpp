@@ -1,4 +1,6 @@
 // A run's hottest lines as text.
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/stacks/hotspots.hpp"
@@ -14,12 +16,14 @@ std::string format_code(const Run& run, const TableStyle& style) {
              {.heading = "", .left = true, .drop_order = 1, .ink = Ink::accent},
              {.heading = "section", .left = true, .drop_order = 2, .longest_name = 30}});
   double rest = 1;
+  const bool has_sections =
+      std::ranges::any_of(run.code, [](const SectionCode& code) { return !code.section.empty(); });
   for (const SectionCode& code : run.code) {
     if (!style.all && (grid.rows().size() == kMostLines || code.share < kLeastLineShare)) break;
     rest -= code.share;
     grid.add_row({describe_code({.function = code.function, .file = code.file, .line = code.line}),
                   format_percent(code.share), bar(code.share, style.unicode),
-                  path_text(code.section)});
+                  code.section.empty() && has_sections ? "unattributed" : path_text(code.section)});
   }
   if (!grid.rows().empty() && rest >= 0.0005)
     grid.add_row({"other lines", format_percent(rest), bar(rest, style.unicode)}, Ink::faint);

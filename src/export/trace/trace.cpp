@@ -1,4 +1,4 @@
-// A saved run as the Chrome trace that docs/export.md describes.
+// A saved run as the Chrome trace that docs/reference/outputs.md describes.
 #include <algorithm>
 #include <map>
 #include <set>

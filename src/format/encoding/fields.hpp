@@ -7,7 +7,7 @@
 //   };
 //   const Note same = decode<Note>(kNoteFields, encode(kNoteFields, note), paths);
 //
-// A field's type decides its encoding. docs/format.md has the encodings.
+// A field's type decides its encoding. docs/reference/format.md has the encodings.
 #pragma once
 
 #include <climits>

@@ -1,4 +1,5 @@
-// The run file's framing: a header, then checksummed chunks. docs/format.md is the specification.
+// The run file's framing: a header, then checksummed chunks. docs/reference/format.md is the
+// specification.
 #pragma once
 
 #include <cstdint>

@@ -20,7 +20,7 @@ namespace {
 constexpr std::chrono::milliseconds kPatience(5000);
 constexpr std::chrono::milliseconds kSlice(100);
 // The first flushes come this many times sooner, for workers that are killed young.
-constexpr double kFirstHaste = 16;
+constexpr double kFirstFlushDivisor = 16;
 
 bool is_in_stall(const std::optional<Incidents>& incidents) {
   return incidents && !incidents->stalls.empty() && !incidents->stalls.back().ended;
@@ -67,7 +67,7 @@ bool Capture::request_flush(bool last) noexcept {
 }
 
 void Capture::run() noexcept {
-  Seconds interval = plan_.options.flush_interval / kFirstHaste;
+  Seconds interval = plan_.options.flush_interval / kFirstFlushDivisor;
   std::unique_lock lock(mutex_);
   while (!finished_) {
     const std::uint64_t serving = requested_;

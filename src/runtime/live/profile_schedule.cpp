@@ -9,7 +9,7 @@
 namespace stepwatch::detail {
 namespace {
 
-constexpr double kRation = 0.005;  // of the run's time
+constexpr double kMostOverheadShare = 0.005;  // of the run's time
 constexpr std::size_t kStepsBeforeProfile = 3;
 constexpr std::size_t kRecentStepsKept = 5;
 constexpr double kLongStepS = 0.2;
@@ -56,7 +56,7 @@ double ProfileSchedule::recent_step_s() const {
 }
 
 bool ProfileSchedule::can_afford(Moment now) const {
-  return spent_s_ + next_cost_s_ <= kRation * now.seconds;
+  return spent_s_ + next_cost_s_ <= kMostOverheadShare * now.seconds;
 }
 
 std::optional<OperatorProfile::Reason> ProfileSchedule::wanted(Moment now) const {

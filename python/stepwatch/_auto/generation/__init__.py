@@ -1,1 +1,1 @@
-"""Generation, in which each token is a step. docs/generation.md has the rules."""
+"""Generation, in which each token is a step. docs/reference/inference.md has the rules."""

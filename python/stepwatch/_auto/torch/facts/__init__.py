@@ -1,4 +1,4 @@
-"""Reports how the program is set up, for the diagnosis to judge. See docs/pitfalls.md."""
+"""Reports how the program is set up, for the diagnosis to judge. See docs/reference/findings.md."""
 
 from __future__ import annotations
 

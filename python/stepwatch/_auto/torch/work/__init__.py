@@ -1,4 +1,4 @@
-"""Counts the samples, tokens and FLOPs of one thread's loop. docs/counting.md has the method."""
+"""Counts the samples, tokens and FLOPs of one thread's loop. See docs/reference/automatic.md."""
 
 from __future__ import annotations
 
