@@ -36,6 +36,8 @@ RUN_ELSEWHERE = {
 # How a command starts, and why it is not run here.
 NOT_RUN = {
     "make demo": ".ci/run runs it",
+    "make wheels": "it takes many minutes, and make test-wheels checks what it builds",
+    "stepwatch run -- python examples/unmodified/slow_dataset.py": "test_install.py runs it",
     "make test": "it is what runs this",
     "stepwatch run -- transformers serve ": "it never ends; test_auto_batching.py has a server",
     "stepwatch report trace.json.gz ": "the README has no trace; profiling.md makes and reads one",
