@@ -144,7 +144,8 @@ stress: .venv/package.stamp .venv/test.stamp
 	STEPWATCH_CLOCK=kernel timeout 300 build/dev/tests/cpp/stepwatch_tests --gtest_brief=1 \
 	  --gtest_filter='Stress.*'
 	STRESS=1 timeout 900 $(BIN)/pytest --quiet --capture=no tests/python/runtime/test_stress.py \
-	  tests/python/record/test_reference_model.py
+	  tests/python/record/test_reference_model.py \
+	  tests/python/torch_trace/test_trace_files.py::test_a_trace_with_random_changes_is_read_or_refused
 	timeout 900 $(BIN)/python bench/scaling.py build/dev/bench/bench_write_ranks
 	$(call build,fuzz,$(WITH_CLANG) -DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize \
 	  -DSTEPWATCH_SANITIZE="address;undefined;fuzzer-no-link",read_fuzzer)

@@ -14,6 +14,15 @@ import stepwatch as sw
 
 FULL_SIZE = "STRESS" in os.environ
 
+
+@pytest.fixture
+def python(python):
+    """With the sampler of stacks on, as under `stepwatch run`."""
+    return lambda *given, env=None, **options: python(
+        *given, env={"STEPWATCH_STACKS": 1} | (env or {}), **options
+    )
+
+
 BUSY_JOB = f"""
     import random, signal, threading
     sys.path.insert(0, {str(Path(__file__).parents[1])!r})
@@ -71,6 +80,43 @@ def test_a_job_ends_with_sections_open_and_device_events_pending(python, runs, e
         assert saved.snapshot["never done"].count == 20 <= saved.snapshot.device_pending
         assert ("left open",) in [each.path for each in saved.processes[0].open_sections]
     print(f"{trials} endings by {ending}: all saved whole")
+
+
+def test_the_sampler_outlives_threads_forks_and_code_that_come_and_go(python, runs):
+    done = python(f"""
+        import gc, threading, warnings
+
+        def recurse(depth):
+            return recurse(depth - 1) if depth else sum(range(20_000))
+
+        def new_code():
+            exec(compile("[recurse(200) for _ in range(3)]", "made up", "exec"))
+
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
+        sw.start("runs", flush_interval_s=0.01)
+        end, steps = time.monotonic() + {60 if FULL_SIZE else 1}, 0
+        while time.monotonic() < end:
+            threads = [threading.Thread(target=new_code) for _ in range(4)]
+            for thread in threads:
+                thread.start()
+            if steps % 20 == 0:
+                if (child := os.fork()) == 0:
+                    new_code()
+                    os._exit(0)
+                assert os.waitpid(child, 0)[1] == 0
+                gc.collect()
+            new_code()
+            for thread in threads:
+                thread.join()
+            sw.step()
+            steps += 1
+        print(steps)
+    """)
+    saved = sw.read_run(runs)
+    assert (saved.complete, saved.snapshot.steps.count) == (True, int(done.stdout))
+    assert saved.code
+    assert not saved.why_no_stacks
+    print(f"{int(done.stdout)} steps, each with 4 new threads, while stacks were sampled")
 
 
 @pytest.fixture(scope="module")

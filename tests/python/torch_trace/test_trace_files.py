@@ -198,7 +198,7 @@ def test_a_second_trace_in_the_file_is_not_passed_over_in_silence(report):
 def test_a_trace_with_random_changes_is_read_or_refused(write):
     outcomes = set()
     pieces = [*(bytes([each]) for each in b'{}[]",:\\-.e09\0\xff'), b"", b"null", b"9" * 19]
-    for seed in range(300):
+    for seed in range(10_000 if "STRESS" in os.environ else 300):
         chance = random.Random(seed)
         data = bytearray(chance.choice(list(LAYOUTS.values())))
         for _ in range(chance.randint(1, 8)):
