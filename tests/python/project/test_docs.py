@@ -54,7 +54,7 @@ NOT_RUN = {
 # What a guide tells its reader to see, in order.
 SHOWS = {
     "gpu-waits.md": [
-        r"\n\d\. Input limits the steps",
+        r"\n\d\. Data loading is a bottleneck",
         r"\(train\.py:14\)",
         r"[├└] data ",
         r"\ntime per token .*%",
@@ -70,7 +70,7 @@ SHOWS = {
         r"\nrank .* busy +waiting ",
     ],
     "it-hangs.md": [
-        r"\n1\. error: No step has ended since step 30 ",
+        r"\n1\. error: Step 30 has not ended after ",
         r"blocked\s+in\s+stuck\.py:19",
         r"\nstuck\.py:19 .* blocked",
         r"\n1\. error: Rank 1 ran out of data after 30 steps",
