@@ -24,6 +24,7 @@ class Reviews(Dataset):
         return encode(random.Random(index).choices(WORDS, k=64)), index % 2
 
 
+torch.set_num_threads(1)  # leaves a core for the loader
 model = nn.Sequential(
     nn.EmbeddingBag(len(WORDS), 256), nn.Linear(256, 1024), nn.ReLU(), nn.Linear(1024, 2)
 )

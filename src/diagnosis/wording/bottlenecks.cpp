@@ -207,8 +207,7 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     }
     if (one.is_from_kernels) finding.evidence["device_idle"] = one.other_share.value_or(0);
     name_code(finding, one.blame.code);
-    if (has_gain)
-      finding.message += " Fixing this would make the job at most " + format_gain(gain) + ".";
+    if (has_gain) finding.message += " " + describe_gain(gain, one.blame.code);
     if (const auto stage_to_fix = stage_that_code_can_fix(one))
       advise_on_code(finding, one.blame.code, *stage_to_fix);
     if (one.type == &kFindings.input && is_made_in_the_loop(one.place))

@@ -60,6 +60,10 @@ std::string cause_in_words(const CodeCause& cause, const BlamedCode& code, bool 
   return of_it + " is spent waiting for the GIL, which " + thread + " holds in " + place + ".";
 }
 
+double free_cores(const BlamedCode& code) {
+  return code.cores ? std::floor(code.cores->allowed - code.cores->used + kNearlyFreeCore) : 1;
+}
+
 // More workers help only if all are busy, and if they wait or have cores to run on.
 std::optional<std::string> advice_on_input(const BlamedCode& code) {
   if (code.workers) {
@@ -70,8 +74,7 @@ std::optional<std::string> advice_on_input(const BlamedCode& code) {
     if (are_idle) return advice_of(kFindings.uneven_workers);
   }
   const double waiting = code.workers ? 1 - code.workers->computing : code.blocked;
-  const double free =
-      code.cores ? std::floor(code.cores->allowed - code.cores->used + kNearlyFreeCore) : 1;
+  const double free = free_cores(code);
   if (waiting > 0.5 && !code.causes.empty())
     return advice_of(kFindings.waiting_input, free < 1
                                                   ? "read ahead in a thread"
@@ -107,6 +110,13 @@ std::string how_stuck(const StuckThreads& group, bool is_over) {
 }
 
 }  // namespace
+
+std::string describe_gain(double gain, const BlamedCode& code) {
+  if (!code.workers || code.workers->computing <= 0.5 || free_cores(code) >= 1)
+    return "Fixing this would make the job at most " + format_gain(gain) + ".";
+  return "Without this wait the job would be " + format_gain(gain) +
+         ". It may gain more, as the workers also compete with the loop for cores.";
+}
 
 void name_code(Finding& finding, const BlamedCode& code) {
   for (const CodeCause& cause : code.causes) {

@@ -27,6 +27,8 @@ Finding describe(const LevelShift& shift, std::uint64_t first_step);
 // Every finding of the diagnosis is given its culprit here.
 Finding blaming(const Blame& blame, Finding finding);
 
+// What removing the time of a bottleneck would gain, as a sentence or two.
+std::string describe_gain(double gain, const BlamedCode& code);
 // Adds sentences on the code, and its frames.
 void name_code(Finding& finding, const BlamedCode& code);
 // Replaces the advice, where the code or the loader's workers show better. The time is in `stage`.

@@ -96,7 +96,9 @@ def test_workers_are_advised_only_with_a_free_core(tmp_path, cores, advises_work
     job = SampledJob(tmp_path)
     Facts(job.recorder).cores(cores, None, "host")
     job.run(100, ("data", 0.1, WAIT, worker(DECODE)), FORWARD, BACKWARD).end()
-    advice = only(with_sensors(tmp_path, 20, cpu=0.4), "bottleneck").advice
+    found = only(with_sensors(tmp_path, 20, cpu=0.4), "bottleneck")
+    advice = found.advice
+    assert ("at most" in found.message) == advises_workers  # or else the loop would speed up too
     assert ("More loader workers would help" in advice) == advises_workers
     assert ("no free core" in advice) != advises_workers
 
