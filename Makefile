@@ -56,9 +56,8 @@ ctest = $(BIN)/ctest --test-dir build/$1 --output-on-failure --no-tests=error -j
 PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --timeout=900
 
 .PHONY: demo test test-cpp test-python test-gpu test-oldest test-pythons test-parallelism trials reported-jobs \
-  hang-trials sanitize sanitize-cpp sanitize-python stress portability wheels test-wheels bench \
-  bench-traces bench-stragglers lint lint-cpp \
-  lint-python format clean
+  hang-trials sanitize build-asan build-tsan sanitize-cpp sanitize-python stress portability wheels \
+  test-wheels bench bench-traces bench-stragglers lint lint-cpp lint-python format clean
 .NOTPARALLEL:
 
 demo: .venv/package.stamp
@@ -116,20 +115,23 @@ hang-trials: .venv/package.stamp .venv/test.stamp
 
 sanitize: sanitize-cpp sanitize-python
 
-# PoCL leaks when it compiles a kernel, so a first run fills its cache.
-sanitize-cpp: .venv/build.stamp
+build-asan: .venv/build.stamp
 	scripts/system-packages $(TEST_PACKAGES)
 	$(call build,asan,$(WITH_ASAN))
+
+build-tsan: .venv/build.stamp
+	scripts/system-packages $(TEST_PACKAGES)
+	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
+
+# PoCL leaks when it compiles a kernel, so a first run fills its cache.
+sanitize-cpp: build-asan build-tsan
 	ASAN_OPTIONS=detect_leaks=0 $(call ctest,asan) -R '^OpenCl' >/dev/null
 	$(call ctest,asan)
-	$(call build,tsan,-DSTEPWATCH_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DSTEPWATCH_SANITIZE=thread)
 	$(call ctest,tsan)
 
 # Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit. To save
 # time, ASan notes no stack for an allocation; remove malloc_context_size to study a fault.
-sanitize-python: .venv/package.stamp .venv/test.stamp
-	scripts/system-packages $(TEST_PACKAGES)
-	$(call build,asan,$(WITH_ASAN))
+sanitize-python: .venv/package.stamp .venv/test.stamp build-asan
 	rm -rf build/asan/package && mkdir build/asan/package && cp -r python/stepwatch build/asan/package
 	$(BIN)/cmake --install build/asan --prefix build/asan/package/stepwatch >/dev/null
 	PYTHONPATH=$(CURDIR)/build/asan/package PYTHONMALLOC=malloc \

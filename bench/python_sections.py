@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import statistics
 import tempfile
 import threading
 import time
@@ -85,6 +86,7 @@ def tree() -> list[str]:
 
 CASES = [
     Case("with lock:", repeated("lock")),
+    Case("the same, again", repeated("lock")),
     Case("section, one name", repeated('sw.section("x")'), barred=True),
     Case("section, tree of 50", tree(), barred=True),
     Case("section, own Recorder", repeated('recorder.section("x")')),
@@ -111,7 +113,7 @@ def time_call_ns(loop: Callable[[int], None], count: int, threads: int) -> float
     return (time.perf_counter_ns() - start) / (count * CALLS_A_LOOP * threads)
 
 
-def measure() -> dict[tuple[str, int], float]:
+def measure() -> dict[tuple[str, int], list[float]]:
     loops = {case.name: case.compile() for case in CASES}
     counts = {
         name: max(1, int(ROUND_S * 1e9 / CALLS_A_LOOP / time_call_ns(loop, 20, 1)))
@@ -121,19 +123,25 @@ def measure() -> dict[tuple[str, int], float]:
     for _ in range(ROUNDS):
         for name, threads in random.sample(list(rounds), len(rounds)):
             rounds[name, threads].append(time_call_ns(loops[name], counts[name], threads))
-    return {key: min(times) for key, times in rounds.items()}
+    return rounds
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         sw.start(folder)
-        ns = measure()
+        rounds = measure()
         sw.stop()
-    print(f"\n{'Python, capture on':38}{'1 thread: best':>20}{'2 threads':>20}")
+    ns = {key: min(times) for key, times in rounds.items()}
+    mean = {key: statistics.fmean(times) for key, times in rounds.items()}
+    print(f"\n{'Python, capture on':38}{'1 thread: best (mean)':>28}{'2 threads':>28}")
     peers = [case.name for case in CASES if case.name.startswith("peer")]
     for case in CASES:
         ratios = {t: ns[case.name, t] / ns[CASES[0].name, t] for t in (1, 2)}
-        row = "".join(f"{ns[case.name, t]:9.1f} ns{ratio:7.2f}x" for t, ratio in ratios.items())
+        means = {t: mean[case.name, t] / mean[CASES[0].name, t] for t in ratios}
+        row = "".join(
+            f"{ns[case.name, t]:9.1f} ns{ratio:7.2f}x ({means[t]:.2f}x)"
+            for t, ratio in ratios.items()
+        )
         if case.barred:
             ahead = all(ns[case.name, t] < ns[peer, t] for peer in peers for t in ratios)
             row += f"   at most {BAR}x: {'met' if max(ratios.values()) <= BAR else 'MISSED'}"

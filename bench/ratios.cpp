@@ -5,6 +5,7 @@
 #include <iomanip>
 #include <iostream>
 #include <map>
+#include <numeric>
 #include <utility>
 
 namespace bench {
@@ -33,10 +34,10 @@ class Rounds : public benchmark::BenchmarkReporter {
     return std::ranges::min(rounds_ns_.at({name, threads}));
   }
 
-  [[nodiscard]] double median_ns(const std::string& name, int threads) const {
-    std::vector<double> rounds = rounds_ns_.at({name, threads});
-    std::ranges::sort(rounds);
-    return rounds[rounds.size() / 2];
+  // The best round hides work that is done only now and then.
+  [[nodiscard]] double mean_ns(const std::string& name, int threads) const {
+    const std::vector<double>& rounds = rounds_ns_.at({name, threads});
+    return std::reduce(rounds.begin(), rounds.end()) / static_cast<double>(rounds.size());
   }
 
  private:
@@ -52,8 +53,7 @@ void print_row(const Case& row, const Case& floor, const Rounds& rounds, int mos
     met = met && ratio <= row.bar.value_or(ratio);
     std::cout << std::setprecision(1) << std::setw(9) << ns << " ns" << std::setprecision(2)
               << std::setw(7) << ratio << "x ("
-              << rounds.median_ns(row.name, threads) / rounds.median_ns(floor.name, threads)
-              << "x)";
+              << rounds.mean_ns(row.name, threads) / rounds.mean_ns(floor.name, threads) << "x)";
   }
   if (row.bar) std::cout << "   at most " << *row.bar << (met ? "x: met" : "x: MISSED");
   if (row.must_scale) {
@@ -87,7 +87,7 @@ void print_ratios(const std::string& title, const std::vector<Case>& cases, bool
 
   std::cout << '\n'
             << std::left << std::setw(38) << title << std::right << std::fixed << std::setw(28)
-            << "1 thread: best (median)" << std::setw(28) << (two_threads ? "2 threads" : "")
+            << "1 thread: best (mean)" << std::setw(28) << (two_threads ? "2 threads" : "")
             << '\n';
   for (const Case& row : cases) print_row(row, cases.front(), rounds, most_threads);
 }

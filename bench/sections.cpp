@@ -94,6 +94,7 @@ int main() {  // NOLINT(bugprone-exception-escape): a benchmark may just end
   bench::print_ratios(
       "C++, capture on",
       {{"two counter reads", each_round([] { two_counter_reads(); })},
+       {"the same, again", each_round([] { two_counter_reads(); })},
        {"section, one name", [](State& state) { bench::loop_one_name(state); }, 1.5, true},
        {"section, tree of 50", [](State& state) { bench::loop_tree(state); }, 1.5, true},
        {"section, one name, shared library", bench::library_one_name, 1.5, true},

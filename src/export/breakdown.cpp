@@ -212,7 +212,7 @@ std::string breakdown_note(const Snapshot& snapshot) {
   std::vector<std::string> notes;
   if (steps.steady_or_all().count() < steps.count()) {
     notes.push_back("The share column covers the " + counted(steps.steady->count(), "steady step") +
-                    ", and the other columns cover all " + format_count(steps.count()) + ".");
+                    ", and the totals and calls cover all " + format_count(steps.count()) + ".");
   }
   if (steps.host)
     notes.emplace_back(

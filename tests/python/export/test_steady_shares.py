@@ -14,7 +14,7 @@ from stepwatch._report.ranks import rank_map
 near = pytest.approx
 STEP = {"data": 0.02, "forward": 0.03, "backward": 0.05}
 TOKENS = {"tokens": 1000}
-NOTE = "The share column covers the 40 steady steps, and the other columns cover all 51."
+NOTE = "The share column covers the 40 steady steps, and the totals and calls cover all 51."
 
 
 @pytest.fixture
