@@ -87,8 +87,7 @@ void print_ratios(const std::string& title, const std::vector<Case>& cases, bool
 
   std::cout << '\n'
             << std::left << std::setw(38) << title << std::right << std::fixed << std::setw(28)
-            << "1 thread: best (mean)" << std::setw(28) << (two_threads ? "2 threads" : "")
-            << '\n';
+            << "1 thread: best (mean)" << std::setw(28) << (two_threads ? "2 threads" : "") << '\n';
   for (const Case& row : cases) print_row(row, cases.front(), rounds, most_threads);
 }
 
