@@ -132,6 +132,7 @@ sanitize-cpp: build-asan build-tsan
 # Python is not built with ASan, so its runtime is preloaded. Python itself leaks at exit. To save
 # time, ASan notes no stack for an allocation; remove malloc_context_size to study a fault.
 sanitize-python: .venv/package.stamp .venv/test.stamp build-asan
+	scripts/system-packages $(PYTHON_TEST_PACKAGES)
 	rm -rf build/asan/package && mkdir build/asan/package && cp -r python/stepwatch build/asan/package
 	$(BIN)/cmake --install build/asan --prefix build/asan/package/stepwatch >/dev/null
 	PYTHONPATH=$(CURDIR)/build/asan/package PYTHONMALLOC=malloc \

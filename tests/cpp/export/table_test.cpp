@@ -34,7 +34,7 @@ class Table : public OnManualClock {
 TEST_F(Table, IsATreeThatAddsUpToTheStep) {
   record_a_job();
   EXPECT_EQ(recorder.report_and_reset("job"), R"(job
-2 steps in 200 ms, 3,000 tokens/s, 25.0% padding, data wait 10.0 ms a step
+2 steps in 200 ms, 3,000 tokens/s, 25.0% padding, data wait 10.0 ms per step
 
 section          share                total     self  calls     mean      p50      p99      max
 step            100.0%               200 ms               2   100 ms   100 ms   100 ms   100 ms

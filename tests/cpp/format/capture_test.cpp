@@ -110,7 +110,7 @@ TEST_F(Capture, OfARunningJobShowsItsOpenSections) {
   EXPECT_THAT(kinds(findings(run)), ElementsAre("incomplete", "stall"));
   ASSERT_EQ(run.processes.at(0).open_sections.size(), 2);
   EXPECT_EQ(ms(run.processes.at(0).open_sections.at(0).age), 42'000);
-  EXPECT_THAT(format_report(run), HasSubstr("backward > all_reduce   40.0 s"));
+  EXPECT_THAT(format_report(run), testing::ContainsRegex("\nbackward > all_reduce +40.0 s"));
 }
 
 TEST_F(Capture, KeepsTwoRunsInOneFolderApart) {
