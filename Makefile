@@ -218,12 +218,15 @@ build/gpt2.gguf: | .venv/bench.stamp
 lint: lint-cpp lint-python
 
 lint-cpp: .venv/build.stamp .venv/lint.stamp
-	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES)
+	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES) clang-tools-14
 	scripts/llama-cpp $(LLAMA_PREFIX)
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE_FILES)
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DSTEPWATCH_UNITY=ON $(WITH_PYTHON) -DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON \
 	  -DSTEPWATCH_EXAMPLES=ON $(FIND_LLAMA)
+	@echo "Checking that the oldest supported Clang compiles the library."
+	@find build/lint/src build/lint/bindings -name 'unity_*.cxx' \
+	  | xargs -n 1 -P $(JOBS) clang-check-14 -p build/lint --extra-arg=-w
 	@$(BIN)/python scripts/tidy.py build/lint $(ANALYZER_NODES) $(filter %.c %.cpp,$(TIDY_FILES))
 
 # mypy reads the generated stub of the extension from the installed package.

@@ -142,7 +142,7 @@ void bind_exports(nb::module_& module) {
        {std::pair("write_speedscope", &write_speedscope), {"write_pprof", &write_pprof}}) {
     module.def(
         name,
-        [write](const FileName& path, const Run& run, const std::vector<int>& ranks) {
+        [write = write](const FileName& path, const Run& run, const std::vector<int>& ranks) {
           without_gil([&] { write(path, run, {.ranks = ranks}); });
         },
         "path"_a, "run"_a, "ranks"_a);

@@ -88,7 +88,7 @@ nb::type_slots collectable() {
       {{Py_tp_traverse, reinterpret_cast<void*>(kTraverse)},
        {Py_tp_clear, reinterpret_cast<void*>(kClear)},
        {0, nullptr}}};
-  return nb::type_slots(slots.data());
+  return {slots.data()};
 }
 
 }  // namespace stepwatch::python

@@ -77,7 +77,7 @@ bool is_ignored(const Slot& slot, PyObject* args) {
     return false;
   PyObject* first = PyTuple_GET_ITEM(args, 0);
   // The hash of a class that is written in Python may be the program's own code.
-  if (PyType_HasFeature(Py_TYPE(first), Py_TPFLAGS_HEAPTYPE)) return false;
+  if (PyType_HasFeature(Py_TYPE(first), Py_TPFLAGS_HEAPTYPE) != 0) return false;
   const int found = PySet_Contains(slot.ignored, first);
   if (found < 0) PyErr_Clear();
   return found > 0;
@@ -130,7 +130,7 @@ PyCFunction entry_of(std::size_t index, bool has_arguments,
 
 Declared<"collections.abc.Callable[[], None]"> watch_method(
     nb::handle method, const Callable<nb::object(Any, Any)>& begin, nb::handle on_error,
-    const nb::set& ignored, bool skips_host_tensors) {
+    const nb::typed<nb::set, Any>& ignored, bool skips_host_tensors) {
   auto* descriptor = reinterpret_cast<PyMethodDescrObject*>(method.ptr());
   const int flags =
       Py_IS_TYPE(method.ptr(), &PyMethodDescr_Type) ? descriptor->d_method->ml_flags : 0;

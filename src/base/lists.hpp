@@ -19,6 +19,17 @@ auto to_vector(const Items& items, Project project) {
   return projected;
 }
 
+// For a loop. Clang 14 cannot compile libstdc++'s views.
+template <class Items>
+auto last_to_first(Items& items) {
+  struct Reversed {
+    Items* items;
+    [[nodiscard]] auto begin() const { return std::rbegin(*items); }
+    [[nodiscard]] auto end() const { return std::rend(*items); }
+  };
+  return Reversed{&items};
+}
+
 template <class Key, class Value>
 std::vector<Value> values_of(const std::map<Key, Value>& map) {
   return to_vector(map, &std::pair<const Key, Value>::second);

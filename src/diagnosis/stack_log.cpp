@@ -1,7 +1,8 @@
 #include "diagnosis/stack_log.hpp"
 
-#include <ranges>
 #include <span>
+
+#include "base/lists.hpp"
 
 namespace stepwatch::detail {
 namespace {
@@ -21,7 +22,7 @@ void StackLog::add(const StackSamples& later) {
 }
 
 void StackLog::mark_spike(std::uint64_t step) {
-  for (StackSample& sample : kept_.samples | std::views::reverse) {
+  for (StackSample& sample : last_to_first(kept_.samples)) {
     if (!sample.step) continue;
     if (*sample.step < step) break;
     sample.in_spike = sample.in_spike || *sample.step == step;

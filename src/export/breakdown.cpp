@@ -20,7 +20,7 @@ Seconds children_total(const BreakdownRow& row) {
 }
 
 template <class Map>
-Map::mapped_type value_or_zero(const Map& map, const typename Map::key_type& key) {
+auto value_or_zero(const Map& map, const typename Map::key_type& key) {
   const auto found = map.find(key);
   return found == map.end() ? typename Map::mapped_type() : found->second;
 }

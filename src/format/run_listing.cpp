@@ -4,10 +4,10 @@
 #include <functional>
 #include <iterator>
 #include <map>
-#include <ranges>
 #include <tuple>
 #include <utility>
 
+#include "base/lists.hpp"
 #include "format/run_file.hpp"
 #include "format/run_id.hpp"
 
@@ -78,7 +78,7 @@ bool have_one_rank_at_once(const std::vector<std::vector<ListedFile>>& launches)
         return true;
     }
     // A rank's own process comes before its workers.
-    for (const ListedFile& file : launch | std::views::reverse) holders[file.rank] = &file;
+    for (const ListedFile& file : last_to_first(launch)) holders[file.rank] = &file;
   }
   return false;
 }

@@ -1,8 +1,8 @@
 #include "run/recent_code.hpp"
 
 #include <algorithm>
-#include <ranges>
 
+#include "base/lists.hpp"
 #include "run/process_stacks.hpp"
 
 namespace stepwatch::detail {
@@ -26,7 +26,7 @@ void RecentCode::add_recent(const Detectors& detectors, Seconds wanted, bool is_
   StackKinds kinds(stacks.table);
   Seconds covered{};
   bool has_reached_loop = false;
-  for (const StackSample& sample : stacks.samples | std::views::reverse) {
+  for (const StackSample& sample : last_to_first(stacks.samples)) {
     if (covered >= wanted || (has_reached_loop && !is_in_loop(sample))) break;
     has_reached_loop = is_in_loop(sample);
     if (is_over && has_loop && !has_reached_loop) continue;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <ranges>
 #include <set>
 
 #include "base/limits.hpp"
@@ -84,7 +83,7 @@ struct FlightRecord::Entry {
     }
     if (!has_batches) return;
     const bool lists_completed = std::ranges::count(entries, State::completed, &Entry::state) > 0;
-    for (Entry entry : entries | std::views::reverse) {
+    for (Entry entry : last_to_first(entries)) {
       if (end && !entry.name.ends_batch && entry.is_in_batch_with(*end)) {
         entry.state = end->state;
         if (!std::exchange(has_members, true)) resolved.pop_back();
@@ -104,7 +103,7 @@ struct FlightRecord::Entry {
   static void settle_overtaken(std::vector<Entry>& entries) {
     std::set<std::pair<Collective::Kind, std::optional<std::size_t>>> transfers;
     std::uint64_t collectives = 0;
-    for (Entry& entry : entries | std::views::reverse) {
+    for (Entry& entry : last_to_first(entries)) {
       const std::pair way(entry.name.kind, entry.name.peer);
       if (entry.state != State::completed) {
         if (entry.is_transfer() ? transfers.contains(way) : collectives >= kMostOvertaken)

@@ -19,7 +19,8 @@ End Loop::begin_closure() {
 }
 
 void Loop::end_update(Key optimizer) {
-  if (update_depth_ == 0 || --update_depth_ != 0) return;
+  if (update_depth_ == 0) return;
+  if (--update_depth_ != 0) return;
   pause_update();
   finish_update(optimizer);
 }

@@ -13,7 +13,9 @@ constexpr std::int64_t kUpdatesForEachWatch = 20;
 
 }  // namespace
 
-bool FlopsMeter::start_watching() { return is_true(call_method<"start">(watch, every_thread)); }
+bool FlopsMeter::start_watching() const {
+  return is_true(call_method<"start">(watch, every_thread));
+}
 
 void FlopsMeter::stop_watching() const { call_method<"stop">(watch); }
 

@@ -15,7 +15,7 @@ class FlopsMeter {
       : watch(std::move(operator_watch)), watch_state(nb::cast<WatchState&>(watch)) {}
 
   [[nodiscard]] bool is_watching() const { return watch_state.is_on; }
-  bool start_watching();
+  [[nodiscard]] bool start_watching() const;
   void stop_watching() const;
   void suspend_watch() const;
   void resume_watch() const;

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kMostFittedInputs = 5;
 
 double elements_of(std::span<const std::int64_t> shape) {
-  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>());
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
 }
 
 double elements_of_a_row(const Shape& shape) {

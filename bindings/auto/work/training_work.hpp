@@ -40,8 +40,8 @@ class TrainingWork {
   [[nodiscard]] nb::object self() const { return nb::find(*this); }
   [[nodiscard]] const FlopsMeter* inference_meter() const;
   nb::object traits_of(nb::handle model);
-  Batch describe(nb::handle traits, nb::handle args, nb::handle kwargs,
-                 const Signature& call) const;
+  [[nodiscard]] Batch describe(nb::handle traits, nb::handle args, nb::handle kwargs,
+                               const Signature& call) const;
   void follow(nb::handle pipeline);
   void continue_or_start_over();
   void begin_call(Signature call);

@@ -18,7 +18,7 @@ void UpdateFlops::begin_call(Signature call, Hash detail) {
   if (is_given_ == false) {
     meter.begin_call(std::move(call), detail);
   } else if (wants_dtypes && !meter.is_watching()) {  // which no formula tells
-    meter.start_watching();
+    static_cast<void>(meter.start_watching());
   }
 }
 

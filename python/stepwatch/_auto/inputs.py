@@ -14,6 +14,7 @@ _CALLS = (
     ("transformers.tokenization_utils_base", "PreTrainedTokenizerBase", "__call__", "tokenize"),
     ("transformers.image_processing_utils", "BaseImageProcessor", "__call__", "preprocess"),
     ("torchvision.transforms.transforms", "Compose", "__call__", "preprocess"),
+    ("torchvision.transforms.v2._container", "Compose", "forward", "preprocess"),
 )
 
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <ranges>
 
 #include "base/lists.hpp"
 #include "data/operators/operator_sums.hpp"
@@ -141,7 +140,7 @@ void SuspectedSlowdowns::look_for_end(Suspicion& suspicion) const {
 void SuspectedSlowdowns::add_to(Incidents& incidents,
                                 std::span<const OperatorProfile> profiles) const {
   // The newest first, since a profile that lies in two was taken for the later.
-  for (const auto& each : all_ | std::views::reverse) {
+  for (const auto& each : last_to_first(all_)) {
     const Slowdown& slowdown = each.slowdown;
     if (slowdown.during.count < kShortestSuspicion || slowdown.shift.ratio < kLeastLastingRatio)
       continue;

@@ -95,16 +95,17 @@ void add_pitfalls(DiagnosedProcesses processes, const Snapshot& snapshot,
   for (const PitfallCheck& check : kPitfallChecks) {
     const std::optional<Pitfall> pitfall = find_in_any(check, processes, demands, snapshot, found);
     if (!pitfall) continue;
-    const auto same = std::ranges::stable_partition(found, std::not_fn(pitfall->is_same_loss));
-    const auto first = std::ranges::min_element(same, {}, [](const Finding& each) {
+    const auto same =
+        std::stable_partition(found.begin(), found.end(), std::not_fn(pitfall->is_same_loss));
+    const auto first = std::ranges::min_element(same, found.end(), {}, [](const Finding& each) {
       return std::pair(find_kind(each), -evidence_figure(each, "lost_s"));
     });
     // One that only says what cannot be told is replaced.
-    const bool keeps_one = first != same.end() && !pitfall->replaces_them &&
+    const bool keeps_one = first != found.end() && !pitfall->replaces_them &&
                            !is_kind_of(kFindings.launches_or_wait, *first);
     explained.push_back(keeps_one ? *first : pitfall->finding);
     if (keeps_one) explain_by(pitfall->finding, explained.back());
-    found.erase(same.begin(), same.end());
+    found.erase(same, found.end());
   }
   const auto is_mild = [](const Finding& each) { return each.severity == Severity::info; };
   found.insert(std::ranges::find_if(found, is_mild), explained.begin(), explained.end());

@@ -213,7 +213,7 @@ CodeSite* CodeCache::site_at(PythonCode& code, std::size_t place) {
 
 CodeSite::Call& CodeCache::call_at(CodeSite& site) {
   if (site.call) return *site.call;
-  CodeSite::Call& found = site.call.emplace();
+  CodeSite::Call& found = site.call.emplace(CodeSite::Call{});
   const PythonCode& code = *site.code;
   const std::size_t bytes = std::min(code.bytecode.size, (site.place + 8) * 2);
   if (bytes > kMostBytecodeBytesSearched) return found;

@@ -260,7 +260,7 @@ def test_a_failing_adapter_turns_off_with_one_warning(
 
 @pytest.mark.parametrize(
     ("owner", "function"),
-    [(OperatorWatch, "suspend"), (WorkCounter, "_describe"), (OperatorWatch, "take")],
+    [(OperatorWatch, "start"), (WorkCounter, "_describe"), (OperatorWatch, "take")],
 )
 def test_ctrl_c_inside_an_adapter_passes_on_and_leaves_it_on(
     rec, clock, monkeypatch, owner, function

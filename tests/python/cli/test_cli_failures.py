@@ -60,5 +60,7 @@ def test_a_gate_that_cannot_decide_can_be_made_to_fail(saved, tmp_path):
     run(*gate, saved, saved)
     assert "could not decide" in run(*gate, saved, saved, "--fail-if-undecided", status=1).stderr
     Job(long := tmp_path / "long").steps(100, forward=0.01).end()
-    run(*gate, long, long, "--fail-if-undecided")
+    Job(again := tmp_path / "again").steps(100, forward=0.01).end()
+    run(*gate, long, again, "--fail-if-undecided")
+    assert "with itself" in run(*gate, long, long, "--fail-if-undecided", status=1).stderr
     assert "needs --fail-above" in run(STEPWATCH, "compare", "--fail-if-undecided", status=2).stderr

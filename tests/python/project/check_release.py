@@ -1,10 +1,11 @@
 """The files of `make wheels`, each installed outside the checkout. `make test-wheels` runs it."""
 
+import re
 import sys
 
 import pytest
-from installs import LONG, check_first_example, fresh_environment
-from support import PROGRAMS, REPOSITORY, run
+from installs import LONG, build_with_subdirectory, check_first_example, fresh_environment
+from support import PROGRAMS, REPOSITORY, counts, run
 
 import stepwatch as sw
 
@@ -18,6 +19,10 @@ def test_a_wheel_installs_with_no_compiler_and_runs_on_an_old_cpp_library(tmp_pa
     python = REPOSITORY / f"build/python-3.{minor}/bin/python"
     tools = fresh_environment(tmp_path / "fresh", python)
     run(tools / "pip", "install", "--only-binary=:all:", wheel, cwd=tmp_path, env={"PATH": tools})
+
+    for library in tools.parent.glob("lib/*/site-packages/stepwatch/**/*.so*"):
+        searched = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", library).stdout)
+        assert all(each.startswith("$ORIGIN") for each in ":".join(searched).split(":") if each)
 
     run(tools / "python", "-I", PROGRAMS / "main_job.py", cwd=tmp_path)
     code = "import stepwatch; print(open('/proc/self/maps').read())"
@@ -39,3 +44,10 @@ def test_the_sdist_installs(tmp_path):
     as_make_builds["CCACHE_BASEDIR"] = tmp_path
     run(tools / "pip", "install", sdist, cwd=tmp_path, env=as_make_builds, timeout=LONG)
     check_first_example(tools, tmp_path)
+
+
+@pytest.mark.timeout(LONG)
+def test_a_cmake_project_builds_the_library_as_its_subdirectory(tmp_path, runs):
+    engine = build_with_subdirectory(tmp_path, "engine")
+    assert "forward" in run(engine, env={"STEPWATCH_DIR": runs}).stdout
+    assert counts(sw.read_run(runs).snapshot) == {("forward",): 1}

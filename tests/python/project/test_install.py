@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from installs import LONG, check_first_example, fresh_environment
-from support import PYTHON, REPOSITORY, STEPWATCH, cmake_build, counts, run
+from installs import LONG, build_with_subdirectory, check_first_example, fresh_environment
+from support import PYTHON, REPOSITORY, STEPWATCH, cmake_build, run
 
 import stepwatch as sw
 
@@ -64,29 +64,10 @@ def test_find_package_builds_a_model_whose_loss_falls(tmp_path, text_file, runs)
     assert snapshot.profile.checks["token_accounting"] == "passed"
 
 
-def test_add_subdirectory_needs_no_python(tmp_path, runs):
-    (tmp_path / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.20)
-        project(engine LANGUAGES CXX)
-        add_subdirectory("{REPOSITORY}" stepwatch)
-        add_executable(engine engine.cpp)
-        target_link_libraries(engine PRIVATE stepwatch::stepwatch)
-    """)
-    (tmp_path / "engine.cpp").write_text("""
-        #include <iostream>
-        #include <stepwatch/stepwatch.hpp>
-        int main() {
-          { STEPWATCH_SECTION("forward"); }
-          stepwatch::step();
-          std::cout << stepwatch::format_table(stepwatch::snapshot());
-        }
-    """)
-    build = tmp_path / "build"
-    no_python = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Python", "Python3")]
-    cmake_build(tmp_path, build, *no_python)
-
-    assert "forward" in run(build / "engine", env={"STEPWATCH_DIR": runs}).stdout
-    assert counts(sw.read_run(runs).snapshot) == {("forward",): 1}
+def test_add_subdirectory_needs_no_python(tmp_path):
+    """check_release.py also builds the library this way, which takes minutes."""
+    compiled = build_with_subdirectory(tmp_path, "CMakeFiles/engine.dir/engine.cpp.o")
+    assert "stepwatch::step" in run("nm", "--demangle", "--undefined-only", compiled).stdout
 
 
 def commit_a_copy(copy):
