@@ -51,11 +51,11 @@ auto upper_median(Values values) {
 }
 
 // Merges two lists that are sorted by `key`, combining items whose keys are equal.
-template <class Item, class Items, class Key, class Combine>
-void merge_sorted(std::vector<Item>& into, const Items& from, Key key, Combine combine) {
+template <class List, class Items, class Key, class Combine>
+void merge_sorted(List& into, const Items& from, Key key, Combine combine) {
   const std::size_t size = into.size();
   std::size_t at = 0;
-  for (const Item& item : from) {
+  for (const auto& item : from) {
     while (at < size && std::invoke(key, into[at]) < std::invoke(key, item)) ++at;
     if (at < size && std::invoke(key, into[at]) == std::invoke(key, item)) {
       combine(into[at], item);

@@ -130,6 +130,8 @@ void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Bl
   const DeviceTimeline* timeline = row.timeline.get();
   add_shares(timeline != nullptr ? timeline->host.split : row.split, ids, block.host);
   add_shares(row.device, ids, block.device);
+  add_aside_of_pause(row.pause, ids, block.split);
+  add_aside_of_pause(timeline != nullptr ? timeline->host_pause : row.pause, ids, block.host);
   const double total = to_seconds(row.total_ns).count();
   const double overlap = to_seconds(row.overlap_ns).count();
   // An `add` of time from elsewhere was counted twice, and so not all of it is the step's.
@@ -142,7 +144,7 @@ void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Bl
 }
 
 // Gives the seconds that are aside.
-double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vector<PathId>& ids,
+double SteadySteps::add_shares(const Shares& shares, const std::vector<PathId>& ids,
                                PathSeconds& sums) const {
   double aside = 0;
   for (const Share& share : shares) {
@@ -158,6 +160,19 @@ double SteadySteps::add_shares(const std::vector<Share>& shares, const std::vect
     }
   }
   return aside;
+}
+
+void SteadySteps::add_aside_of_pause(const TimeSplit& pause, const std::vector<PathId>& ids,
+                                     PathSeconds& sums) const {
+  for (const Share& share : pause.split) {
+    const PathId id = ids[share.path];
+    if (is_in_aside(id)) sums[id] += to_seconds(share.ns).count();
+  }
+}
+
+bool SteadySteps::is_in_aside(PathId id) const {
+  while (id != kRootPath && !aside_.contains(id)) id = paths_[id].parent;
+  return id != kRootPath;
 }
 
 void SteadySteps::drop_settling_blocks() {
@@ -228,11 +243,9 @@ std::map<Path, MeanEstimate> SteadySteps::sections(PathSeconds Block::* member) 
 
 MeanStep SteadySteps::mean_step() const {
   const auto shares_of = [&](const PathSeconds& sums) {
-    std::vector<Share> shares;
+    Shares shares;
     for (const auto& [id, seconds] : sums) {
-      PathId outer = id;
-      while (outer != kRootPath && !aside_.contains(outer)) outer = paths_[outer].parent;
-      if (outer == kRootPath) shares.push_back({.path = id, .ns = to_ns(Seconds(seconds))});
+      if (!is_in_aside(id)) shares.push_back({.path = id, .ns = to_ns(Seconds(seconds))});
     }
     return shares;
   };

@@ -82,8 +82,10 @@ class SteadySteps {
   void read(const Run& run, std::optional<std::uint64_t> warmup);
   void read_process(const Process& process, std::optional<std::uint64_t> warmup);
   void add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const;
-  double add_shares(const std::vector<Share>& shares, const std::vector<PathId>& ids,
-                    PathSeconds& sums) const;
+  double add_shares(const Shares& shares, const std::vector<PathId>& ids, PathSeconds& sums) const;
+  void add_aside_of_pause(const TimeSplit& pause, const std::vector<PathId>& ids,
+                          PathSeconds& sums) const;
+  [[nodiscard]] bool is_in_aside(PathId id) const;
   void number_paths(const PathList& own, std::vector<PathId>& ids);
   void drop_settling_blocks();
   [[nodiscard]] Measured time_of(const Block& block, std::optional<double> Work::* unit) const;

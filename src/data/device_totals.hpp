@@ -25,7 +25,7 @@ struct DeviceSample {
 
 // The device time of some steps.
 struct DeviceSplit {
-  std::vector<Share> shares;
+  Shares shares;
   std::map<std::string, std::uint64_t> timed_ns;  // by stream
 
   // All are of one stream.

@@ -80,7 +80,7 @@ void add_step_sums(StepStats& steps, const RecordedTotals& recorded, const PathL
   const Boxed<DeviceTimeline>& timeline = recorded.steps.sum.timeline;
   if (timeline && timeline->steps > finished / 2) {
     add_host_split(steps.split, timeline->host, paths);
-    std::vector<Share> paused = recorded.steps.sum.pause.split;
+    Shares paused = recorded.steps.sum.pause.split;
     std::erase_if(paused,
                   [&](const Share& share) { return paths.at(share.path).kind == PathKind::gap; });
     add_split(steps.paused, paused, {}, paths);
@@ -119,7 +119,7 @@ void RecordedTotals::merge(const RecordedTotals& later, const std::vector<GroupM
 }
 
 void RecordedTotals::forget_steps() {
-  std::vector<Share> setup = std::move(steps.outside.setup);
+  Shares setup = std::move(steps.outside.setup);
   merge_shares(setup, steps.sum.split);
   merge_shares(setup, steps.sum.pause.split);
   steps = {};

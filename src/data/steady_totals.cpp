@@ -11,7 +11,7 @@ namespace {
 
 void subtract(std::uint64_t& amount, std::uint64_t part) { amount = minus_or_zero(amount, part); }
 
-void subtract(std::vector<Share>& shares, const std::vector<Share>& part) {
+void subtract(Shares& shares, const Shares& part) {
   for (const Share& less : part) {
     const auto own = std::ranges::lower_bound(shares, less.path, {}, &Share::path);
     if (own == shares.end() || own->path != less.path) continue;
@@ -46,8 +46,7 @@ bool is_rollout_path(PathId path, const PathList& paths) {
 }
 
 // Adds that `fraction` of the rollouts in `from`, to the sections inside and round them too.
-void add_rollouts(std::vector<Share>& into, const std::vector<Share>& from, double fraction,
-                  const PathList& paths) {
+void add_rollouts(Shares& into, const Shares& from, double fraction, const PathList& paths) {
   for (const Share& share : from) {
     if (!is_in_rollout(names_of(paths, share.path))) continue;
     Share part{.path = share.path, .ns = to_ns(to_seconds(share.ns) * fraction)};

@@ -12,7 +12,7 @@ namespace {
 // Calls `combine` with each time of `into` and the same time of `from`.
 template <class Combine>
 void combine_times(StepRow& into, const StepRow& from, Combine combine) {
-  const auto combine_shares = [&](std::vector<Share>& own, const std::vector<Share>& other) {
+  const auto combine_shares = [&](Shares& own, const Shares& other) {
     std::size_t alike = 0;  // usually all
     const std::size_t most = std::min(own.size(), other.size());
     for (; alike < most && own[alike].path == other[alike].path; ++alike)

@@ -94,7 +94,7 @@ std::optional<double> last_flush_unix_s(const std::string& path) {
 
 RunFile stream_steps(const Process& process, bool late_device_time, const RowVisitor& visit) {
   // There are only a few for each flush.
-  std::map<std::uint64_t, std::vector<Share>> credits;
+  std::map<std::uint64_t, Shares> credits;
   PathList all_paths;  // a credit may be of a path that is saved after its step
   const auto take_credit = [&](const StepRow& row, const PathList& /*paths*/) {
     if (row.count == 0) merge_shares(credits[row.index], row.device);

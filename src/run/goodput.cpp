@@ -37,7 +37,7 @@ Seconds time_with_own_part(std::span<const Share> shares, const PathList& paths)
 void TimeOutsideSteps::add(const RunFile& file) {
   const StepTotals& steps = file.recorded.steps;
   if (steps.durations.count == 0) return;
-  const std::vector<Share> all = stepping_times(file);
+  const Shares all = stepping_times(file);
   for (const Share& time : all) with_steps[names_of(file.paths, time.path)] += to_seconds(time.ns);
   if (!file.identity) return;
   const auto rest = [](std::uint64_t ns, Seconds counted) {

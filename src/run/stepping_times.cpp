@@ -7,15 +7,15 @@
 namespace stepwatch::detail {
 namespace {
 
-std::uint64_t ns_of_path(const std::vector<Share>& shares, PathId path) {
+std::uint64_t ns_of_path(const Shares& shares, PathId path) {
   const auto own = std::ranges::lower_bound(shares, path, {}, &Share::path);
   return own != shares.end() && own->path == path ? own->ns : 0;
 }
 
 }  // namespace
 
-std::vector<Share> stepping_times(const RunFile& file) {
-  std::vector<Share> times;
+Shares stepping_times(const RunFile& file) {
+  Shares times;
   for (const auto& [key, stats] : file.recorded.sections) {
     if (key.group == kSteppingThreads) times.push_back({.path = key.path, .ns = stats.total_ns});
   }
@@ -27,7 +27,7 @@ std::vector<Share> stepping_times(const RunFile& file) {
   const std::uint64_t left_ns =
       minus_or_zero(now_ns, steps.sum.start_ns + steps.wall_ns + steps.sum.pause.ns);
   for (Share& time : times) {
-    const auto in = [&](const std::vector<Share>& shares) { return ns_of_path(shares, time.path); };
+    const auto in = [&](const Shares& shares) { return ns_of_path(shares, time.path); };
     const std::uint64_t setup_ns = in(steps.outside.setup);
     const std::uint64_t later_ns =
         minus_or_zero(time.ns, setup_ns + in(timeline.host.split) + in(timeline.host_pause.split));

@@ -10,6 +10,6 @@ namespace stepwatch::detail {
 // The statistics of sections are the host's, and so hold its waits for the work of earlier steps.
 // On a device's timeline those are taken out, and the work that the host did not wait for is put
 // in.
-std::vector<Share> stepping_times(const RunFile& file);
+Shares stepping_times(const RunFile& file);
 
 }  // namespace stepwatch::detail

@@ -15,13 +15,12 @@ void add_share(Share& sum, const Share& share) {
   accumulate(sum.calls, share.calls);
 }
 
-[[gnu::noinline]] void merge_unlike_shares(std::vector<Share>& into, std::span<const Share> from) {
+[[gnu::noinline]] void merge_unlike_shares(Shares& into, std::span<const Share> from) {
   merge_sorted(into, from, &Share::path, add_share);
 }
 
 // Most of a row's lists are empty, and the others have the same paths step after step.
-[[gnu::always_inline]] inline void merge_alike_shares(std::vector<Share>& into,
-                                                      std::span<const Share> from) {
+[[gnu::always_inline]] inline void merge_alike_shares(Shares& into, std::span<const Share> from) {
   if (from.empty()) return;
   const Share* own = from.data();
   for (Share& sum : std::span(into).first(std::min(into.size(), from.size()))) {
@@ -42,9 +41,7 @@ void merge(Work& into, const Work& from) {
   }
 }
 
-void merge_shares(std::vector<Share>& into, std::span<const Share> from) {
-  merge_alike_shares(into, from);
-}
+void merge_shares(Shares& into, std::span<const Share> from) { merge_alike_shares(into, from); }
 
 void TimeSplit::merge(const TimeSplit& other) {
   accumulate(ns, other.ns);
@@ -121,7 +118,7 @@ void StepRow::add_part(StepRow later) {
 
 std::size_t StepRow::bytes() const {
   std::size_t shares = 0;
-  for_each_split(*this, [&](const std::vector<Share>& each) { shares += each.size(); });
+  for_each_split(*this, [&](const Shares& each) { shares += each.size(); });
   return sizeof *this + (timeline ? sizeof *timeline : 0) + (shares * sizeof(Share));
 }
 

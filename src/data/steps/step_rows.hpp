@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/containers/boxed.hpp"
+#include "base/containers/padded_allocator.hpp"
 #include "data/figures.hpp"
 #include "data/paths.hpp"
 
@@ -25,13 +26,15 @@ struct Share {
   std::uint64_t calls = 0;
 };
 
+using Shares = std::vector<Share, PaddedAllocator<Share>>;
+
 // Both are sorted by path.
-void merge_shares(std::vector<Share>& into, std::span<const Share> from);
+void merge_shares(Shares& into, std::span<const Share> from);
 
 // Some time, and the sections and gaps that have parts of it.
 struct TimeSplit {
   std::uint64_t ns = 0;
-  std::vector<Share> split;
+  Shares split;
 
   [[nodiscard]] bool empty() const { return ns == 0 && split.empty(); }
   void merge(const TimeSplit& other);
@@ -79,11 +82,11 @@ struct StepRow {
   std::uint64_t slowest_index = 0;
   std::uint64_t slowest_ns = 0;
   Work work;
-  std::vector<Share> split;
-  std::vector<Share> device;
-  std::vector<Share> gaps{};  // of `unattributed_ns`
-  TimeSplit pause{};          // left out before it
-  bool excluded = false;      // slowed by stepwatch itself, and so treated as a warm-up
+  Shares split;
+  Shares device;
+  Shares gaps{};          // of `unattributed_ns`
+  TimeSplit pause{};      // left out before it
+  bool excluded = false;  // slowed by stepwatch itself, and so treated as a warm-up
   // Among the first `warmup` steps. A file keeps only their number: see RecordedTotals::is_warmup.
   bool is_warmup = false;
   // The device has not finished it, so it has the host's times, and is excluded.
@@ -117,8 +120,8 @@ TimeSplit as_pause(StepRow skipped, bool between_loops);
 
 // What is known of the time outside steps, besides the pauses.
 struct OutsideSteps {
-  std::vector<Share> gaps;
-  std::vector<Share> setup;   // the sections before the first step
+  Shares gaps;
+  Shares setup;               // the sections before the first step
   std::uint64_t idle_ns = 0;  // a server had no request
   // Before the first step, the process did not run for this long. A server was idle then.
   std::uint64_t quiet_start_ns = 0;

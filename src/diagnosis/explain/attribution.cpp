@@ -15,8 +15,7 @@ constexpr double kChildShare = 0.7;
 // Collectives beside a step are named when they rose by this much of its rise.
 constexpr double kCollectivesShare = 0.8;
 
-MeanStep::Parts lifted_parts(const std::vector<Share>& shares, const PathList& paths,
-                             double steps) {
+MeanStep::Parts lifted_parts(const Shares& shares, const PathList& paths, double steps) {
   std::map<Path, double> named;
   for (const Share& share : shares) {
     Path path = names_of(paths, share.path);

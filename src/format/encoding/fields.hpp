@@ -77,7 +77,7 @@ class FieldWriter {
   void put(const DurationStats& stats) { write_duration_stats(out_, stats); }
   void put(const Work& work) { write_work(out_, work); }
   void put(const StepRow& row) { write_row(out_, row, {}); }
-  void put(const std::vector<Share>& shares) { write_shares(out_, shares); }
+  void put(const Shares& shares) { write_shares(out_, shares); }
   void put(const std::vector<std::string>& texts) {
     list(texts, [this](const std::string& text) { put(text); });
   }
@@ -186,7 +186,7 @@ class FieldReader {
   void get(DurationStats& stats) { stats = read_duration_stats(in_); }
   void get(Work& work) { read_work(in_, work); }
   void get(StepRow& row) { read_row(in_, paths_, row, {}); }
-  void get(std::vector<Share>& shares) { read_shares(in_, paths_, shares); }
+  void get(Shares& shares) { read_shares(in_, paths_, shares); }
   void get(std::vector<std::string>& texts) {
     list(texts, [this](std::string& text) { get(text); });
   }

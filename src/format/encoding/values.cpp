@@ -108,7 +108,7 @@ void read_work(ByteReader& in, Work& work) {
   }
 }
 
-void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
+void write_shares(ByteWriter& out, const Shares& shares) {
   out.number(shares.size());
   PathId last = kRootPath;
   for (const Share& share : shares) {
@@ -118,7 +118,7 @@ void write_shares(ByteWriter& out, const std::vector<Share>& shares) {
   }
 }
 
-void read_shares(ByteReader& from, PathList& paths, std::vector<Share>& into) {
+void read_shares(ByteReader& from, PathList& paths, Shares& into) {
   into.resize(from.length());
   if (into.empty()) return;
   ByteReader in = from;  // a copy stays in registers

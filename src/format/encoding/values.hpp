@@ -22,8 +22,8 @@ DurationStats read_duration_stats(ByteReader& from);
 void write_work(ByteWriter& out, const Work& work);
 void read_work(ByteReader& in, Work& work);
 
-void write_shares(ByteWriter& out, const std::vector<Share>& shares);
-void read_shares(ByteReader& from, PathList& paths, std::vector<Share>& into);
+void write_shares(ByteWriter& out, const Shares& shares);
+void read_shares(ByteReader& from, PathList& paths, Shares& into);
 
 // A row is written against the one before it, which it usually continues.
 void write_row(ByteWriter& out, const StepRow& row, const StepRow& before);

@@ -119,8 +119,8 @@ class ThreadSteps {
   bool has_request_ = false;
   std::uint64_t times_forgotten_ = 0;  // when the step was held
   RoleTimes held_roles_;
-  TimeSplit pause_;          // since the last step
-  std::vector<Share> gaps_;  // since the last split
+  TimeSplit pause_;  // since the last step
+  Shares gaps_;      // since the last split
   std::vector<std::pair<std::string, PathId>> places_;
   bool excluded_ = false;  // the open step
   std::vector<TreeNode*> active_;

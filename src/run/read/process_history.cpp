@@ -28,7 +28,7 @@ void add_steps_of(const Process& process, detail::StepTable& table) {
   for (detail::StepRow& row : rows) {
     row.index += process.first_step;
     row.slowest_index += process.first_step;
-    for_each_split(row, [shift](std::vector<detail::Share>& shares) {
+    for_each_split(row, [shift](detail::Shares& shares) {
       for (detail::Share& share : shares) share.path += shift;
     });
     table.rows.add(std::move(row));

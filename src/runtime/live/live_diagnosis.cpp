@@ -14,7 +14,7 @@ namespace {
 
 bool names_unknown_path(const StepRow& row, const PathList& paths) {
   bool names_one = false;
-  for_each_split(row, [&](const std::vector<Share>& shares) {
+  for_each_split(row, [&](const Shares& shares) {
     names_one = names_one || (!shares.empty() && shares.back().path >= paths.size());
   });
   return names_one;

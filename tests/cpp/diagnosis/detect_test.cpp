@@ -26,7 +26,7 @@ TEST(Trend, FindsARampWhereverItLiesAndHoweverSmallItIs) {
 TEST(SectionShares, KeepTheirPlacesWhenASectionComesAndGoes) {
   const detail::PathList paths{{}, {}, {.name = "log"}, {.name = "forward"}, {.name = "backward"}};
   detail::StageTable stages;
-  const auto shares_of = [&](std::vector<detail::Share> split) {
+  const auto shares_of = [&](detail::Shares split) {
     detail::StepRow row;
     row.count = 1;
     row.total_ns = 255;

@@ -264,3 +264,25 @@ def test_the_readmes_example_is_traced_to_its_line(watch, runs):
     )
     assert (found.frames[0].function, found.frames[1].function) == ("encode", "index")
     assert "WORDS.index" in lines[found.frames[0].line - 1]
+
+
+def test_recording_does_not_fragment_the_programs_heap(plain, watch):
+    """A few bytes kept from each step can stop glibc from reusing the blocks of CPU tensors."""
+    program = plain("""
+        import resource, torch
+        from torch import nn
+        torch.set_num_threads(1)
+        model = nn.Sequential(
+            nn.Linear(64, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 10)
+        )
+        optimizer = torch.optim.Adam(model.parameters())
+        data = torch.utils.data.TensorDataset(torch.rand(64 * 400, 64), torch.zeros(64 * 400).long())
+        for step, (inputs, labels) in enumerate(torch.utils.data.DataLoader(data, 64)):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(model(inputs), labels).backward()
+            optimizer.step()
+            if step in (20, 399):
+                print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+    """)
+    early_mib, late_mib = map(int, watch(PYTHON, program).stdout.split())
+    assert late_mib - early_mib < 100
