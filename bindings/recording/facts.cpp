@@ -62,6 +62,14 @@ struct Facts {
                            user_line(called_at));
     });
   }
+  void prompts(Count tokens, Count padding, const GivenLine& called_at) const {
+    change([&](ProgramFacts& facts) {
+      detail::PromptPadding& sum = looked_at(facts.prompts);
+      sum.positions += tokens + padding;
+      sum.padding += padding;
+      if (called_at) sum.called_at = user_line(called_at);
+    });
+  }
   void compilation() const {
     change([](ProgramFacts& facts) { looked_at(facts.recompilations); });
   }
@@ -128,6 +136,7 @@ void bind_facts(nb::module_& module) {
       .def("anomaly", &Facts::anomaly, "passes"_a, "set_at"_a.none())
       .def("generation", &Facts::generation, "prompt"_a, "uncached_tokens"_a, "seconds"_a,
            "set_at"_a.none(), "called_at"_a.none())
+      .def("prompts", &Facts::prompts, "tokens"_a, "padding"_a, "called_at"_a.none())
       .def("compilation", &Facts::compilation)
       .def("recompilation", &Facts::recompilation, "function"_a, "failed_guard"_a,
            "called_at"_a.none(), "input_from"_a.none(), "count"_a, "seconds"_a)

@@ -16,8 +16,9 @@ namespace {
 
 constexpr double kWorkTolerance = 0.02;
 constexpr double kDriftingPersistence = 0.8;
-constexpr double kHarmlessDrift = 0.005;  // the mean's deviation, as a share of it
-constexpr double kNotableOffset = 0.25;   // of the step's change
+constexpr double kHarmlessDrift = 0.005;       // the mean's deviation, as a share of it
+constexpr double kNotableOffset = 0.25;        // of the step's change
+constexpr double kNotableOutsideSteps = 0.05;  // of the baseline's loop
 
 // Of a section that the steps of only one run have.
 const char* arrival_of(const SectionChange& section) {
@@ -109,6 +110,23 @@ class ComparisonWarnings {
     add(kFindings.work_differs,
         "The " + unit + "s in a step differ by " + format_change(*step / *each) +
             ". The verdict is on the time per " + unit + ", and the sections are per step.");
+  }
+
+  // One slow evaluation among few gives no useful interval, so only a large change counts.
+  void add_time_outside_steps(const RunComparison& comparison) {
+    const Seconds step = comparison.per_step.baseline.value_or(Seconds{});
+    for (const SectionChange& section : comparison.sections) {
+      if (!section.aside || !is_eval_or_checkpoint(stage_of(section.path))) continue;
+      const Seconds before = section.time.baseline.value_or(Seconds{});
+      const Seconds rise = section.time.difference();
+      if (rise <= before / 2 || rise < kNotableOutsideSteps * (step + before)) continue;
+      add(kFindings.slower_outside_steps,
+          capitalised(place_name(section.path)) + " takes " + format_time(rise) +
+              " more for each step, which makes the loop take " +
+              whole_percent(rise / (step + before)) +
+              " longer. The verdict and the gate leave that time out.");
+      found_.back().section = section.path;
+    }
   }
 
   void add_cancellations(const Run& baseline, const Run& candidate) {
@@ -216,6 +234,7 @@ std::vector<Finding> warnings_about(const RunComparison& comparison, const Compa
     warnings.add(kFindings.same_run, "The baseline and the candidate are one and the same run.");
   warnings.add_cancellations(baseline.run, candidate.run);
   if (comparison.has_steps()) warnings.add_work(comparison, baseline.run, candidate.run);
+  warnings.add_time_outside_steps(comparison);
   for (const ComparedSide* side : {&baseline, &candidate}) {
     if (comparison.has_steps()) warnings.add_steps(*side);
     warnings.add_own_findings(*side);

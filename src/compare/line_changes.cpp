@@ -11,6 +11,7 @@
 
 #include "base/lists.hpp"
 #include "data/stacks/hotspots.hpp"
+#include "diagnosis/explain/explanations.hpp"
 #include "run/process_stacks.hpp"
 
 namespace stepwatch::detail {
@@ -35,10 +36,12 @@ struct GroupKey {
   auto operator<=>(const GroupKey&) const = default;
 };
 
+enum class Waits : std::uint8_t { counted, left_out };  // for other ranks
+
 class SampledSide {
  public:
-  SampledSide(const ComparedSide& side, std::optional<double> Work::* unit)
-      : blocks_(side.steps.block_times(unit)) {
+  SampledSide(const ComparedSide& side, std::optional<double> Work::* unit, Waits waits)
+      : blocks_(side.steps.block_times(unit)), waits_(waits) {
     if (side.run.code.empty()) return;
     const std::vector<Process>& processes = side.run.processes;
     const auto stepping = static_cast<std::size_t>(
@@ -77,12 +80,13 @@ class SampledSide {
     StackKinds kinds(read.stacks.table);
     for (const StackSample& sample : read.stacks.samples) {
       if (!sample.step || sample.stepping() == nullptr) continue;
-      const std::optional<std::size_t> place =
-          steps.block_of(process, *sample.step, read.section_of(*sample.stepping()));
+      const Path section = read.section_of(*sample.stepping());
+      const std::optional<std::size_t> place = steps.block_of(process, *sample.step, section);
       if (!place) continue;
       ++samples;
       sampled_s_ += sample.seconds();
       squares_ += sample.seconds() * sample.seconds();
+      if (waits_ == Waits::left_out && is_wait_for_ranks(section)) continue;
       for (const ThreadStack& thread : sample.threads) {
         // One that waits for work only mirrors the step's time.
         const bool counts = thread.role == ThreadRole::stepping || is_at_work(kinds, thread);
@@ -110,6 +114,7 @@ class SampledSide {
   }
 
   std::vector<Measured> blocks_;
+  Waits waits_;
   Measured total_;
   double sampled_s_ = 0;
   double squares_ = 0;
@@ -311,27 +316,50 @@ std::optional<double> Work::* unit_for_lines(const RunComparison& comparison) {
   return comparison.per_token ? &Work::tokens : &Work::samples;
 }
 
-// Where the loop only waits for a worker, it is the worker's line that changed.
-void name_line_in_cause(RunComparison& comparison) {
-  if (!comparison.cause || comparison.code_unit != "step") return;
-  Finding& cause = *comparison.cause;
-  const auto part = [&](const LineChange& line) {
-    return line.time.difference() / comparison.per_step.difference();
-  };
+// How much more or less of a step is a wait for other ranks.
+Seconds change_of_waits(const RunComparison& comparison) {
+  Seconds change{};
+  for (const SectionChange& section : comparison.sections) {
+    if (!section.aside && stage_of(section.path) == Stage::communication)
+      change += section.time.difference();
+  }
+  return change;
+}
+
+// Names the line that has half of `change`, and says whether there is one. Where the loop only
+// waits for a worker, it is the worker's line that changed.
+bool name_line(Finding& cause, const std::vector<LineChange>& lines, Seconds change,
+               const char* which) {
+  const auto part = [&](const LineChange& line) { return line.time.difference() / change; };
   const auto largest_of = [&](std::string_view thread) {
-    return std::ranges::find_if(comparison.code, [&](const LineChange& line) {
-      return line.thread == thread && part(line) >= 0.5;
-    });
+    return std::ranges::find_if(
+        lines, [&](const LineChange& line) { return line.thread == thread && part(line) >= 0.5; });
   };
   const bool is_input = cause.section && stage_of(*cause.section) == Stage::input;
-  auto named = is_input ? largest_of("worker") : comparison.code.end();
-  if (named == comparison.code.end()) named = largest_of("stepping");
-  if (named == comparison.code.end()) return;
+  auto named = is_input ? largest_of("worker") : lines.end();
+  if (named == lines.end()) named = largest_of("stepping");
+  if (named == lines.end()) return false;
   const CodeLine code{.function = named->function, .file = named->file, .line = named->line};
-  cause.message += std::string(" The line that changed most") +
-                   (named->thread == "worker" ? " in the workers is " : " is ") +
+  cause.message += which + std::string(named->thread == "worker" ? " in the workers is " : " is ") +
                    describe_code(code) + ".";
   cause.frames = {frame_of({.code = code, .seconds = part(*named)}, 1)};
+  return true;
+}
+
+// When one rank slows down, the line at which the others wait for it changes as much or more.
+void name_line_in_cause(Finding& cause, const RunComparison& comparison,
+                        const ComparedSide& baseline, const ComparedSide& candidate) {
+  constexpr double kNotableWaits = 0.25;  // of the step's change
+  const Seconds whole = comparison.per_step.difference();
+  const Seconds waits = change_of_waits(comparison);
+  if (waits / whole >= kNotableWaits && waits / whole < 1) {
+    const SampledSide before(baseline, nullptr, Waits::left_out);
+    const SampledSide after(candidate, nullptr, Waits::left_out);
+    if (name_line(cause, LineComparer(before, after).changes(), whole - waits,
+                  " Apart from waits for other ranks, the line that changed most"))
+      return;
+  }
+  name_line(cause, comparison.code, whole, " The line that changed most");
 }
 
 }  // namespace
@@ -339,8 +367,8 @@ void name_line_in_cause(RunComparison& comparison) {
 void compare_code(RunComparison& comparison, const ComparedSide& baseline,
                   const ComparedSide& candidate) {
   const auto unit = unit_for_lines(comparison);
-  const SampledSide before(baseline, unit);
-  const SampledSide after(candidate, unit);
+  const SampledSide before(baseline, unit, Waits::counted);
+  const SampledSide after(candidate, unit, Waits::counted);
   comparison.code_unit = unit == nullptr ? "step" : comparison.unit();
   comparison.baseline.stack_samples = before.samples;
   comparison.candidate.stack_samples = after.samples;
@@ -348,7 +376,8 @@ void compare_code(RunComparison& comparison, const ComparedSide& baseline,
       std::ranges::count(comparison.incomparable, "step") > 0)
     return;
   comparison.code = LineComparer(before, after).changes();
-  name_line_in_cause(comparison);
+  if (comparison.cause && unit == nullptr)
+    name_line_in_cause(*comparison.cause, comparison, baseline, candidate);
 }
 
 }  // namespace stepwatch::detail

@@ -22,10 +22,13 @@ constexpr double kSameRunsWithin = 0.02;
 std::set<Path> occasional_side_tasks(const Run& baseline, const Run& candidate) {
   std::set<Path> aside;
   std::set<Path> regular;
-  for (const StepStats* steps : {&baseline.snapshot.steps, &candidate.snapshot.steps}) {
-    for (const auto& [path, share] : steps->split) {
+  for (const Snapshot* snapshot : {&baseline.snapshot, &candidate.snapshot}) {
+    for (const auto& [path, share] : snapshot->steps.split) {
       if (!interrupts_training(stage_of(path))) continue;
-      (share.calls <= steps->count() / 2 ? aside : regular).insert(path);
+      (share.calls <= snapshot->steps.count() / 2 ? aside : regular).insert(path);
+    }
+    for (const auto& [path, stats] : snapshot->sections) {  // those between steps too
+      if (is_eval_or_checkpoint(stage_of(path))) aside.insert(path);
     }
   }
   std::erase_if(aside, [&](const Path& path) { return regular.contains(path); });
@@ -48,8 +51,12 @@ void require_steps(const ComparedSide& side, const std::string& why_no_operators
     throw Error(std::string("the ") + side.name + ", " + printable(side.run.id) +
                 ", marks no steps. " + why_no_operators);
   }
+  const std::vector<Damage>& damage = side.run.damage;
   throw Error(std::string("the ") + side.name + ", run " + printable(side.run.id) +
-              ", has no steps to compare. End each iteration of its loop with step()");
+              ", has no steps to compare. " +
+              (damage.empty() ? "End each iteration of its loop with step()"
+                              : "Its file " + printable(damage.front().file) +
+                                    " is damaged: " + damage.front().description));
 }
 
 ComparedRun summary_of(const ComparedSide& side) {

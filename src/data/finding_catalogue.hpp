@@ -187,8 +187,9 @@ struct FindingCatalogue {
   Row long_prompt{kSlowRequests, "long_prompt", warning,
                   "Use prefix caching if prompts share a prefix, or limit their length.", info};
   Row other_prefills{kSlowRequests, "other_prefills", warning,
-                     "Use chunked prefill with fewer tokens in a step, or run prefill and decode "
-                     "on separate devices.",
+                     "If you make the batches yourself, put fewer long prompts in each. In a "
+                     "server, use chunked prefill with fewer tokens in a step, or run prefill and "
+                     "decode on separate devices.",
                      info};
   Row paused_requests{kSlowRequests, "pause", warning,
                       "Look for what stops the process: garbage collection, a stop signal, "
@@ -245,6 +246,9 @@ struct FindingCatalogue {
   Row kept_graphs{kPitfall, "growing_graph", warning,
                   "Keep loss.detach() or loss.item(), and not the tensor itself."};
   Row no_cache{kPitfall, "no_cache", warning, "Set use_cache=True, or pass that to generate."};
+  Row padded_prompts{kPitfall, "padded_prompts", warning,
+                     "Sort the prompts by length before you batch them, and pad each batch only to "
+                     "its longest prompt."};
   Row worker_restarts{kPitfall, "worker_restarts", warning,
                       "Keep the workers alive with persistent_workers=True."};
   Row new_loaders{kPitfall, "worker_restarts", warning,
@@ -323,7 +327,8 @@ struct FindingCatalogue {
                        "fewer stages, or an interleaved schedule."};
   Row wait_for_straggler{kBottleneck, "communication", warning,
                          "Start with the straggler, rank {}."};
-  Row evaluation{kBottleneck, "evaluation", warning, "Evaluate less often, or on fewer samples."};
+  Row evaluation{kBottleneck, "evaluation", warning,
+                 "Evaluate less often or on fewer samples, or make the evaluation's code cheaper."};
   Row checkpoints{kBottleneck, "checkpoints", warning, "Save less often, or asynchronously."};
   Row between_steps{
       kBottleneck,
@@ -429,6 +434,9 @@ struct FindingCatalogue {
       "If the job hung, start it with stepwatch run to see where its ranks get stuck."};
   Row no_profile{{"no_profile"}, "", info, ""};
   Row restart{{"restart", "", untypical}, "", info, ""};
+  Row several_launches{restart.kind, "", warning,
+                       "If they are different jobs, give each its own stepwatch run command and "
+                       "its own STEPWATCH_RUN_ID."};
 
   // About what was dropped.
   Row invalid_name{
@@ -527,6 +535,10 @@ struct FindingCatalogue {
   static constexpr Kind kWorkDiffers{"work_differs"};
   Row tokens_in_one_run{kWorkDiffers, "", warning, "Count tokens in both."};
   Row work_differs{kWorkDiffers, "", info, ""};
+  Row slower_outside_steps{{"slower_outside_steps"},
+                           "",
+                           warning,
+                           "Run stepwatch report on the candidate to see where that time goes."};
   Row cancellations_differ{
       {"cancellations_differ"}, "", warning, "Check for timeouts, errors and load shedding."};
   Row too_few_steps{{"too_few_steps"}, "", warning, "Run for longer."};

@@ -90,6 +90,7 @@ void ProgramFacts::forget_counts() {
   if (anomaly) anomaly->passes = 0;
   if (recompilations) recompilations->clear();
   generation.reset();
+  prompts.reset();
   graph.reset();
   copies.reset();
 }

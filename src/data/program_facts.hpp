@@ -82,6 +82,15 @@ struct UncachedGeneration {
   bool operator==(const UncachedGeneration&) const = default;
 };
 
+// Sums over the prefills of `generate`.
+struct PromptPadding {
+  std::uint64_t positions = 0;  // that were computed
+  std::uint64_t padding = 0;    // of those
+  UserLine called_at{};         // the last call that had some
+
+  bool operator==(const PromptPadding&) const = default;
+};
+
 // In the run file's order.
 enum class Change : std::uint8_t { other, shape, value };
 
@@ -167,6 +176,7 @@ struct STEPWATCH_API ProgramFacts {
   // Present where operators are profiled, and empty unless the last try came to nothing.
   std::optional<std::string> why_no_profile;
   std::optional<Pipeline> pipeline;
+  std::optional<PromptPadding> prompts;
 
   // `ended` is of one start of its workers, once they have stopped.
   void add_loader(const Loader& loader, const std::optional<WorkerStarts>& ended);

@@ -24,6 +24,19 @@ double seconds_between_steps(const DiagnosedProcess& process) {
   return seconds;
 }
 
+double seconds_of_input_in_evaluation(const DiagnosedProcess& process) {
+  double seconds = 0;
+  for (const Shares* shares : {&process.steady().split, &process.detectors->pauses().pause.split}) {
+    for (const Share& share : *shares) {
+      const PathEntry& entry = process.paths->at(share.path);
+      if (entry.kind != PathKind::gap && stage_by_name(entry.name) == Stage::input &&
+          stage_of(names_of(*process.paths, entry.parent)) == Stage::eval)
+        seconds += to_seconds(share.ns).count();
+    }
+  }
+  return seconds;
+}
+
 // Unlike evaluation, say, which is a part of the loop only.
 bool is_part_of_a_step(const Bottleneck& bottleneck) {
   const std::array of_the_loop{&kFindings.evaluation, &kFindings.checkpoints,
@@ -169,6 +182,7 @@ WholeLoop::WholeLoop(DiagnosedProcesses processes) {
                        std::min(stalled, process.waited_seconds())) /
                       ranks;
     steady_steps_ += static_cast<double>(process.steady().count) / ranks;
+    input_in_evaluation_s_ += seconds_of_input_in_evaluation(process) / ranks;
   }
 }
 
@@ -184,9 +198,12 @@ void WholeLoop::add_share(Finding& finding) const {
 
 void WholeLoop::set_parts(Bottlenecks& bottlenecks) const {
   constexpr double kWholeButForRounding = 1 - 1e-6;
+  constexpr double kWorthMentioning = 0.01;
   for (Bottleneck& one : bottlenecks.found) {
     const double own = is_part_of_a_step(one) ? bottlenecks.step_s * steady_steps_ : usual_seconds_;
     if (own < kWholeButForRounding * seconds_) one.part_of_loop = own / seconds_;
+    if (one.type == &kFindings.input && input_in_evaluation_s_ > kWorthMentioning * seconds_)
+      one.share_in_evaluation = input_in_evaluation_s_ / seconds_;
   }
 }
 

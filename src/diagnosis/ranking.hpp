@@ -22,6 +22,7 @@ class WholeLoop {
   double seconds_ = 0;
   double usual_seconds_ = 0;  // without stalls, and steps that compile
   double steady_steps_ = 0;
+  double input_in_evaluation_s_ = 0;
 };
 
 std::vector<Finding> one_for_each_cause(std::vector<Diagnosis> all);

@@ -16,10 +16,6 @@ struct RankTimes {
   double longest = 0;  // evaluation or checkpoint
 };
 
-bool is_eval_or_checkpoint(Stage stage) {
-  return stage == Stage::eval || stage == Stage::checkpoint;
-}
-
 // A rank's host does not wait in such a collective, but it lasts until the last rank has come.
 Seconds side_stream_collectives(const RunFile& file) {
   if (!file.recorded.steps.sum.timeline) return {};

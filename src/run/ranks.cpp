@@ -63,6 +63,19 @@ void find_spread(Run& run) {
   }
 }
 
+// Of the processes that took steps and have no rank, how many began after all earlier ones had
+// ended.
+std::uint64_t count_launches(const Run& run) {
+  std::uint64_t launches = 0;
+  double end = 0;
+  for (const Process& process : run.processes) {  // they are in the order of their starts
+    if (process.rank || process.step_count == 0 || process.converted_trace) continue;
+    launches += process.started_unix_s > end ? 1 : 0;
+    end = std::max(end, process.flushed_unix_s);
+  }
+  return launches;
+}
+
 }  // namespace
 
 void sort_into_ranks(Run& run, bool whole_folder,
@@ -161,6 +174,12 @@ std::vector<Finding> rank_findings(const Run& run) {
                                      ". Step numbers continue across a restart."));
     blame_ranks(found.back(), restarted);
     found.back().onset_step = first->first_step;
+  }
+  if (const std::uint64_t launches = count_launches(run); launches > 1) {
+    found.push_back(make_finding(kFindings.several_launches,
+                                 "This run holds " + counted(launches, "program") +
+                                     " that ran one after another, so its figures are averages "
+                                     "over all of them."));
   }
   return found;
 }

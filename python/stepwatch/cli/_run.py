@@ -122,7 +122,7 @@ def run(
         elif rank := _core.launcher_rank():  # its launcher starts this command for each rank
             click.echo(f"stepwatch: rank {rank} is saved in {folder}", err=True)
         else:
-            _print_outcome(folder, run_id)
+            _print_outcome(folder, run_id, status)
     finally:
         # Also when the report cannot be printed: the status is the job's.
         exit_as(status)
@@ -190,7 +190,7 @@ def _measure_missing_peak(recorded: _core.Run) -> bool:
     return bool(dtypes)
 
 
-def _print_outcome(folder: Path, run_id: str) -> None:
+def _print_outcome(folder: Path, run_id: str, status: int) -> None:
     try:
         recorded = load_run(folder, run_id)
         if _measure_missing_peak(recorded):
@@ -200,6 +200,9 @@ def _print_outcome(folder: Path, run_id: str) -> None:
         return
     click.echo(err=True)
     print_report(recorded, sys.stderr)
+    if status != 0:
+        how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+        click.echo(f"\nThe command {how}. This report covers what ran before that.", err=True)
     others = [each for each in recorded.other_runs if each.startswith(f"{run_id}.")]
     if others and recorded.id != run_id:
         click.echo(

@@ -194,7 +194,7 @@ std::string describe_hotspot(const Hotspot& hotspot) {
   std::string text = describe_code(hotspot.at.code);
   if (!hotspot.calls.empty()) text += ", which calls " + describe_code(hotspot.calls.front().code);
   if (hotspot.calls.size() > 1)
-    text += " and through it " + describe_code(hotspot.calls.back().code);
+    text += " and ends up in " + describe_code(hotspot.calls.back().code);
   return text;
 }
 

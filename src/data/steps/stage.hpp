@@ -24,6 +24,9 @@ enum class Stage : std::uint8_t {
 inline constexpr std::size_t kStageCount = static_cast<std::size_t>(Stage::idle) + 1;
 
 constexpr bool is_side_task(Stage stage) { return stage >= Stage::eval; }
+constexpr bool is_eval_or_checkpoint(Stage stage) {
+  return stage == Stage::eval || stage == Stage::checkpoint;
+}
 // A prefill is no side task in training, where it is a part of the step or of a rollout.
 constexpr bool interrupts_training(Stage stage) {
   return is_side_task(stage) && stage != Stage::prefill;

@@ -339,7 +339,7 @@ Bottlenecks find_bottlenecks(DiagnosedProcesses processes, const Snapshot& snaps
   Bottlenecks all{.found = finder.find(stragglers),
                   .step_s = step.own_seconds(),
                   .is_conclusive = longest >= kFewestForAllClear,
-                  .has_ranks = count_ranks(processes) > 1,
+                  .has_ranks = count_ranks(processes) > 1 && processes.back().rank.has_value(),
                   .straggler_check = stragglers.check};
   if (device) {
     device->step = std::move(step);

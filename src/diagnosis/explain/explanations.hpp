@@ -140,8 +140,11 @@ struct Bottleneck {
   std::optional<double> step_without_one_off_s{};
   std::optional<Pipeline> pipeline{};  // whose bubble it is
   double part_of_loop = 1;             // of the time that `share` is of
+  double share_in_evaluation = 0;      // of the loop's time, which the same fix may save too
 
-  [[nodiscard]] double share_of_loop() const { return share * part_of_loop; }
+  [[nodiscard]] double share_of_loop() const {
+    return std::min((share * part_of_loop) + share_in_evaluation, 1.0);
+  }
 };
 
 inline Bottleneck& add_bottleneck(std::vector<Bottleneck>& found, const FindingType& type,

@@ -61,6 +61,7 @@ std::optional<Pitfall> find_too_many_threads(const CheckedProcess& checked);
 std::optional<Pitfall> find_anomaly_detection(const CheckedProcess& checked);
 std::optional<Pitfall> find_growing_graph(const CheckedProcess& checked);
 std::optional<Pitfall> find_uncached_generation(const CheckedProcess& checked);
+std::optional<Pitfall> find_padded_prompts(const CheckedProcess& checked);
 std::optional<Pitfall> find_worker_restarts(const CheckedProcess& checked);
 std::optional<Pitfall> find_recompilation(const CheckedProcess& checked);
 std::optional<Pitfall> find_unused_tf32(const CheckedProcess& checked);

@@ -1,4 +1,5 @@
-// `generate` with no cache of keys and values.
+// What `generate` computes needlessly: a context that it could cache, and the padding of prompts.
+#include "base/sums.hpp"
 #include "base/units.hpp"
 #include "diagnosis/pitfalls/checks.hpp"
 
@@ -9,6 +10,7 @@ namespace {
 constexpr std::uint64_t kCostlyContext = 32;
 constexpr std::uint64_t kFewestUncachedTokens = 16;
 constexpr double kLeastShareOfGeneration = 0.1;
+constexpr double kLeastPromptPadding = 0.2;
 
 }  // namespace
 
@@ -42,6 +44,28 @@ std::optional<Pitfall> find_uncached_generation(const CheckedProcess& checked) {
            share > gain_of(each) / 2;
   };
   pitfall.replaces_them = !trains;
+  return pitfall;
+}
+
+std::optional<Pitfall> find_padded_prompts(const CheckedProcess& checked) {
+  const PromptPadding sum = checked.process.facts.prompts.value_or(PromptPadding());
+  const double padding =
+      ratio(static_cast<double>(sum.padding), static_cast<double>(sum.positions)).value_or(0);
+  // These leave out the warm-up, whose prefill also loads libraries and compiles.
+  const ThroughputStats& rates = checked.snapshot.throughput;
+  const double prefills = ratio(rates.prefill.wall.count(), rates.run.wall.count()).value_or(0);
+  const double share = padding * std::min(prefills, 1.0);
+  if (padding < kLeastPromptPadding || share < kLeastShareOfGeneration) return std::nullopt;
+
+  Pitfall pitfall{make_finding(kFindings.padded_prompts, "")};
+  const double gain = 1 / std::max(1 - share, 0.01);
+  pitfall.finding.message =
+      "Padding is " + whole_percent(padding) + " of the prompt tokens that " +
+      "generate() computes" + pitfall.name_line(" when it is called in ", sum.called_at, share) +
+      ", and prefills take " + whole_percent(prefills) +
+      " of its time. Without the padding, generation would be about " + format_gain(gain) + ".";
+  pitfall.finding.ratio = gain;
+  pitfall.finding.evidence = {{"padding", padding}, {"share", share}};
   return pitfall;
 }
 

@@ -29,12 +29,13 @@ bool has_loader_workers(const ProgramFacts& facts) {
   return std::ranges::any_of(facts.loaders, [](const Loader& each) { return each.workers > 0; });
 }
 
-constexpr std::array<PitfallCheck, 9> kPitfallChecks{{
+constexpr std::array<PitfallCheck, 10> kPitfallChecks{{
     {"more threads than cores", has_fact<&ProgramFacts::cores>, find_too_many_threads},
     {"anomaly detection", has_fact<&ProgramFacts::anomaly>, find_anomaly_detection},
     {"a growing autograd graph", has_fact<&ProgramFacts::graph>, find_growing_graph},
     {"generation without a KV cache", has_fact<&ProgramFacts::generation>,
      find_uncached_generation},
+    {"padded prompts", has_fact<&ProgramFacts::prompts>, find_padded_prompts},
     {"restarts of loader workers", has_loader_workers, find_worker_restarts},
     {"recompilation", has_fact<&ProgramFacts::recompilations>, find_recompilation},
     {"unused TF32", has_fact<&ProgramFacts::cuda>, find_unused_tf32},

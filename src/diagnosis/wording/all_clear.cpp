@@ -20,10 +20,17 @@ constexpr std::size_t kFewestSamplesForLines = 25;
 // 16 that have settled, and as many after a rise.
 constexpr std::uint64_t kFewestToSeeSlowdown = 32;
 
+// As in the report's headline: a rank's restarts add up, and so do processes without a rank.
 std::uint64_t steady_steps_of(DiagnosedProcesses processes) {
+  std::map<std::optional<int>, std::uint64_t> by_rank;
   std::uint64_t most = 0;
-  for (const DiagnosedProcess& process : processes) most = std::max(most, process.steady().count);
+  for (const DiagnosedProcess& process : processes)
+    most = std::max(most, by_rank[process.rank] += process.steady().count);
   return most;
+}
+
+bool could_show_slowdown(const DiagnosedProcess& process) {
+  return process.steady().count >= kFewestToSeeSlowdown;
 }
 
 const char* why_not_stragglers(StragglerCheck check, const StepStats& steps) {
@@ -48,7 +55,7 @@ std::string what_was_checked(const Bottlenecks& bottlenecks, DiagnosedProcesses 
       unchecked.push_back(name + std::string(" (") + why_not + ")");
   };
   const StepStats& steps = snapshot.steps;
-  add("slowdowns", steady_steps_of(processes) >= kFewestToSeeSlowdown, "too few steps");
+  add("slowdowns", std::ranges::any_of(processes, could_show_slowdown), "too few steps");
   add("spikes", true);
   add("hangs", true);
   add("waits for input", steps.data_wait().has_value(),

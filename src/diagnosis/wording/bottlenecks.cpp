@@ -199,7 +199,7 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     advise_on_place(finding, one);
     if (has_gain) finding.ratio = gain;
     finding.evidence = {{"share", one.share}, {"step_s", step_s}};
-    if (one.part_of_loop < 1) finding.evidence["share_of_loop"] = one.share_of_loop();
+    if (one.share_of_loop() != one.share) finding.evidence["share_of_loop"] = one.share_of_loop();
     if (one.type == &kFindings.padding) finding.evidence["padding"] = one.other_share.value_or(0);
     if (one.pipeline) {
       finding.evidence["stages"] = static_cast<double>(one.pipeline->stages);
@@ -207,6 +207,10 @@ std::vector<Finding> describe(const Bottlenecks& bottlenecks) {
     }
     if (one.is_from_kernels) finding.evidence["device_idle"] = one.other_share.value_or(0);
     name_code(finding, one.blame.code);
+    if (one.share_in_evaluation > 0) {
+      finding.message += " Evaluation waits for input too, for " +
+                         whole_percent(one.share_in_evaluation) + " of the loop's time.";
+    }
     if (has_gain) finding.message += " " + describe_gain(gain, one.blame.code);
     if (const auto stage_to_fix = stage_that_code_can_fix(one))
       advise_on_code(finding, one.blame.code, *stage_to_fix);

@@ -66,6 +66,12 @@ constexpr auto kProgramFactFields = [](auto& io, auto& facts) {
                    pipeline.micro_batches > 0,
                "a pipeline has no stage or no micro-batch for a rank");
   });
+  if (io.at_end()) return;
+  io.optional(facts.prompts, [&](auto& prompts) {
+    io(prompts.positions, prompts.padding);
+    io.require(prompts.padding <= prompts.positions, "prompts have more padding than positions");
+    lines(prompts.called_at);
+  });
 };
 
 Payloads write_facts(const Flush& flush, WriteHistory& history) {

@@ -232,6 +232,25 @@ def test_generate_with_no_cache(rec, clock, how):
         assert line[how] in source_of(finding)[0]
 
 
+@pytest.mark.parametrize(("lengths", "padding"), [([40, 4, 2, 2], 0.7), ([40, 38, 36, 36], None)])
+def test_prompts_that_are_mostly_padding(rec, clock, lengths, padding):
+    mask = (torch.arange(40) >= 40 - torch.tensor(lengths)[:, None]).long()
+    options = {"min_new_tokens": 3, "max_new_tokens": 3, "pad_token_id": 0}
+    with recording(rec):
+        model = toy_llama().eval()
+        model.model.embed_tokens.register_forward_hook(
+            lambda _, given, __: clock.advance(0.001 * given[0].numel())
+        )
+        for _ in range(10):
+            model.generate(3 * mask, attention_mask=mask, **options)
+    found = told(rec, "of the prompt tokens")
+    assert len(found) == (padding is not None)
+    for finding in found:
+        assert finding.evidence["padding"] == pytest.approx(padding)
+        assert finding.ratio == pytest.approx((160 + 8) / (48 + 8), rel=0.02)
+        assert "generate(" in source_of(finding)[0]
+
+
 def test_configs_are_put_back(rec):
     before = vars(transformers.GenerationConfig).get("__setattr__")
     with recording(rec):

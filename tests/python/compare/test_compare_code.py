@@ -156,3 +156,21 @@ def test_a_run_without_stacks_is_not_taken_for_a_change(record, runs):
     result = sw.compare_runs(Job(runs).steps(60, forward=0.1).end(), record(*program()))
     assert (result.code, result.baseline.stack_samples) == ([], 0)
     assert "since the baseline has no stack samples" in result.to_markdown()
+
+
+def test_a_slow_ranks_line_is_named_and_not_where_the_others_wait(tmp_path):
+    def record(name, log_s):
+        jobs = [SampledJob(tmp_path / name, rank=rank, world_size=4) for rank in range(4)]
+        for rank, job in enumerate(jobs):
+            late_s = log_s if rank == 0 else 0
+            job.run(
+                120,
+                ("log", 0.005 + late_s, "<module>@t.py:9 log@t.py:3"),
+                ("backward", 0.04, "<module>@t.py:10 Tensor.backward@lib/tensor.py:5"),
+                ("communication", 0.005 + log_s - late_s, "<module>@t.py:11 wait@lib/c10d.py:7"),
+            )
+            job.recorder.stop()
+        return sw.read_run(tmp_path / name)
+
+    cause = sw.compare_runs(record("before", 0), record("after", 0.05)).cause
+    assert cause.message.endswith("other ranks, the line that changed most is log (t.py:3).")

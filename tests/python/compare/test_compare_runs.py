@@ -8,6 +8,7 @@ import pytest
 from doubles import ScriptedEvents
 from other_machine import disguise
 from simulated import Job, only, ranks_in_step
+from staged import Loop
 from support import kinds, near
 
 import stepwatch as sw
@@ -213,6 +214,28 @@ def test_an_occasional_checkpoint_does_not_hide_a_change(base, new):
     assert (checkpoint.aside, checkpoint.host.candidate_s) == (True, near(0.4))
     assert by_path(result)["forward",].host.candidate_s == near(0.11)
     assert "outside the step time" in result.format_report()
+
+
+def with_evaluation_between_steps(folder, seconds):
+    loop = Loop(folder)
+    for _ in range(6):
+        loop.train(10).outside("eval/forward", seconds)
+    return loop.train(10).end()
+
+
+def test_slower_evaluation_between_steps_is_shown_and_warned_of(base, new):
+    before = with_evaluation_between_steps(base, 0.1)
+    after = with_evaluation_between_steps(new, 0.5)
+    result = sw.compare_runs(before, after, fail_above_percent=5)
+    assert (result.gate, result.per_step.ratio) == ("passed", pytest.approx(1))
+    for path in [("eval",), ("eval", "forward")]:
+        section = by_path(result)[path]
+        assert section.aside
+        assert (section.time.baseline_s, section.time.candidate_s) == near((0.01, 0.05))
+    warning = only(result, "slower_outside_steps")
+    assert warning.section == ("eval",)
+    assert "40.0 ms more for each step, which makes the loop take 100% longer" in warning.message
+    assert "slower_outside_steps" not in kinds(sw.compare_runs(after, before))
 
 
 def test_evaluation_in_every_step_is_the_work(base, new):

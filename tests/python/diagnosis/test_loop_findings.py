@@ -1,5 +1,7 @@
 """Findings about the whole of a training loop: gaps, time between steps, rollouts and its ends."""
 
+import os
+import subprocess
 import threading
 
 import pytest
@@ -411,3 +413,35 @@ def test_regular_spikes_in_input_suggest_persistent_workers(loop):
 def test_work_shows_the_amounts_that_were_given(loop):
     work = loop.train(2, flops=1.25).recorder.snapshot().steps.work
     assert repr(work).startswith("Work(samples=64, flops=2.5")
+
+
+def test_the_gain_from_faster_input_includes_that_of_evaluation(loop):
+    for _ in range(10):
+        for _ in range(10):
+            loop.stage("data", 0.02)
+            loop.train()
+        loop.outside("eval/data", 0.25)
+    (finding,) = [each for each in loop.end().findings if each.cause == "input"]
+    assert finding.evidence["share"] == pytest.approx(0.4)
+    assert finding.ratio == pytest.approx(0.75 / 0.30)
+    assert "Evaluation waits for input too, for 33%" in finding.message
+
+
+def test_programs_that_ran_in_turn_under_one_id_are_not_averaged_in_silence(tmp_path):
+    program = f"""
+import stepwatch as sw
+sw.start({str(tmp_path)!r})
+for _ in range(20):
+    with sw.section("forward"):
+        pass
+    sw.step()
+"""
+    environment = os.environ | {"STEPWATCH_RUN_ID": "again"}
+    subprocess.run([PYTHON, "-c", program], env=environment, check=True)
+    assert of_kind(sw.read_run(tmp_path), "restart") == []
+    subprocess.run([PYTHON, "-c", program], env=environment, check=True)
+    run = sw.read_run(tmp_path)
+    finding = only(run, "restart")
+    assert finding.severity == "warning"
+    assert "2 programs that ran one after another" in finding.message
+    assert "stragglers" not in run.format_report()

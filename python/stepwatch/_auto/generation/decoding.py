@@ -125,10 +125,11 @@ class Decoding:
         live = sum(sequences.live)
         self.leave_out_padding()
         accepted = None if self._drafted is None else min(chosen - 1, self._drafted)
+        prefilled = None if self.has_tokens else self._prefill_tokens()
         stages.generated(
             tokens,
             padded,
-            None if self.has_tokens else self._prefill_tokens(),
+            prefilled,
             live * chosen if self.has_tokens else None,
             live,
             self._drafted,
@@ -140,7 +141,8 @@ class Decoding:
             requests.give(chosen, sequences.live)
         if returned:
             requests.release([length - 1 for length in returned])  # each has had its first
-        if not self.has_tokens:
+        if prefilled is not None:
+            requests.count_prefill(prefilled, self._prefill_padding())
             lengths, count = self._prompts.lengths(), len(sequences.live)
             if any(lengths):
                 requests.set_prompts([lengths[at * len(lengths) // count] for at in range(count)])
@@ -167,3 +169,8 @@ class Decoding:
     def _prefill_tokens(self) -> int:
         computed = sum(sum(each.lengths()[1]) for each in self._passes) - (self._drafted or 0)
         return max(computed, 0) + self._prompts.encoder_tokens()
+
+    def _prefill_padding(self) -> int:
+        passes = self._passes
+        in_decoder = sum(each.rows * each.tokens - sum(each.lengths()[1]) for each in passes)
+        return in_decoder + self._prompts.encoder_padding()

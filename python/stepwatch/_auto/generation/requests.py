@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from stepwatch import _core
 from stepwatch._auto.session import Session
+from stepwatch._auto.user_code import own_line
 
 
 class Requests:
@@ -13,6 +14,7 @@ class Requests:
 
     def __init__(self, session: Session) -> None:
         self._recorder = session.recorder
+        self._facts = session.facts
         self._now = session.facts.now
         self._began = self._now()
         self._requests: list[_core.Request] = []
@@ -34,6 +36,9 @@ class Requests:
             self._has_prompts = True
             for request, length in zip(self._requests, lengths, strict=False):
                 request.set_prompt_tokens(length)
+
+    def count_prefill(self, tokens: int, padding: int) -> None:
+        self._facts.prompts(tokens, padding, own_line() if padding else None)
 
     def give(self, tokens: int, live: Sequence[bool]) -> None:
         self.open(len(live))

@@ -68,6 +68,10 @@ class Prompts:
     def encoder_tokens(self) -> int:
         return sum(self.lengths()) if self._has_encoder and not self._is_encoded else 0
 
+    def encoder_padding(self) -> int:
+        tokens = self.encoder_tokens()
+        return self._width * len(self.lengths()) - tokens if tokens else 0
+
 
 class Sequences:
     """Those that are returned, a row each."""
