@@ -140,6 +140,8 @@ sanitize-python: .venv/package.stamp .venv/test.stamp build-asan
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  $(PYTEST) -m 'not no_asan' $(BINDING_TESTS)
 
+# As under ctest, the tests see none of the peaks that were measured on this machine.
+stress: export STEPWATCH_CACHE_DIR := $(CURDIR)/build/no-peaks
 stress: .venv/package.stamp .venv/test.stamp
 	scripts/system-packages $(TEST_PACKAGES) $(BENCH_PACKAGES) $(CLANG_PACKAGES)
 	$(call build,dev,-DSTEPWATCH_TESTS=ON -DSTEPWATCH_BENCH=ON,stepwatch_tests bench_write_ranks)
