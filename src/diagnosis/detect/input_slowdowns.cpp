@@ -51,6 +51,8 @@ bool is_same_slowdown(const Slowdown& whole, const Slowdown& input, const PathLi
   const std::uint64_t input_reach = input.shift.onset + input.during.count;
   if (!overlap(whole, input) || input_reach - kShortestInputSlowdown > whole.shift.until())
     return false;
+  // Noise in the rest of the step can make a jump in the input look like a creep.
+  if (whole.shift.creeping && !input.shift.creeping) return false;
   if (begin_together(whole.shift.onset, input.shift.onset)) return true;
   const bool has_vague_onset = whole.shift.creeping || input.shift.creeping;
   return has_vague_onset && InputRise(whole, paths).is_singled_out();

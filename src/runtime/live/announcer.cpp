@@ -6,6 +6,7 @@
 
 #include "base/background_thread.hpp"
 #include "base/environment.hpp"
+#include "base/sums.hpp"
 #include "base/text.hpp"
 #include "base/waiting.hpp"
 #include "data/finding_catalogue.hpp"
@@ -18,8 +19,17 @@ constexpr std::size_t kMostRemembered = 1024;
 
 // What stays the same while a finding develops. A group of spikes is told again if it comes to
 // matter.
-std::string identity_of(const Finding& finding) {
-  std::string identity = finding.kind + " " + std::to_string(finding.onset_step.value_or(0));
+std::string identity_of(const Finding& finding, const std::set<std::string>& announced) {
+  const std::uint64_t onset = finding.onset_step.value_or(0);
+  const auto from = [&](std::uint64_t step) { return finding.kind + " " + std::to_string(step); };
+  if (is_kind_of(kFindings.sudden_slowdown, finding)) {
+    // What was told as a creep may turn out to be a jump in the input, a few steps later.
+    constexpr std::uint64_t kMostCorrection = 8;
+    for (auto step = minus_or_zero(onset, kMostCorrection); step < onset; ++step) {
+      if (announced.contains(from(step))) return from(step);
+    }
+  }
+  std::string identity = from(onset);
   if (finding.kind == FindingCatalogue::kSpike.name)
     return identity.append(to_string(finding.severity));
   return finding.onset_step ? identity : identity + finding.cause;
@@ -39,7 +49,7 @@ void Announcer::announce(std::vector<Diagnosis> current, const Clock& clock) {
   std::set<std::string> identities;
   for (Diagnosis& each : current) {
     Finding& finding = each.finding;
-    const std::string& identity = *identities.insert(identity_of(finding)).first;
+    const std::string& identity = *identities.insert(identity_of(finding, announced_)).first;
     if (finding.severity != Severity::info && each.is_worth_interrupting &&
         printed_.insert(identity).second && log_lines_.take(clock.since_origin_ns(clock.now())))
       lines.push_back(with_advice(finding));

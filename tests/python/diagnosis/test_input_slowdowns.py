@@ -29,6 +29,17 @@ def test_it_is_found_where_whole_steps_hide_it(runs):
     assert run.goodput.slowdowns_s >= finding.evidence["lost_s"]
 
 
+def test_a_jump_in_input_stays_sudden_when_noise_makes_the_step_rise_by_degrees(runs):
+    job, told = Job(runs, noise=0.03), []
+    job.recorder.on_finding(told.append)
+    job.steps(150, data=DATA, forward=FAST)
+    for count, forward in [(8, FAST), (7, 0.023), (135, FAST)]:
+        job.steps(count, data=SLOW_DATA, forward=forward)
+    finding = only(job.end(), "slowdown")
+    assert (finding.cause, finding.section, finding.onset_step) == ("sudden", ("data",), 150)
+    assert len([each for each in told if each.kind == "slowdown"]) == 1
+
+
 def test_any_section_that_jumps_early_in_a_wandering_run_is_found(runs):
     job = Job(runs, noise=0.03)
     for step in range(110):
