@@ -16,9 +16,10 @@ namespace {
 
 constexpr double kWorkTolerance = 0.02;
 constexpr double kDriftingPersistence = 0.8;
-constexpr double kHarmlessDrift = 0.005;       // the mean's deviation, as a share of it
-constexpr double kNotableOffset = 0.25;        // of the step's change
-constexpr double kNotableOutsideSteps = 0.05;  // of the baseline's loop
+constexpr double kHarmlessDrift = 0.005;  // the mean's deviation, as a share of it
+constexpr double kNotableOffset = 0.25;   // of the step's change
+constexpr double kNotableRiseOutsideSteps = 1.5;
+constexpr double kNotableShareOutsideSteps = 0.05;  // of the baseline's loop
 
 // Of a section that the steps of only one run have.
 const char* arrival_of(const SectionChange& section) {
@@ -112,20 +113,29 @@ class ComparisonWarnings {
             ". The verdict is on the time per " + unit + ", and the sections are per step.");
   }
 
-  // One slow evaluation among few gives no useful interval, so only a large change counts.
-  void add_time_outside_steps(const RunComparison& comparison) {
-    const Seconds step = comparison.per_step.baseline.value_or(Seconds{});
-    for (const SectionChange& section : comparison.sections) {
-      if (!section.aside || !is_eval_or_checkpoint(stage_of(section.path))) continue;
-      const Seconds before = section.time.baseline.value_or(Seconds{});
-      const Seconds rise = section.time.difference();
-      if (rise <= before / 2 || rise < kNotableOutsideSteps * (step + before)) continue;
+  // Of the whole runs, since the only evaluation often follows the last step. A few of them give
+  // no useful interval, so only a large rise counts, both in all and for each step.
+  void add_time_outside_steps(const Snapshot& baseline, const Snapshot& candidate) {
+    const auto steps_of = [](const Snapshot& one) {
+      return static_cast<double>(one.steps.count());
+    };
+    for (const auto& [path, stats] : candidate.sections) {
+      if (!is_eval_or_checkpoint(stage_of(path)) || is_in_most_steps(path, baseline.steps) ||
+          is_in_most_steps(path, candidate.steps))
+        continue;
+      const auto earlier = baseline.sections.find(path);
+      const Seconds before =
+          earlier != baseline.sections.end() ? earlier->second.stepping_thread.total() : Seconds{};
+      const Seconds after = stats.stepping_thread.total();
+      const Seconds at_equal_length = after * (steps_of(baseline) / steps_of(candidate));
+      if (std::min(after, at_equal_length) <= kNotableRiseOutsideSteps * before ||
+          at_equal_length - before < kNotableShareOutsideSteps * (baseline.steps.total() + before))
+        continue;
       add(kFindings.slower_outside_steps,
-          capitalised(place_name(section.path)) + " takes " + format_time(rise) +
-              " more for each step, which makes the loop take " +
-              whole_percent(rise / (step + before)) +
-              " longer. The verdict and the gate leave that time out.");
-      found_.back().section = section.path;
+          capitalised(place_name(path)) + " took " + format_time(after) + " in the candidate, " +
+              (before > Seconds{} ? "against " + format_time(before) + " in" : "and never ran in") +
+              " the baseline. The verdict and the gate leave that time out.");
+      found_.back().section = path;
     }
   }
 
@@ -234,7 +244,8 @@ std::vector<Finding> warnings_about(const RunComparison& comparison, const Compa
     warnings.add(kFindings.same_run, "The baseline and the candidate are one and the same run.");
   warnings.add_cancellations(baseline.run, candidate.run);
   if (comparison.has_steps()) warnings.add_work(comparison, baseline.run, candidate.run);
-  warnings.add_time_outside_steps(comparison);
+  if (comparison.has_steps())
+    warnings.add_time_outside_steps(baseline.run.snapshot, candidate.run.snapshot);
   for (const ComparedSide* side : {&baseline, &candidate}) {
     if (comparison.has_steps()) warnings.add_steps(*side);
     warnings.add_own_findings(*side);

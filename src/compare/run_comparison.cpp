@@ -18,20 +18,19 @@ namespace {
 
 constexpr double kSameRunsWithin = 0.02;
 
-// One that is in most steps is their work, whatever its name.
-std::set<Path> occasional_side_tasks(const Run& baseline, const Run& candidate) {
+std::set<Path> occasional_side_tasks(const Snapshot& baseline, const Snapshot& candidate) {
   std::set<Path> aside;
-  std::set<Path> regular;
-  for (const Snapshot* snapshot : {&baseline.snapshot, &candidate.snapshot}) {
+  for (const Snapshot* snapshot : {&baseline, &candidate}) {
     for (const auto& [path, share] : snapshot->steps.split) {
-      if (!interrupts_training(stage_of(path))) continue;
-      (share.calls <= snapshot->steps.count() / 2 ? aside : regular).insert(path);
+      if (interrupts_training(stage_of(path))) aside.insert(path);
     }
     for (const auto& [path, stats] : snapshot->sections) {  // those between steps too
       if (is_eval_or_checkpoint(stage_of(path))) aside.insert(path);
     }
   }
-  std::erase_if(aside, [&](const Path& path) { return regular.contains(path); });
+  std::erase_if(aside, [&](const Path& path) {
+    return is_in_most_steps(path, baseline.steps) || is_in_most_steps(path, candidate.steps);
+  });
   return aside;
 }
 
@@ -234,7 +233,7 @@ RunComparison compare_runs(const Run& baseline, const Run& candidate,
                            const RunCompareOptions& options) {
   using namespace detail;
   require_amount("fail_above_percent", options.fail_above_percent);
-  const std::set<Path> aside = occasional_side_tasks(baseline, candidate);
+  const std::set<Path> aside = occasional_side_tasks(baseline.snapshot, candidate.snapshot);
   ComparedSide before{"baseline", baseline, SteadySteps(baseline, options.warmup, aside)};
   ComparedSide after{"candidate", candidate, SteadySteps(candidate, options.warmup, aside)};
   if (share_only_prefill_and_decode_tokens(baseline, candidate)) {

@@ -40,6 +40,7 @@ SteadySteps::SteadySteps(const Run& run, std::optional<std::uint64_t> warmup, st
   read(run, warmup);
   is_all_warmup_ = blocks_.empty();
   if (is_all_warmup_) read(run, 0);
+  leave_out_waits_for_aside();
   if (!warmup && !is_all_warmup_) drop_settling_blocks();
   block_starts_ = to_vector(blocks_, [](const auto& each) { return each.first; });
 
@@ -71,6 +72,7 @@ void SteadySteps::read(const Run& run, std::optional<std::uint64_t> warmup) {
 void SteadySteps::read_process(const Process& process, std::optional<std::uint64_t> warmup) {
   std::vector<PathId> ids{kRootPath};
   std::map<std::uint64_t, Block*> block_from_index;  // for device time that comes late
+  std::map<Block*, double> left_out;
   std::optional<std::uint64_t> first_index;
   std::optional<std::uint64_t> first_kept;
   std::uint64_t end = 0;
@@ -97,10 +99,15 @@ void SteadySteps::read_process(const Process& process, std::optional<std::uint64
     Block& block = blocks_[step - (step % steps_to_a_block_)];
     if (block_from_index.empty() || block_from_index.rbegin()->second != &block)
       block_from_index.emplace(row.index, &block);
-    add_row(row, ids, block);
+    left_out[&block] += add_row(row, ids, block);
   };
   read_more(process.file, file, {.row = take}, process.converted_trace.get());
   if (!first_kept) return;
+  for (const auto& [block, seconds] : left_out) {
+    block->ranks += process.rank ? 1 : 0;
+    block->left_out += seconds;
+    block->most_left_out = std::max(block->most_left_out, seconds);
+  }
   ranges_.emplace(*first_kept, end);
   KeptSteps& kept = kept_[process.file];
   kept.zero = first_index.value_or(0);
@@ -121,11 +128,15 @@ void SteadySteps::number_paths(const PathList& own, std::vector<PathId>& ids) {
     if (!is_new) continue;
     paths_.push_back({.parent = parent, .name = entry.name});
     if (entry.kind == PathKind::gap) gaps_.insert(known->second);
-    if (aside_paths_.contains(names_of(paths_, known->second))) aside_.insert(known->second);
+    const Path path = names_of(paths_, known->second);
+    if (aside_paths_.contains(path)) aside_.insert(known->second);
+    if (stage_of(path) == Stage::communication) collectives_.insert(known->second);
   }
 }
 
-void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const {
+// Gives the seconds that are left out: those aside, and the pause before the row.
+double SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids,
+                            Block& block) const {
   const double aside = add_shares(row.split, ids, block.split);
   const DeviceTimeline* timeline = row.timeline.get();
   add_shares(timeline != nullptr ? timeline->host.split : row.split, ids, block.host);
@@ -141,6 +152,7 @@ void SteadySteps::add_row(const StepRow& row, const std::vector<PathId>& ids, Bl
   block.unattributed += to_seconds(row.unattributed_ns).count();
   block.overlap += overlap - counted_twice;
   merge(block.work, row.work);
+  return aside + to_seconds(row.pause.ns).count();
 }
 
 // Gives the seconds that are aside.
@@ -154,12 +166,16 @@ double SteadySteps::add_shares(const Shares& shares, const std::vector<PathId>& 
     sums[id] += seconds;
     if (!aside_.contains(id)) continue;
     aside += seconds;
-    for (PathId outer = paths_[id].parent; outer != kRootPath; outer = paths_[outer].parent) {
-      if (const auto sum = sums.find(outer); sum != sums.end())
-        sum->second = std::max(sum->second - seconds, 0.0);
-    }
+    shorten_sections_round(id, seconds, sums);
   }
   return aside;
+}
+
+void SteadySteps::shorten_sections_round(PathId id, double by, PathSeconds& sums) const {
+  for (PathId outer = paths_[id].parent; outer != kRootPath; outer = paths_[outer].parent) {
+    if (const auto sum = sums.find(outer); sum != sums.end())
+      sum->second = std::max(sum->second - by, 0.0);
+  }
 }
 
 void SteadySteps::add_aside_of_pause(const TimeSplit& pause, const std::vector<PathId>& ids,
@@ -168,6 +184,32 @@ void SteadySteps::add_aside_of_pause(const TimeSplit& pause, const std::vector<P
     const PathId id = ids[share.path];
     if (is_in_aside(id)) sums[id] += to_seconds(share.ns).count();
   }
+}
+
+// While one rank evaluates or saves, the others wait in a collective of that step or of the next.
+void SteadySteps::leave_out_waits_for_aside() {
+  double from_before = 0;
+  for (auto& [first, block] : blocks_) {
+    const double own = std::max((block.ranks * block.most_left_out) - block.left_out, 0.0);
+    const double waited = shorten_waits(block.split, from_before + own);
+    shorten_waits(block.host, waited);
+    block.seconds = std::max(block.seconds - waited, 0.0);
+    from_before = std::min(own, from_before + own - waited);
+  }
+}
+
+// Gives by how much it could.
+double SteadySteps::shorten_waits(PathSeconds& sums, double by) const {
+  double taken = 0;
+  for (const PathId id : collectives_) {
+    const auto sum = sums.find(id);
+    if (sum == sums.end()) continue;
+    const double own = std::min(sum->second, by - taken);
+    sum->second -= own;
+    shorten_sections_round(id, own, sums);
+    taken += own;
+  }
+  return taken;
 }
 
 bool SteadySteps::is_in_aside(PathId id) const {

@@ -16,6 +16,12 @@
 
 namespace stepwatch::detail {
 
+// Such a section is the steps' work, whatever its name.
+inline bool is_in_most_steps(const Path& path, const StepStats& steps) {
+  const auto own = steps.split.find(path);
+  return own != steps.split.end() && own->second.calls > steps.count() / 2;
+}
+
 class SteadySteps {
  public:
   // The time of the sections in `aside` is taken out of the step and of the sections round them.
@@ -69,6 +75,9 @@ class SteadySteps {
     PathSeconds split;
     PathSeconds host;
     PathSeconds device;
+    double ranks = 0;
+    double left_out = 0;       // aside, or between steps
+    double most_left_out = 0;  // of one rank
   };
 
   // Which of a process's steps count, by their rows' indices.
@@ -81,12 +90,15 @@ class SteadySteps {
 
   void read(const Run& run, std::optional<std::uint64_t> warmup);
   void read_process(const Process& process, std::optional<std::uint64_t> warmup);
-  void add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const;
+  double add_row(const StepRow& row, const std::vector<PathId>& ids, Block& block) const;
   double add_shares(const Shares& shares, const std::vector<PathId>& ids, PathSeconds& sums) const;
   void add_aside_of_pause(const TimeSplit& pause, const std::vector<PathId>& ids,
                           PathSeconds& sums) const;
   [[nodiscard]] bool is_in_aside(PathId id) const;
   void number_paths(const PathList& own, std::vector<PathId>& ids);
+  void leave_out_waits_for_aside();
+  double shorten_waits(PathSeconds& sums, double by) const;
+  void shorten_sections_round(PathId id, double by, PathSeconds& sums) const;
   void drop_settling_blocks();
   [[nodiscard]] Measured time_of(const Block& block, std::optional<double> Work::* unit) const;
   [[nodiscard]] std::uint64_t steps_from(std::uint64_t first) const;
@@ -100,6 +112,7 @@ class SteadySteps {
   PathList paths_ = PathList(1);  // of all processes, with their layers joined
   std::map<std::pair<PathId, std::string>, PathId> ids_;
   std::set<PathId> aside_;
+  std::set<PathId> collectives_;
 
   std::uint64_t steps_to_a_block_ = 1;
   std::map<std::uint64_t, Block> blocks_;                     // by first step

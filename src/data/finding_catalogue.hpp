@@ -178,8 +178,11 @@ struct FindingCatalogue {
   static constexpr Kind kMemoryGrowth{"memory_growth", "Memory keeps growing"};
   Row host_memory_growth{kMemoryGrowth, "host", warning,
                          "Look for a list or cache that keeps growing, such as one of losses kept "
-                         "without .item()."};
-  Row device_memory_growth{kMemoryGrowth, "device", warning, host_memory_growth.advice};
+                         "without .item(). Even small CPU tensors that are kept from each step can "
+                         "fragment the heap, so keep them with .tolist()."};
+  Row device_memory_growth{kMemoryGrowth, "device", warning,
+                           "Look for a list or cache that keeps growing, such as one of losses "
+                           "kept without .item()."};
   static constexpr Kind kSlowRequests{"slow_requests", "Some requests were slow"};
   Row queued_requests{
       kSlowRequests, "queue", warning,

@@ -63,15 +63,16 @@ void find_spread(Run& run) {
   }
 }
 
-// Of the processes that took steps and have no rank, how many began after all earlier ones had
-// ended.
+// Of the processes that took steps and have no rank. If any ran side by side, they are one
+// program's pool, which may replace its workers.
 std::uint64_t count_launches(const Run& run) {
   std::uint64_t launches = 0;
   double end = 0;
   for (const Process& process : run.processes) {  // they are in the order of their starts
     if (process.rank || process.step_count == 0 || process.converted_trace) continue;
-    launches += process.started_unix_s > end ? 1 : 0;
-    end = std::max(end, process.flushed_unix_s);
+    if (process.started_unix_s <= end) return 1;
+    ++launches;
+    end = process.flushed_unix_s;
   }
   return launches;
 }

@@ -58,14 +58,16 @@ std::string place_name(const Path& section) {
   return section.empty() ? "time outside any section" : "`" + printable(section) + "`";
 }
 
-std::string describe(const Attribution& cause, const std::string& whose) {
+std::string describe(const Attribution& cause, const std::string& whose,
+                     std::string_view of_after) {
   if (cause.changes.empty()) return "No section" + whose + " accounts for the difference";
   const SectionRise& first = cause.changes.front();
   if (cause.singled_out) {
     const std::string where = whose + (cause.on_device ? ", on the device," : "");
     return capitalised(place_name(first.section)) + where + " accounts for " +
            whole_percent(first.share) + " of the difference (from " +
-           format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) + ")";
+           format_time(Seconds(first.before)) + " to " + format_time(Seconds(first.after)) +
+           std::string(of_after) + ")";
   }
   std::vector<std::string> parts;
   for (const SectionRise& change : cause.changes) {

@@ -14,7 +14,9 @@ std::string sections_and_sensors(const ExplainedSlowdown& slowdown) {
   const Attribution& cause = slowdown.cause;
   const std::string ranks = slowdown.ranks > 1 ? " on " + counted(slowdown.ranks, "rank") : "";
   const std::string whose = slowdown.stands_apart ? on_process(*slowdown.process) : ranks;
-  const std::string sections = " " + describe(cause, whose);
+  const std::string sections =
+      " " + describe(cause, whose,
+                     slowdown.slowdown->shift.creeping ? ", on average since it began" : "");
   const std::string sensors = describe(slowdown.moved);
   if (cause.singled_out) return sections + (sensors.empty() ? "." : ", and " + sensors + ".");
   // How it is spread over sections says nothing once the code is known.

@@ -62,7 +62,8 @@ inline const char* trace_note(const DiagnosedProcess& process, std::uint64_t fir
 std::string usual_contents(const Path& place);
 std::string place_name(const Path& section);
 // "`backward` on rank 3 accounts for 94% of it (50 ms to 67 ms)", with `whose` as " on rank 3".
-std::string describe(const Attribution& cause, const std::string& whose);
+std::string describe(const Attribution& cause, const std::string& whose,
+                     std::string_view of_after = "");
 // "the GPU's clock fell from 1,980 to 1,410 MHz (thermal)", joined by commas.
 std::string describe(const std::vector<SensorMove>& moves);
 // One thing to try about the time in a section or a gap.

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "data/finding_catalogue.hpp"
+#include "diagnosis/slow_requests.hpp"
 #include "export/text/report_parts.hpp"
 
 namespace stepwatch::detail {
@@ -69,6 +70,12 @@ struct SortedFindings {
       }
     }
     if (!style.all) join_stragglers();
+    // Even a mild one withholds the all-clear, and is then the answer.
+    if (const auto tail = std::ranges::find_if(notes, is_slow_tail);
+        fixes.empty() && verdicts.empty() && tail != notes.end()) {
+      verdicts.push_back(std::move(*tail));
+      notes.erase(tail);
+    }
     std::ranges::stable_sort(fixes, std::greater(), [](const Fix& fix) {
       return std::pair(fix.finding.severity == Severity::error, fix.gain);
     });

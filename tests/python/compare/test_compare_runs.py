@@ -234,8 +234,35 @@ def test_slower_evaluation_between_steps_is_shown_and_warned_of(base, new):
         assert (section.time.baseline_s, section.time.candidate_s) == near((0.01, 0.05))
     warning = only(result, "slower_outside_steps")
     assert warning.section == ("eval",)
-    assert "40.0 ms more for each step, which makes the loop take 100% longer" in warning.message
+    assert "took 3.00 s in the candidate, against 600 ms in the baseline" in warning.message
     assert "slower_outside_steps" not in kinds(sw.compare_runs(after, before))
+
+
+def test_a_slower_evaluation_after_the_last_step_is_warned_of(tmp_path):
+    def record(name, steps, seconds):
+        return Loop(tmp_path / name).train(steps).outside("eval", seconds).end()
+
+    before = record("before", 200, 0.5)
+    assert only(sw.compare_runs(before, record("slower", 200, 2)), "slower_outside_steps")
+    assert "slower_outside_steps" not in kinds(sw.compare_runs(before, record("short", 40, 0.5)))
+
+
+@pytest.mark.parametrize("steps_later", [0, 1])
+def test_the_wait_for_another_ranks_checkpoint_is_left_out_too(tmp_path, steps_later):
+    def record(name, seconds):
+        jobs = [Job(tmp_path / name, rank=rank, world_size=3) for rank in range(3)]
+        for step in range(100):
+            if step % 20 == 15:
+                jobs[0].spend("checkpoint", seconds)
+            wait = seconds if step % 20 == 15 + steps_later else 0
+            for job, own_wait in zip(jobs, [0, wait, wait], strict=True):
+                job.steps(1, forward=0.02, communication=0.005 + own_wait)
+        return [job.end() for job in jobs][-1]
+
+    result = sw.compare_runs(record("before", 0.1), record("after", 1), fail_above_percent=5)
+    assert (result.per_step.baseline_s, result.per_step.candidate_s) == near((0.025, 0.025))
+    assert result.gate == "passed"
+    assert only(result, "slower_outside_steps").section == ("checkpoint",)
 
 
 def test_evaluation_in_every_step_is_the_work(base, new):

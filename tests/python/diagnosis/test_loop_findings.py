@@ -445,3 +445,26 @@ for _ in range(20):
     assert finding.severity == "warning"
     assert "2 programs that ran one after another" in finding.message
     assert "stragglers" not in run.format_report()
+
+
+def test_a_pool_that_replaces_its_workers_is_one_program(tmp_path):
+    program = f"""
+import multiprocessing
+import stepwatch as sw
+sw.start({str(tmp_path)!r})
+forks = multiprocessing.get_context("fork")
+together = forks.Barrier(2)
+def work():
+    sw.step()
+    together.wait()
+    sw.step()
+    sw.stop()
+for _ in range(2):
+    workers = [forks.Process(target=work) for _ in range(2)]
+    [each.start() for each in workers]
+    [each.join() for each in workers]
+"""
+    subprocess.run([PYTHON, "-c", program], check=True)
+    run = sw.read_run(tmp_path)
+    assert sum(process.step_count > 0 for process in run.processes) == 4
+    assert of_kind(run, "restart") == []
