@@ -24,13 +24,14 @@ class Reviews(Dataset):
         return encode(random.Random(index).choices(WORDS, k=64)), index % 2
 
 
-torch.set_num_threads(1)  # leaves a core for the loader
-model = nn.Sequential(
-    nn.EmbeddingBag(len(WORDS), 256), nn.Linear(256, 1024), nn.ReLU(), nn.Linear(1024, 2)
-)
-optimizer = torch.optim.AdamW(model.parameters())
-for words, labels in DataLoader(Reviews(), batch_size=32, num_workers=1):
-    loss = nn.functional.cross_entropy(model(words), labels)
-    loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # leaves a core for the loader
+    model = nn.Sequential(
+        nn.EmbeddingBag(len(WORDS), 256), nn.Linear(256, 1024), nn.ReLU(), nn.Linear(1024, 2)
+    )
+    optimizer = torch.optim.AdamW(model.parameters())
+    for words, labels in DataLoader(Reviews(), batch_size=32, num_workers=1):
+        loss = nn.functional.cross_entropy(model(words), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()

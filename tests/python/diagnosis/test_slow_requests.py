@@ -186,3 +186,10 @@ def test_decoding_that_slows_down_is_found_though_the_batch_varies(rec, clock, l
     server.serve([Client(server.now + one.arrival) for one in random_clients(100, 10)])
     (slowdown,) = (finding for finding in rec.diagnose() if finding.kind == "slowdown")
     assert slowdown.ratio == pytest.approx(1.5, rel=0.1)
+
+
+def test_a_mild_tail_that_withholds_the_all_clear_leads_the_report(tmp_path):
+    run = served(tmp_path, [*usual_clients(), Client(4, prompt=1500)], batch=32, sections=True)
+    assert {(each.kind, each.severity) for each in run.findings} == {("slow_requests", "info")}
+    report = run.format_report()
+    assert report.index("A request's") < report.index("\nsection ")
