@@ -82,6 +82,7 @@ std::string with_advice(const Finding& finding) { return join(paragraphs_of(find
 
 void blame_ranks(Finding& finding, std::vector<int> ranks) {
   std::ranges::sort(ranks);
+  // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile a subrange
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
   finding.rank = ranks.size() == 1 ? std::optional(ranks.front()) : std::nullopt;
   finding.ranks = std::move(ranks);

@@ -96,8 +96,9 @@ void add_pitfalls(DiagnosedProcesses processes, const Snapshot& snapshot,
   for (const PitfallCheck& check : kPitfallChecks) {
     const std::optional<Pitfall> pitfall = find_in_any(check, processes, demands, snapshot, found);
     if (!pitfall) continue;
-    const auto same =
-        std::stable_partition(found.begin(), found.end(), std::not_fn(pitfall->is_same_loss));
+    const auto is_other = std::not_fn(pitfall->is_same_loss);
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile a subrange
+    const auto same = std::stable_partition(found.begin(), found.end(), is_other);
     const auto first = std::ranges::min_element(same, found.end(), {}, [](const Finding& each) {
       return std::pair(find_kind(each), -evidence_figure(each, "lost_s"));
     });
