@@ -276,7 +276,7 @@ def test_recording_does_not_fragment_the_programs_heap(plain, watch):
             nn.Linear(64, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 10)
         )
         optimizer = torch.optim.Adam(model.parameters())
-        data = torch.utils.data.TensorDataset(torch.rand(64 * 400, 64), torch.zeros(64 * 400).long())
+        data = torch.utils.data.TensorDataset(torch.rand(25600, 64), torch.zeros(25600).long())
         for step, (inputs, labels) in enumerate(torch.utils.data.DataLoader(data, 64)):
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(inputs), labels).backward()
