@@ -67,7 +67,7 @@ def test_find_package_builds_a_model_whose_loss_falls(tmp_path, text_file, runs)
 def test_add_subdirectory_needs_no_python(tmp_path):
     """check_release.py also builds the library this way, which takes minutes."""
     compiled = build_with_subdirectory(tmp_path, "CMakeFiles/engine.dir/engine.cpp.o")
-    assert "stepwatch::step" in run("nm", "--demangle", "--undefined-only", compiled).stdout
+    assert "stepwatch::snapshot" in run("nm", "--demangle", compiled).stdout
 
 
 def commit_a_copy(copy):
