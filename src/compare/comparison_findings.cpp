@@ -115,14 +115,13 @@ class ComparisonWarnings {
 
   // Of the whole runs, since the only evaluation often follows the last step. A few of them give
   // no useful interval, so only a large rise counts, both in all and for each step.
-  void add_time_outside_steps(const Snapshot& baseline, const Snapshot& candidate) {
+  void add_time_outside_steps(const Snapshot& baseline, const Snapshot& candidate,
+                              const std::set<Path>& aside) {
     const auto steps_of = [](const Snapshot& one) {
       return static_cast<double>(one.steps.count());
     };
     for (const auto& [path, stats] : candidate.sections) {
-      if (!is_eval_or_checkpoint(stage_of(path)) || is_in_most_steps(path, baseline.steps) ||
-          is_in_most_steps(path, candidate.steps))
-        continue;
+      if (!is_eval_or_checkpoint(stage_of(path)) || !aside.contains(path)) continue;
       const auto earlier = baseline.sections.find(path);
       const Seconds before =
           earlier != baseline.sections.end() ? earlier->second.stepping_thread.total() : Seconds{};
@@ -243,9 +242,11 @@ std::vector<Finding> warnings_about(const RunComparison& comparison, const Compa
   if (std::ranges::equal(baseline.run.processes, candidate.run.processes, {}, identity, identity))
     warnings.add(kFindings.same_run, "The baseline and the candidate are one and the same run.");
   warnings.add_cancellations(baseline.run, candidate.run);
-  if (comparison.has_steps()) warnings.add_work(comparison, baseline.run, candidate.run);
-  if (comparison.has_steps())
-    warnings.add_time_outside_steps(baseline.run.snapshot, candidate.run.snapshot);
+  if (comparison.has_steps()) {
+    warnings.add_work(comparison, baseline.run, candidate.run);
+    warnings.add_time_outside_steps(baseline.run.snapshot, candidate.run.snapshot,
+                                    candidate.steps.aside());
+  }
   for (const ComparedSide* side : {&baseline, &candidate}) {
     if (comparison.has_steps()) warnings.add_steps(*side);
     warnings.add_own_findings(*side);

@@ -18,6 +18,12 @@ namespace {
 
 constexpr double kSameRunsWithin = 0.02;
 
+// Such a section is the steps' work, whatever its name.
+bool is_in_most_steps(const Path& path, const StepStats& steps) {
+  const auto own = steps.split.find(path);
+  return own != steps.split.end() && own->second.calls > steps.count() / 2;
+}
+
 std::set<Path> occasional_side_tasks(const Snapshot& baseline, const Snapshot& candidate) {
   std::set<Path> aside;
   for (const Snapshot* snapshot : {&baseline, &candidate}) {

@@ -16,12 +16,6 @@
 
 namespace stepwatch::detail {
 
-// Such a section is the steps' work, whatever its name.
-inline bool is_in_most_steps(const Path& path, const StepStats& steps) {
-  const auto own = steps.split.find(path);
-  return own != steps.split.end() && own->second.calls > steps.count() / 2;
-}
-
 class SteadySteps {
  public:
   // The time of the sections in `aside` is taken out of the step and of the sections round them.
@@ -37,6 +31,7 @@ class SteadySteps {
   // The part of the warm-up that was found, and not set.
   [[nodiscard]] std::uint64_t settling_steps() const { return steps_from(0) - steps(); }
   [[nodiscard]] bool is_all_warmup() const { return is_all_warmup_; }
+  [[nodiscard]] const std::set<Path>& aside() const { return aside_paths_; }
 
   [[nodiscard]] std::optional<MeanEstimate> per_step() const { return mean_of(&Block::seconds); }
   [[nodiscard]] std::optional<MeanEstimate> unattributed() const {
